@@ -1,0 +1,1 @@
+"""What a runner does: build environments and execute tasks in sandboxes. Internal."""

@@ -1,0 +1,245 @@
+"""All that crosses between the service and a runner: a Task goes out, a Run or NoRun comes back."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+
+# Raise it when a runner of the previous version would misread a task; such a runner is refused.
+CONTRACT_VERSION = 1
+
+
+def content_key(*parts: object) -> str:
+    """A stable name for JSON-like content. Stored runs are found by these: never change it."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+class Language(StrEnum):
+    PYTHON = "python"
+    CUDA = "cuda"
+    SHELL = "shell"
+
+
+# The script's name in the work folder, as tracebacks and compiler messages show it.
+SCRIPT_NAMES = {Language.PYTHON: "repro.py", Language.CUDA: "repro.cu", Language.SHELL: "repro.sh"}
+
+
+class SandboxKind(StrEnum):
+    DOCKER = "docker"
+    BUBBLEWRAP = "bubblewrap"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Wheel:
+    name: str  # normalised as in PEP 503
+    version: str  # with its +local label, if it has one
+    filename: str
+    url: str  # http(s), or file: for a path on the service's machine, which a pool must ship
+    sha256: str | None  # None only where the index gives none, as for torch's nightlies
+    size: int | None = None
+    # The hash of the source archive, for a wheel that we built: builds are not bit for bit equal.
+    built_from: str | None = None
+
+
+@dataclass(frozen=True)
+class Lock:
+    """The exact wheels of a cell, and the interpreter that they are for."""
+
+    python: str  # X.Y, or X.Y.Z for one patch release
+    wheels: tuple[Wheel, ...] = ()
+    # The identity of the runner's preinstalled environment, when the wheels are layered on it.
+    preinstalled: str | None = None
+
+    @property
+    def key(self) -> str:
+        contents = sorted((w.filename, w.built_from or w.sha256 or "") for w in self.wheels)
+        return content_key(self.python, contents, self.preinstalled)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {wheel.name: wheel.version for wheel in self.wheels}
+
+
+@dataclass(frozen=True)
+class Base:
+    """The root file system of a cell, and the compilers that it must offer."""
+
+    # Docker only. None is the runner's default base; under bubblewrap it is always the host's.
+    image: str | None = None
+    # Docker only. With a template, the base is built from it with BASE=image and these arguments.
+    template: str | None = None
+    build_args: Mapping[str, str] = field(default_factory=dict)
+    # The run compiles, so it needs gcc, g++, cc and c++ on its PATH.
+    compiles: bool = False
+    # The major version wanted. Where the root has no such g++, it comes from conda-forge.
+    gcc: str | None = None
+    # The CUDA X.Y whose nvcc is wanted, or "any". Where the root has none such, likewise.
+    nvcc: str | None = None
+    # The CUDA X.Y whose libraries (NVRTC, cuBLAS) the root must offer, as CuPy needs. Likewise.
+    cuda_libraries: str | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 120.0
+    memory: int = 4 << 30
+    processes: int = 512
+    disk: int = 1 << 30
+    output: int = 16 << 20  # a run that prints more is stopped
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a runner must have to take a task."""
+
+    sandbox: SandboxKind
+    gpus: int = 0
+    gpu_kind: str | None = None  # Gpu.name; set for every task that has GPUs
+    min_driver: str | None = None
+    runner: str | None = None  # one runner by name, for timings that are compared
+    alone: bool = False  # no other run beside it on that runner, for the same reason
+
+
+@dataclass(frozen=True)
+class Task:
+    script: str
+    language: Language
+    lock: Lock
+    needs: Needs
+    base: Base = Base()
+    files: Mapping[str, bytes] = field(default_factory=dict)  # by path relative to the script
+    variables: Mapping[str, str] = field(default_factory=dict)
+    limits: Limits = Limits()
+    # Runner.sandboxes[needs.sandbox] when the job began, so a changed default base is a new run.
+    default_base: str = ""
+    trial: int = 0
+    # Modules of the lock that the script imports: for bytecode, and for the choice of canary.
+    imports: tuple[str, ...] = ()
+    # A glob under the work folder; the files that match come back in Run.collected.
+    collect: str | None = None
+    # Tasks of one group share one fair share of the pool.
+    group: str = ""
+
+    @property
+    def key(self) -> str:
+        """The same for every trial of one cell, and for nothing that could behave otherwise."""
+        return content_key(
+            self.script,
+            self.language,
+            {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()},
+            self.lock.key,
+            # Only what differs from the default, so a field added later leaves old keys alone.
+            {name: value for name, value in asdict(self.base).items() if value},
+            self.default_base,
+            dict(self.variables),
+            [float(self.limits.seconds), self.limits.memory, self.limits.processes],
+            [self.limits.disk, self.limits.output],
+            [self.needs.sandbox, self.needs.gpus, self.needs.gpu_kind],
+            [self.needs.runner, self.needs.alone],
+        )
+
+
+class Ending(StrEnum):
+    EXITED = "exited"
+    SIGNALLED = "signalled"
+    TIMED_OUT = "timed_out"
+    OUT_OF_MEMORY = "out_of_memory"
+    OUT_OF_DISK = "out_of_disk"
+    TOO_MANY_PROCESSES = "too_many_processes"
+    TOO_MUCH_OUTPUT = "too_much_output"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One execution in one cell, as facts."""
+
+    ending: Ending
+    exit_code: int | None = None  # with EXITED
+    signal: str | None = None  # with SIGNALLED: its name, as in SIGSEGV
+    stdout: str = ""  # long output keeps its start and its end
+    stderr: str = ""
+    seconds: float = 0.0  # of the script alone
+    peak_memory: int | None = None
+    runner: str = ""
+    # What it really ran on, for reports: sandbox, os, python, gcc, nvcc, gpu, driver.
+    # A compiler's entry says where it came from, as in "7.5.0 (conda-forge)".
+    facts: Mapping[str, str] = field(default_factory=dict)
+    collected: Mapping[str, bytes] = field(default_factory=dict)
+
+
+class Obstacle(StrEnum):
+    UNBUILDABLE = "unbuildable"  # this lock or base cannot be had, however often we try
+    UNRUNNABLE = "unrunnable"  # no runner fits
+    LOST = "lost"  # our fault or the network's: try again
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class NoRun:
+    """Why a task gave no run. Never evidence for or against a bug."""
+
+    obstacle: Obstacle
+    reason: str  # the cause and the cure, for a person
+    runner: str = ""
+
+
+Outcome = Run | NoRun
+
+
+class Stage(StrEnum):
+    DOWNLOADING = "downloading"
+    BUILDING = "building"
+    BUILT = "built"  # this task built the environment named in `subject` (a Lock.key)
+    RUNNING = "running"
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: Stage
+    subject: str
+    bytes_done: int | None = None
+    bytes_total: int | None = None
+
+
+OnProgress = Callable[[Progress], None]
+
+
+@dataclass(frozen=True)
+class Gpu:
+    uuid: str
+    name: str
+    capability: str  # as in "9.0"
+    memory: int
+
+
+@dataclass(frozen=True)
+class Preinstalled:
+    """An environment that the runner's host already has, as in an NGC image."""
+
+    identity: str
+    python: str  # X.Y
+    packages: Mapping[str, str]  # normalised name to version
+
+
+@dataclass(frozen=True)
+class Runner:
+    """What a runner has, as it announces it."""
+
+    name: str
+    # The sandboxes that it may use, best first, each with the identity of its default base.
+    sandboxes: Mapping[SandboxKind, str]
+    slots: int = 1
+    gpus: tuple[Gpu, ...] = ()
+    driver: str | None = None
+    os: str = ""
+    glibc: str = ""
+    free_disk: int = 0
+    preinstalled: Preinstalled | None = None
+    environments: frozenset[str] = frozenset()  # the Lock.key of each that is built
+    wheels: frozenset[str] = frozenset()  # the file name of each that need not be fetched
+    # Why a sandbox is missing from `sandboxes`, with the cure.
+    missing_sandboxes: Mapping[SandboxKind, str] = field(default_factory=dict)
+    sick: str | None = None  # why its GPUs take no more runs
+    contract_version: int = CONTRACT_VERSION

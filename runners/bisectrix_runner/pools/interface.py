@@ -1,0 +1,49 @@
+"""What the service asks of a pool, whether of one machine or of many."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Protocol
+
+from bisectrix_runner.contract import OnProgress, Outcome, Runner, Task
+
+
+@dataclass(frozen=True)
+class Activity:
+    group: str
+    doing: str  # the newest progress, in words
+    seconds: float
+
+
+@dataclass(frozen=True)
+class RunnerStatus:
+    runner: Runner
+    activities: tuple[Activity, ...] = ()
+    draining: bool = False
+    refused: str | None = None  # why it gets no task at all
+
+
+@dataclass(frozen=True)
+class PoolStatus:
+    runners: tuple[RunnerStatus, ...]
+    waiting: dict[str, int]  # tasks not yet started, by group
+
+
+class Pool(Protocol):
+    """Safe to call from any thread."""
+
+    def runners(self) -> list[Runner]:
+        """Those that take tasks now. Cheap enough to call at each step of a search."""
+
+    def status(self) -> PoolStatus: ...
+
+    def submit(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
+        """One attempt. The future never raises: every trouble is a NoRun."""
+
+    def prepare(self, task: Task, on_progress: OnProgress) -> Future[None]:
+        """Build the task's environment ahead of need, without delaying any run. Never raises."""
+
+    def cancel(self, group: str) -> None:
+        """End the group's waiting, preparing and running tasks. Later ones are accepted."""
+
+    def close(self) -> None:
+        """Cancel everything, and return once every container and process is gone."""

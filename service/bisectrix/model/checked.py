@@ -1,0 +1,234 @@
+"""Field types that refuse bad input with its cause and its cure."""
+
+import base64
+import binascii
+import re
+from collections.abc import Callable
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from packaging import requirements
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from bisectrix.model.cell import CUDA, ENV_PREFIX, GCC, GPU, OS, PLATFORM_AXES, PYTHON
+from bisectrix.model.sizes import parse_size
+from bisectrix_runner.contract import SCRIPT_NAMES
+
+MAX_SCRIPT_BYTES = 1 << 20
+MAX_FILES_BYTES = 8 << 20
+_MIN_MEMORY = 16 << 20
+_QUOTES = "'\"\u2018\u2019\u201c\u201d"
+
+
+def _text(value: str) -> str:
+    if re.search("[\0\ud800-\udfff]", value):
+        raise ValueError("It holds a NUL or bytes that are not text. Save it as UTF-8.")
+    return value
+
+
+def _number_as_text(value: object) -> object:
+    if isinstance(value, float):
+        # 3.10 has already become 3.1, and 2.20 has become 2.2: a guess would be a wrong answer.
+        raise ValueError(f'Put the version in quotes, as in "3.10": {value} is a number.')
+    return str(value) if type(value) is int else value
+
+
+def _bare(value: str) -> str:
+    """Without the spaces and quotes that a paste brings along."""
+    return value.strip().strip(_QUOTES).strip()
+
+
+def _script(value: str) -> str:
+    if len(value) > MAX_SCRIPT_BYTES or len(_text(value).encode()) > MAX_SCRIPT_BYTES:
+        raise ValueError("The script is over 1 MB. Cut it down, or move its data to a file.")
+    value = value.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if not value.strip():
+        raise ValueError("The script is empty. Give code that shows the bug.")
+    return value if value.endswith("\n") else value + "\n"
+
+
+def _package(value: str) -> str:
+    try:
+        return canonicalize_name(_bare(value), validate=True)
+    except InvalidName:
+        raise ValueError(
+            f"{value!r} is not a package name. Give the name alone, as in torch."
+        ) from None
+
+
+def _specifier(value: str) -> str:
+    text = _bare(value).replace("\u2265", ">=").replace("\u2264", "<=")
+    try:
+        SpecifierSet(text)
+    except InvalidSpecifier:
+        raise ValueError(f"{value!r} is not a version range. Write it like '>=2.1,<2.4'.") from None
+    return text
+
+
+def _release(value: str) -> str:
+    try:
+        return Version(_bare(value)).public
+    except InvalidVersion:
+        raise ValueError(f"{value!r} is not a version. Write it like 2.4.1.") from None
+
+
+def _matching(pattern: str, what: str) -> Callable[[str], str]:
+    def check(value: str) -> str:
+        match = re.fullmatch(pattern, _bare(value).lower(), re.ASCII)
+        if not match:
+            raise ValueError(f"{value!r} is not {what}.")
+        return match[1]
+
+    return check
+
+
+_python = _matching(r"(?:python ?)?(3\.\d\d?(?:\.\d\d?)?)", "a Python version. Write it like 3.11")
+_gcc = _matching(r"(?:g(?:cc|\+\+)[- ]?)?(\d\d?)(?:\.\d+){0,2}", "a gcc version. Write it like 9")
+_cuda_version = _matching(r"(cpu|\d\d?\.\d)(?:\.\d+)?", "a CUDA version. Write 12.1, or cpu")
+_name = _matching(r"([a-z0-9][a-z0-9 .:_-]{0,63})", "a name. Write it like ubuntu22.04")
+
+
+def _cuda(value: str) -> str:
+    return _cuda_version(re.sub(r"(?i)^cu(\d\d)(\d)$", r"\1.\2", _bare(value)))
+
+
+def _requirement(value: str) -> str:
+    cure = "Give a name and an optional range, as in 'numpy<2'; URLs and paths are not allowed."
+    try:
+        parsed = requirements.Requirement(value.strip())
+    except requirements.InvalidRequirement:
+        raise ValueError(f"{value!r} is not a requirement. {cure}") from None
+    # Installers read a name with an archive's ending as a path, and a new line as a new entry.
+    is_file = re.search(r"\.(whl|zip|tar|t?gz|t?bz2?|t?xz|t?lz|lzma|zst)$", parsed.name, re.I)
+    if parsed.url or is_file or not str(parsed).isprintable():
+        raise ValueError(f"{value!r} is a URL or a path. {cure}")
+    return str(parsed)
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
+        raise ValueError(f"{name!r} is not a variable's name. Use letters, digits and '_'.")
+    if name.upper().startswith("NVIDIA_"):
+        raise ValueError(f"{name} is the operator's to set. Ask for GPUs with `gpus` instead.")
+    return name
+
+
+def _variables(variables: dict[str, str]) -> dict[str, str]:
+    return {_variable_name(name): value for name, value in variables.items()}
+
+
+def _axis_name(name: str) -> str:
+    name = name.strip()
+    if name.lower().startswith(ENV_PREFIX):
+        return ENV_PREFIX + _variable_name(name[len(ENV_PREFIX) :])
+    return name.lower() if name.lower() in PLATFORM_AXES else _package(name)
+
+
+def is_range(value: str) -> bool:
+    return _bare(value).startswith(("<", ">", "=", "!", "~", "\u2265", "\u2264"))
+
+
+def _axis_values(name: str, values: list[str]) -> list[str]:
+    if not values:
+        raise ValueError(f"The axis {name} has no values. Write it like {name}=A,B.")
+    if not name.startswith(ENV_PREFIX):
+        if name not in (OS, GPU) and all(map(is_range, values)):
+            return [_specifier(",".join(map(_bare, values)))]
+        checks = {PYTHON: _python, CUDA: _cuda, GCC: _gcc, OS: _name, GPU: _bare}
+        values = [checks.get(name, _release)(value) for value in values]
+    return list(dict.fromkeys(values))
+
+
+def _axes(axes: dict[str, list[str]]) -> dict[str, list[str]]:
+    merged: dict[str, list[str]] = {}
+    for name, values in axes.items():
+        merged.setdefault(_axis_name(name), []).extend(values)
+    return {name: _axis_values(name, values) for name, values in merged.items()}
+
+
+def _listed(value: object) -> object:
+    return value.split(",") if isinstance(value, str) else value
+
+
+def _regex(value: str) -> str:
+    try:
+        matches_nothing = re.search(value, "x") and re.fullmatch(value, "")
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(
+            f"{value!r} is not a regular expression: {error}. Put \\ before ( ) [ ] * + ? to "
+            "match them as text."
+        ) from None
+    if matches_nothing:
+        raise ValueError(f"{value!r} matches every output. Give text that only the bug prints.")
+    return value
+
+
+def _memory(value: str) -> str:
+    if not _MIN_MEMORY <= parse_size(value) < 1 << 50:
+        raise ValueError(f"{value!r} is not a usable amount of memory. Give 16M or more, as in 4G.")
+    return value.strip()
+
+
+def _url(value: str) -> str:
+    value = value.strip()
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[\s<>]", value):
+        raise ValueError(f"{value!r} is not a web address. Start it with https://.")
+    return value
+
+
+def _files(files: dict[str, str]) -> dict[str, str]:
+    for path in files:
+        parts = path.split("/")
+        if len(path) > 200 or not all(re.fullmatch(r"(?!\.\.?$)[\w.+ -]+", p) for p in parts):
+            raise ValueError(f"{path!r} is not a plain relative path. Write it like data/x.csv.")
+        if parts[0] in SCRIPT_NAMES.values():
+            raise ValueError(f"{path!r} is the name that the script gets. Rename the file.")
+    if sum(map(len, files.values())) > MAX_FILES_BYTES:
+        raise ValueError("The files are over 8 MB together. Have the script make its data.")
+    return files
+
+
+def _base64_files(files: dict[str, str]) -> dict[str, str]:
+    for path, content in _files(files).items():
+        try:
+            base64.b64decode(content, validate=True)
+        except (binascii.Error, ValueError):
+            raise ValueError(f"{path!r} is not base64. Send text files in `files`.") from None
+    return files
+
+
+_Text = Annotated[str, AfterValidator(_text)]
+Line = Annotated[str, Field(max_length=2000), AfterValidator(_text)]
+_Word = Annotated[
+    str, Field(max_length=500), BeforeValidator(_number_as_text), AfterValidator(_text)
+]
+_Value = Annotated[
+    str, Field(max_length=4096), BeforeValidator(_number_as_text), AfterValidator(_text)
+]
+
+Script = Annotated[str, AfterValidator(_script)]
+Files = Annotated[dict[str, _Text], Field(max_length=100), AfterValidator(_files)]
+BinaryFiles = Annotated[dict[str, str], Field(max_length=100), AfterValidator(_base64_files)]
+PackageName = Annotated[_Word, AfterValidator(_package)]
+Specifier = Annotated[_Word, AfterValidator(_specifier)]
+Claim = Annotated[_Word, AfterValidator(_release)]
+PythonVersion = Annotated[_Word, AfterValidator(_python)]
+CudaVersion = Annotated[_Word, AfterValidator(_cuda)]
+GccVersion = Annotated[_Word, AfterValidator(_gcc)]
+Name = Annotated[_Word, AfterValidator(_name)]
+AxisName = Annotated[_Word, AfterValidator(_axis_name)]
+Axes = Annotated[
+    dict[_Word, Annotated[list[_Value], Field(max_length=2000), BeforeValidator(_listed)]],
+    Field(max_length=16),
+    AfterValidator(_axes),
+]
+Requirement = Annotated[_Word, AfterValidator(_requirement)]
+Variables = Annotated[dict[_Word, _Value], Field(max_length=100), AfterValidator(_variables)]
+Regex = Annotated[Line, AfterValidator(_regex)]
+Memory = Annotated[_Word, AfterValidator(_memory)]
+Title = Annotated[Line, AfterValidator(lambda title: " ".join(title.split())[:300])]
+Url = Annotated[Line, AfterValidator(_url)]

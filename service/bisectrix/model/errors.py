@@ -1,0 +1,29 @@
+"""Failures that a person can act on. Each message names the cause and the cure."""
+
+
+class BisectrixError(Exception):
+    """Shown as its message, never as a traceback."""
+
+
+class BadInput(BisectrixError):
+    """The request is at fault. `field` is the option to mend, where there is one."""
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class Unavailable(BisectrixError):
+    """An index, a disk or a runner let us down. It says nothing about any release."""
+
+
+class NotFound(BisectrixError):
+    """No job, cell or token has that name."""
+
+
+class Conflict(BisectrixError):
+    """The request is sound, but not in the present state."""
+
+
+class QueueFull(BisectrixError):
+    """The sender already has as many unfinished jobs as the operator allows."""

@@ -1,0 +1,28 @@
+"""What a bug report holds. Its fields are public: only add to them."""
+
+from pydantic import BaseModel, Field
+
+from bisectrix_runner.contract import Language
+
+
+class Extraction(BaseModel):
+    runnable: bool
+    why_not: str | None = Field(None, description="What is missing, and what to ask for.")
+    language: Language | None = None
+    script: str | None = None
+    package: str | None = None
+    good: str | None = None
+    bad: str | None = None
+    python: str | None = None
+    cuda: str | None = None
+    gpus: int = 0
+    env: dict[str, str] = {}
+    error: str | None = None
+    repairs: list[str] = []
+    alternatives: list[str] = Field([], description="Other plausible repairs of the script.")
+    requirements: list[str] = Field([], description="Other packages, as the reporter had them.")
+    files: dict[str, str] = Field({}, description="Other files that the report spells out.")
+    environment: dict[str, str] = Field(
+        {}, description="The reporter's os, gcc, gpu, driver, python, cuda and package versions."
+    )
+    title: str | None = None

@@ -1,0 +1,81 @@
+"""The answer of a job. Its fields are public, in JSON and in the database: only add to them."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel, Field
+
+
+class Kind(StrEnum):
+    REGRESSION = "regression"
+    NEVER_WORKED = "never_worked"
+    DEPENDENCY = "dependency"
+    ENVIRONMENT = "environment"
+    NOT_REPRODUCED = "not_reproduced"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Culprit(BaseModel):
+    package: str
+    last_good: str | None = None
+    first_bad: str | None = None
+
+
+class Window(BaseModel):
+    """A stretch of releases that has the bug."""
+
+    last_good: str | None = None
+    first_bad: str
+    fixed_in: str | None = None
+
+
+class Remaining(BaseModel):
+    """Where the first bad release lies, when the search is not finished."""
+
+    after: str | None
+    up_to: str
+    probability: float
+
+
+class OtherBug(BaseModel):
+    signature: str
+    releases: list[str]
+
+
+class Outputs(BaseModel):
+    """What the script prints on either side of the boundary."""
+
+    good: str
+    bad: str
+
+
+class Slowdown(BaseModel):
+    good_seconds: float
+    bad_seconds: float
+    ratio: float
+    measured: str = Field(description='"wall" for the time the script takes, or "printed".')
+
+
+class Finding(BaseModel):
+    kind: Kind
+    package: str | None = None
+    last_good: str | None = None
+    first_bad: str | None = None
+    fixed_in: str | None = None
+    untested: list[str] = Field([], description="Releases at the boundary that cannot be judged.")
+    confidence: float = 0.0
+    conditions: dict[str, list[str]] = {}
+    culprit: Culprit | None = None
+    summary: str
+    over: str | None = Field(None, description="The axis of last_good, first_bad and fixed_in.")
+    signature: str | None = Field(None, description="The bug, in one line.")
+    output: str | None = Field(None, description="The end of a failing run's output.")
+    failure_rate: float | None = Field(None, description="Measured, in the cells with the bug.")
+    windows: list[Window] = Field([], description="Every stretch seen to have the bug.")
+    remaining: Remaining | None = None
+    other_bugs: list[OtherBug] = []
+    outputs: Outputs | None = None
+    slowdown: Slowdown | None = None
+    nightly: Window | None = Field(None, description="The boundary among pre-releases.")
+    workarounds: list[str] = Field([], description="Each was run, and passed.")
+    notes: list[str] = []
+    links: dict[str, str] = Field({}, description="Upstream pages, by label.")

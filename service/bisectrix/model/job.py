@@ -1,0 +1,89 @@
+"""A job as every view shows it. Its fields are public: only add to them."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from bisectrix.model.cell import Cell, Dependencies, Verdict
+from bisectrix.model.evidence import Overrule
+from bisectrix.model.finding import Finding, Remaining
+from bisectrix.model.request import JobRequest
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in (State.QUEUED, State.RUNNING)
+
+
+class JobCell(BaseModel):
+    number: int = Field(description="Names this cell within its job.")
+    axes: dict[str, str]
+    verdict: Verdict
+    runs: int = 0
+    failures: int = 0
+    detail: str = Field("", description="The error in one line, or why the cell cannot run.")
+    dependencies: Dependencies = Dependencies.OF_THE_DAY
+    pins: dict[str, str] = {}
+    notes: list[str] = []
+    overrule: Overrule | None = None
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(Cell.of(self.axes).values, self.dependencies).with_pins(self.pins)
+
+
+class Stats(BaseModel):
+    runs_executed: int = 0
+    runs_reused: int = 0
+    environments_built: int = 0
+    runs_lost: int = Field(0, description="Attempts lost to the infrastructure; never evidence.")
+    seconds: float = 0.0
+
+
+class Transfer(BaseModel):
+    subject: str
+    stage: str
+    bytes_done: int | None = None
+    bytes_total: int | None = None
+
+
+class JobProgress(BaseModel):
+    doing: str = ""
+    remaining: Remaining | None = None
+    running: list[dict[str, str]] = Field([], description="The axes of each cell under way.")
+    transfers: list[Transfer] = []
+
+
+class JobSummary(BaseModel):
+    id: str
+    state: State
+    mode: Literal["bisect", "grid"]
+    package: str | None = None
+    title: str
+    source_url: str | None = None
+    finding: Finding | None = None
+    error: str | None = Field(None, description="Why the job failed.")
+    stats: Stats = Stats()
+    created_at: datetime
+    finished_at: datetime | None = None
+    revision: int = Field(0, description="Grows with each change.")
+
+
+class Job(JobSummary):
+    request: JobRequest
+    over: str | None = Field(None, description="The axis that is bisected.")
+    releases: list[str] = Field([], description="Its values (a grid: the package's), oldest first.")
+    yanked: list[str] = []
+    cells: list[JobCell] = []
+    experiments: list[JobCell] = Field([], description="Cells with dependencies exchanged.")
+    notes: list[str] = []
+    progress: JobProgress | None = None

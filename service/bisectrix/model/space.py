@@ -1,0 +1,45 @@
+"""What a search may try, and how it tells the bug."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bisectrix.model.cell import Cell
+from bisectrix_runner.contract import Language
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """How runs are judged. A change here re-judges stored runs."""
+
+    language: Language = Language.PYTHON
+    expect: str | None = None
+    slower_than: float | None = None
+    # The error as a report words it. Unlike `expect` it is matched tolerantly, and only says
+    # which of the failures seen is the bug; a failure that is plainly another one is not the bug.
+    reported_error: str | None = None
+
+
+@dataclass(frozen=True)
+class Space:
+    over: str  # the axis to bisect: a package's name, or another ordered axis such as gcc
+    package: str | None  # the package under test; equal to `over` unless --over says otherwise
+    # One cell for each value of `over`, oldest first. Their Python may differ along the line.
+    line: tuple[Cell, ...]
+    # Other axes, each with the values to try. The cells of the line have the first value.
+    alternatives: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # For each value of `over`, the Pythons that it has wheels for, oldest first.
+    pythons: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    good: str | None = None  # the reporter's claims, as values of `over`: never trusted
+    bad: str | None = None
+    criteria: Criteria = Criteria()
+    stop_at_first_bad: bool = False
+    nightlies: bool = False
+    max_runs: int = 600
+    out_of_time: bool = False  # conclude from what there is
+    slots: int = 1  # how many probes can usefully run at once
+    # Seconds to build each value's environment; one that has a run in the evidence costs nothing.
+    build_seconds: Mapping[str, float] = field(default_factory=dict)
+    # Answers to Lookup, oldest first: a dependency's releases, and the package's own history with
+    # its candidates and nightlies. An empty answer means that there is none.
+    releases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    prereleases: tuple[str, ...] | None = None

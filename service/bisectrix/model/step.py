@@ -1,0 +1,33 @@
+"""What a search wants next."""
+
+from dataclasses import dataclass
+
+from bisectrix.model.cell import Cell
+from bisectrix.model.finding import Finding, Remaining
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Run each of these cells once more. A cell named twice is run twice."""
+
+    cells: tuple[Cell, ...]
+    doing: str  # for progress, as in "Looking for the fix"
+    remaining: Remaining | None = None
+    likely_next: tuple[Cell, ...] = ()  # worth building meanwhile, likeliest first
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Fill in Space.releases[package], or with `prereleases`, Space.prereleases."""
+
+    package: str
+    prereleases: bool = False
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    finding: Finding
+    wants_gpu: bool = False  # every run failed for want of a GPU
+
+
+Step = Probe | Lookup | Conclusion

@@ -1,0 +1,162 @@
+"""The operator's settings: flags, then BISECTRIX_* variables, then a TOML file."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import platformdirs
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+
+from bisectrix.model.errors import BadInput
+from bisectrix.model.sizes import parse_size
+from bisectrix_runner.config import DEFAULT_BASE_IMAGE, RunnerConfig
+from bisectrix_runner.contract import SandboxKind
+
+PREFIX = "BISECTRIX_"
+CONFIG_VARIABLE = PREFIX + "CONFIG"
+
+
+def _split(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+_Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_Size = Annotated[int, BeforeValidator(parse_size)]
+_Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+_Words = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+
+
+def _about(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, extra="forbid")
+
+    home: _Path = Field(
+        default_factory=lambda: platformdirs.user_data_path("bisectrix"),
+        description="The database, with its logs and tokens.",
+    )
+    cache: _Path = Field(
+        default_factory=lambda: platformdirs.user_cache_path("bisectrix"),
+        description="Wheels, interpreters and environments. Safe to delete and to share.",
+    )
+    cache_budget: _Size = _about("60G", "The cache evicts what was used least recently above this.")
+    min_free_disk: _Size = _about("2G", "It also evicts to keep this much of the disk free.")
+
+    index: str | None = _about(None, "A package index URL or a folder of wheels, instead of PyPI.")
+    torch_index: str = _about(
+        "https://download.pytorch.org/whl", "The root of the PyTorch wheel index, or of a mirror."
+    )
+    conda_channel: str = _about("conda-forge", "Where Pythons and compilers come from.")
+    preinstalled: _Path | None = _about(
+        None, "The interpreter of an installed environment to layer cells on."
+    )
+
+    sandbox: Annotated[Literal["auto", "docker", "bubblewrap", "none"], _Lower] = _about(
+        "auto", "`auto`, `docker`, `bubblewrap` or `none`. `auto` never picks `none`."
+    )
+    base_image: str = _about(DEFAULT_BASE_IMAGE, "The image for cells with no `os` or `cuda`.")
+    registry_mirror: str | None = _about(None, "A registry to pull bases from, as `host:port`.")
+    bases: _Path | None = _about(None, "A table of your own bases, tried before the built-in one.")
+    docker_runtime: str | None = _about(None, "A stronger container runtime, such as `runsc`.")
+    docker_build_network: str | None = _about(None, "The network on which bases are built.")
+    gpu_access: Annotated[Literal["auto", "toolkit", "cdi", "devices"], _Lower] = _about(
+        "auto", "How Docker gets GPUs: `auto`, `toolkit`, `cdi` or `devices`."
+    )
+    slots: int | None = _about(None, "Runs at once on this machine. Default: by its size.", ge=1)
+
+    timeout: float = _about(120, "Seconds for a run that names no limit.", gt=0)
+    memory: _Size = _about("4G", "Memory for a run that names no limit.")
+    max_timeout: float = _about(3600, "The most seconds a submitted job may ask for a run.", gt=0)
+    max_memory: _Size = _about("32G", "The most memory a submitted job may ask for a run.")
+    run_processes: int = _about(512, "Processes and threads in one run.", ge=8)
+    run_disk: _Size = _about("1G", "What one run may write.")
+    run_output: _Size = _about("16M", "A run that prints more is stopped.")
+    max_runs: int = _about(2000, "The most runs in a job.", ge=1)
+    max_seconds: float = _about(6 * 3600, "The most seconds for a job.", gt=0)
+    retries: int = _about(4, "How often a run lost to the infrastructure is tried again.", ge=0)
+
+    host: str = _about("127.0.0.1", "The address that the service listens on.")
+    port: int = _about(8000, "Its port.", ge=0, le=65535)
+    public_url: str | None = _about(None, "The service's address as others see it, for links.")
+    allowed_hosts: _Words = _about([], "More names that the service answers to.")
+    private: bool = _about(False, "Reading needs a token too.")
+    log_format: Literal["json", "text"] = _about("json", "The service's log: `json` or `text`.")
+    active_jobs: int = _about(16, "Jobs that the service works on at once.", ge=1)
+    max_queued: int = _about(100, "Unfinished jobs that one token may have.", ge=1)
+    callback_hosts: _Words = _about([], "The hosts that a `callback_url` may name.")
+    callback_secret: SecretStr | None = _about(None, "The key that signs callbacks.")
+    keep_logs_days: int | None = _about(None, "Cut older logs short. Default: never.", ge=1)
+    watch_seconds: float = _about(3600, "How often to look for new releases; 0 is never.", ge=0)
+    token: SecretStr | None = _about(None, "The token that `--server` sends.")
+
+    pool: Annotated[Literal["local", "ray"], _Lower] = _about("local", "`local` or `ray`.")
+    ray_address: str | None = _about(None, "A Ray cluster to join. Default: start one.")
+    ray_host: str = _about("127.0.0.1", "The address by which other nodes reach this one.")
+    ray_port: int = _about(6379, "The port of the cluster that the service starts.", ge=1, le=65535)
+    ray_token: SecretStr | None = _about(None, "The cluster's token. Default: one kept in home.")
+    runner_wait: float = _about(300, "Seconds to wait for a runner that has gone away.", ge=0)
+
+    github_api: str = _about("https://api.github.com", "GitHub's API, or your Enterprise server's.")
+    github_webhook_secret: SecretStr | None = _about(None, "Turns the webhook on.")
+    github_token: SecretStr | None = _about(None, "A token for the bot, if it is not an App.")
+    github_app_id: str | None = _about(None, "The GitHub App's id.")
+    github_private_key: _Path | None = _about(None, "The file with the App's private key.")
+    github_label: str = _about("bisect", "The label that starts the bot.")
+    github_auto: _Words = _about([], "Repositories whose every new issue is triaged; `*` for all.")
+
+    def runner_config(self) -> RunnerConfig:
+        return RunnerConfig(
+            cache=self.cache,
+            sandbox=None if self.sandbox == "auto" else SandboxKind(self.sandbox),
+            base_image=self.base_image,
+            slots=self.slots,
+            cache_budget=self.cache_budget,
+            min_free_disk=self.min_free_disk,
+            preinstalled=self.preinstalled,
+            conda_channel=self.conda_channel,
+            docker_runtime=self.docker_runtime,
+            docker_build_network=self.docker_build_network,
+            gpu_access=self.gpu_access,
+        )
+
+
+def load_settings(**flags: object) -> Settings:
+    """A flag that is None was not given."""
+    from_file = {
+        name: value
+        for name, value in _read_file().items()
+        if not os.environ.get(PREFIX + name.upper())
+    }
+    given: dict[str, Any] = from_file | {k: v for k, v in flags.items() if v is not None}
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name, reason = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+        raise BadInput(
+            f"The setting {name} ({PREFIX}{name.upper()}) cannot be {first['input']!r}: {reason}"
+        ) from None
+    except SettingsError as error:
+        raise BadInput(f"A setting cannot be read: {error}") from None
+
+
+def _read_file() -> dict[str, object]:
+    named = os.environ.get(CONFIG_VARIABLE)
+    path = Path(named) if named else platformdirs.user_config_path("bisectrix") / "config.toml"
+    if not named and not path.exists():
+        return {}
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise BadInput(f"Cannot read the settings in {path}: {error}. Mend that file.") from None
+    values = {name.lower().replace("-", "_"): value for name, value in table.items()}
+    for name in values.keys() - Settings.model_fields.keys():
+        close = difflib.get_close_matches(name, list(Settings.model_fields), n=1)
+        cure = f"Did you mean {close[0]}?" if close else "See docs/settings.md."
+        raise BadInput(f"{path} has an unknown setting, {name}. {cure}")
+    return values
