@@ -1,0 +1,8 @@
+"""Reads what people send: scripts, options, commands and bug reports. Nothing is executed."""
+
+from bisectrix.intake.command import parse_command
+from bisectrix.intake.files import decode, language_of
+from bisectrix.intake.options import parse_request
+from bisectrix.intake.script import read_script
+
+__all__ = ["decode", "language_of", "parse_command", "parse_request", "read_script"]

@@ -1,0 +1,47 @@
+"""Options by name, checked, with errors that a person can act on."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from bisectrix.model.errors import BadInput
+from bisectrix.model.request import JobRequest
+
+OPTIONS = tuple(field.alias or name for name, field in JobRequest.model_fields.items())
+OPERATOR_SETTINGS = ("index", "torch_index", "base_image", "sandbox", "mounts", "network")
+
+
+def parse_request(options: Mapping[str, object]) -> JobRequest:
+    """An option whose value is None counts as not given."""
+    try:
+        return JobRequest.model_validate({k: v for k, v in options.items() if v is not None})
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing, and is the more useful of the two.
+        details = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+        raise _explained(details) from None
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word[:50].lower(), list(known), 1)
+    return f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
+
+
+def _explained(details: ErrorDetails) -> BadInput:
+    path = [str(part)[:100].encode(errors="replace").decode() for part in details["loc"]]
+    field = (path[0] if path else "options").replace("with_", "with")
+    match details["type"]:
+        case "extra_forbidden" if field in OPERATOR_SETTINGS:
+            message = f"{field} is the operator's setting, and no request can set it. Remove it."
+        case "extra_forbidden" if len(path) == 1:
+            message = f"{field!r} is not an option. {suggestion(field, OPTIONS)}"
+        case "missing":
+            message = f"{field} is missing. Give the code that shows the bug."
+        case "value_error":
+            message = f"{field}: {details['msg'].removeprefix('Value error, ')}"
+        case _:
+            value = details["input"]
+            shown = f", not {value!r:.60}" if isinstance(value, str | float | int) else ""
+            message = f"{'.'.join(path) or field}: {details['msg']}{shown}."
+    return BadInput(message, field)
