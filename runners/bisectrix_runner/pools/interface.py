@@ -7,6 +7,10 @@ from typing import Protocol
 from bisectrix_runner.contract import OnProgress, Outcome, Runner, Task
 
 
+class PoolError(Exception):
+    """A pool cannot be started or joined. The message names the cause and the cure."""
+
+
 @dataclass(frozen=True)
 class Activity:
     group: str

@@ -1,0 +1,82 @@
+"""Whether a runner can take a task, and if none can, why."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from bisectrix_runner.contract import Needs, Runner
+
+
+def fits(needs: Needs, runner: Runner) -> bool:
+    return not any(check(needs, runner) for check in _CHECKS)
+
+
+def why_unfit(needs: Needs, runners: Iterable[Runner]) -> str | None:
+    """None if some runner fits. Otherwise what is lacking on those that come closest."""
+    left = list(runners)
+    if not left:
+        return "No runner is connected. Add one with `bisectrix runner --join ADDRESS`."
+    for check in _CHECKS:
+        reasons = [check(needs, runner) for runner in left]
+        if all(reasons):
+            return " ".join(list(dict.fromkeys(filter(None, reasons)))[:3])
+        left = [runner for runner, reason in zip(left, reasons, strict=True) if not reason]
+    return None
+
+
+def gpus_for(needs: Needs, runner: Runner) -> int:
+    """How many of the runner's GPUs one task with these needs could be given."""
+    kinds = Counter(gpu.name for gpu in runner.gpus)
+    return kinds[needs.gpu_kind] if needs.gpu_kind else max(kinds.values(), default=0)
+
+
+def _name(needs: Needs, runner: Runner) -> str | None:
+    if needs.runner in (None, runner.name):
+        return None
+    return f"The run is tied to the runner {needs.runner}, which is not connected. Start it again."
+
+
+def _sandbox(needs: Needs, runner: Runner) -> str | None:
+    if needs.sandbox in runner.sandboxes:
+        return None
+    cure = runner.missing_sandboxes.get(needs.sandbox, "Set BISECTRIX_SANDBOX to one that it has.")
+    return f"The runner {runner.name} does not offer the sandbox {needs.sandbox}. {cure}"
+
+
+def _gpus(needs: Needs, runner: Runner) -> str | None:
+    if gpus_for(needs, runner) >= needs.gpus:
+        return None
+    wanted = f"{needs.gpus} GPU{'s' * (needs.gpus > 1)}"
+    wanted += f" of the kind {needs.gpu_kind}" if needs.gpu_kind else ""
+    kinds = Counter(gpu.name for gpu in runner.gpus)
+    has = " and ".join(f"{count} {name}" for name, count in kinds.items()) or "no GPU"
+    return f"The run needs {wanted}, and {runner.name} has {has}. Use a machine that has enough."
+
+
+def _driver(needs: Needs, runner: Runner) -> str | None:
+    if not needs.gpus or _numbers(runner.driver) >= _numbers(needs.min_driver):
+        return None
+    return (
+        f"The run needs NVIDIA driver {needs.min_driver} or later, and {runner.name} has "
+        f"{runner.driver or 'none'}. Upgrade the driver, or choose an older CUDA."
+    )
+
+
+def _health(needs: Needs, runner: Runner) -> str | None:
+    if not needs.gpus or not runner.sick:
+        return None
+    return f"The GPUs of {runner.name} take no more runs: {runner.sick}"
+
+
+def _numbers(version: str | None) -> list[int]:
+    numbers = [int(part) for part in re.findall(r"\d+", version or "")]
+    return numbers + [0] * (4 - len(numbers))
+
+
+_CHECKS: tuple[Callable[[Needs, Runner], str | None], ...] = (
+    _name,
+    _sandbox,
+    _gpus,
+    _driver,
+    _health,
+)

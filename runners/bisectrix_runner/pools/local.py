@@ -1,0 +1,91 @@
+"""The pool of one machine: this one."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Protocol
+
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.contract import OnProgress, Outcome, Runner, Task
+from bisectrix_runner.pools.dispatch import Dispatcher
+from bisectrix_runner.pools.interface import PoolStatus
+from bisectrix_runner.pools.work import Host, Worker
+
+log = logging.getLogger(__name__)
+DESCRIPTION_SECONDS = 5.0  # how long a runner's description counts as fresh
+
+
+class OwnExecutor(Worker, Protocol):
+    def sweep(self) -> object: ...
+
+    def close(self) -> None: ...
+
+
+def real_executor(config: RunnerConfig) -> OwnExecutor:
+    from bisectrix_runner.execute import Executor
+
+    return Executor(config)
+
+
+def sweep_in_background(executor: OwnExecutor) -> threading.Thread:
+    def sweep() -> None:
+        try:
+            executor.sweep()
+        except Exception:
+            log.exception("What earlier runs left behind could not be removed")
+
+    thread = threading.Thread(target=sweep, name="bisectrix-sweep", daemon=True)
+    thread.start()
+    return thread
+
+
+class LocalPool:
+    def __init__(
+        self,
+        config: RunnerConfig,
+        make_executor: Callable[[RunnerConfig], OwnExecutor] = real_executor,
+    ) -> None:
+        self._executor = make_executor(config)
+        self._dispatcher = Dispatcher()
+        self._describing = threading.Lock()
+        self._host: Host | None = None
+        self._described = 0.0
+        self._used = False
+        self._sweep = sweep_in_background(self._executor)
+
+    def runners(self) -> list[Runner]:
+        return self._fresh().runners()
+
+    def status(self) -> PoolStatus:
+        return self._fresh().status()
+
+    def submit(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
+        self._used = True
+        return self._fresh().submit(task, on_progress)
+
+    def prepare(self, task: Task, on_progress: OnProgress) -> Future[None]:
+        return self._fresh().prepare(task, on_progress)
+
+    def cancel(self, group: str) -> None:
+        self._dispatcher.cancel(group)
+
+    def close(self) -> None:
+        self._dispatcher.close()
+        if self._used:
+            self._sweep.join()
+        self._executor.close()
+
+    def _fresh(self) -> Dispatcher:
+        """The machine is first looked at when someone asks, so a pool costs nothing to make."""
+        with self._describing:
+            host = self._host
+            if host is None:
+                self._host = self._dispatcher.add(self._executor, self._executor.describe())
+            elif time.monotonic() - self._described < DESCRIPTION_SECONDS:
+                return self._dispatcher
+            self._described = time.monotonic()
+        if host:
+            self._dispatcher.update(host, self._executor.describe())
+        return self._dispatcher

@@ -1,0 +1,229 @@
+import dataclasses
+import gc
+import threading
+
+import pytest
+
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.contract import NoRun, Obstacle, Run, Stage
+from bisectrix_runner.pools.local import LocalPool
+from bisectrix_runner.pools.schedule import BUILDS, MOST_AHEAD
+from bisectrix_runner.pools.work import Ticket
+from tests.support.fake_executor import FakeExecutor, a_runner, a_task, ignore, until
+
+
+class Machine(FakeExecutor):
+    def __init__(self, cache, **runner):
+        super().__init__(a_runner(**runner))
+        self.pool = LocalPool(RunnerConfig(cache), lambda _: self)
+
+    def submit(self, script, *args, **more):
+        return self.pool.submit(a_task(script, *args, **more), ignore)
+
+    def start(self, script, *args, **more):
+        future = self.submit(script, *args, **more)
+        until(lambda: script in self.started)
+        return future
+
+    def doing(self):
+        """Unlike `started`, this is up to date as soon as `submit` returns."""
+        return [activity.group for activity in self.pool.status().runners[0].activities]
+
+
+@pytest.fixture
+def machine(tmp_path):
+    made = []
+    yield lambda **runner: made.append(Machine(tmp_path, **runner)) or made[-1]
+    for one in made:
+        one.pool.close()
+
+
+def finish(futures):
+    return [future.result(5) for future in futures]
+
+
+def test_a_task_is_built_once_then_run(machine):
+    here, seen = machine(), []
+    runs = finish([here.pool.submit(a_task(name), seen.append) for name in "ab"])
+    assert [run.stdout for run in runs] == ["a", "b"]
+    assert [progress.stage for progress in seen] == [Stage.BUILT, Stage.RUNNING, Stage.RUNNING]
+
+
+def test_groups_take_turns_and_keep_their_order(machine):
+    here = machine()
+    here.start("slow", "grid")
+    futures = [here.submit(f"g{n}", "grid") for n in range(500)]
+    futures += [here.submit(f"b{n}", "bisection") for n in range(3)]
+    assert here.pool.status().waiting == {"grid": 500, "bisection": 3}
+    here.release("slow")
+    finish(futures)
+    assert here.started[1:7] == ["b0", "g0", "b1", "g1", "b2", "g2"]
+    assert here.started[7:] == [f"g{n}" for n in range(3, 500)]
+
+
+def test_a_free_slot_goes_to_the_group_that_holds_fewest(machine):
+    here = machine(slots=4)
+    for n in range(4):
+        here.start(f"slow-g{n}", "grid")
+    for n in range(4, 8):
+        here.submit(f"slow-g{n}", "grid")
+        here.submit(f"slow-b{n}", "bisection")
+    here.release("slow-g0", "slow-g1")
+    until(lambda: len(here.started) == 6)
+    assert sorted(here.doing()) == ["bisection", "bisection", "grid", "grid"]
+
+
+def test_a_stream_of_new_groups_does_not_starve_a_grid(machine):
+    here = machine()
+    here.start("slow0", "first")
+    grid = here.submit("cell", "grid")
+    here.submit("slow1", "second")
+    here.release("slow0")
+    assert isinstance(grid.result(5), Run)
+
+
+def test_builds_are_bounded_hold_no_slot_and_leave_room_for_others(machine):
+    here = machine(gpus=["H100"])
+    gpu = {"gpus": 1, "gpu_kind": "H100"}
+    for n in range(500):
+        here.submit("cell", "grid", f"slow{n}", **gpu)
+    assert isinstance(here.submit("probe", "bisection", "new", **gpu).result(5), Run)
+    assert here.doing() == ["grid"] * BUILDS
+
+
+def test_a_built_environment_does_not_queue_behind_downloads(machine):
+    here = machine()
+    here.submit("first").result(5)
+    for n in range(10):
+        here.submit("cell", f"other{n}", f"slow{n}")
+    assert isinstance(here.submit("second").result(5), Run)
+
+
+def test_a_grid_is_built_only_a_little_ahead_of_its_runs(machine):
+    here = machine()
+    here.start("slow")
+    futures = [here.submit("cell", python=f"e{n}") for n in range(50)]
+    until(lambda: here.doing() == ["job"])
+    assert len(here.building) <= 2 + BUILDS
+    here.release("slow")
+    assert all(isinstance(run, Run) for run in finish(futures))
+
+
+def test_building_ahead_delays_no_task_and_is_not_repeated(machine):
+    here = machine()
+    ahead = [here.pool.prepare(a_task("", python=f"slow{n}"), ignore) for n in range(5)]
+    finish([here.submit("real", python="other")])
+    wanted = here.submit("wanted", python="slow0")
+    here.release("slow0")
+    assert isinstance(wanted.result(5), Run)
+    assert here.building.count("slow0") == 1
+    here.pool.cancel("job")
+    assert finish(ahead) == [None] * 5
+
+
+def test_old_guesses_are_dropped(machine):
+    here = machine()
+    tasks = [a_task("", python=f"slow{n}") for n in range(MOST_AHEAD + 11)]
+    assert sum(future.done() for future in [here.pool.prepare(t, ignore) for t in tasks]) == 10
+
+
+def test_gpus_are_counted_by_kind_and_cpu_runs_pass_a_waiting_one(machine):
+    here = machine(slots=4, gpus=["H100", "T4"])
+    here.start("slow", gpus=1, gpu_kind="H100")
+    second = here.submit("second", gpus=1, gpu_kind="H100")
+    finish([here.submit("cpu"), here.submit("t4", gpus=1, gpu_kind="T4")])
+    assert "second" not in here.started
+    here.release("slow")
+    assert isinstance(second.result(5), Run)
+
+
+@pytest.mark.parametrize(
+    ("small", "large"),
+    [
+        pytest.param({"gpus": 1, "gpu_kind": "T4"}, {"gpus": 2, "gpu_kind": "T4"}, id="two GPUs"),
+        pytest.param({}, {"alone": True}, id="alone"),
+    ],
+)
+def test_small_runs_do_not_starve_a_large_one(machine, small, large):
+    here = machine(slots=2, gpus=["T4", "T4"])
+    first = here.start("slow0", "grid", **small)
+    here.start("slow1", "grid", **small)
+    rest = [here.submit(f"small{n}", "grid", **small) for n in range(5)]
+    here.submit("slow-large", "large", **large)
+    here.release("slow0")
+    first.result(5)
+    assert here.doing() == ["grid"]
+    here.release("slow1")
+    until(lambda: "slow-large" in here.started)
+    assert (here.doing(), len(here.started)) == (["large"], 3)
+    here.release("slow-large")
+    finish(rest)
+
+
+def test_a_task_that_cannot_fit_is_answered_at_once(machine):
+    outcome = machine().submit("x", gpus=1, gpu_kind="H100").result(0)
+    assert outcome.obstacle is Obstacle.UNRUNNABLE
+    assert "here has no GPU" in outcome.reason
+
+
+def test_a_runner_that_falls_sick_takes_only_cpu_runs(machine):
+    here = machine(gpus=["T4"])
+    here.start("slow", gpus=1, gpu_kind="T4")
+    gpu, cpu = here.submit("gpu", gpus=1, gpu_kind="T4"), here.submit("cpu")
+    here.runner = dataclasses.replace(here.runner, sick="The canary failed.")
+    here.release("slow")
+    assert "The canary failed." in gpu.result(5).reason
+    assert isinstance(cpu.result(5), Run)
+
+
+@pytest.mark.parametrize(
+    ("where", "failure", "obstacle"),
+    [
+        pytest.param("3.11", NoRun(Obstacle.UNBUILDABLE, "no"), "unbuildable", id="no wheel"),
+        pytest.param("3.11", OSError("disk"), "lost", id="the build raises"),
+        pytest.param("x", RuntimeError("bug"), "lost", id="the run raises"),
+    ],
+)
+def test_trouble_is_an_outcome_and_is_not_remembered(machine, where, failure, obstacle):
+    here = machine()
+    here.failures[where] = failure
+    assert [one.obstacle for one in finish([here.submit("x"), here.submit("x")])] == [obstacle] * 2
+    here.failures.clear()
+    assert isinstance(here.submit("x").result(5), Run)
+
+
+def test_callbacks_may_fail_or_call_the_pool(machine):
+    here, later = machine(), []
+    future = here.pool.submit(a_task("slow"), lambda _: 1 / 0)
+    future.add_done_callback(lambda _: later.append(here.submit("next")))
+    here.release("slow")
+    assert isinstance(future.result(5), Run)
+    assert isinstance(until(lambda: later)[0].result(5), Run)
+
+
+def test_cancel_ends_one_group_even_where_another_shares_its_build(machine):
+    here = machine()
+    mine = [here.start("slow"), here.submit("waits"), here.submit("builds", python="slow-env")]
+    theirs = here.submit("theirs", "other", "slow-env")
+    here.pool.cancel("job")
+    assert {outcome.obstacle for outcome in finish(mine)} == {Obstacle.CANCELLED}
+    here.release("slow-env")
+    assert all(isinstance(run, Run) for run in finish([theirs, here.submit("later")]))
+
+
+def test_close_waits_for_everything(machine):
+    here = machine()
+    futures = [here.start("slow"), here.submit("waits")]
+    here.pool.close()
+    futures.append(here.submit("late"))
+    assert {future.result(0).obstacle for future in futures} == {Obstacle.CANCELLED}
+    assert here.swept and here.closed
+
+
+def test_finished_tasks_leave_nothing(machine):
+    here = machine(slots=4)
+    finish([here.submit("x", f"leak{n % 40}", f"e{n % 30}") for n in range(400)])
+    until(lambda: not any(t.name.startswith("bisectrix-run") for t in threading.enumerate()))
+    gc.collect()
+    tickets = [one for one in gc.get_objects() if type(one) is Ticket]
+    assert not [one for one in tickets if one.task.group.startswith("leak")]
