@@ -90,7 +90,7 @@ class Settings(BaseSettings):
     max_queued: int = _about(100, "Unfinished jobs that one token may have.", ge=1)
     callback_hosts: _Words = _about([], "The hosts that a `callback_url` may name.")
     callback_secret: SecretStr | None = _about(None, "The key that signs callbacks.")
-    keep_logs_days: int | None = _about(None, "Cut older logs short. Default: never.", ge=1)
+    keep_logs_days: int | None = _about(None, "Days to keep runs. Default: for ever.", ge=1)
     watch_seconds: float = _about(3600, "How often to look for new releases; 0 is never.", ge=0)
     token: SecretStr | None = _about(None, "The token that `--server` sends.")
 

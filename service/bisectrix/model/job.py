@@ -1,5 +1,7 @@
 """A job as every view shows it. Its fields are public: only add to them."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -10,6 +12,7 @@ from bisectrix.model.cell import Cell, Dependencies, Verdict
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.finding import Finding, Remaining
 from bisectrix.model.request import JobRequest
+from bisectrix_runner.contract import Base, Lock, Run
 
 
 class State(StrEnum):
@@ -39,6 +42,17 @@ class JobCell(BaseModel):
     @property
     def cell(self) -> Cell:
         return Cell(Cell.of(self.axes).values, self.dependencies).with_pins(self.pins)
+
+
+@dataclass(frozen=True)
+class CellDetail:
+    """All that is kept of one cell. Internal: views choose what of it to show."""
+
+    cell: JobCell
+    lock: Lock | None
+    base: Base | None
+    variables: Mapping[str, str]
+    runs: Sequence[Run]
 
 
 class Stats(BaseModel):

@@ -1,0 +1,1 @@
+"""What is kept in SQLite. Each module takes the one Database."""

@@ -1,0 +1,119 @@
+"""The cells of jobs, each with its plan."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+
+from packaging.version import InvalidVersion, Version
+from sqlalchemy import delete, exists
+from sqlalchemy.dialects.sqlite import insert
+from sqlmodel import Session, col, select
+
+from bisectrix.model.errors import NotFound
+from bisectrix.model.evidence import Overrule
+from bisectrix.model.job import CellDetail, JobCell
+from bisectrix.store import runs
+from bisectrix.store.database import Database
+from bisectrix.store.tables import CellRow, JobRow, PlanRow
+from bisectrix_runner.contract import Base, Lock, Wheel, content_key
+
+# Each job takes over the cells of those before it, so only an early end makes older ones matter.
+_EARLIER_JOBS = 4
+
+
+@dataclass(frozen=True)
+class CellRecord:
+    cell: JobCell
+    run_key: str | None = None
+    lock: Lock | None = None
+    base: Base = field(default_factory=Base)
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+class CellStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def detail(self, job_id: str, number: int, *, with_runs: bool = True) -> CellDetail:
+        with self._database.read() as session:
+            row = _row(session, job_id, number)
+            plan = session.get(PlanRow, row.plan_id) if row.plan_id else None
+            return CellDetail(
+                cell=cell_of(row),
+                lock=_lock(plan) if plan else None,
+                base=Base(**plan.base) if plan else None,
+                variables=row.variables,
+                runs=runs.with_key(session, row.run_key) if row.run_key and with_runs else [],
+            )
+
+    def of_earlier_jobs(self, setup_key: str, job_id: str) -> list[JobCell]:
+        """What the latest other jobs with the same set-up went through."""
+        jobs = select(JobRow.id).where(JobRow.setup_key == setup_key, JobRow.id != job_id)
+        jobs = jobs.order_by(col(JobRow.number).desc()).limit(_EARLIER_JOBS)
+        query = select(CellRow).where(col(CellRow.job_id).in_(jobs)).order_by(col(CellRow.number))
+        with self._database.read() as session:
+            return [cell_of(row) for row in session.exec(query)]
+
+
+def cell_of(row: CellRow) -> JobCell:
+    return JobCell.model_validate(row, from_attributes=True)
+
+
+def of_job(session: Session, job_id: str) -> list[JobCell]:
+    query = select(CellRow).where(CellRow.job_id == job_id).order_by(col(CellRow.number))
+    return [cell_of(row) for row in session.exec(query)]
+
+
+def in_order(cells: list[JobCell], first_axis: str | None) -> list[JobCell]:
+    """Oldest release first, then by the other axes."""
+
+    def position(cell: JobCell) -> object:
+        names = sorted(cell.axes, key=lambda name: (name != first_axis, name))
+        return [cell.dependencies, *(_natural(cell.axes[name]) for name in names)]
+
+    return sorted(cells, key=position)  # type: ignore[arg-type]
+
+
+def put(session: Session, job_id: str, records: Sequence[CellRecord]) -> None:
+    for record in records:
+        values = record.cell.model_dump(mode="json") | {
+            "run_key": record.run_key,
+            "plan_id": _keep_plan(session, record.lock, record.base) if record.lock else None,
+            "variables": dict(record.variables),
+        }
+        session.merge(CellRow(job_id=job_id, **values))
+
+
+def keep_only(session: Session, job_id: str, numbers: Sequence[int]) -> None:
+    gone = delete(CellRow).where(col(CellRow.job_id) == job_id, col(CellRow.number).not_in(numbers))
+    plans = set(session.exec(gone.returning(col(CellRow.plan_id))).scalars())
+    used = exists().where(col(CellRow.plan_id) == PlanRow.id)
+    session.exec(delete(PlanRow).where(col(PlanRow.id).in_(plans), ~used))
+
+
+def set_overrule(session: Session, job_id: str, number: int, overrule: Overrule | None) -> None:
+    _row(session, job_id, number).overrule = asdict(overrule) if overrule else None
+
+
+def _row(session: Session, job_id: str, number: int) -> CellRow:
+    if 0 <= number < 2**31 and (row := session.get(CellRow, (job_id, number))):
+        return row
+    raise NotFound(f"Job {job_id[:40]!r} has no cell {number}. The job lists its cells' numbers.")
+
+
+def _keep_plan(session: Session, lock: Lock, base: Base) -> str:
+    content = {"lock": asdict(lock), "base": asdict(base)}
+    key = content_key(content)
+    session.exec(insert(PlanRow).values(id=key, **content).on_conflict_do_nothing())
+    return key
+
+
+def _lock(plan: PlanRow) -> Lock:
+    return Lock(**plan.lock | {"wheels": tuple(Wheel(**wheel) for wheel in plan.lock["wheels"])})
+
+
+def _natural(value: str) -> tuple[bool, object]:
+    try:
+        return False, Version(value)
+    except InvalidVersion:
+        return True, re.sub(r"\d+", lambda digits: digits[0].zfill(12), value)

@@ -1,0 +1,125 @@
+"""The SQLite file: connections, transactions and migrations."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import Connection, QueuePool, create_engine
+from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlmodel import Session
+
+from bisectrix.model.errors import Unavailable
+
+FILE_NAME = "bisectrix.db"
+_MIGRATIONS = Path(__file__).parent / "migrations"
+_BUSY_SECONDS = 30
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Database:
+    def __init__(self, home: Path) -> None:
+        self.path = home / FILE_NAME
+        # SQLite's own wait for the write lock polls; within a process a real lock is fairer.
+        self._writer = threading.Lock()
+        self.engine = create_engine(
+            "sqlite://", creator=self._connect, poolclass=QueuePool, pool_size=8, max_overflow=-1
+        )
+        with self._explained():
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._migrate()
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        """One consistent view, which no writer has to wait for."""
+        with self._explained(), self.engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN")
+            with Session(connection) as session:
+                yield session
+
+    @contextmanager
+    def write(self, *, durable: bool = False) -> Iterator[Session]:
+        """Commits on a clean exit. That survives kill -9, and with `durable` a power cut too."""
+        with self._explained(), self._writer, self.engine.connect() as connection:
+            connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            with Session(connection, expire_on_commit=False) as session:
+                yield session
+                session.flush()
+                connection.commit()
+
+    def scrub(self) -> None:
+        """Deleted rows are zeroed in the file, but their old pages linger in the log until this."""
+        with self._explained(), self._writer, closing(self._connect()) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def back_up(self, target: Path) -> None:
+        """A consistent copy, safe while others write. `target` appears whole or not at all."""
+        partial = target.with_name(target.name + ".partial")
+        with self._explained(target):
+            try:
+                partial.unlink(missing_ok=True)
+                partial.touch(mode=0o600)
+                with closing(self._connect()) as connection:
+                    connection.execute("VACUUM INTO ?", (str(partial),))
+                partial.replace(target)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        connection.execute("PRAGMA foreign_keys=ON")
+        connection.execute("PRAGMA secure_delete=ON")
+        return connection
+
+    def _migrate(self) -> None:
+        # Read from the file names, since importing Alembic costs every command a fifth of a second.
+        known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
+        with FileLock(self.path.with_suffix(".migrating")), self.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            current = _revision(connection)
+            if current == known[-1]:
+                return
+            if current and current not in known:
+                raise Unavailable(
+                    f"{self.path} was written by a newer Bisectrix (schema {current}). "
+                    "Upgrade Bisectrix, or set BISECTRIX_HOME to another folder."
+                )
+            from alembic import command
+            from alembic.config import Config
+
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            command.upgrade(config, "head")
+            connection.commit()
+
+    @contextmanager
+    def _explained(self, path: Path | None = None) -> Iterator[None]:
+        try:
+            yield
+        except IntegrityError:
+            raise
+        except (DatabaseError, sqlite3.Error, OSError) as error:
+            cause = getattr(error, "orig", None) or getattr(error, "strerror", None) or error
+            raise Unavailable(
+                f"Cannot use {path or self.path}: {cause}. Check that the disk has room, that the "
+                "folder is writable, and that the file is a Bisectrix database."
+            ) from error
+
+
+def _revision(connection: Connection) -> str | None:
+    if not connection.exec_driver_sql("PRAGMA table_info(alembic_version)").all():
+        return None
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()

@@ -1,0 +1,276 @@
+"""Jobs, from acceptance to deletion."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import delete, exists, func
+from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.orm import aliased
+from sqlmodel import Session, col, select
+
+from bisectrix.model.errors import Conflict, NotFound, QueueFull
+from bisectrix.model.evidence import Overrule
+from bisectrix.model.job import Job, JobSummary, State
+from bisectrix.model.request import JobRequest
+from bisectrix.store import cells
+from bisectrix.store.database import Database, now
+from bisectrix.store.tables import JobRow, ReproducerRow, RunRow, RunUseRow
+from bisectrix_runner.contract import content_key
+
+_UNFINISHED = (State.QUEUED, State.RUNNING)
+_REPRODUCER_FIELDS = {"script", "files", "binary_files"}
+
+
+@dataclass(frozen=True)
+class Sender:
+    """Who submits a job to the service."""
+
+    owner: str
+    idempotency_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    id: str
+    owner: str | None
+
+
+class JobStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(
+        self, request: JobRequest, title: str, package: str | None, sender: Sender | None, most: int
+    ) -> str:
+        """Accept a job and give its id. One with a sender is the service's to run."""
+        with self._database.write(durable=True) as session:
+            if sender and (earlier := _retried(session, request, sender)):
+                return earlier
+            if sender and _count_unfinished(session, sender.owner) >= most:
+                raise QueueFull(
+                    f"{sender.owner} already has {most} unfinished jobs. Wait for one, or cancel one."
+                )
+            key = sender.idempotency_key if sender else None
+            row = JobRow(
+                id=secrets.token_hex(6),
+                state=State.QUEUED,
+                served=sender is not None,
+                owner=sender.owner if sender else None,
+                idempotency_key=key,
+                request_key=_request_key(request) if key else None,
+                mode="grid" if request.is_grid else "bisect",
+                package=package,
+                title=title,
+                source_url=request.source_url,
+                reproducer_id=_keep_reproducer(session, request),
+                options=_options(request),
+                releases=[],
+                yanked=[],
+                notes=[],
+                revisions=[],
+                stats={},
+                created_at=now(),
+            )
+            session.add(row)
+            return row.id
+
+    def retried(self, request: JobRequest, sender: Sender) -> str | None:
+        """The job that an earlier try with this idempotency key made."""
+        with self._database.read() as session:
+            return _retried(session, request, sender)
+
+    def get(self, job_id: str) -> Job:
+        with self._database.read() as session:
+            row = _row(session, job_id)
+            found = cells.of_job(session, job_id)
+            return Job(
+                **dict(summary_of(row)),
+                request=_request(session, row),
+                over=row.over,
+                releases=row.releases,
+                yanked=row.yanked,
+                cells=cells.in_order([c for c in found if not c.pins], row.over or row.package),
+                experiments=[cell for cell in found if cell.pins],
+                notes=row.notes + row.revisions,
+                progress=row.progress,
+            )
+
+    def standing(self, job_id: str) -> tuple[State, int]:
+        """The job's state and revision: cheap enough to poll."""
+        with self._database.read() as session:
+            query = select(JobRow.state, JobRow.revision).where(JobRow.id == job_id)
+            if found := session.exec(query).first():
+                return State(found[0]), found[1]
+        raise _no_such_job(job_id)
+
+    def newest(
+        self, limit: int, offset: int = 0, *, state: State | None = None, package: str | None = None
+    ) -> list[JobSummary]:
+        query = select(JobRow).order_by(col(JobRow.number).desc()).limit(limit).offset(offset)
+        if state:
+            query = query.where(JobRow.state == state)
+        if package:
+            query = query.where(JobRow.package == package)
+        with self._database.read() as session:
+            return [summary_of(row) for row in session.exec(query)]
+
+    def unfinished(self, *, served: bool) -> list[Unfinished]:
+        """Oldest first."""
+        query = select(JobRow.id, JobRow.owner).order_by(col(JobRow.number))
+        query = query.where(col(JobRow.state).in_(_UNFINISHED), JobRow.served == served)
+        with self._database.read() as session:
+            return [Unfinished(*found) for found in session.exec(query)]
+
+    def start(self, job_id: str) -> bool:
+        """False if it was cancelled or deleted meanwhile."""
+        return self._update(job_id, _UNFINISHED, {"state": State.RUNNING})
+
+    def publish(
+        self, job_id: str, fields: Mapping[str, Any], changed: Sequence[cells.CellRecord] = ()
+    ) -> bool:
+        """Record a running job's news. False, with nothing written, if it no longer runs."""
+        return self._update(
+            job_id, (State.RUNNING,), fields, lambda session, _: cells.put(session, job_id, changed)
+        )
+
+    def finish(self, job_id: str, state: State, **fields: Any) -> bool:
+        """False if it had already ended. Only a cancellation can end a job that is queued."""
+        allowed = _UNFINISHED if state is State.CANCELLED else (State.RUNNING,)
+        return self._update(
+            job_id, allowed, {"state": state, "progress": None, "finished_at": now(), **fields}
+        )
+
+    def replace_request(self, job_id: str, request: JobRequest, why: str) -> None:
+        """Change what a running job runs. The cells of the old request go."""
+
+        def change(session: Session, row: JobRow) -> None:
+            _set_request(session, row, request)
+            row.revisions = [*row.revisions, why]
+            cells.keep_only(session, job_id, ())
+
+        self._update(job_id, (State.RUNNING,), {}, change)
+
+    def keep_cells(self, job_id: str, numbers: Sequence[int]) -> None:
+        with self._database.write() as session:
+            cells.keep_only(session, job_id, numbers)
+
+    def revise(self, job_id: str, request: JobRequest, why: str) -> None:
+        """Queue an ended job again, for the service, with another request."""
+        with self._database.write(durable=True) as session:
+            row = _reopened(session, job_id)
+            _set_request(session, row, request)
+            row.revisions = [*row.revisions, why]
+
+    def overrule(self, job_id: str, number: int, overrule: Overrule | None) -> None:
+        """Likewise, with a verdict overruled, or with that undone."""
+        with self._database.write(durable=True) as session:
+            _reopened(session, job_id)
+            cells.set_overrule(session, job_id, number, overrule)
+
+    def delete(self, job_id: str) -> None:
+        """With its script and its logs, unless another job has the same ones."""
+        with self._database.write(durable=True) as session:
+            row = _row(session, job_id)
+            other = aliased(RunUseRow)
+            shared = exists().where(col(other.key) == RunUseRow.key, col(other.job_id) != job_id)
+            own_keys = select(RunUseRow.key).where(RunUseRow.job_id == job_id, ~shared)
+            session.exec(delete(RunRow).where(col(RunRow.key).in_(own_keys)))
+            cells.keep_only(session, job_id, ())
+            session.delete(row)
+            session.flush()
+            _drop_unused_reproducer(session, row.reproducer_id)
+        self._database.scrub()
+
+    def _update(
+        self,
+        job_id: str,
+        allowed: Sequence[State],
+        fields: Mapping[str, Any],
+        also: Callable[[Session, JobRow], None] | None = None,
+    ) -> bool:
+        with self._database.write() as session:
+            row = session.exec(select(JobRow).where(JobRow.id == job_id)).first()
+            if row is None or row.state not in allowed:
+                return False
+            row.sqlmodel_update({**fields, "revision": row.revision + 1})
+            if also:
+                also(session, row)
+            return True
+
+
+def summary_of(row: JobRow) -> JobSummary:
+    return JobSummary.model_validate(row, from_attributes=True)
+
+
+def _no_such_job(job_id: str) -> NotFound:
+    return NotFound(f"There is no job {job_id[:40]!r}. `bisectrix show` lists the jobs.")
+
+
+def _row(session: Session, job_id: str) -> JobRow:
+    if row := session.exec(select(JobRow).where(JobRow.id == job_id)).first():
+        return row
+    raise _no_such_job(job_id)
+
+
+def _reopened(session: Session, job_id: str) -> JobRow:
+    row = _row(session, job_id)
+    if row.state in _UNFINISHED:
+        raise Conflict(f"Job {job_id} is still {row.state}. Wait for it to end, or cancel it.")
+    row.state, row.served, row.revision = State.QUEUED, True, row.revision + 1
+    row.finding = row.error = row.finished_at = None
+    return row
+
+
+def _count_unfinished(session: Session, owner: str) -> int:
+    query = select(func.count()).where(col(JobRow.state).in_(_UNFINISHED), JobRow.owner == owner)
+    return session.exec(query).one()
+
+
+def _request_key(request: JobRequest) -> str:
+    return content_key(request.model_dump(mode="json", exclude_defaults=True))
+
+
+def _retried(session: Session, request: JobRequest, sender: Sender) -> str | None:
+    if not sender.idempotency_key:
+        return None
+    query = select(JobRow.id, JobRow.request_key).where(
+        JobRow.owner == sender.owner, JobRow.idempotency_key == sender.idempotency_key
+    )
+    found = session.exec(query).first()
+    if found and found[1] != _request_key(request):
+        raise Conflict(
+            f"That idempotency key made job {found[0]}, from another request. Use a new key."
+        )
+    return found[0] if found else None
+
+
+def _options(request: JobRequest) -> dict[str, Any]:
+    return request.model_dump(mode="json", exclude_defaults=True, exclude=_REPRODUCER_FIELDS)
+
+
+def _request(session: Session, row: JobRow) -> JobRequest:
+    reproducer = session.get_one(ReproducerRow, row.reproducer_id)
+    return JobRequest.model_validate(
+        row.options | {name: getattr(reproducer, name) for name in _REPRODUCER_FIELDS}
+    )
+
+
+def _set_request(session: Session, row: JobRow, request: JobRequest) -> None:
+    former = row.reproducer_id
+    row.reproducer_id, row.options = _keep_reproducer(session, request), _options(request)
+    session.flush()
+    _drop_unused_reproducer(session, former)
+
+
+def _keep_reproducer(session: Session, request: JobRequest) -> str:
+    content = request.model_dump(include=_REPRODUCER_FIELDS)
+    key = content_key(content)
+    session.exec(insert(ReproducerRow).values(id=key, **content).on_conflict_do_nothing())
+    return key
+
+
+def _drop_unused_reproducer(session: Session, key: str) -> None:
+    used = exists().where(col(JobRow.reproducer_id) == key)
+    session.exec(delete(ReproducerRow).where(col(ReproducerRow.id) == key, ~used))

@@ -1,0 +1,11 @@
+"""GitHub deliveries and comments, and watched releases."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    pass

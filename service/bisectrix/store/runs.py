@@ -1,0 +1,78 @@
+"""Runs: facts, found by the key of what was run, and shared by all jobs."""
+
+from datetime import datetime
+
+from sqlalchemy import delete, exists, func, tuple_, update
+from sqlalchemy.dialects.sqlite import insert
+from sqlmodel import Session, col, select
+
+from bisectrix.model.job import State
+from bisectrix.store.database import Database, now
+from bisectrix.store.tables import JobRow, RunRow, RunUseRow
+from bisectrix_runner.contract import Ending, Run
+
+_FACTS = ("exit_code", "signal", "stdout", "stderr", "seconds", "peak_memory", "runner", "facts")
+_EXPIRY_BATCH = 500  # so that no other writer waits long
+
+
+class RunStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def take(self, job_id: str, key: str) -> list[Run]:
+        """The stored runs with this key, which from now on last as long as the job."""
+        with self._database.read() as session:
+            found = with_key(session, key)
+        if found:
+            with self._database.write() as session:
+                _use(session, job_id, key)
+        return found
+
+    def add(self, job_id: str, key: str, run: Run) -> None:
+        """As the key's next trial, and counted as executed by the job. Not if the job is gone."""
+        with self._database.write() as session:
+            if not _use(session, job_id, key):
+                return
+            trials = select(func.coalesce(func.max(RunRow.trial) + 1, 0)).where(RunRow.key == key)
+            facts = {name: getattr(run, name) for name in _FACTS}
+            session.exec(
+                insert(RunRow).values(
+                    key=key, trial=trials.scalar_subquery(), ending=run.ending, created_at=now()
+                ),
+                params=facts,
+            )
+            executed = func.coalesce(func.json_extract(JobRow.stats, "$.runs_executed"), 0) + 1
+            counted = func.json_set(JobRow.stats, "$.runs_executed", executed)
+            session.exec(update(JobRow).where(col(JobRow.id) == job_id).values(stats=counted))
+
+    def expire(self, before: datetime) -> int:
+        """Delete old runs with their logs. Findings and verdicts stay."""
+        in_use = exists().where(
+            col(RunUseRow.key) == RunRow.key,
+            col(RunUseRow.job_id) == JobRow.id,
+            col(JobRow.state).in_((State.QUEUED, State.RUNNING)),
+        )
+        old = select(RunRow.key, RunRow.trial).where(RunRow.created_at < before, ~in_use)
+        batch = tuple_(col(RunRow.key), col(RunRow.trial)).in_(old.limit(_EXPIRY_BATCH))
+        total = 0
+        while True:
+            with self._database.write() as session:
+                deleted = session.exec(delete(RunRow).where(batch)).rowcount
+            total += deleted
+            if deleted < _EXPIRY_BATCH:
+                return total
+
+
+def with_key(session: Session, key: str) -> list[Run]:
+    query = select(RunRow).where(RunRow.key == key).order_by(col(RunRow.trial))
+    return [
+        Run(Ending(row.ending), **{name: getattr(row, name) for name in _FACTS})
+        for row in session.exec(query)
+    ]
+
+
+def _use(session: Session, job_id: str, key: str) -> bool:
+    if not session.exec(select(JobRow.number).where(JobRow.id == job_id)).first():
+        return False
+    session.exec(insert(RunUseRow).values(job_id=job_id, key=key).on_conflict_do_nothing())
+    return True

@@ -1,0 +1,112 @@
+"""The tables of jobs and runs. A change here needs a migration."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Index
+from sqlmodel import Field, SQLModel
+
+from bisectrix.store.columns import json_column, time_column
+
+
+class ReproducerRow(SQLModel, table=True):
+    __tablename__ = "reproducer"
+
+    id: str = Field(primary_key=True)  # by content, so jobs with the same script share it
+    script: str
+    files: dict[str, str] = json_column()
+    binary_files: dict[str, str] = json_column()
+
+
+class JobRow(SQLModel, table=True):
+    __tablename__ = "job"
+    __table_args__ = (
+        Index("ix_job_idempotency", "owner", "idempotency_key", unique=True),
+        Index("ix_job_state", "state", "owner"),
+        Index("ix_job_package", "package", "reproducer_id"),
+        {"sqlite_autoincrement": True},
+    )
+
+    number: int | None = Field(default=None, primary_key=True)  # the order of arrival
+    id: str = Field(unique=True)
+    state: str
+    served: bool  # the service runs it; otherwise the command that made it does
+    owner: str | None = None
+    idempotency_key: str | None = None
+    request_key: str | None = None  # of the request that came with that key
+    mode: str
+    package: str | None = None
+    title: str
+    source_url: str | None = None
+    reproducer_id: str = Field(foreign_key="reproducer.id", index=True)
+    options: dict[str, Any] = json_column()  # the request, less the reproducer
+    setup_key: str | None = Field(default=None, index=True)  # equal where cells mean the same
+    over: str | None = None
+    releases: list[str] = json_column()
+    yanked: list[str] = json_column()
+    notes: list[str] = json_column()
+    revisions: list[str] = json_column()  # who changed the request afterwards, and how
+    finding: dict[str, Any] | None = json_column(nullable=True)
+    error: str | None = None
+    stats: dict[str, Any] = json_column()
+    progress: dict[str, Any] | None = json_column(nullable=True)
+    revision: int = 0
+    created_at: datetime = time_column()
+    finished_at: datetime | None = time_column(nullable=True)
+
+
+class CellRow(SQLModel, table=True):
+    """One cell of one job. The verdict is derived, and kept for the views."""
+
+    __tablename__ = "cell"
+
+    job_id: str = Field(primary_key=True, foreign_key="job.id", ondelete="CASCADE")
+    number: int = Field(primary_key=True)
+    axes: dict[str, str] = json_column()
+    dependencies: str
+    pins: dict[str, str] = json_column()
+    verdict: str
+    runs: int
+    failures: int
+    detail: str
+    notes: list[str] = json_column()
+    overrule: dict[str, str] | None = json_column(nullable=True)
+    run_key: str | None = None
+    plan_id: str | None = Field(default=None, foreign_key="plan.id", index=True)
+    variables: dict[str, str] = json_column()
+
+
+class PlanRow(SQLModel, table=True):
+    """A lock and a base, shared by all the cells that have them."""
+
+    __tablename__ = "plan"
+
+    id: str = Field(primary_key=True)
+    lock: dict[str, Any] = json_column()
+    base: dict[str, Any] = json_column()
+
+
+class RunRow(SQLModel, table=True):
+    __tablename__ = "run"
+
+    key: str = Field(primary_key=True)
+    trial: int = Field(primary_key=True)
+    ending: str
+    exit_code: int | None = None
+    signal: str | None = None
+    seconds: float
+    peak_memory: int | None = None
+    runner: str
+    facts: dict[str, str] = json_column()
+    created_at: datetime = time_column(index=True)
+    stdout: str
+    stderr: str
+
+
+class RunUseRow(SQLModel, table=True):
+    """A job relies on the runs with this key. They go when the last such job goes."""
+
+    __tablename__ = "run_use"
+
+    job_id: str = Field(primary_key=True, foreign_key="job.id", ondelete="CASCADE")
+    key: str = Field(primary_key=True, index=True)
