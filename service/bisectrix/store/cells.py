@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 from sqlalchemy import delete, exists
@@ -76,7 +77,7 @@ def in_order(cells: list[JobCell], first_axis: str | None) -> list[JobCell]:
 
 def put(session: Session, job_id: str, records: Sequence[CellRecord]) -> None:
     for record in records:
-        values = record.cell.model_dump(mode="json") | {
+        values: dict[str, Any] = record.cell.model_dump(mode="json") | {
             "run_key": record.run_key,
             "plan_id": _keep_plan(session, record.lock, record.base) if record.lock else None,
             "variables": dict(record.variables),
@@ -109,7 +110,8 @@ def _keep_plan(session: Session, lock: Lock, base: Base) -> str:
 
 
 def _lock(plan: PlanRow) -> Lock:
-    return Lock(**plan.lock | {"wheels": tuple(Wheel(**wheel) for wheel in plan.lock["wheels"])})
+    fields = dict(plan.lock)
+    return Lock(wheels=tuple(Wheel(**wheel) for wheel in fields.pop("wheels")), **fields)
 
 
 def _natural(value: str) -> tuple[bool, object]:

@@ -35,6 +35,7 @@ class Sender:
 class Unfinished:
     id: str
     owner: str | None
+    is_grid: bool
 
 
 class JobStore:
@@ -42,15 +43,20 @@ class JobStore:
         self._database = database
 
     def add(
-        self, request: JobRequest, title: str, package: str | None, sender: Sender | None, most: int
+        self,
+        request: JobRequest,
+        title: str,
+        package: str | None,
+        sender: Sender | None = None,
+        most: int = 0,
     ) -> str:
-        """Accept a job and give its id. One with a sender is the service's to run."""
+        """Accept a job and give its id. A sender, who may have `most`, leaves it to the service."""
         with self._database.write(durable=True) as session:
             if sender and (earlier := _retried(session, request, sender)):
                 return earlier
             if sender and _count_unfinished(session, sender.owner) >= most:
                 raise QueueFull(
-                    f"{sender.owner} already has {most} unfinished jobs. Wait for one, or cancel one."
+                    f"{sender.owner} has {most} unfinished jobs. Wait for one, or cancel one."
                 )
             key = sender.idempotency_key if sender else None
             row = JobRow(
@@ -75,11 +81,6 @@ class JobStore:
             )
             session.add(row)
             return row.id
-
-    def retried(self, request: JobRequest, sender: Sender) -> str | None:
-        """The job that an earlier try with this idempotency key made."""
-        with self._database.read() as session:
-            return _retried(session, request, sender)
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as session:
@@ -118,10 +119,10 @@ class JobStore:
 
     def unfinished(self, *, served: bool) -> list[Unfinished]:
         """Oldest first."""
-        query = select(JobRow.id, JobRow.owner).order_by(col(JobRow.number))
+        query = select(JobRow.id, JobRow.owner, JobRow.mode).order_by(col(JobRow.number))
         query = query.where(col(JobRow.state).in_(_UNFINISHED), JobRow.served == served)
         with self._database.read() as session:
-            return [Unfinished(*found) for found in session.exec(query)]
+            return [Unfinished(id, owner, mode == "grid") for id, owner, mode in session.exec(query)]
 
     def start(self, job_id: str) -> bool:
         """False if it was cancelled or deleted meanwhile."""
@@ -156,12 +157,12 @@ class JobStore:
         with self._database.write() as session:
             cells.keep_only(session, job_id, numbers)
 
-    def revise(self, job_id: str, request: JobRequest, why: str) -> None:
+    def revise(self, job_id: str, request: JobRequest, why: str | None) -> None:
         """Queue an ended job again, for the service, with another request."""
         with self._database.write(durable=True) as session:
             row = _reopened(session, job_id)
             _set_request(session, row, request)
-            row.revisions = [*row.revisions, why]
+            row.revisions = [*row.revisions, why] if why else row.revisions
 
     def overrule(self, job_id: str, number: int, overrule: Overrule | None) -> None:
         """Likewise, with a verdict overruled, or with that undone."""

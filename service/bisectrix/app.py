@@ -1,0 +1,88 @@
+"""The one place that wires the parts together. Each is made, and imported, when first needed."""
+
+import os
+import secrets
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from bisectrix.model.errors import Unavailable
+from bisectrix.settings import Settings
+
+if TYPE_CHECKING:
+    from bisectrix.catalog import Catalog
+    from bisectrix.jobs import Jobs
+    from bisectrix.store.database import Database
+    from bisectrix_runner.pools.interface import Pool
+
+
+class App:
+    """A context manager. Only a service, which says `serves`, uses the setting `pool`."""
+
+    def __init__(self, settings: Settings, *, serves: bool = False) -> None:
+        self.settings = settings
+        self._serves = serves
+        self._closers = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closers.close()
+
+    @cached_property
+    def database(self) -> "Database":
+        from bisectrix.store.database import Database
+
+        database = Database(self.settings.home)
+        self._closers.callback(database.close)
+        return database
+
+    @cached_property
+    def catalog(self) -> "Catalog":
+        from bisectrix.catalog import Catalog
+
+        catalog = Catalog(self.settings)
+        self._closers.callback(catalog.close)
+        return catalog
+
+    @cached_property
+    def pool(self) -> "Pool":
+        from bisectrix_runner.pools.local import LocalPool
+
+        uses_ray = self._serves and self.settings.pool == "ray"
+        pool = self._ray_pool() if uses_ray else LocalPool(self.settings.runner_config())
+        self._closers.callback(pool.close)
+        return pool
+
+    @cached_property
+    def jobs(self) -> "Jobs":
+        from bisectrix.jobs import Jobs
+
+        return Jobs(self.settings, self.database, self.catalog, self.pool)
+
+    def _ray_pool(self) -> "Pool":
+        from bisectrix_runner.pools.interface import PoolError
+        from bisectrix_runner.pools.ray import RayPool
+
+        settings = self.settings
+        try:
+            return RayPool(
+                settings.runner_config(),
+                address=settings.ray_address,
+                host=settings.ray_host,
+                port=settings.ray_port,
+                token=self._ray_token(),
+                state_dir=settings.home / "ray",
+            )
+        except PoolError as error:
+            raise Unavailable(str(error)) from error
+
+    def _ray_token(self) -> str:
+        if self.settings.ray_token:
+            return self.settings.ray_token.get_secret_value()
+        path = self.settings.home / "ray-token"
+        if not path.exists():
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+                file.write(secrets.token_hex(32) + "\n")
+        return path.read_text().strip()

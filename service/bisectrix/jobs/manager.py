@@ -1,0 +1,138 @@
+"""All that the CLI, the pages and the bots do with jobs."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from bisectrix.catalog import Catalog
+from bisectrix.jobs.admission import Admission
+from bisectrix.jobs.claims import Claims
+from bisectrix.jobs.parts import Parts
+from bisectrix.jobs.scheduler import Scheduler
+from bisectrix.jobs.trials import changed
+from bisectrix.jobs.worker import JobWorker
+from bisectrix.model.cell import Verdict
+from bisectrix.model.errors import BadInput, NotFound
+from bisectrix.model.evidence import Overrule
+from bisectrix.model.job import State
+from bisectrix.model.plan import Survey
+from bisectrix.model.request import JobRequest
+from bisectrix.settings import Settings
+from bisectrix.store.cells import CellStore
+from bisectrix.store.database import Database, now
+from bisectrix.store.jobs import JobStore, Sender
+from bisectrix.store.runs import RunStore
+from bisectrix_runner.pools.interface import Pool
+
+log = logging.getLogger(__name__)
+_CHORE_SECONDS = 30
+
+
+class Jobs:
+    """Safe to call from any thread. Read jobs from `store`, and their cells from `cells`."""
+
+    def __init__(
+        self, settings: Settings, database: Database, catalog: Catalog, pool: Pool
+    ) -> None:
+        self.store = JobStore(database)
+        self.cells = CellStore(database)
+        self._parts = Parts(settings, catalog, pool, self.store, self.cells, RunStore(database))
+        self._admission = Admission(self._parts)
+        self._claims = Claims(settings.home)
+        self._scheduler = Scheduler(self._parts, self._changed, self._do_chores)
+        self._listeners: list[Callable[[str], None]] = []
+        self._next_chores = 0.0
+
+    def subscribe(self, listener: Callable[[str], None]) -> None:
+        """It gets a job's id after each change made by this process, and must return at once."""
+        self._listeners.append(listener)
+
+    def survey(self, request: JobRequest) -> Survey:
+        """What a request would cover. Nothing is stored or run."""
+        return self._admission.survey(request)
+
+    def submit(self, request: JobRequest, sender: Sender) -> str:
+        """Queue a job for the service, durably, and give its id."""
+        admitted = self._admission.admit(request, served=True)
+        most = self._parts.settings.max_queued
+        job_id = self.store.add(admitted.request, admitted.title, admitted.package, sender, most)
+        self._queued(job_id)
+        return job_id
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Run the queue. Jobs that are unfinished at the end go on at the next start."""
+        with self._claims.of_service():
+            self._scheduler.start()
+            try:
+                yield
+            finally:
+                self._scheduler.close()
+
+    @contextmanager
+    def running(self, request: JobRequest, name: str | None = None) -> Iterator[JobWorker]:
+        """Run a job in this process. Leaving before it has ended cancels it."""
+        admitted = self._admission.admit(request, served=False, name=name)
+        self._claims.end_abandoned(self.store)
+        with self._claims.of_command(
+            lambda: self.store.add(admitted.request, admitted.title, admitted.package)
+        ) as job_id:
+            worker = JobWorker(self._parts, job_id, self._changed, patient=False)
+            worker.start()
+            try:
+                yield worker
+            finally:
+                worker.stop()
+                worker.join()
+                self.store.finish(job_id, State.CANCELLED)
+
+    def cancel(self, job_id: str) -> None:
+        """A job that has ended stays as it is."""
+        self.store.standing(job_id)
+        if self.store.finish(job_id, State.CANCELLED):
+            self._scheduler.stop_job(job_id)
+            self._changed(job_id)
+
+    def delete(self, job_id: str) -> None:
+        self.store.delete(job_id)
+        self._scheduler.stop_job(job_id)
+        self._changed(job_id)
+
+    def overrule(self, job_id: str, number: int, overrule: Overrule | None) -> None:
+        """Judge an ended job again with a cell's verdict set by a person, or with that undone."""
+        if overrule and overrule.verdict not in (Verdict.PASS, Verdict.FAIL, Verdict.OTHER):
+            raise BadInput("A verdict can be overruled to pass, fail or other.", "verdict")
+        self.store.overrule(job_id, number, overrule)
+        self._queued(job_id)
+
+    def revise(self, job_id: str, changes: Mapping[str, object], why: str | None) -> None:
+        """Take up an ended job again, with these options changed (None removes one).
+
+        Stored runs are judged anew, and releases that have appeared since are run.
+        `why` joins the job's notes.
+        """
+        request = changed(self.store.get(job_id).request, changes)
+        self.store.revise(job_id, request, why)
+        self._queued(job_id)
+
+    def _queued(self, job_id: str) -> None:
+        self._scheduler.wake()
+        self._changed(job_id)
+
+    def _changed(self, job_id: str) -> None:
+        for listener in self._listeners:
+            try:
+                with suppress(NotFound):
+                    listener(job_id)
+            except Exception:
+                log.exception("A listener failed on job %s", job_id)
+
+    def _do_chores(self) -> None:
+        if time.monotonic() < self._next_chores:
+            return
+        self._next_chores = time.monotonic() + _CHORE_SECONDS
+        self._claims.end_abandoned(self.store)
+        if days := self._parts.settings.keep_logs_days:
+            self._parts.runs.expire(now() - timedelta(days=days))

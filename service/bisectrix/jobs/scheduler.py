@@ -1,0 +1,99 @@
+"""Starts the service's queued jobs, fairly, and resumes those that a restart interrupted."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+
+from bisectrix.jobs.parts import Parts
+from bisectrix.jobs.worker import JobWorker
+from bisectrix.store.jobs import Unfinished
+
+log = logging.getLogger(__name__)
+_IDLE_SECONDS = 1.0  # another process may queue a job, and cannot wake us
+_REST_SECONDS = 0.02  # a burst of submissions is looked at in batches
+
+
+def next_to_start(
+    unfinished: Sequence[Unfinished], active_ids: Collection[str], most: int
+) -> list[Unfinished]:
+    """The owner with the fewest active jobs goes first, and grids take at most half the places.
+
+    An owner with no active job never waits for a place: the pool shares its slots by job.
+    """
+    active = [job for job in unfinished if job.id in active_ids]
+    waiting = [job for job in unfinished if job.id not in active_ids]
+    by_owner = Counter(job.owner for job in active)
+    chosen: list[Unfinished] = []
+    while len(active) < 2 * most:
+        grids_full = 2 * sum(job.is_grid for job in active) >= most
+        allowed = [
+            job
+            for job in waiting
+            if not by_owner[job.owner] or (len(active) < most and not (job.is_grid and grids_full))
+        ]
+        if not allowed:
+            break
+        job = min(allowed, key=lambda job: by_owner[job.owner])
+        waiting.remove(job)
+        active.append(job)
+        chosen.append(job)
+        by_owner[job.owner] += 1
+    return chosen
+
+
+class Scheduler(threading.Thread):
+    def __init__(
+        self, parts: Parts, on_change: Callable[[str], None], chores: Callable[[], None]
+    ) -> None:
+        super().__init__(name="bisectrix-scheduler", daemon=True)
+        self._parts = parts
+        self._on_change = on_change
+        self._chores = chores
+        self._workers: dict[str, JobWorker] = {}
+        self._woken = threading.Event()
+        self._closing = threading.Event()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop_job(self, job_id: str) -> None:
+        if worker := self._workers.get(job_id):
+            worker.stop()
+
+    def close(self) -> None:
+        self._closing.set()
+        self.wake()
+        self.join()
+        for worker in self._workers.values():
+            worker.stop()
+        for worker in self._workers.values():
+            worker.join()
+
+    def run(self) -> None:
+        while not self._closing.is_set():
+            self._woken.clear()
+            try:
+                self._start_jobs()
+                self._chores()
+            except Exception:
+                log.exception("The queue could not be read")
+            time.sleep(_REST_SECONDS)
+            self._woken.wait(_IDLE_SECONDS)
+
+    def _start_jobs(self) -> None:
+        self._workers = {
+            job_id: worker for job_id, worker in self._workers.items() if not worker.ended.is_set()
+        }
+        unfinished = self._parts.jobs.unfinished(served=True)
+        for job in next_to_start(unfinished, self._workers, self._parts.settings.active_jobs):
+            worker = JobWorker(self._parts, job.id, self._changed, patient=True)
+            self._workers[job.id] = worker
+            worker.start()
+
+    def _changed(self, job_id: str) -> None:
+        self._on_change(job_id)
+        worker = self._workers.get(job_id)
+        if worker and worker.ended.is_set() and not worker.error:
+            self.wake()

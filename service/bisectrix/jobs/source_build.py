@@ -1,0 +1,42 @@
+"""Makes a wheel of a source archive, as a run like any other: in a sandbox, and offline."""
+
+from pathlib import Path
+
+from bisectrix.jobs.attempt import Attempt
+from bisectrix.jobs.platform import Platform
+from bisectrix.model.plan import SourceBuild
+from bisectrix_runner.contract import Base, Language, Limits, Needs, NoRun, Task
+
+_SCRIPT = Path(__file__).with_name("source_build_script.py")
+_SECONDS = 600
+
+
+def build_wheel(attempt: Attempt, platform: Platform, build: SourceBuild) -> tuple[str, bytes] | str:
+    """The wheel's name and content, or why there is none."""
+    settings = attempt.parts.settings
+    # Most such packages are pure Python, and a compiler is a large download.
+    for base in (Base(), Base(compiles=True)):
+        outcome = attempt.execute(
+            Task(
+                script=_SCRIPT.read_text(),
+                language=Language.PYTHON,
+                lock=build.build_lock,
+                needs=Needs(platform.sandbox),
+                base=base,
+                files={f"source/{build.filename}": build.archive},
+                limits=Limits(_SECONDS, settings.memory, settings.run_processes, settings.run_disk),
+                default_base=platform.default_base,
+                collect="dist/*.whl",
+                group=attempt.job_id,
+            )
+        )
+        if isinstance(outcome, NoRun):
+            return outcome.reason
+        if outcome.exit_code == 0 and len(outcome.collected) == 1:
+            [(path, content)] = outcome.collected.items()
+            return Path(path).name, content
+        output = outcome.stdout + outcome.stderr
+        if not any(sign in output for sign in ("gcc", "g++", "'cc'", "ompiler")):
+            break
+    last_line = "".join(output.strip().splitlines()[-1:])
+    return last_line[:300] or f"The build ended as {outcome.ending.replace('_', ' ')}."
