@@ -100,6 +100,9 @@ class Needs:
     min_driver: str | None = None
     runner: str | None = None  # one runner by name, for timings that are compared
     alone: bool = False  # no other run beside it on that runner, for the same reason
+    # A pool of many runners copies these from the task, so that one job's runs can be compared.
+    default_base: str | None = None
+    preinstalled: str | None = None
 
 
 @dataclass(frozen=True)
