@@ -83,6 +83,7 @@ class App:
             return self.settings.ray_token.get_secret_value()
         path = self.settings.home / "ray-token"
         if not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
                 file.write(secrets.token_hex(32) + "\n")
         return path.read_text().strip()

@@ -1,6 +1,10 @@
 """Where the templates, base tables and examples are, in a wheel and in a checkout."""
 
+import re
+from dataclasses import dataclass
 from pathlib import Path
+
+from bisectrix_runner.contract import SCRIPT_NAMES
 
 _PACKAGE = Path(__file__).resolve().parent
 _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parents[1]
@@ -8,3 +12,22 @@ _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.
 WEB = _ROOT / "web"
 DOCKERFILES = _ROOT / "dockerfiles"
 REPRODUCERS = _ROOT / "reproducers"
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    title: str
+    path: Path
+    options: dict[str, str]  # the script and its language; its header holds the rest
+
+
+def examples() -> list[Example]:
+    found = []
+    for language, filename in SCRIPT_NAMES.items():
+        for path in REPRODUCERS.glob(f"*/{filename}"):
+            name, script = path.parent.name, path.read_text(encoding="utf-8")
+            title = re.search(r'(?m)^(?:#|//) title = "(.*)"$', script)
+            options = {"script": script, "language": language.value}
+            found.append(Example(name, title[1] if title else name, path, options))
+    return sorted(found, key=lambda example: example.name)

@@ -1,0 +1,39 @@
+# Every target sets up what it needs in .venv. The machine needs only Python 3.11+ and make.
+PYTHON ?= python3
+BIN := .venv/bin
+UV := UV_SYSTEM_CERTS=1 $(BIN)/uv
+
+.PHONY: demo test lint serve check check-torch
+
+demo: .venv/.product
+	$(BIN)/bisectrix bisect reproducers/packaging-epoch-wildcard/repro.py
+
+serve: .venv/.product
+	$(BIN)/bisectrix serve
+
+test: .venv/.development
+	$(BIN)/pytest -n 2 --dist worksteal -ra $(ARGS)
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check: .venv/.product
+	$(BIN)/python scripts/check_reproducers.py small $(ARGS)
+
+check-torch: .venv/.product
+	$(BIN)/python scripts/check_reproducers.py torch $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-dev.txt uv
+
+.venv/.product: pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(UV) pip install --quiet --python .venv -c requirements-dev.txt -e .
+	@touch $@
+
+.venv/.development: pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(UV) pip install --quiet --python .venv -r requirements-dev.txt -e .
+	@touch $@

@@ -1,0 +1,3 @@
+from bisectrix.cli import main
+
+main()

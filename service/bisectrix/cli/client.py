@@ -1,0 +1,89 @@
+"""A client of the service's REST API."""
+
+import ssl
+import time
+import uuid
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+from pydantic import SecretStr, ValidationError
+
+from bisectrix.model.errors import BadInput, Unavailable
+from bisectrix.model.job import Job
+from bisectrix.model.request import JobRequest
+
+_OUTAGE_SECONDS = 120  # once a job is accepted, it outlasts a restart of the service; so do we
+
+
+class Client:
+    def __init__(self, server: str, token: SecretStr | None) -> None:
+        self._server = (server if "://" in server else f"http://{server}").rstrip("/")
+        secret = token.get_secret_value().strip() if token else ""
+        if not secret.isascii() or not secret.isprintable():
+            raise BadInput("BISECTRIX_TOKEN is not a token. Copy it again.")
+        self._http = httpx.Client(
+            headers={"Authorization": f"Bearer {secret}"} if secret else {},
+            verify=ssl.create_default_context(),
+            timeout=60,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def page_of(self, job_id: str) -> str:
+        return f"{self._server}/jobs/{job_id}"
+
+    def submit(self, request: JobRequest) -> Job:
+        body = request.model_dump(mode="json", exclude_defaults=True)
+        return self._call("POST", "", 2, json=body, headers={"Idempotency-Key": str(uuid.uuid4())})
+
+    def get(self, job_id: str, patience: float = _OUTAGE_SECONDS) -> Job:
+        return self._call("GET", "/" + quote(job_id, safe=""), patience)
+
+    def cancel(self, job_id: str) -> Job:
+        return self._call("POST", f"/{job_id}/cancel", 0)
+
+    def _call(self, method: str, path: str, patience: float, **more: Any) -> Job:
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                response = self._http.request(method, f"{self._server}/api/v1/jobs{path}", **more)
+                if response.status_code < 500:
+                    return self._job(response)
+                trouble = _problem(response)
+            except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+                raise BadInput(
+                    f"{self._server!r} is not a web address. Write it like http://localhost:8000."
+                ) from None
+            except httpx.HTTPError as error:
+                trouble = str(error) or type(error).__name__
+            if time.monotonic() >= deadline:
+                raise Unavailable(f"{self._server} does not answer: {trouble}. Is it running?")
+            time.sleep(1)
+
+    def _job(self, response: httpx.Response) -> Job:
+        if response.status_code == 401:
+            raise BadInput(
+                f"{self._server} wants a token. Set BISECTRIX_TOKEN to one that "
+                "`bisectrix token create NAME` printed there."
+            )
+        if response.is_error:
+            raise (Unavailable if response.status_code == 429 else BadInput)(_problem(response))
+        try:
+            return Job.model_validate_json(response.content)
+        except ValidationError:
+            raise BadInput(
+                f"{self._server} did not answer as this version of Bisectrix does. Check the "
+                "address, and upgrade if the service is newer."
+            ) from None
+
+
+def _problem(response: httpx.Response) -> str:
+    try:
+        return str(response.json()["detail"])
+    except (ValueError, KeyError, TypeError):
+        return f"{response.url} answered {response.status_code} {response.reason_phrase}"

@@ -1,0 +1,35 @@
+"""`extract`."""
+
+from typing import Annotated
+
+import typer
+
+from bisectrix.cli.exits import Exit
+from bisectrix.cli.options import Json
+
+_FIELDS = ("language", "package", "good", "bad", "python", "cuda", "gpus", "error")
+
+
+def extract(
+    report: Annotated[
+        str, typer.Argument(metavar="REPORT", help="A bug report's text, or - for standard input.")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Show what a bug report holds. Nothing is run."""
+    from bisectrix import intake
+    from bisectrix.cli.inputs import read_text
+    from bisectrix.report.words import plain
+
+    found = intake.extract(read_text(report))
+    if as_json:
+        print(found.model_dump_json(indent=2))
+        raise typer.Exit(Exit.ANSWER)
+    lines = [(name, getattr(found, name)) for name in _FIELDS]
+    lines += [("env", f"{name}={value}") for name, value in found.env.items()]
+    lines += [("with", requirement) for requirement in found.requirements]
+    lines += [("repaired", repair) for repair in found.repairs]
+    lines.append(("runnable", "yes" if found.runnable else f"no. {found.why_not}"))
+    print(plain("\n".join(f"{name:9} {value}" for name, value in lines if value is not None)))
+    if found.script:
+        print("\n" + plain(found.script), end="")

@@ -1,0 +1,68 @@
+"""Sees a job through to its end, here or on a service, with its progress on stderr."""
+
+import signal
+import sys
+import time
+from contextlib import suppress
+
+import typer
+
+from bisectrix.app import App
+from bisectrix.cli.exits import Exit
+from bisectrix.cli.progress import live_progress
+from bisectrix.model.errors import BadInput, BisectrixError
+from bisectrix.model.job import Job
+from bisectrix.model.request import JobRequest
+from bisectrix.settings import Settings
+
+_LOOK_SECONDS = 0.2
+
+
+def here(settings: Settings, request: JobRequest, name: str | None = None) -> Job:
+    """`name` is the job's title if the script offers none."""
+    try:
+        with App(settings) as app, live_progress() as show:
+            store = app.jobs.store
+            with app.jobs.running(request, name) as worker:
+                try:
+                    seen = None
+                    while not worker.ended.wait(_LOOK_SECONDS):
+                        if (standing := store.standing(worker.job_id)) != seen:
+                            seen = standing
+                            show(store.get(worker.job_id))
+                except KeyboardInterrupt:
+                    _finish_undisturbed()
+                    raise
+            job = store.get(worker.job_id)
+            if worker.error and (isinstance(worker.error, BadInput) or not job.error):
+                raise worker.error
+            return job
+    except KeyboardInterrupt:
+        print("Stopped. Finished runs are kept: the same command goes on.", file=sys.stderr)
+        raise typer.Exit(Exit.INTERRUPTED) from None
+
+
+def on_server(settings: Settings, server: str, request: JobRequest) -> Job:
+    from bisectrix.cli.client import Client
+
+    with Client(server, settings.token) as client:
+        job = client.submit(request)
+        print(f"Submitted: {client.page_of(job.id)}", file=sys.stderr)
+        try:
+            with live_progress() as show:
+                while not job.state.is_final:
+                    show(job)
+                    time.sleep(2 * _LOOK_SECONDS)
+                    job = client.get(job.id)
+        except KeyboardInterrupt:
+            with suppress(BisectrixError):
+                client.cancel(job.id)
+                print("Cancelled on the service.", file=sys.stderr)
+            raise typer.Exit(Exit.INTERRUPTED) from None
+    return job
+
+
+def _finish_undisturbed() -> None:
+    """A second Ctrl-C would leave containers behind."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,106 @@
+"""The options that several commands share, declared once."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_WHAT, _CELLS, _BUG, _LIMITS, _WHERE = "What to try", "Cells", "The bug", "Limits", "Where to run"
+
+
+def _option(flag: str, metavar: str | None, panel: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON alone; progress goes to stderr.")]
+Index = Annotated[
+    str | None, _option("--index", "URL|DIR", _WHERE, "A package index or a folder of wheels.")
+]
+Sandbox = Annotated[
+    str | None, _option("--sandbox", "KIND", _WHERE, "auto, docker, bubblewrap or none.")
+]
+Server = Annotated[
+    str | None, _option("--server", "URL", _WHERE, "Use a service, with BISECTRIX_TOKEN.")
+]
+Files = Annotated[
+    list[Path] | None,
+    _option("--file", "PATH", _WHAT, "A file or folder that the script reads. Repeatable."),
+]
+
+# By the request's name for each: its type, flag, metavar, panel and help.
+_JOB_OPTIONS: dict[str, tuple[Any, str, str | None, str, str]] = {
+    "package": (str, "--package", "NAME", _WHAT, "What to bisect. Default: from the imports."),
+    "range": (str, "--range", "SPEC", _WHAT, "Releases, as in '>=2.1,<2.4'. Default: all."),
+    "good": (str, "--good", "VERSION", _WHAT, "Said to pass: tried first, never trusted."),
+    "bad": (str, "--bad", "VERSION", _WHAT, "Said to fail: tried first, never trusted."),
+    "over": (str, "--over", "AXIS", _WHAT, "Bisect another ordered axis, such as gcc."),
+    "nightlies": (bool, "--nightlies", None, _WHAT, "Go on through candidates and nightlies."),
+    "stop_at": (str, "--stop-at", "first-bad", _WHAT, "Skip the fix, conditions and culprit."),
+    "language": (str, "--language", "NAME", _WHAT, "python, cuda or shell. Default: by the file."),
+    "python": (str, "--python", "X.Y", _CELLS, "Fix the Python."),
+    "cuda": (str, "--cuda", "X.Y", _CELLS, "Fix the CUDA of wheels and toolkit, or say cpu."),
+    "os": (str, "--os", "NAME", _CELLS, "Fix the base, as in ubuntu22.04."),
+    "gcc": (str, "--gcc", "N", _CELLS, "Fix the compiler."),
+    "gpu": (str, "--gpu", "NAME", _CELLS, "Fix the kind of GPU, as in H100."),
+    "gpus": (int, "--gpus", "N", _CELLS, "GPUs for each run. Default: what the script uses."),
+    "axes": (list[str], "--axis", "NAME=V1,V2", _CELLS, "Values, or a range, to try. Repeatable."),
+    "with_": (list[str], "--with", "REQ", _CELLS, "One more requirement. Repeatable."),
+    "env": (list[str], "--env", "K=V", _CELLS, "A variable for the script. Repeatable."),
+    "expect": (str, "--expect", "REGEX", _BUG, "The bug shows when the output matches."),
+    "slower_than": (float, "--slower-than", "RATIO", _BUG, "The bug is being this much slower."),
+    "title": (str, "--title", "TEXT", _BUG, "What the compatibility grid calls it."),
+    "source_url": (str, "--source-url", "URL", _BUG, "The report that it came from."),
+    "timeout": (float, "--timeout", "SECONDS", _LIMITS, "For one run. Default: 120."),
+    "memory": (str, "--memory", "SIZE", _LIMITS, "For one run. Default: 4G."),
+    "repeats": (int, "--repeats", "N", _LIMITS, "Runs of each cell. Default: 1."),
+    "max_runs": (int, "--max-runs", "N", _LIMITS, "For the whole job."),
+    "max_seconds": (float, "--max-seconds", "SECONDS", _LIMITS, "For the whole job."),
+}
+
+Command = Callable[..., None]
+
+
+def job_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Gives a command the options of a job. They arrive in its `**options`: see `as_request`."""
+
+    def add(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
+        shared = {
+            name: Annotated[kind | None, _option(*declaration)]
+            for name, (kind, *declaration) in _JOB_OPTIONS.items()
+            if name not in without
+        }
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in shared.items()
+        ]
+        command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+        command.__annotations__ = {one.name: one.annotation for one in own + added}
+        return command
+
+    return add
+
+
+def as_request(options: dict[str, Any]) -> dict[str, object]:
+    """Those that were given, as a request names and shapes them."""
+    given = {name.rstrip("_"): value for name, value in options.items() if value not in (None, [])}
+    if "env" in given:
+        given["env"] = dict(_pair("--env", "K=V", text) for text in given["env"])
+    if "axes" in given:
+        axes: dict[str, list[str]] = {}
+        for name, values in (_pair("--axis", "NAME=V1,V2", text) for text in given["axes"]):
+            axes.setdefault(name, []).extend(values.split(","))
+        given["axes"] = axes
+    return given
+
+
+def _pair(flag: str, shape: str, text: str) -> tuple[str, str]:
+    from bisectrix.model.errors import BadInput
+
+    name, equals, value = text.partition("=")
+    if not equals or not name or name[-1] in "<>!~":
+        raise BadInput(f"{flag} takes {shape}, not {text[:80]!r}. Put = after the name.")
+    return name, value

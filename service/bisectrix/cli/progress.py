@@ -1,0 +1,91 @@
+"""A running job on stderr: redrawn in place on a terminal, and line by line elsewhere."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from bisectrix.cli.style import COLOURS, text, verdict
+from bisectrix.model.job import Job, JobProgress
+from bisectrix.model.sizes import format_size
+from bisectrix.report import words
+
+_MOST_LINES = 6
+
+
+@contextmanager
+def live_progress() -> Iterator[Callable[[Job], None]]:
+    console = Console(stderr=True, highlight=False)
+    if not console.is_terminal or console.is_dumb_terminal:
+        yield _Lines(console).show
+        return
+    spinner = Spinner("dots", "Reading the index")
+    with Live(spinner, console=console, transient=True, redirect_stdout=False) as live:
+        yield lambda job: live.update(_view(job, spinner))
+
+
+class _Lines:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._said: dict[object, str] = {}
+
+    def show(self, job: Job) -> None:
+        for cell in job.cells + job.experiments:
+            label = words.cell_label(cell, job.over or job.package)
+            self._say(cell.number, cell.verdict, text(f"  {label}: ") + verdict(cell))
+        self._say("doing", _doing(job), text(_doing(job)))
+        for transfer in job.progress.transfers if job.progress else ():
+            line = f"  {transfer.stage} {transfer.subject}"
+            self._say(line, line, text(line, "dim"))
+
+    def _say(self, subject: object, news: str, line: Text) -> None:
+        if self._said.get(subject) != news:
+            self._said[subject] = news
+            self._console.print(line, soft_wrap=True)
+
+
+def _doing(job: Job) -> str:
+    progress = job.progress
+    if not progress:
+        return "Waiting in the queue"
+    if not (left := progress.remaining):
+        return progress.doing
+    after = f"after {left.after}, " if left.after else ""
+    return f"{progress.doing}: {after}up to {left.up_to}"
+
+
+def _view(job: Job, spinner: Spinner) -> RenderableType:
+    progress = job.progress or JobProgress()
+    runs = words.counted(job.stats.runs_executed + job.stats.runs_reused, "run")
+    spinner.update(text=text(_doing(job), "bold") + text(f"  {runs}", "not bold dim"))
+    activity = Table.grid(padding=(0, 1))
+    for transfer in progress.transfers[:_MOST_LINES]:
+        done, total = transfer.bytes_done or 0, transfer.bytes_total
+        size = f"{format_size(done)} of {format_size(total)}" if total else ""
+        subject = text(words.shortened(f"  {transfer.stage} {transfer.subject}", 50), "dim")
+        activity.add_row(subject, ProgressBar(total, done, width=20), text(size, "dim"))
+    for axes in progress.running[:_MOST_LINES]:
+        activity.add_row(text(f"  trying {words.axes_label(axes)}", "dim"))
+    return Group(spinner, _strip(job, progress), activity)
+
+
+def _strip(job: Job, progress: JobProgress) -> Text:
+    """A mark for each release; in a grid, for each cell so far."""
+    if not job.over or not job.releases:
+        marks = (Text(words.SYMBOLS[cell.verdict], COLOURS[cell.verdict]) for cell in job.cells)
+        return Text("  ") + Text("").join(marks)
+    cells = sorted(job.cells, key=lambda cell: cell.verdict.shows_bug)
+    verdicts = {cell.axes.get(job.over): cell.verdict for cell in cells}
+    busy = {axes.get(job.over) for axes in progress.running}
+    strip = text(f"  {job.over} {job.releases[0]} ")
+    for release in job.releases:
+        if known := verdicts.get(release):
+            strip.append(words.SYMBOLS[known], COLOURS[known])
+        else:
+            strip.append("?" if release in busy else "·", "cyan" if release in busy else "dim")
+    return strip + text(f" {job.releases[-1]}")

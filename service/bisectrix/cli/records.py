@@ -1,0 +1,125 @@
+"""`show`, `export` and `backup`: commands that read what is stored."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bisectrix.cli.options import Json
+from bisectrix.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from bisectrix.model.job import Job, JobCell
+
+_LISTED = 20
+_CELL_HELP = "A cell's number, or its values as in torch=2.2.0,gcc=7."
+
+
+def show(
+    job_id: Annotated[
+        str | None, typer.Argument(metavar="[JOB]", help="Default: list the newest jobs.")
+    ] = None,
+    cell: Annotated[
+        str | None, typer.Option(metavar="CELL", help=f"Show its lock and logs. {_CELL_HELP}")
+    ] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print it as a comment.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a stored job, or list the jobs."""
+    from bisectrix import report
+    from bisectrix.app import App
+    from bisectrix.cli import listings, result
+    from bisectrix.settings import load_settings
+    from bisectrix.store.cells import CellStore
+    from bisectrix.store.jobs import JobStore
+
+    with App(load_settings()) as app:
+        store = JobStore(app.database)
+        if job_id is None:
+            return listings.show_jobs(store.newest(_LISTED), as_json)
+        job = store.get(job_id.strip())
+        if cell is not None:
+            detail = CellStore(app.database).detail(job.id, _chosen(job, cell).number)
+            return listings.show_cell(detail, as_json)
+    if as_json:
+        return print(job.model_dump_json(indent=2))
+    return print(report.markdown(job), end="") if markdown else result.show(job)
+
+
+def export(
+    job_id: Annotated[str, typer.Argument(metavar="JOB")],
+    cell: Annotated[
+        str | None, typer.Option(metavar="CELL", help=f"{_CELL_HELP} Default: the first bad one.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")
+    ] = None,
+) -> None:
+    """Write a Dockerfile, lock and script that reproduce one cell without Bisectrix."""
+    import shlex
+
+    from bisectrix import report
+    from bisectrix.app import App
+    from bisectrix.report.export import own_certificates, run_command
+    from bisectrix.settings import load_settings
+    from bisectrix.store.cells import CellStore
+    from bisectrix.store.jobs import JobStore
+
+    with App(load_settings()) as app:
+        job = JobStore(app.database).get(job_id.strip())
+        number = (_chosen(job, cell) if cell is not None else _first_bad(job)).number
+        detail = CellStore(app.database).detail(job.id, number, with_runs=False)
+    files = report.export(job, detail, app.settings, own_certificates())
+    folder = output or Path(f"bisectrix-{job.id}-{number}")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is in the way. Name a new or empty folder with --output.")
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    print(f"Wrote {folder}. To reproduce cell {number}:")
+    print(f"  docker build -t repro {shlex.quote(str(folder))}\n  {run_command(job)}")
+
+
+def backup(
+    target: Annotated[Path, typer.Argument(metavar="FILE", help="Where the copy goes.")],
+) -> None:
+    """Copy the database, with its logs and tokens. Safe while the service runs."""
+    from bisectrix.app import App
+    from bisectrix.settings import load_settings
+    from bisectrix.store.database import FILE_NAME, now
+
+    settings = load_settings()
+    if not (settings.home / FILE_NAME).exists():
+        raise BadInput(f"{settings.home} holds no database. Set BISECTRIX_HOME as the service does.")
+    if target.is_dir():
+        target /= f"bisectrix-{now():%Y%m%d-%H%M%S}.db"
+    if target.exists():
+        raise BadInput(f"{target} exists already. Name a new file, or a folder.")
+    if not target.absolute().parent.is_dir():
+        raise BadInput(f"There is no folder {target.parent}. Make it first.")
+    with App(settings) as app:
+        app.database.back_up(target)
+    print(target)
+
+
+def _chosen(job: "Job", choice: str) -> "JobCell":
+    wanted = {part.strip() for part in choice.split(",")}
+    found = [
+        cell
+        for cell in job.cells + job.experiments
+        if wanted == {str(cell.number)}
+        or (not cell.pins and wanted <= {f"{axis}={value}" for axis, value in cell.axes.items()})
+    ]
+    if len(found) != 1:
+        raise BadInput(
+            f"{choice!r} names {len(found) or 'no'} cells of job {job.id}. Give a number that "
+            f"`bisectrix show {job.id}` lists."
+        )
+    return found[0]
+
+
+def _first_bad(job: "Job") -> "JobCell":
+    bad = [cell for cell in job.cells + job.experiments if cell.verdict.shows_bug]
+    if not bad:
+        raise BadInput(f"No cell of job {job.id} shows the bug. Name one with --cell.")
+    return bad[0]

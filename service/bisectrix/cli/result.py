@@ -1,0 +1,115 @@
+"""A job on stdout: its grid, its finding and how to repeat it."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+
+from bisectrix.cli.exits import Exit
+from bisectrix.cli.style import text, verdict
+from bisectrix.model.cell import ENV_PREFIX
+from bisectrix.model.finding import Finding, Kind
+from bisectrix.model.job import Job, State
+from bisectrix.report import command, table, words
+
+_OUTPUT_LINES = 12
+_COLUMN_WIDTH = 17
+
+
+def exit_code(job: Job) -> Exit:
+    if job.finding:
+        return Exit.NO_ANSWER if job.finding.kind is Kind.INCONCLUSIVE else Exit.ANSWER
+    # A grid in which nothing could be run has told us nothing.
+    answered = job.state is State.DONE and any(cell.runs for cell in job.cells)
+    return Exit.ANSWER if answered else Exit.NO_ANSWER
+
+
+def show(job: Job, script: str | None = None, flags: Sequence[str] = ()) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, 120)
+    if job.mode == "grid":
+        _show_grid(console, job)
+    elif any(cell.runs for cell in job.cells) or 0 < len(job.cells) < 20:
+        console.print(_cell_list(job))
+    if job.finding:
+        _show_output(console, job.finding)
+    style = "bold" if exit_code(job) is Exit.ANSWER else "bold yellow"
+    console.print(text(words.headline(job), style), soft_wrap=True)
+    for line in _remarks(job):
+        console.print(text(f"  {line}"), soft_wrap=True)
+    stats = job.stats
+    costs = (
+        f"{words.counted(stats.runs_executed, 'run')} executed, {stats.runs_reused} reused, "
+        f"{words.counted(stats.environments_built, 'environment')} built, {stats.seconds:.1f} s"
+    )
+    repeat = command(job, script, [re.sub(r"://[^/]*@", "://", flag) for flag in flags])
+    console.print(text(f"\nJob {job.id}: {costs}. To repeat it:", "dim"), soft_wrap=True)
+    console.print(text(f"  {repeat}"), soft_wrap=True)
+
+
+def _cell_list(job: Job) -> Table:
+    listing = Table("#", "cell", "verdict", "runs", "", box=box.SIMPLE_HEAD, header_style="dim")
+    for cell in job.cells + job.experiments:
+        label = words.cell_label(cell, job.over or job.package)
+        label += " (yanked)" * (cell.axes.get(job.package or "") in job.yanked)
+        detail = text(words.shortened(cell.detail, 90 if cell.runs else 300), "dim")
+        listing.add_row(text(str(cell.number), "dim"), text(label), verdict(cell), str(cell.runs), detail)
+    listing.columns[2].no_wrap = True
+    return listing
+
+
+def _show_grid(console: Console, job: Job) -> None:
+    grid = table.of_job(job)
+    # Transposed: releases are many and go down, where there is room for them.
+    if 1 < len(grid.rows) <= (console.width - 20) // _COLUMN_WIDTH:
+        heads = [text(grid.axis.removeprefix(ENV_PREFIX)), *map(text, grid.rows)]
+        matrix = Table(box=box.SIMPLE_HEAD)
+        for head in heads:
+            matrix.add_column(head, overflow="fold")
+        for value in grid.columns:
+            cells = (verdict(row[value]) if value in row else "" for row in grid.rows.values())
+            matrix.add_row(text(value or "unset"), *cells)
+        console.print(matrix)
+        for cell in job.cells:
+            if cell.detail:
+                label = words.cell_label(cell, grid.axis)
+                console.print(text(f"  #{cell.number} {label}: {cell.detail}", "dim"), soft_wrap=True)
+        console.print()
+    elif job.cells:
+        console.print(_cell_list(job))
+
+
+def _show_output(console: Console, finding: Finding) -> None:
+    if finding.outputs:
+        sides = Table(box=box.SIMPLE_HEAD)
+        sides.add_column(text(f"Output on {finding.last_good or 'a good cell'}"), overflow="fold")
+        sides.add_column(text(f"Output on {finding.first_bad or 'a bad cell'}"), overflow="fold")
+        sides.add_row(text(_end(finding.outputs.good)), text(_end(finding.outputs.bad)))
+        console.print(sides)
+    elif finding.output:
+        console.print(Padding(text(_end(finding.output), "dim"), (0, 0, 1, 2), expand=False))
+
+
+def _end(output: str) -> str:
+    lines = output.strip("\n").splitlines()[-_OUTPUT_LINES:]
+    return "\n".join(words.shortened(line, 400) for line in lines)
+
+
+def _remarks(job: Job) -> Iterator[str]:
+    if finding := job.finding:
+        if finding.signature:
+            yield f"The bug: {finding.signature}"
+        if certainty := words.certainty(finding):
+            yield certainty
+        yield from (f"Tested workaround: {one}" for one in finding.workarounds)
+        for bug in finding.other_bugs:
+            yield f"Another failure, on {words.listed(bug.releases)}: {bug.signature}"
+        if finding.untested:
+            yield f"Could not be judged: {words.listed(finding.untested, 20)}"
+        yield from finding.notes
+    yield from job.notes
+    yield from (f"{label}: {link}" for label, link in (finding.links if finding else {}).items())

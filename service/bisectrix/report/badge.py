@@ -1,0 +1,53 @@
+"""A job's answer as a small SVG."""
+
+from html import escape
+
+from bisectrix.model.finding import Finding, Kind
+from bisectrix.model.job import JobSummary, State
+from bisectrix.report.words import plain, shortened
+
+_RED, _GREEN, _AMBER, _BLUE, _GREY = "#c62828", "#2e7d32", "#9a6700", "#1565c0", "#616161"
+_LETTER_WIDTH, _PADDING = 6.5, 12
+
+
+def badge(job: JobSummary) -> str:
+    message, colour = _of_finding(job.finding) if job.finding else _of_state(job)
+    left, right = (shortened(plain(text), 48) for text in (job.package or "bisectrix", message))
+    split, rest = (round(len(text) * _LETTER_WIDTH + _PADDING) for text in (left, right))
+    label = escape(f"{left}: {right}")
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{split + rest}" height="20" role="img" '
+        f'aria-label="{label}"><title>{label}</title>'
+        f'<rect width="{split + rest}" height="20" rx="3" fill="{colour}"/>'
+        f'<path d="M3 0h{split - 3}v20H3a3 3 0 0 1-3-3V3a3 3 0 0 1 3-3z" fill="#37404a"/>'
+        '<g fill="#fff" text-anchor="middle" font-family="Verdana,DejaVu Sans,sans-serif" '
+        f'font-size="11"><text x="{split / 2}" y="14">{escape(left)}</text>'
+        f'<text x="{split + rest / 2}" y="14">{escape(right)}</text></g></svg>'
+    )
+
+
+def _of_state(job: JobSummary) -> tuple[str, str]:
+    if job.state is State.DONE:
+        return "grid done", _BLUE
+    return job.state, _GREY if job.state.is_final else _BLUE
+
+
+def _of_finding(finding: Finding) -> tuple[str, str]:
+    axis = f"{finding.over} " if finding.over not in (None, finding.package) else ""
+    fixed = f", fixed in {finding.fixed_in}" if finding.fixed_in else ""
+    came_back = bool(finding.windows) and not finding.windows[-1].fixed_in
+    colour = _GREEN if fixed and not came_back else _RED
+    if fixed and came_back:
+        fixed = f", back in {finding.windows[-1].first_bad}"
+    match finding.kind:
+        case Kind.REGRESSION:
+            return f"fails from {axis}{finding.first_bad}{fixed}", colour
+        case Kind.NEVER_WORKED:
+            return f"never worked{fixed}", colour
+        case Kind.DEPENDENCY:
+            culprit = finding.culprit.package if finding.culprit else "a dependency"
+            return f"broken by {culprit}{fixed}", colour
+        case Kind.ENVIRONMENT:
+            return f"depends on {', '.join(finding.conditions) or 'the environment'}", _AMBER
+        case _:
+            return finding.kind.replace("_", " "), _GREY

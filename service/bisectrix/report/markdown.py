@@ -1,0 +1,137 @@
+"""A job as a comment for an issue: under 20 lines, and the rest folded away."""
+
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from bisectrix.model.cell import ENV_PREFIX
+from bisectrix.model.finding import Finding
+from bisectrix.model.job import Job
+from bisectrix.report import table, words
+from bisectrix.report.command import command
+from bisectrix.report.safe import code, fence, in_table, prose
+from bisectrix.report.words import shortened
+from bisectrix_runner.contract import SCRIPT_NAMES, Language
+
+_MOST_LENGTH = 60_000  # GitHub refuses a comment of more than 65,536 characters
+_MOST_SCRIPT, _MOST_OUTPUT, _MOST_COMMAND, _MOST_CELLS = 12_000, 3_000, 1_000, 80
+_FENCE_NAMES = {Language.PYTHON: "python", Language.CUDA: "cuda", Language.SHELL: "sh"}
+
+
+def markdown(job: Job, url: str | None = None) -> str:
+    """`url` is the job's page."""
+    head = [_answer(job), _small_grid(job), "\n".join(f"- {line}" for line in _facts(job))]
+    repeat = command(job) if job.cells else ""
+    is_short = len(repeat) < _MOST_COMMAND and "\n" not in repeat
+    head += [fence(repeat, "sh") if repeat and is_short else "", _signature(job, url)]
+    text = "\n\n".join(filter(None, head))
+    folded = ""
+    for part in filter(None, _details(job, "" if is_short else repeat)):
+        if len(text) + len(folded) + len(part) < _MOST_LENGTH:
+            folded += part + "\n\n"
+    if folded:
+        text += f"\n\n<details><summary>Details</summary>\n\n{folded}</details>"
+    return text + "\n"
+
+
+def _answer(job: Job) -> str:
+    first, stop, rest = prose(shortened(words.headline(job), 1500)).partition(". ")
+    if "`" in first:  # the split may have fallen inside a code span
+        return first + stop + rest
+    return f"**{first}{stop.strip()}** {rest}".strip()
+
+
+def _small_grid(job: Job) -> str:
+    if not any(cell.runs for cell in job.cells):
+        return ""
+    finding = job.finding
+    keep = [finding.last_good, finding.first_bad, finding.fixed_in] if finding else []
+    keep += [window.first_bad for window in finding.windows] if finding else []
+    keep = [value for value in keep if value] or [job.request.bad]
+    grid = table.cut_down(table.of_job(job), keep, columns=8, rows=3)
+    corner = grid.axis.removeprefix(ENV_PREFIX)
+    rows = [[corner, *(column or "unset" for column in grid.columns)]]
+    for label, cells in grid.rows.items():
+        verdicts = (words.verdict_label(cells[c]) if c in cells else "" for c in grid.columns)
+        rows.append([label, *verdicts])
+    return _table(rows)
+
+
+def _facts(job: Job) -> Iterator[str]:
+    finding = job.finding
+    if finding and finding.signature:
+        certainty = words.certainty(finding) or ""
+        yield f"The bug: {code(shortened(finding.signature, 200))}. {certainty}".strip()
+    if finding and finding.workarounds:
+        yield "Tested workaround: " + prose(shortened(" ".join(finding.workarounds[:2]), 400))
+    if job.state.is_final and job.cells and (untested := words.not_tested(job)):
+        yield f"Not tested: {prose(untested)}."
+    if overruled := [cell for cell in job.cells + job.experiments if cell.overrule]:
+        yield f"A maintainer overruled {words.counted(len(overruled), 'verdict')}."
+
+
+def _signature(job: Job, url: str | None) -> str:
+    runs = words.counted(sum(cell.runs for cell in job.cells + job.experiments), "run")
+    link = f"[Grid and logs]({_address(url)})" if url else f"job {code(job.id)}"
+    return f"<sub>Bisectrix · {runs} · {link}</sub>"
+
+
+def _details(job: Job, long_command: str) -> Iterator[str]:
+    """Most needed first: what does not fit is left out."""
+    request, finding = job.request, job.finding
+    notes = [*(finding.notes if finding else ()), *job.notes]
+    notes += [f"Repaired: {one}" for one in request.reported.repairs] if request.reported else []
+    yield "\n".join(f"- Note: {prose(shortened(note, 600))}" for note in notes[:30])
+    if finding:
+        yield from _evidence(finding)
+    if job.cells:
+        language = request.language or Language.PYTHON
+        script = fence(shortened(request.script, _MOST_SCRIPT), _FENCE_NAMES[language])
+        yield f"{code(SCRIPT_NAMES[language])}:\n\n{script}"
+        yield _all_cells(job)
+    if long_command:
+        yield fence(long_command, "sh")
+
+
+def _evidence(finding: Finding) -> Iterator[str]:
+    if finding.outputs:
+        sides = {finding.last_good: finding.outputs.good, finding.first_bad: finding.outputs.bad}
+        if len(sides) < 2 or None in sides:
+            sides = {"without the bug": finding.outputs.good, "with it": finding.outputs.bad}
+        heads = "".join(f"<th>\n\n{prose(name or '')}\n\n</th>" for name in sides)
+        bodies = "".join(f"<td>\n\n{fence(x[-_MOST_OUTPUT:])}\n\n</td>" for x in sides.values())
+        yield f"<table><tr>{heads}</tr><tr>{bodies}</tr></table>"
+    elif finding.output:
+        yield f"Output with the bug:\n\n{fence(finding.output[-_MOST_OUTPUT:])}"
+    yield "\n".join(
+        f"- Another failure, on {prose(words.listed(bug.releases))}: "
+        f"{code(shortened(bug.signature, 200))}"
+        for bug in finding.other_bugs[:10]
+    )
+    links = finding.links.items()
+    yield " · ".join(f"[{prose(label)}]({_address(link)})" for label, link in links)
+
+
+def _all_cells(job: Job) -> str:
+    cells = job.cells + job.experiments
+    rows = [["cell", "verdict", "runs", "detail"]]
+    for cell in cells[:_MOST_CELLS]:
+        label = words.cell_label(cell, job.over or job.package)
+        rows.append([label, words.verdict_label(cell), str(cell.runs), cell.detail])
+    rest = len(cells) - _MOST_CELLS
+    return _table(rows) + (f"\n\nAnd {words.counted(rest, 'more cell')}." if rest > 0 else "")
+
+
+def _table(rows: list[list[str]]) -> str:
+    lines = [" | ".join(in_table(shortened(text, 160)) for text in row) for row in rows]
+    lines.insert(1, " | ".join(["---"] * len(rows[0])))
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def _address(url: str) -> str:
+    # A package's metadata names these, and GitHub would note a link on the issue that it names.
+    url = url.replace("://github.com/", "://redirect.github.com/", 1) if _is_thread(url) else url
+    return quote(url, safe=":/?&=#%+.~-_@,;")
+
+
+def _is_thread(url: str) -> bool:
+    return any(part in url for part in ("/issues/", "/pull/", "/discussions/"))

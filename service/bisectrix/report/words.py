@@ -1,0 +1,115 @@
+"""How verdicts, cells and findings are put into words."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from bisectrix.model.cell import ENV_PREFIX, Dependencies, Verdict
+from bisectrix.model.finding import Finding, Kind
+from bisectrix.model.job import Job, JobCell
+
+SYMBOLS = {
+    Verdict.PASS: "✓",
+    Verdict.FAIL: "✗",
+    Verdict.FLAKY: "≈",
+    Verdict.OTHER: "!",
+    Verdict.UNBUILDABLE: "∅",
+    Verdict.UNRUNNABLE: "⊘",
+}
+MEANINGS = {
+    Verdict.PASS: "the bug is absent",
+    Verdict.FAIL: "the bug shows",
+    Verdict.FLAKY: "the bug shows in some runs",
+    Verdict.OTHER: "fails, but not with this bug",
+    Verdict.UNBUILDABLE: "no wheel, resolution or image",
+    Verdict.UNRUNNABLE: "no runner fits",
+}
+TODAY = "today's dependencies"
+
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[@-_])")
+# Control characters, and those that turn the direction of the text around them.
+_UNSHOWN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """A stranger's text, with nothing in it that a terminal or a browser would act on."""
+    return _UNSHOWN.sub("", re.sub("\r\n?", "\n", _ESCAPES.sub("", text)))
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def listed(values: Sequence[str], most: int = 6) -> str:
+    rest = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(values[:most]) + rest
+
+
+def axis_value(axis: str, value: str) -> str:
+    if not axis.startswith(ENV_PREFIX):
+        return f"{axis} {value}"
+    name = axis.removeprefix(ENV_PREFIX)
+    return f"{name}={value}" if value else f"{name} unset"
+
+
+def axes_label(axes: Mapping[str, str]) -> str:
+    return ", ".join(axis_value(axis, value) for axis, value in axes.items())
+
+
+def cell_label(cell: JobCell, first_axis: str | None = None) -> str:
+    axes = dict(sorted(cell.axes.items(), key=lambda pair: pair[0] != first_axis))
+    parts = [axes_label(axes), TODAY * (cell.dependencies is Dependencies.TODAY)]
+    parts += [f"{name}=={version}" for name, version in cell.pins.items()]
+    return ", ".join(filter(None, parts)) or "any cell"
+
+
+def verdict_label(cell: JobCell) -> str:
+    rate = f" {cell.failures}/{cell.runs}" if cell.verdict is Verdict.FLAKY else ""
+    return f"{SYMBOLS[cell.verdict]} {cell.verdict}{rate}"
+
+
+def percent(probability: float) -> str:
+    """Rounded down: a search is never certain, and must not look more so than it is."""
+    return f"{min(999, int(probability * 1000)) / 10:g}%"
+
+
+def headline(job: Job) -> str:
+    """The answer, or else where the job stands."""
+    if job.finding:
+        return job.finding.summary
+    if job.error:
+        return f"No answer: {job.error}"
+    if not job.state.is_final:
+        doing = job.progress.doing if job.progress else ""
+        return f"Working on it. {doing}".strip() if doing else "Waiting in the queue."
+    if job.state != "done":
+        return "Cancelled before an answer."
+    tally = [(sum(cell.verdict is one for cell in job.cells), one) for one in Verdict]
+    verdicts = ", ".join(f"{count} {verdict}" for count, verdict in tally if count)
+    return f"{counted(len(job.cells), 'cell')}: {verdicts or 'none was run'}."
+
+
+def certainty(finding: Finding) -> str | None:
+    if finding.kind in (Kind.INCONCLUSIVE, Kind.NOT_REPRODUCED):
+        return None
+    rate = finding.failure_rate
+    flaky = f"; it shows in {rate:.0%} of the runs that have it" if rate and rate < 1 else ""
+    return f"Confidence {percent(finding.confidence)}{flaky}."
+
+
+def not_tested(job: Job) -> str | None:
+    """What the answer does not rest on."""
+    parts = []
+    if job.finding and job.finding.untested:
+        parts.append(f"{listed(job.finding.untested)} (could not be judged)")
+    if job.over:
+        tried = {cell.axes.get(job.over) for cell in job.cells}
+        if left := sum(release not in tried for release in job.releases):
+            span = f"{job.releases[0]} to {job.releases[-1]}"
+            parts.append(f"{left} of the {len(job.releases)} from {span}")
+    elif holes := sum(not cell.runs for cell in job.cells):
+        parts.append(f"{counted(holes, 'cell')} that could not be run")
+    return "; ".join(parts) or None
