@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 from bisectrix_runner.contract import Needs, NoRun, Obstacle, OnProgress, Outcome, Runner, Task
 from bisectrix_runner.pools.fit import fits, why_unfit
@@ -17,6 +18,13 @@ from bisectrix_runner.pools.work import Host, Kind, Lane, Ticket, Work, Worker
 log = logging.getLogger(__name__)
 CANCELLED = NoRun(Obstacle.CANCELLED, "The run was cancelled.")
 _REMEMBERED_LOSSES = 1024
+
+
+@dataclass(frozen=True)
+class _Departure:
+    runner: Runner
+    drained: bool = False
+    when: float = field(default_factory=lambda: time.monotonic())
 
 
 class Dispatcher:
@@ -31,7 +39,7 @@ class Dispatcher:
         self._schedule = Schedule()
         self._threads: dict[Work, threading.Thread] = {}
         self._answers: list[tuple[Ticket, Outcome]] = []
-        self._departed: dict[str, tuple[Runner, float]] = {}
+        self._departed: dict[str, _Departure] = {}
         self._lost_on: dict[str, frozenset[str]] = {}
         self._closed = False
 
@@ -50,7 +58,12 @@ class Dispatcher:
         """Its worker must end the calls in progress by itself."""
         with self._changing():
             self._schedule.hosts.remove(host)
-            self._departed[host.runner.name] = (host.runner, time.monotonic())
+            self._departed[host.runner.name] = _Departure(host.runner, host.draining)
+
+    def expect(self, runner: Runner) -> None:
+        """Count on a runner as if it had been cut off just now."""
+        with self._changing():
+            self._departed[runner.name] = _Departure(runner)
 
     def is_idle(self, host: Host) -> bool:
         with self._lock:
@@ -62,8 +75,10 @@ class Dispatcher:
             pass
 
     def runners(self) -> list[Runner]:
+        """With those expected back: else a job would end for want of a GPU that is rebooting."""
         with self._lock:
-            return [host.runner for host in self._schedule.hosts if not host.draining]
+            here = [host.runner for host in self._schedule.hosts if not host.draining]
+            return here + [one.runner for one in self._departed.values() if not one.drained]
 
     def status(self) -> PoolStatus:
         with self._lock:
@@ -143,9 +158,7 @@ class Dispatcher:
     def _end_stranded(self) -> None:
         schedule, now = self._schedule, time.monotonic()
         self._departed = {
-            name: (runner, when)
-            for name, (runner, when) in self._departed.items()
-            if now - when < self._patience
+            name: one for name, one in self._departed.items() if now - one.when < self._patience
         }
         self._drop_ahead([one for one in schedule.ahead if not schedule.hosts_for(one.task.needs)])
         for lane in schedule.lanes:
@@ -157,12 +170,15 @@ class Dispatcher:
                 if now - lane.stranded_since < self._patience:
                     continue
             present = [host.runner for host in schedule.hosts if not host.draining]
-            obstacle = Obstacle.LOST if lane.stranded_since else Obstacle.UNRUNNABLE
+            # A job that starts again can use another base, so that is no fault of the cell.
+            anywhere = replace(lane.needs, default_base=None, preinstalled=None)
+            lost = lane.stranded_since or any(fits(anywhere, one) for one in present)
+            obstacle = Obstacle.LOST if lost else Obstacle.UNRUNNABLE
             self._answer(lane, lane.tickets, NoRun(obstacle, why_unfit(lane.needs, present) or ""))
 
     def _may_return(self, needs: Needs) -> bool:
         hosts = self._schedule.hosts
-        away = [runner for runner, _ in self._departed.values()]
+        away = [one.runner for one in self._departed.values()]
         away += [host.runner for host in hosts if host.draining]
         return all(host.draining for host in hosts) or any(fits(needs, one) for one in away)
 

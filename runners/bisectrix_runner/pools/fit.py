@@ -68,6 +68,15 @@ def _health(needs: Needs, runner: Runner) -> str | None:
     return f"The GPUs of {runner.name} take no more runs: {runner.sick}"
 
 
+def _ground(needs: Needs, runner: Runner) -> str | None:
+    cure = "Give every runner the same one, or start again the runner that had it."
+    if needs.default_base not in (None, runner.sandboxes.get(needs.sandbox)):
+        return f"The job began on the base {needs.default_base}, which {runner.name} lacks. {cure}"
+    if needs.preinstalled not in (None, runner.preinstalled and runner.preinstalled.identity):
+        return f"The job began on a preinstalled environment that {runner.name} lacks. {cure}"
+    return None
+
+
 def _numbers(version: str | None) -> list[int]:
     numbers = [int(part) for part in re.findall(r"\d+", version or "")]
     return numbers + [0] * (4 - len(numbers))
@@ -79,4 +88,5 @@ _CHECKS: tuple[Callable[[Needs, Runner], str | None], ...] = (
     _gpus,
     _driver,
     _health,
+    _ground,
 )

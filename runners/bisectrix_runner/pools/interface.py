@@ -36,7 +36,7 @@ class Pool(Protocol):
     """Safe to call from any thread."""
 
     def runners(self) -> list[Runner]:
-        """Those that take tasks now. Cheap enough to call at each step of a search."""
+        """Those that take tasks now or are expected back. Cheap enough to call at each step."""
 
     def status(self) -> PoolStatus: ...
 

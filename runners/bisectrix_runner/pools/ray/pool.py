@@ -47,7 +47,7 @@ class RayPool:
         self._token = addresses.checked_token(token)
         self._log = state_dir / "ray.log"
         self._dispatcher = Dispatcher(patience)
-        self._roster = Roster(self._dispatcher, config.sandbox)
+        self._roster = Roster(self._dispatcher, config.sandbox, state_dir / "runners.json")
         self._closed = threading.Event()
         self._up: Future[None] = Future()
         self._keeper = threading.Thread(target=self._keep_up, name="bisectrix-ray", daemon=True)
@@ -66,10 +66,10 @@ class RayPool:
         return replace(status, runners=status.runners + self._roster.refused())
 
     def submit(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
-        return self._dispatcher.submit(task, on_progress)
+        return self._dispatcher.submit(_grounded(task), on_progress)
 
     def prepare(self, task: Task, on_progress: OnProgress) -> Future[None]:
-        return self._dispatcher.prepare(task, on_progress)
+        return self._dispatcher.prepare(_grounded(task), on_progress)
 
     def cancel(self, group: str) -> None:
         self._dispatcher.cancel(group)
@@ -90,7 +90,7 @@ class RayPool:
                     return
                 if str(error) != said:
                     log.error("%s Starting again.", said := str(error))
-            self._dispatcher.review()
+            self._roster.review()
             self._closed.wait(_PAUSE_SECONDS)
 
     def _spec(self) -> NodeSpec:
@@ -114,7 +114,7 @@ class RayPool:
                             self._up.set_result(None)
                     elif time.monotonic() > deadline:
                         raise PoolError(f"Ray was not up in {_START_SECONDS} s. See {self._log}.")
-                    self._dispatcher.review()
+                    self._roster.review()
         finally:
             for link, _ in links.values():
                 link.cut.set()
@@ -132,3 +132,10 @@ class RayPool:
             threading.Thread(
                 target=self._roster.follow, args=(link,), name="bisectrix-watch", daemon=True
             ).start()
+
+
+def _grounded(task: Task) -> Task:
+    """Were a job's runs spread over different bases, a release could take the blame for one."""
+    base = None if task.base.image else task.default_base or None
+    needs = replace(task.needs, default_base=base, preinstalled=task.lock.preinstalled)
+    return replace(task, needs=needs)

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from bisectrix_runner.contract import Runner, SandboxKind
 from bisectrix_runner.pools.dispatch import Dispatcher
@@ -15,16 +18,33 @@ from bisectrix_runner.pools.ray.remote import Link, RemoteWorker
 from bisectrix_runner.pools.work import Host
 
 log = logging.getLogger(__name__)
+_RUNNERS = TypeAdapter(list[Runner])
 
 
 class Roster:
-    def __init__(self, dispatcher: Dispatcher, sandbox: SandboxKind | None) -> None:
-        self._dispatcher, self._sandbox = dispatcher, sandbox
+    """`file` keeps the runners, so that a restart does not mistake the first one back for all."""
+
+    def __init__(self, dispatcher: Dispatcher, sandbox: SandboxKind | None, file: Path) -> None:
+        self._dispatcher, self._sandbox, self._file = dispatcher, sandbox, file
         self._lock = threading.RLock()  # the dispatcher answers futures, whose callbacks ask us
         self._hosts: dict[Link, Host] = {}
         self._turned_away: dict[Link, RunnerStatus] = {}
         self._incompatible: Mapping[str, str] = {}
         self._mended: set[str] = set()
+        self._saved: set[str] | None = None
+        with suppress(OSError, ValueError):
+            for runner in _RUNNERS.validate_json(file.read_bytes()):
+                dispatcher.expect(self._restrict(runner))
+
+    def review(self) -> None:
+        """Call now and then."""
+        self._dispatcher.review()
+        runners = self._dispatcher.runners()
+        if (names := {runner.name for runner in runners}) != self._saved:
+            bare = [replace(one, environments=frozenset(), wheels=frozenset()) for one in runners]
+            with suppress(OSError):
+                self._file.write_bytes(_RUNNERS.dump_json(bare))
+                self._saved = names
 
     def refused(self) -> tuple[RunnerStatus, ...]:
         with self._lock:
@@ -79,7 +99,19 @@ class Roster:
             worker = RemoteWorker(link, runner, self._restrict, lambda: self._drop(link))
             self._hosts[link] = self._dispatcher.add(worker, runner)
         log.info("The runner %s joined", runner.name)
+        self._warn_of_other_bases(runner)
         return None
+
+    def _warn_of_other_bases(self, runner: Runner) -> None:
+        for other in self._dispatcher.runners():
+            for kind, base in runner.sandboxes.items():
+                if (theirs := other.sandboxes.get(kind, base)) != base:
+                    log.warning(
+                        "Under %s, %s has the base %s and %s has %s, so no job uses both. "
+                        "Give them the same base to let them share jobs.",
+                        *(kind, runner.name, base, other.name, theirs),
+                    )
+                    return
 
     def _why_refused(self, runner: Runner, taken: bool) -> str | None:
         if taken:

@@ -1,0 +1,137 @@
+"""Real Ray between network namespaces, with executors whose runs end when a test says so."""
+
+import dataclasses
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.contract import Obstacle, SandboxKind, Stage
+from bisectrix_runner.pools.interface import PoolError
+from bisectrix_runner.pools.ray import Agent, RayPool
+from tests.support.fake_executor import FakeExecutor, a_runner, a_task, ignore, until
+from tests.support.netns import Network
+
+pytestmark = pytest.mark.ray
+TOKEN = "the token of the test's cluster".replace(" ", "-")
+LONG = 120
+
+
+class Cluster:
+    def __init__(self, network, folder):
+        self.network, self.folder = network, folder
+        self.head = network.machine()
+
+    def service(self, machine=None, state="head", **options):
+        machine = machine or self.head
+        usual = {"address": None, "host": machine.address, "port": 6379, "token": TOKEN}
+        with machine.inside():
+            pool = RayPool(
+                RunnerConfig(self.folder), state_dir=self.folder / state, **usual | options
+            )
+        self.network.callback(pool.close)
+        return pool
+
+    def runner(self, runner, token=TOKEN):
+        fake = FakeExecutor(runner)
+        fake.machine = self.network.machine()
+        config = RunnerConfig(self.folder / fake.machine.address)
+        threads = self.network.enter_context(ThreadPoolExecutor(1))
+        fake.agent = Agent(
+            config, address=self.head.address, token=token, make_executor=lambda _: fake
+        )
+        with fake.machine.inside():
+            fake.served = threads.submit(fake.agent.serve)
+        self.network.callback(fake.agent.leave)
+        return fake
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Network() as network:
+        yield Cluster(network, tmp_path)
+
+
+def connected(pool):
+    return sorted(one.runner.name for one in pool.status().runners if not one.refused)
+
+
+def refusals(pool):
+    return [one.refused for one in pool.status().runners if one.refused]
+
+
+def test_runners_join_work_drain_and_leave(cluster):
+    pool = cluster.service()
+    first = pool.submit(a_task("sent before any runner joined"), ignore)
+    sandboxes = {SandboxKind.BUBBLEWRAP: "host", SandboxKind.NONE: "host"}
+    offer = dataclasses.replace(a_runner("gpu", 2, ["T4"], driver="580.9"), sandboxes=sandboxes)
+    gpu = cluster.runner(offer)
+    assert first.result(LONG).runner == "gpu"
+    (announced,) = pool.runners()
+    assert (announced.gpus, announced.driver, announced.slots) == (offer.gpus, "580.9", 2)
+    assert list(announced.sandboxes) == [SandboxKind.BUBBLEWRAP]
+    twin = cluster.runner(a_runner("gpu"))
+
+    seen, long_script = [], "é" * 3_000_000
+    assert pool.submit(a_task(long_script, python="new"), seen.append).result(LONG).stdout == (
+        long_script
+    )
+    assert [progress.stage for progress in seen] == [Stage.BUILT, Stage.RUNNING]
+
+    elsewhere = dataclasses.replace(a_task("x"), default_base="another base")
+    assert "another base" in pool.submit(elsewhere, ignore).result(LONG).reason
+
+    kept, cancelled = (pool.submit(a_task(f"slow-{one}", one), ignore) for one in ("a", "b"))
+    until(lambda: {"slow-a", "slow-b"} <= set(gpu.started), LONG)
+    pool.cancel("b")
+    assert cancelled.result(LONG).reason == "Cancelled."  # the executor's own answer
+
+    assert "--name" in until(lambda: refusals(pool), LONG)[0]
+    gpu.agent.drain()
+    until(lambda: pool.status().runners[0].draining, LONG)
+    later = pool.submit(a_task("later"), ignore)
+    assert not gpu.served.done()
+    gpu.release("slow-a")
+    assert kept.result(LONG).stdout == "slow-a"
+    gpu.served.result(LONG)
+    assert (gpu.machine.processes(), gpu.closed) == (set(), True)
+    later.result(LONG)
+    assert twin.started == ["later"]
+
+    lost = pool.submit(a_task("slow"), ignore)
+    until(lambda: "slow" in twin.started, LONG)
+    twin.agent.leave()
+    twin.served.result(LONG)
+    assert lost.result(LONG).obstacle is Obstacle.LOST
+    pool.close()
+    assert cluster.head.processes() == twin.machine.processes() == set()
+
+
+def test_the_pool_outlives_each_of_rays_processes(cluster):
+    pool = cluster.service()
+    only = cluster.runner(a_runner("only"))
+    for machine, victim in ((only.machine, "ray::Relay"), (cluster.head, "gcs_server")):
+        running = pool.submit(a_task(f"slow-{victim}"), ignore)
+        until(lambda victim=victim: f"slow-{victim}" in only.started, LONG)
+        names = {Path(f"/proc/{pid}/comm").read_text().strip(): pid for pid in machine.processes()}
+        os.kill(names[victim], signal.SIGKILL)
+        assert running.result(LONG).obstacle is Obstacle.LOST
+    assert pool.submit(a_task("x"), ignore).result(LONG).runner == "only"
+
+
+def test_a_service_joins_a_cluster_with_its_token(cluster):
+    owner, machine = cluster.service(), cluster.network.machine()
+    joining = {"address": cluster.head.address, "host": "127.0.0.1", "state": "guest"}
+    with pytest.raises(PoolError, match="refused the token"):
+        cluster.service(machine, token=TOKEN[::-1], **joining)
+    assert machine.processes() == set()
+    cluster.runner(a_runner("shared"))
+    until(lambda: connected(owner), LONG)
+    guest = cluster.service(machine, **joining)
+    assert "works for another service" in until(lambda: refusals(guest), LONG)[0]
+    # The cluster stays, as one that others manage would, while its first service lets go.
+    owner._follow = lambda _, links: [link.cut.set() for link, _ in links.values()]
+    assert guest.submit(a_task("x"), ignore).result(LONG).runner == "shared"
