@@ -59,6 +59,9 @@ class JobRequest(BaseModel):
     memory: checked.Memory | None = Field(None, description="For one run, as in 4G.")
     stop_at: Literal["first-bad"] | None = None
     nightlies: bool = Field(False, description="Go on through candidates and nightlies.")
+    candidates: list[checked.Claim] = Field(
+        [], max_length=10, description="Pre-releases to try after the newest release."
+    )
     repeats: int = Field(1, ge=1, le=1000, description="Runs of each cell of a grid.")
     max_runs: int | None = Field(None, ge=1, le=1_000_000, description="The job's budget.")
     max_seconds: float | None = Field(None, gt=0, le=1e7, description="The job's budget.")

@@ -1,0 +1,41 @@
+"""`triage`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from bisectrix.cli.options import Index, Json, Sandbox, as_request, job_options
+
+Report = Annotated[
+    str,
+    typer.Argument(
+        metavar="REPORT", help="A bug report's text, - for standard input, or a GitHub issue's URL."
+    ),
+]
+
+
+@job_options(without=("repeats",))
+def triage(
+    report: Report,
+    index: Index = None,
+    sandbox: Sandbox = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Find the reproducer in a bug report, bisect it, and print the comment."""
+    from bisectrix import intake
+    from bisectrix.cli import follow, inputs, result
+    from bisectrix.report import markdown
+    from bisectrix.settings import load_settings
+
+    settings = load_settings(index=index, sandbox=sandbox)
+    overrides = as_request(options)
+    if report.strip().lower().startswith(("http://", "https://")):
+        from bisectrix.github.reports import fetch, request_for
+
+        request = request_for(*fetch(report, settings), overrides)
+    else:
+        request = intake.to_request(intake.extract(inputs.read_text(report)), overrides)
+    job = follow.here(settings, request)
+    print(job.model_dump_json(indent=2) if as_json else markdown(job).rstrip())
+    raise typer.Exit(result.exit_code(job))

@@ -1,0 +1,110 @@
+"""The bot's parts, and the two threads that drive them."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from bisectrix.github.client import Client
+from bisectrix.github.events import Event
+from bisectrix.github.inbox import Inbox
+from bisectrix.github.outbox import Outbox
+from bisectrix.github.pace import Pace
+from bisectrix.jobs import Jobs
+from bisectrix.settings import Settings
+from bisectrix.store.database import Database
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
+
+log = logging.getLogger(__name__)
+_IDLE_SECONDS = 0.5  # retries fall due, and other processes change jobs, without waking us
+_REST_SECONDS = 0.1  # a busy job changes far more often than its comment can
+_STOP_SECONDS = 5  # a request that hangs is safe to leave behind
+
+
+class Bot:
+    """Only the process that is `jobs.serving()` may run it: two would each post a comment."""
+
+    def __init__(
+        self, settings: Settings, database: Database, jobs: Jobs, pace: Pace | None = None
+    ) -> None:
+        pace = pace or Pace()
+        self._settings = settings
+        self._client = Client(settings)
+        self._inbox = Inbox(database, jobs, self._client, pace)
+        self._outbox = Outbox(database, jobs, self._client, pace, settings.public_url)
+        self._delivered, self._changed = threading.Event(), threading.Event()
+        jobs.subscribe(lambda _: self._changed.set())
+
+    @cached_property
+    def router(self) -> "APIRouter":
+        from bisectrix.github.webhook import router_for
+
+        return router_for(self._settings, self._keep)
+
+    def owed(self) -> list[str]:
+        """The issues, as owner/name#1, whose comment has yet to get its latest answer."""
+        return self._outbox.owed()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """`working`, for the service's lifespan."""
+        stack = ExitStack()
+        stack.enter_context(self.working())
+        try:
+            yield
+        finally:
+            await asyncio.to_thread(stack.close)
+
+    @contextmanager
+    def working(self) -> Iterator[bool]:
+        """Act on deliveries and write comments. Gives False, and idles, without credentials."""
+        stopping = threading.Event()
+        loops = [(self._take_in, self._delivered), (self._outbox.work, self._changed)]
+        if not self._client.has_credentials:
+            loops = []
+            if self._settings.github_webhook_secret:
+                log.error(
+                    "GitHub's deliveries are stored, and wait until github_token is set, or "
+                    "github_app_id and github_private_key."
+                )
+        threads = [
+            threading.Thread(None, _repeat, "bisectrix-github", (*loop, stopping), daemon=True)
+            for loop in loops
+        ]
+        for thread in threads:
+            thread.start()
+        try:
+            yield bool(threads)
+        finally:
+            for event in (stopping, self._delivered, self._changed):
+                event.set()
+            for thread in threads:
+                thread.join(_STOP_SECONDS)
+            self._client.close()
+
+    def _keep(self, delivery_id: str, event: Event) -> bool:
+        is_new = self._inbox.keep(delivery_id, event)
+        self._delivered.set()
+        return is_new
+
+    def _take_in(self, stopping: threading.Event) -> None:
+        self._inbox.work(stopping)
+        self._changed.set()
+
+
+def _repeat(
+    work: Callable[[threading.Event], None], woken: threading.Event, stopping: threading.Event
+) -> None:
+    while not stopping.is_set():
+        woken.clear()
+        try:
+            work(stopping)
+        except Exception:
+            log.exception("The bot could not read the database")
+        if not stopping.wait(_REST_SECONDS):
+            woken.wait(_IDLE_SECONDS)

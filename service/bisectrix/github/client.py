@@ -1,0 +1,217 @@
+"""GitHub's REST API, as an App or with a token: credentials, rate limits, pages."""
+
+import ssl
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import gidgethub
+import httpx
+import jwt
+from gidgethub import apps, sansio
+
+from bisectrix.model.errors import BadInput, BisectrixError, Unavailable
+from bisectrix.settings import Settings
+
+_REQUEST_SECONDS = 15
+_RENEW_EARLY_SECONDS = 300
+_LIMITED_SECONDS = 60  # GitHub's advice when it names no time
+_LONGEST_PAUSE_SECONDS = 3700  # its limits are by the hour
+_MOST_REDIRECTS = 3
+_MOST_PAGES = 200
+_APP = "the App"
+
+
+class Refused(BisectrixError):
+    """Asking again would get the same answer. Trouble that may pass is `Unavailable`."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _BadCredentials(Unavailable):
+    pass
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str  # owner/name
+    installation: int | None = None
+
+
+class Client:
+    """It never sleeps. While a limit lasts, calls raise `Unavailable` and send nothing."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._api = _api_url(settings.github_api)
+        self._token = settings.github_token
+        self._app = _app_credentials(settings)
+        self._http = httpx.Client(timeout=_REQUEST_SECONDS, verify=ssl.create_default_context())
+        self._installations: dict[str, int] = {}
+        self._tokens: dict[int, tuple[str, float]] = {}
+        # By the account that a limit binds: an installation, the App, or None for the token.
+        self._paused_until: dict[object, float] = {}
+        self._strikes: dict[object, int] = {}
+        self._login: str | None = None
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self._app or self._token)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(self, repository: Repository, method: str, path: str, data: object = None) -> Any:
+        """`path` is below the repository's, as in issues/1."""
+        return self._as_bot(repository, method, f"repos/{repository.name}/{path}", data)[0]
+
+    def items(self, repository: Repository, path: str) -> Iterator[Any]:
+        url: str | None = f"repos/{repository.name}/{path}?per_page=100"
+        for _ in range(_MOST_PAGES):
+            if not url:
+                return
+            page, url = self._as_bot(repository, "GET", url)
+            yield from page
+        raise Refused(f"{repository.name}/{path} has over {_MOST_PAGES} pages.")
+
+    def login(self) -> str | None:
+        """The bot's own. GitHub will not tell it to a token that an App or a workflow was given."""
+        if self._login is None:
+            try:
+                if self._app:
+                    self._login = self._as_app("GET", "app")["slug"] + "[bot]"
+                else:
+                    self._login = self._with_token("GET", "user")[0]["login"]
+            except Refused:
+                self._login = ""
+        return self._login or None
+
+    def _as_bot(
+        self, repository: Repository, method: str, url: str, data: object = None
+    ) -> tuple[Any, str | None]:
+        if not self._app:
+            return self._with_token(method, url, data)
+        installation, token = self._installation_token(repository)
+        try:
+            return self._send(installation, method, url, data, oauth_token=token)
+        except _BadCredentials:
+            self._tokens.pop(installation, None)  # revoked, or our clock is behind
+            installation, token = self._installation_token(repository)
+            return self._send(installation, method, url, data, oauth_token=token)
+
+    def _with_token(self, method: str, url: str, data: object = None) -> tuple[Any, str | None]:
+        token = self._token.get_secret_value().strip() if self._token else None
+        return self._send(None, method, url, data, oauth_token=token)
+
+    def _as_app(self, method: str, url: str) -> Any:
+        assert self._app
+        signed = apps.get_jwt(app_id=self._app[0], private_key=self._app[1])
+        return self._send(_APP, method, url, None, jwt=signed)[0]
+
+    def _installation_token(self, repository: Repository) -> tuple[int, str]:
+        if known := self._installations.get(repository.name, repository.installation):
+            try:
+                return known, self._token_of(known)
+            except Refused:
+                pass  # the App may have been installed anew
+        found = int(self._as_app("GET", f"repos/{repository.name}/installation")["id"])
+        self._installations[repository.name] = found
+        return found, self._token_of(found)
+
+    def _token_of(self, installation: int) -> str:
+        token, expires = self._tokens.get(installation, ("", 0.0))
+        if expires - time.time() < _RENEW_EARLY_SECONDS:
+            granted = self._as_app("POST", f"app/installations/{installation}/access_tokens")
+            token = granted["token"]
+            expires = datetime.fromisoformat(granted["expires_at"]).timestamp()
+            self._tokens[installation] = token, expires
+        return token
+
+    def _send(
+        self, account: object, method: str, url: str, data: object, **credentials: str | None
+    ) -> tuple[Any, str | None]:
+        if (left := self._paused_until.get(account, 0) - time.time()) > 0:
+            raise Unavailable(f"GitHub's rate limit lasts another {left:.0f} s.")
+        headers = sansio.create_headers("bisectrix", **credentials)  # type: ignore[arg-type]
+        response = self._follow(method, self._api.join(url), headers, data)
+        status, about = response.status_code, f"{method} {response.url.path}"
+        if (pause := self._pause_for(account, response)) is not None:
+            self._paused_until[account] = time.time() + pause
+            if response.is_error:
+                raise Unavailable(f"GitHub's rate limit was reached; it lasts {pause:.0f} s.")
+        try:
+            body, _, more = sansio.decipher_response(status, response.headers, response.content)
+        except (gidgethub.HTTPException, ValueError, LookupError) as error:
+            message = f"GitHub answered {about} with {status}: {str(error)[:200]}"
+            if status == 401:
+                raise _BadCredentials(f"{message}. Check the token, or the App's key.") from None
+            if response.is_client_error and status != 408:
+                raise Refused(message, status) from None
+            raise Unavailable(message) from None
+        if isinstance(body, str):
+            raise Unavailable(f"The answer to {about} is not JSON. Check github_api.")
+        return body, more
+
+    def _follow(
+        self, method: str, url: httpx.URL, headers: Mapping[str, str], data: object
+    ) -> httpx.Response:
+        """A renamed repository redirects. Neither that nor a page takes credentials elsewhere."""
+        for _ in range(_MOST_REDIRECTS + 1):
+            if (url.scheme, url.netloc) != (self._api.scheme, self._api.netloc):
+                raise Refused(f"GitHub pointed to {url.host}, which is not github_api's host.")
+            try:
+                response = self._http.request(method, url, headers=headers, json=data)
+            except httpx.HTTPError as error:
+                raise Unavailable(f"Cannot reach {self._api.host}: {error}") from None
+            if not response.has_redirect_location:
+                return response
+            url = url.join(response.headers["location"])
+        raise Refused(f"GitHub redirects {url.path} without end.")
+
+    def _pause_for(self, account: object, response: httpx.Response) -> float | None:
+        headers, status = response.headers, response.status_code
+        pauses = []
+        if response.is_error and headers.get("retry-after", "").isdecimal():
+            pauses.append(float(headers["retry-after"]))
+        reset = headers.get("x-ratelimit-reset", "")
+        if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+            pauses.append(max(int(reset) - time.time(), 0) + 1)
+        said = response.text.lower() if status == 403 else ""
+        if not pauses and (status == 429 or "rate limit" in said or "abuse" in said):
+            strikes = self._strikes.get(account, 0)
+            self._strikes[account] = min(strikes + 1, 10)
+            pauses.append(_LIMITED_SECONDS * 2**strikes)
+        elif response.is_success and response.request.method != "GET":
+            self._strikes.pop(account, None)
+        return min(max(pauses), _LONGEST_PAUSE_SECONDS) if pauses else None
+
+
+def _api_url(setting: str) -> httpx.URL:
+    try:
+        url = httpx.URL(setting.strip().rstrip("/") + "/")
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    except httpx.InvalidURL:
+        pass
+    raise BadInput(f"github_api, {setting!r}, is not a web address. Start it with https://.")
+
+
+def _app_credentials(settings: Settings) -> tuple[str, bytes] | None:
+    app_id, path = settings.github_app_id, settings.github_private_key
+    if not app_id and not path:
+        return None
+    if not app_id or not path:
+        raise BadInput("A GitHub App needs both github_app_id and github_private_key. Set both.")
+    try:
+        key = path.read_bytes().removeprefix(b"\xef\xbb\xbf").strip()
+        apps.get_jwt(app_id=app_id, private_key=key)
+    except (OSError, ValueError, TypeError, AttributeError, jwt.PyJWTError):
+        # The value is not shown: it may be the key itself, pasted in place of a path.
+        raise BadInput(
+            "github_private_key is not a readable RSA private key. Give the path of the .pem "
+            "file from the App's settings page."
+        ) from None
+    return app_id.strip(), key

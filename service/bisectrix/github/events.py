@@ -1,0 +1,146 @@
+"""What a delivery asks of the bot, if anything."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+
+from bisectrix.github.client import Repository
+from bisectrix.github.comment import is_marked
+from bisectrix.intake import parse_command
+from bisectrix.model.errors import BadInput
+from bisectrix.settings import Settings
+
+REPOSITORY_NAME = r"[A-Za-z0-9_-]+/[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*"
+
+
+def _storable(value: object) -> object:
+    if isinstance(value, str):
+        return value.replace("\0", "").encode(errors="replace").decode()
+    return "" if value is None else value
+
+
+_Text = Annotated[str, BeforeValidator(_storable)]
+_Id = Annotated[int, Field(ge=0, lt=2**63)]
+_Time = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
+
+
+class _Account(BaseModel):
+    login: _Text
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot" or self.login.endswith("[bot]")
+
+
+class _Label(BaseModel):
+    name: _Text
+
+
+class Issue(BaseModel):
+    number: _Id
+    title: _Text = ""
+    body: _Text = ""
+    html_url: str | None = None
+    state: str = "open"
+    labels: list[_Label] = []
+    updated_at: _Time | None = None
+    pull_request: object = None
+
+
+class Comment(BaseModel):
+    body: _Text = ""
+    created_at: _Time | None = None
+
+
+class _Repository(BaseModel):
+    id: _Id | None = None
+    full_name: str = Field(max_length=200, pattern=f"^{REPOSITORY_NAME}$")
+
+
+class _Installation(BaseModel):
+    id: _Id
+
+
+class Payload(BaseModel):
+    """The part that the bot reads of an `issues` or `issue_comment` delivery."""
+
+    action: str
+    issue: Issue
+    repository: _Repository
+    sender: _Account
+    comment: Comment | None = None
+    label: _Label | None = None
+    installation: _Installation | None = None
+
+
+class Cause(StrEnum):
+    ISSUE = "issue"  # the label, or a new issue where all are triaged
+    EDIT = "edit"  # of such a new issue
+    COMMAND = "command"
+    STATE = "state"  # closed, reopened, or gone
+
+
+class Event(BaseModel):
+    cause: Cause
+    payload: Payload
+
+    @property
+    def issue_key(self) -> str:
+        """By the repository's id, which survives a change of its name."""
+        repository = self.payload.repository
+        return f"{repository.id or repository.full_name.lower()}#{self.payload.issue.number}"
+
+    @property
+    def repository(self) -> Repository:
+        installation = self.payload.installation
+        return Repository(self.payload.repository.full_name, installation and installation.id)
+
+    @property
+    def closed(self) -> bool:
+        if self.cause is Cause.STATE:
+            return self.payload.action != "reopened"
+        return self.payload.issue.state == "closed"
+
+    @property
+    def at(self) -> datetime | None:
+        comment = self.payload.comment
+        return (comment and comment.created_at) or self.payload.issue.updated_at
+
+
+def event_of(name: str, payload: Payload, settings: Settings) -> Event | None:
+    cause = _cause(name, payload, settings)
+    return Event(cause=cause, payload=payload) if cause else None
+
+
+def _cause(name: str, payload: Payload, settings: Settings) -> Cause | None:
+    action, issue = payload.action, payload.issue
+    if issue.pull_request is not None:
+        return None
+    if name == "issues" and action in ("closed", "reopened", "deleted", "transferred"):
+        return Cause.STATE  # even by a bot, as when stale issues are closed
+    if payload.sender.is_bot:
+        return None
+    if name == "issue_comment":
+        commands = action == "created" and payload.comment and _has_command(payload.comment.body)
+        return Cause.COMMAND if commands else None
+    if action in ("opened", "edited") and _triages_all(payload.repository.full_name, settings):
+        return Cause.ISSUE if action == "opened" else Cause.EDIT
+    added = {"opened": issue.labels, "labeled": [payload.label]}.get(action, [])
+    wanted = settings.github_label.strip().casefold()
+    return Cause.ISSUE if any(one and one.name.casefold() == wanted for one in added) else None
+
+
+def _triages_all(repository: str, settings: Settings) -> bool:
+    names = {"*", repository.lower(), repository.lower().partition("/")[0] + "/*"}
+    return any(chosen.lower() in names for chosen in settings.github_auto)
+
+
+def _has_command(body: str) -> bool:
+    try:
+        # With a token the bot is an ordinary user, known only by its marker.
+        return not is_marked(body) and parse_command(body) is not None
+    except BadInput:
+        return True

@@ -1,0 +1,144 @@
+"""Turns stored deliveries into jobs. Each step is safe to repeat after a crash."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from urllib.parse import quote
+
+from bisectrix import intake
+from bisectrix.github.client import Client, Refused
+from bisectrix.github.events import Cause, Event
+from bisectrix.github.pace import Pace, Retries
+from bisectrix.github.reports import request_for
+from bisectrix.jobs import Jobs, Sender
+from bisectrix.model.errors import BadInput, Conflict, NotFound, QueueFull, Unavailable
+from bisectrix.model.job import Job, State
+from bisectrix.model.request import JobRequest
+from bisectrix.store.database import Database
+from bisectrix.store.deliveries import DeliveryStore
+from bisectrix.store.issues import IssueRow, IssueStore
+from bisectrix_runner.contract import content_key
+
+log = logging.getLogger(__name__)
+_OWN_FAULT = "It failed while reading this report. The service's log has the cause."
+
+
+class Inbox:
+    def __init__(self, database: Database, jobs: Jobs, client: Client, pace: Pace) -> None:
+        self._deliveries = DeliveryStore(database)
+        self._issues = IssueStore(database)
+        self._jobs = jobs
+        self._client = client
+        self._retries = Retries(pace)
+
+    def keep(self, delivery_id: str, event: Event) -> bool:
+        return self._deliveries.add(delivery_id, event.issue_key, event.model_dump(mode="json"))
+
+    def work(self, stopping: threading.Event) -> None:
+        """An issue's deliveries keep their order; one that has to wait holds up no other issue."""
+        for waiting in self._deliveries.waiting():
+            if stopping.is_set():
+                return
+            if not self._retries.is_due(waiting.issue_key):
+                continue
+            try:
+                self._act(waiting.id, Event.model_validate(self._deliveries.event(waiting.id)))
+            except (Unavailable, QueueFull) as error:
+                wait = self._retries.put_off(waiting.issue_key)
+                log.warning("Delivery %s is tried again in %.0f s: %s", waiting.id, wait, error)
+                continue
+            except Refused as error:
+                log.error("Gave up on delivery %s: %s", waiting.id, error)
+            except Exception:
+                log.exception("Gave up on delivery %s", waiting.id)
+            self._retries.forget(waiting.issue_key)
+            self._deliveries.finish(waiting.id)
+
+    def _act(self, delivery_id: str, event: Event) -> None:
+        issue = self._issues.get(event.issue_key)
+        if issue and not _is_before(event.payload.issue.updated_at, issue.state_at):
+            self._issues.update(issue.key, **_state(event))
+        if event.cause is Cause.STATE or (issue and _is_before(event.at, issue.asked_at)):
+            return
+        current = self._job_of(issue)
+        if event.cause is Cause.EDIT and not _awaits_reporter(issue, current):
+            return
+        if event.cause is Cause.COMMAND and not self._may_write(event):
+            sender, repository = event.payload.sender.login, event.repository.name
+            log.info("Ignored /bisect from %s, who cannot write to %s", sender, repository)
+            return
+        outcome: Mapping[str, object]
+        try:
+            outcome = self._start(delivery_id, event, issue, current)
+        except (BadInput, Conflict) as error:
+            outcome = {"notice": str(error)}
+        except (Unavailable, QueueFull):
+            raise
+        except Exception:
+            log.exception("Delivery %s started no job", delivery_id)
+            outcome = {"notice": _OWN_FAULT}
+        self._issues.ask(
+            event.issue_key,
+            repository=event.repository.name,
+            number=event.payload.issue.number,
+            installation=event.repository.installation,
+            asked_at=event.at,
+            **({} if issue else _state(event)),
+            **outcome,
+        )
+        if current and outcome.get("job_id", current.id) != current.id:
+            with suppress(NotFound):
+                self._jobs.cancel(current.id)
+
+    def _start(
+        self, delivery_id: str, event: Event, issue: IssueRow | None, current: Job | None
+    ) -> dict[str, object]:
+        request = _request(event)
+        key = content_key(request.model_dump(mode="json"))
+        if issue and current and issue.request_key == key:
+            # An issue that is opened with the label comes as two deliveries.
+            is_answered = current.state is State.DONE and event.cause is not Cause.COMMAND
+            if is_answered or not current.state.is_final:
+                return {"notice": None}
+        sender = Sender(f"github:{event.repository.name}", delivery_id)
+        return {"job_id": self._jobs.submit(request, sender), "request_key": key, "notice": None}
+
+    def _job_of(self, issue: IssueRow | None) -> Job | None:
+        with suppress(NotFound):
+            return self._jobs.store.get(issue.job_id) if issue and issue.job_id else None
+        return None
+
+    def _may_write(self, event: Event) -> bool:
+        """`author_association` proves nothing either way, so GitHub is asked."""
+        path = f"collaborators/{quote(event.payload.sender.login, safe='')}/permission"
+        try:
+            permission = self._client.call(event.repository, "GET", path)["permission"]
+        except Refused as error:
+            if error.status == 404:
+                return False
+            raise
+        return permission in ("admin", "maintain", "write")
+
+
+def _request(event: Event) -> JobRequest:
+    comment = event.payload.comment if event.cause is Cause.COMMAND else None
+    options = intake.parse_command(comment.body) if comment else None
+    return request_for(event.payload.issue, comment, options or {})
+
+
+def _state(event: Event) -> dict[str, object]:
+    return {"closed": event.closed, "state_at": event.payload.issue.updated_at}
+
+
+def _is_before(one: datetime | None, other: datetime | None) -> bool:
+    return bool(one and other and one < other)
+
+
+def _awaits_reporter(issue: IssueRow | None, job: Job | None) -> bool:
+    """The comment asks for a better report, so an edit deserves another look."""
+    if not job:
+        return bool(issue and issue.notice)
+    reported = job.request.reported
+    return bool(reported and (reported.why_not or reported.alternatives))

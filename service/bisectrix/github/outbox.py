@@ -1,0 +1,148 @@
+"""Brings each issue's one comment up to date with its job."""
+
+import logging
+import math
+import threading
+import time
+from typing import Any
+
+from bisectrix.github.client import Client, Refused, Repository
+from bisectrix.github.comment import is_marked, text_of
+from bisectrix.github.pace import Pace, Retries
+from bisectrix.jobs import Jobs
+from bisectrix.model.errors import NotFound, Unavailable
+from bisectrix.model.job import State
+from bisectrix.store.database import Database
+from bisectrix.store.issues import Behind, IssueRow, IssueStore
+from bisectrix_runner.contract import content_key
+
+log = logging.getLogger(__name__)
+
+
+class Outbox:
+    """What is owed is derived from the database, so a restart or an outage loses nothing."""
+
+    def __init__(
+        self, database: Database, jobs: Jobs, client: Client, pace: Pace, public_url: str | None
+    ) -> None:
+        self._issues = IssueStore(database)
+        self._jobs = jobs
+        self._client = client
+        self._pace = pace
+        self._public_url = public_url
+        self._retries = Retries(pace)
+        self._wrote_at = self._progress_at = -math.inf
+        self._shown_at: dict[str, float] = {}  # of the issues whose job is unfinished
+
+    def owed(self) -> list[str]:
+        """The issues that wait for more than progress."""
+        return [_name(one.issue) for one in self._issues.behind() if not _is_progress(one)]
+
+    def work(self, stopping: threading.Event) -> None:
+        def turn(one: Behind) -> tuple[bool, float]:
+            return _is_progress(one), self._shown_at.get(one.issue.key, -math.inf)
+
+        for one in sorted(self._issues.behind(), key=turn):
+            if not self._retries.is_due(one.issue.key) or self._is_throttled(one):
+                continue
+            if stopping.wait(max(self._wrote_at + self._pace.between_writes - time.monotonic(), 0)):
+                return
+            try:
+                if one.deleted_jobs:
+                    self._purge(one)
+                else:
+                    self._show(one.issue)
+            except NotFound:
+                continue  # the job was deleted this moment, which the next round sees
+            except Exception as error:
+                wait = self._retries.put_off(one.issue.key)
+                unforeseen = not isinstance(error, Unavailable)
+                message = "The comment on %s is tried again in %.0f s: %s"
+                log.warning(message, _name(one.issue), wait, error, exc_info=unforeseen)
+            else:
+                self._retries.forget(one.issue.key)
+
+    def _is_throttled(self, one: Behind) -> bool:
+        now, pace = time.monotonic(), self._pace
+        return _is_progress(one) and (
+            now - self._progress_at < pace.between_progress
+            or now - self._shown_at.get(one.issue.key, -math.inf) < pace.between_progress_of_issue
+        )
+
+    def _show(self, issue: IssueRow) -> None:
+        job = self._jobs.store.get(issue.job_id) if issue.job_id else None
+        triggered = issue.edition != issue.shown_edition
+        is_answer = bool(job and job.state is State.DONE)
+        if issue.settled and not triggered and not is_answer:
+            return  # taken up again this moment
+        text = text_of(job, issue.notice, self._public_url)
+        shown: dict[str, Any] = {"shown_key": content_key(text), "settled": is_answer}
+        try:
+            if (job or issue.notice) and (triggered or shown["shown_key"] != issue.shown_key):
+                shown["comment_id"] = self._put(issue, text)
+                if job and not job.state.is_final:
+                    self._progress_at = self._shown_at[issue.key] = time.monotonic()
+        except Refused as error:
+            log.error("Gave up on the comment on %s: %s", _name(issue), error)
+            shown = {"shown_key": None, "settled": True}  # the next answer gets one more try
+        if job and job.state.is_final:
+            self._shown_at.pop(issue.key, None)
+        self._issues.update(
+            issue.key, shown_edition=issue.edition, shown_revision=job and job.revision, **shown
+        )
+
+    def _put(self, issue: IssueRow, text: str) -> int:
+        if issue.comment_id and self._change(issue, "PATCH", issue.comment_id, {"body": text}):
+            return issue.comment_id
+        # An earlier POST may have arrived although we never heard so, or died before noting it.
+        found = self._find(issue)
+        if found and self._change(issue, "PATCH", found, {"body": text}):
+            return found
+        made = self._write(issue, "POST", f"issues/{issue.number}/comments", {"body": text})
+        return int(made["id"])
+
+    def _purge(self, one: Behind) -> None:
+        """Deleted, not edited: anyone can read a comment's earlier texts."""
+        issue = one.issue
+        try:
+            if comment_id := self._find(issue) or issue.comment_id:
+                self._change(issue, "DELETE", comment_id)
+        except Refused as error:
+            log.error("Gave up deleting the comment on %s: %s", _name(issue), error)
+        self._issues.purged(issue.key, one.deleted_jobs)
+
+    def _find(self, issue: IssueRow) -> int | None:
+        """Anyone can copy the marker, so the author counts too."""
+        for comment in self._client.items(_repository(issue), f"issues/{issue.number}/comments"):
+            if is_marked(comment.get("body") or ""):
+                author, login = comment.get("user") or {}, self._client.login()
+                if author.get("login") == login if login else author.get("type") == "Bot":
+                    return int(comment["id"])
+        return None
+
+    def _change(self, issue: IssueRow, method: str, comment_id: int, data: object = None) -> bool:
+        """False if someone has deleted the comment."""
+        try:
+            self._write(issue, method, f"issues/comments/{comment_id}", data)
+        except Refused as error:
+            if error.status == 404:
+                return False
+            raise
+        return True
+
+    def _write(self, issue: IssueRow, method: str, path: str, data: object) -> Any:
+        self._wrote_at = time.monotonic()
+        return self._client.call(_repository(issue), method, path, data)
+
+
+def _is_progress(one: Behind) -> bool:
+    is_unfinished = one.state is not None and not one.state.is_final
+    return is_unfinished and not one.deleted_jobs and one.issue.edition == one.issue.shown_edition
+
+
+def _repository(issue: IssueRow) -> Repository:
+    return Repository(issue.repository, issue.installation)
+
+
+def _name(issue: IssueRow) -> str:
+    return f"{issue.repository}#{issue.number}"

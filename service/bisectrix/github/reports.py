@@ -1,0 +1,76 @@
+"""An issue as a report: fetched by its address, and read into a request."""
+
+import re
+from collections.abc import Mapping
+from contextlib import closing
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+
+from bisectrix import intake
+from bisectrix.github.client import Client, Refused, Repository
+from bisectrix.github.events import REPOSITORY_NAME, Comment, Issue
+from bisectrix.model.errors import BadInput, Unavailable
+from bisectrix.model.request import JobRequest
+from bisectrix.settings import Settings
+
+_ADDRESS = re.compile(
+    rf"https?://(?:www\.)?(?P<host>[^/]+)/(?P<repository>{REPOSITORY_NAME})/issues/"
+    r"(?P<number>\d{1,12})/?(?:\?[^#]*)?(?:#issuecomment-(?P<comment>\d{1,18})|#.*)?",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def request_for(issue: Issue, comment: Comment | None, options: Mapping[str, object]) -> JobRequest:
+    """A comment's own reproducer, if it has one, is taken in place of the issue's."""
+    extraction = intake.extract(issue.body)
+    if comment and (own := intake.extract(comment.body)).runnable:
+        extraction = own
+    described = {"title": issue.title or None, "source_url": issue.html_url}
+    return intake.to_request(extraction, {k: v for k, v in described.items() if v} | dict(options))
+
+
+def fetch(url: str, settings: Settings) -> tuple[Issue, Comment | None]:
+    """The address only names the issue: all that is asked is asked of the setting github_api."""
+    address = _ADDRESS.fullmatch(url.strip())
+    if not address:
+        raise BadInput(
+            f"{url[:200]!r} is not the address of a GitHub issue. Give one like "
+            "https://github.com/OWNER/NAME/issues/1, or save the report to a file."
+        )
+    host, api_host = address["host"].lower(), urlsplit(settings.github_api).netloc.lower()
+    elsewhere = BadInput(
+        f"{api_host} does not serve {host}. Set BISECTRIX_GITHUB_API to its API, or save the "
+        "report to a file."
+    )
+    if host not in ("github.com", api_host, api_host.removeprefix("api.")):
+        raise elsewhere
+    try:
+        issue, comment = _fetch(address, settings)
+    except Refused as error:
+        raise BadInput(
+            f"{error}. Check the address; a private repository needs BISECTRIX_GITHUB_TOKEN."
+        ) from None
+    except ValidationError:
+        raise Unavailable(f"{api_host} did not answer with an issue. Check github_api.") from None
+    # An Enterprise server may have a repository with the same name as one on github.com.
+    if host == "github.com" and urlsplit(issue.html_url or "").hostname not in (None, host):
+        raise elsewhere
+    return issue, comment
+
+
+def _fetch(address: re.Match[str], settings: Settings) -> tuple[Issue, Comment | None]:
+    repository = Repository(address["repository"])
+    try:
+        with closing(Client(settings)) as client:
+            issue = client.call(repository, "GET", f"issues/{address['number']}")
+            comment = address["comment"] and client.call(
+                repository, "GET", f"issues/comments/{address['comment']}"
+            )
+    except Refused:
+        if not settings.github_app_id:
+            raise
+        # The App is not installed there, but a public issue can be read without it.
+        no_app = {"github_app_id": None, "github_private_key": None}
+        return _fetch(address, settings.model_copy(update=no_app))
+    return Issue.model_validate(issue), Comment.model_validate(comment) if comment else None

@@ -1,0 +1,84 @@
+"""Which releases are news to a job, and how its request must change to take them in."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from bisectrix.model.checked import is_range
+from bisectrix.model.job import Job
+from bisectrix.model.plan import Release
+from bisectrix.settings import Settings
+from bisectrix_runner.contract import content_key
+
+_MOST_CANDIDATES = 10
+
+
+def index_key(settings: Settings) -> str:
+    """The same for every way of naming one index, whatever its credentials."""
+    index = (settings.index or "").strip().removeprefix("file://")
+    is_folder = index and "://" not in index
+    place = Path(index).expanduser().resolve() if is_folder else index.rpartition("@")[2]
+    return content_key(str(place).rpartition("://")[2].rstrip("/"))
+
+
+def worth_trying(releases: Sequence[Release]) -> list[str]:
+    """The final releases, and the newest candidate that no final one has overtaken."""
+    usable = sorted(Version(one.version) for one in releases if one.pythons and not one.yanked)
+    usable = [one for one in usable if not one.is_devrelease]
+    return [str(one) for one in usable if not one.is_prerelease or one == usable[-1]]
+
+
+def news_to(job: Job, offered: Sequence[str], seen: Collection[str]) -> list[str]:
+    """Those that are no older than the job's range, and that it does not rule out by name."""
+    if not job.releases:
+        return []
+    allowed = _without_upper_bound(_range(job), job.releases[0])
+    known = {Version(one) for one in (*seen, *job.releases)}
+    return [
+        one
+        for one in offered
+        if Version(one) not in known
+        and Version(one) > Version(job.releases[0])
+        and allowed.contains(one, prereleases=True)
+    ]
+
+
+def changes_for(job: Job, news: Sequence[str], offered: Sequence[str]) -> dict[str, object]:
+    """A range loses its upper bound: "fixed in" must not skip the releases in between."""
+    request, package = job.request, job.package or ""
+    newest = max(map(Version, news))
+    tried = [*request.candidates, *(one for one in news if Version(one).is_prerelease)]
+    ahead = [one for one in tried if all(_may_precede(one, other) for other in offered)]
+    changes: dict[str, object] = {
+        "stop_at": None,
+        "candidates": list(dict.fromkeys(ahead))[-_MOST_CANDIDATES:],
+    }
+    listed = request.axes.get(package, [])
+    if listed and not is_range(listed[0]):
+        last = max(map(Version, listed))
+        added = [one for one in offered if one in news or last < Version(one) <= newest]
+        finals = [one for one in added if not Version(one).is_prerelease]
+        changes["axes"] = request.axes | {package: [*listed, *finals]}
+    elif not all(_range(job).contains(one, prereleases=True) for one in news):
+        changes["range"] = str(_without_upper_bound(_range(job), job.releases[0]))
+        if listed:
+            changes["axes"] = request.axes | {package: [str(changes["range"])]}
+    return changes
+
+
+def _may_precede(candidate: str, other: str) -> bool:
+    """A candidate leaves the line once a final release has overtaken it."""
+    return Version(other).is_prerelease or Version(other) < Version(candidate)
+
+
+def _range(job: Job) -> SpecifierSet:
+    on_axis = [one for one in job.request.axes.get(job.package or "", []) if is_range(one)]
+    return SpecifierSet(",".join([job.request.range or "", *on_axis]))
+
+
+def _without_upper_bound(bounds: SpecifierSet, first: str) -> SpecifierSet:
+    kept = [str(one) for one in bounds if one.operator in (">", ">=", "!=")]
+    has_floor = any(one.startswith(">") for one in kept)
+    return SpecifierSet(",".join(kept if has_floor else [f">={first}", *kept]))

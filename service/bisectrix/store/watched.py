@@ -1,0 +1,93 @@
+"""Which releases each job has been offered, and which jobs are open to new ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import exists, func, or_
+from sqlmodel import Field, SQLModel, col, select
+
+from bisectrix.model.finding import Kind
+from bisectrix.model.job import State
+from bisectrix.store.columns import json_column
+from bisectrix.store.database import Database
+from bisectrix.store.issues import IssueJobRow, IssueRow
+from bisectrix.store.tables import JobRow
+
+
+class WatchRow(SQLModel, table=True):
+    __tablename__ = "watch"
+
+    job_id: str = Field(primary_key=True, foreign_key="job.id", ondelete="CASCADE")
+    index_key: str  # a name on another index may be another package
+    seen: list[str] = json_column()  # on the index when the job began, or tried since
+    pending: list[str] = json_column()  # being tried, or to be tried again
+    tries: int = 0  # of those
+
+
+@dataclass(frozen=True)
+class Watched:
+    job_id: str
+    package: str
+    cuda: str | None
+    index_key: str
+    seen: list[str]
+    pending: list[str]
+
+
+class WatchStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def begin(self, job_id: str, index_key: str, published: Sequence[str]) -> list[str]:
+        """The releases that are not news to the job. Only its first call records any."""
+        with self._database.write() as session:
+            if row := session.get(WatchRow, job_id):
+                return row.seen
+            if session.exec(select(JobRow.number).where(JobRow.id == job_id)).first():
+                seen = list(published)
+                session.add(WatchRow(job_id=job_id, index_key=index_key, seen=seen, pending=[]))
+            return list(published)
+
+    def open(self) -> list[Watched]:
+        """Each open issue's job, and the newest of any other jobs with one script. Newest first."""
+        kind = func.json_extract(JobRow.finding, "$.kind")
+        from_report = func.json_extract(JobRow.options, "$.reported").is_not(None)
+        has_answer = (col(JobRow.state) == State.DONE) & (kind != Kind.INCONCLUSIVE)
+        # A report that was never reproduced has no known failure to look for.
+        has_answer &= (kind != Kind.NOT_REPRODUCED) | ~from_report
+        interrupted = (WatchRow.tries > 0) & (col(JobRow.state) != State.CANCELLED)
+        on_open_issue = exists().where(col(IssueRow.job_id) == JobRow.id, ~col(IssueRow.closed))
+        from_bot = exists().where(col(IssueJobRow.job_id) == JobRow.id)
+        cuda = func.json_extract(JobRow.options, "$.cuda")
+        query = (
+            select(WatchRow, JobRow.package, JobRow.reproducer_id)
+            .add_columns(cuda, on_open_issue)
+            .join(JobRow)
+            .where(or_(has_answer, interrupted), or_(on_open_issue, ~from_bot))
+            .order_by(col(JobRow.number).desc())
+        )
+        found, taken = [], set()
+        with self._database.read() as session:
+            for row, package, reproducer, variant, on_issue in session.execute(query):
+                if on_issue or row.tries or (package, reproducer, row.index_key) not in taken:
+                    taken.add((package, reproducer, row.index_key))
+                    found.append(
+                        Watched(row.job_id, package, variant, row.index_key, row.seen, row.pending)
+                    )
+        return found
+
+    def attempt(self, job_id: str, releases: Sequence[str]) -> int:
+        """Count a try at those that are still news, and give the count: 0 if none is."""
+        with self._database.write() as session:
+            row = session.get(WatchRow, job_id)
+            if not row or not (news := [one for one in releases if one not in row.seen]):
+                return 0
+            row.pending, row.tries = news, row.tries + 1
+            return row.tries
+
+    def settle(self, job_id: str, releases: Sequence[str]) -> None:
+        """These are news no longer."""
+        with self._database.write() as session:
+            if row := session.get(WatchRow, job_id):
+                row.seen = list(dict.fromkeys([*row.seen, *releases]))
+                row.pending, row.tries = [], 0
