@@ -42,7 +42,7 @@ class Machine:
 
     def power_off(self):
         while pids := self.processes():
-            for pid in pids:
+            for pid in sorted(pids):  # parents first, so that none sees its children die
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
 

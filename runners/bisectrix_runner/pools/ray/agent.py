@@ -134,8 +134,13 @@ class Agent:
                     case wire.Describe():
                         connection.send(wire.Done(self._describe()))
                     case _:
-                        name = self.runner.name
-                        Call(connection, self._executor, name, self._cache).answer(request)
+                        Call(
+                            connection,
+                            self._executor,
+                            self.runner.name,
+                            self._cache,
+                            lambda: self._draining,
+                        ).answer(request)
         finally:
             with self._lock:
                 del self._calls[connection]

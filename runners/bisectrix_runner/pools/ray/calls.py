@@ -4,17 +4,19 @@ import logging
 import queue
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bisectrix_runner.contract import NoRun, Obstacle, Outcome, Wheel
+from bisectrix_runner.contract import NoRun, Obstacle, Outcome, Run, Wheel
 from bisectrix_runner.pools.dispatch import CANCELLED
 from bisectrix_runner.pools.ray import shipping, wire
 from bisectrix_runner.pools.ray.scratch import scratch_folder
 from bisectrix_runner.pools.work import Worker
 
 log = logging.getLogger(__name__)
+_STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGKILL")
 
 
 def hang_up(connection: Connection) -> None:
@@ -27,7 +29,15 @@ def hang_up(connection: Connection) -> None:
 
 
 class Call:
-    def __init__(self, connection: Connection, executor: Worker, name: str, cache: Path) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        executor: Worker,
+        name: str,
+        cache: Path,
+        is_stopping: Callable[[], bool],
+    ) -> None:
+        self._is_stopping = is_stopping
         self._connection, self._executor = connection, executor
         self._name, self._shipping = name, cache / "shipping"
         self._sending = threading.Lock()  # an executor reports progress from several threads
@@ -42,6 +52,10 @@ class Call:
         except Exception as error:
             log.exception("A task failed")
             outcome = NoRun(Obstacle.LOST, f"The runner {self._name} failed: {error}", self._name)
+        # A machine that shuts down signals every process, the script among them.
+        if isinstance(outcome, Run) and outcome.signal in _STOP_SIGNALS and self._is_stopping():
+            reason = f"The run got {outcome.signal} while the runner {self._name} was stopping."
+            outcome = NoRun(Obstacle.LOST, reason, self._name)
         self._send(wire.Done(outcome))
         listener.join()  # the service hangs up once it has the answer
 

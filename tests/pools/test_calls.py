@@ -11,7 +11,7 @@ from urllib.request import url2pathname
 
 import pytest
 
-from bisectrix_runner.contract import Lock, NoRun, Obstacle, Run, Stage, Wheel
+from bisectrix_runner.contract import Ending, Lock, NoRun, Obstacle, Run, Stage, Wheel
 from bisectrix_runner.pools.ray.calls import Call
 from bisectrix_runner.pools.ray.remote import Link, RemoteWorker
 from bisectrix_runner.pools.ray.scratch import scratch_folder
@@ -41,6 +41,8 @@ class Installer(FakeExecutor):
 
 
 class Pair(Link):
+    stopping = False
+
     def __init__(self, folder):
         super().__init__(None, None)
         self.runner, self.cache, self.seen = Installer(), folder / "cache", []
@@ -53,7 +55,7 @@ class Pair(Link):
     @contextmanager
     def call(self, request):
         ours, theirs = (Connection(end.detach()) for end in socket.socketpair())
-        call = Call(theirs, self.runner, "here", self.cache)
+        call = Call(theirs, self.runner, "here", self.cache, lambda: self.stopping)
         thread = threading.Thread(target=call.answer, args=(request,))
         thread.start()
         with theirs:
@@ -112,6 +114,15 @@ def test_a_runner_that_raises_says_why(pair):
     outcome = pair.do("execute")
     assert (outcome.obstacle, pair.cut.is_set()) == (Obstacle.LOST, False)
     assert "No space left" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("stopping", "signal", "kind"),
+    [(True, "SIGTERM", NoRun), (True, "SIGSEGV", Run), (False, "SIGTERM", Run)],
+)
+def test_the_signal_that_stops_a_machine_is_no_evidence(pair, stopping, signal, kind):
+    pair.stopping, pair.runner.failures["x"] = stopping, Run(Ending.SIGNALLED, signal=signal)
+    assert isinstance(pair.do("execute"), kind)
 
 
 def test_a_cut_link_loses_the_run_and_ends_it_on_the_runner(pair):
