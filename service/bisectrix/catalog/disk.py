@@ -1,0 +1,63 @@
+"""The catalog's files. Other processes share them, and they may vanish at any time."""
+
+import contextlib
+import json
+import math
+import secrets
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from bisectrix.model.errors import Unavailable
+
+# Raise it when what is kept changes in shape or meaning.
+_FORMAT = 1
+
+
+class Disk:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._turns: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self._guard = threading.Lock()
+
+    def turn(self, key: str) -> threading.RLock:
+        """Hold it while making an entry, so that threads which want the same one make it once."""
+        with self._guard:
+            return self._turns.setdefault(key, threading.RLock())
+
+    def read(self, kind: str, key: str, max_age: float = math.inf) -> Any:
+        """None if the entry is missing, damaged or too old."""
+        path = self._entry(kind, key)
+        try:
+            if abs(time.time() - path.stat().st_mtime) > max_age:
+                return None
+            return json.loads(path.read_bytes())
+        except (OSError, ValueError):
+            return None
+
+    def write(self, kind: str, key: str, value: object) -> None:
+        """An entry only saves time, so a full disk does not stop the work."""
+        with contextlib.suppress(Unavailable):
+            self.save(self._entry(kind, key), [json.dumps(value).encode()])
+
+    def save(self, path: Path, chunks: Iterable[bytes]) -> None:
+        partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as stream:
+                stream.writelines(chunks)
+            partial.replace(path)
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot write to the cache in {self.root}: {error.strerror}. Free some disk, or "
+                "set BISECTRIX_CACHE to another folder."
+            ) from None
+        finally:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+    def _entry(self, kind: str, key: str) -> Path:
+        return self.root / kind / f"{key}.{_FORMAT}.json"

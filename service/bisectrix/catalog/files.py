@@ -1,0 +1,168 @@
+"""A file on an index, and whether it suits an interpreter."""
+
+import functools
+import platform
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from packaging import tags
+from packaging.specifiers import InvalidSpecifier, Specifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+ARCHITECTURE = platform.machine()
+_LEGACY_GLIBC = {"linux": 0, "manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
+_WHEEL = re.compile(r"([\w.]+)-([\w.!+]+)(?:-\d[\w.]*)?(?:-[\w.]+){3}\.whl", re.ASCII)
+_SOURCE = re.compile(r"([\w.-]+?)-(\d[\w.!+-]*?)\.(?:tar\.gz|tar\.bz2|tgz|zip)", re.ASCII)
+
+parse_version = functools.lru_cache(maxsize=16384)(Version)
+
+
+class File(NamedTuple):
+    """A wheel or a source archive. With no file name, a package that is preinstalled."""
+
+    name: str
+    version: str  # with its +local label
+    filename: str = ""
+    url: str = ""
+    sha256: str | None = None
+    size: int | None = None
+    uploaded: float | None = None
+    yanked: bool = False
+    requires_python: str | None = None
+    modified: int | None = None  # in a folder, where it stands in for the hash
+
+    @property
+    def parsed(self) -> Version:
+        return parse_version(self.version)
+
+    @property
+    def release(self) -> Version:
+        return parse_version(self.version.partition("+")[0])
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.filename.endswith(".whl")
+
+    @property
+    def is_source(self) -> bool:
+        return bool(self.filename) and not self.is_wheel
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.is_wheel and not self.filename.endswith("-any.whl")
+
+    @property
+    def glibc(self) -> int | None:
+        """The minor version of glibc that a wheel needs. None if it is for another system."""
+        return _glibc_needed(self.filename.rpartition("-")[2]) if self.is_wheel else None
+
+    def is_release(self, version: str) -> bool:
+        return (self.parsed if "+" in version else self.release) == parse_version(version)
+
+
+@dataclass(frozen=True)
+class Target:
+    python: str  # X.Y or X.Y.Z
+    glibc: int = 999  # the minor version
+
+    @property
+    def full_python(self) -> str:
+        """X.Y stands for its newest patch release."""
+        return self.python if self.python.count(".") == 2 else f"{self.python}.99"
+
+    def allows(self, requires_python: str | None) -> bool:
+        return not requires_python or _allows(requires_python, self.full_python)
+
+    def fit(self, wheel: File) -> tuple[int, int, int] | None:
+        """Higher is better. None if the wheel cannot be installed."""
+        glibc = wheel.glibc
+        if glibc is None or glibc > self.glibc or not self.allows(wheel.requires_python):
+            return None
+        _, _, *build, interpreters, abis, _ = wheel.filename.split("-")
+        rank = _rank(interpreters, abis, numbers(self.python)[1])
+        if rank is None:
+            return None
+        return -rank, glibc, numbers(build[0])[0] if build else -1
+
+    def best(self, wheels: Iterable[File]) -> File | None:
+        fitting = [(fit, wheel.filename, wheel) for wheel in wheels if (fit := self.fit(wheel))]
+        return max(fitting, key=lambda entry: entry[:2])[2] if fitting else None
+
+
+def named(filename: str) -> File | None:
+    """None for what is neither a wheel nor a source archive with a PEP 440 version."""
+    match = _WHEEL.fullmatch(filename) or _SOURCE.fullmatch(filename)
+    try:
+        return match and File(canonicalize_name(match[1]), str(parse_version(match[2])), filename)
+    except InvalidVersion:
+        return None
+
+
+def by_release(files: Iterable[File]) -> dict[Version, list[File]]:
+    """Oldest first."""
+    groups: dict[Version, list[File]] = {}
+    for file in files:
+        groups.setdefault(file.release, []).append(file)
+    return dict(sorted(groups.items()))
+
+
+def first_upload(files: Iterable[File]) -> float | None:
+    return min((file.uploaded for file in files if file.uploaded is not None), default=None)
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def series(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+@functools.lru_cache(maxsize=4096)
+def lenient_specifier(text: str) -> SpecifierSet:
+    """Old metadata has bounds such as >=1.9.*, which installers of its day took."""
+    valid = []
+    for part in text.strip("() ").split(","):
+        try:
+            valid.append(Specifier(re.sub(r"^(\s*[<>]=?.*?)\.?\*\s*$", r"\1", part)))
+        except InvalidSpecifier:
+            continue
+    return SpecifierSet(",".join(map(str, valid)), prereleases=True)
+
+
+@functools.lru_cache(maxsize=4096)
+def _allows(requires_python: str, python: str) -> bool:
+    return python in lenient_specifier(requires_python)
+
+
+@functools.lru_cache(maxsize=1024)
+def _glibc_needed(platforms: str) -> int | None:
+    needs = []
+    for tag in platforms.removesuffix(".whl").split("."):
+        system = tag.removesuffix(f"_{ARCHITECTURE}")
+        if tag == "any":
+            needs.append(0)
+        elif system in _LEGACY_GLIBC:
+            needs.append(_LEGACY_GLIBC[system])
+        elif match := re.fullmatch(r"manylinux_2_(\d+)", system):
+            needs.append(int(match[1]))
+    return min(needs, default=None)
+
+
+@functools.lru_cache(maxsize=4096)
+def _rank(interpreters: str, abis: str, minor: int) -> int | None:
+    offered = {(name, abi) for name in interpreters.split(".") for abi in abis.split(".")}
+    return next((rank for rank, pair in enumerate(_accepted(minor)) if pair in offered), None)
+
+
+@functools.cache
+def _accepted(minor: int) -> list[tuple[str, str]]:
+    abi = f"cp3{minor}" + "m" * (minor < 8)
+    accepted = [
+        *tags.cpython_tags((3, minor), [abi], ["any"]),
+        *tags.compatible_tags((3, minor), f"cp3{minor}", ["any"]),
+    ]
+    return [(tag.interpreter, tag.abi) for tag in accepted]

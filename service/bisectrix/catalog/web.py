@@ -1,0 +1,108 @@
+"""Requests to indexes, with retries. Credentials are added here and appear nowhere else."""
+
+import threading
+import time
+from collections.abc import Callable, Container, Mapping
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from bisectrix.model.errors import Unavailable
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+MISSING = (404, 410)
+_PAUSES = (0.1, 0.3, 0.8, 2.0, 4.0)
+_CONNECTION_TRIES = 3  # a host that is not there should be reported soon
+_LONGEST_PAUSE = 30.0
+
+
+def without_credentials(url: str) -> str:
+    scheme, slashes, rest = url.partition("://")
+    host, slash, path = rest.partition("/")
+    return scheme + slashes + host.rpartition("@")[2] + slash + path
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    return host in ("localhost", "::1") or host.startswith("127.")
+
+
+class Web:
+    def __init__(self) -> None:
+        self._credentials: dict[tuple[str, str], tuple[str, str]] = {}
+        self._clients: dict[bool, httpx.Client] = {}
+        self._guard = threading.Lock()
+
+    def take_credentials(self, url: str) -> str:
+        """Keep the URL's user and password for its host, and return it without them."""
+        parts, bare = urlsplit(url), without_credentials(url)
+        if parts.username or parts.password:
+            pair = unquote(parts.username or ""), unquote(parts.password or "")
+            self._credentials[urlsplit(bare)[:2]] = pair
+        return bare
+
+    def needs_credentials(self, url: str) -> bool:
+        return urlsplit(url)[:2] in self._credentials
+
+    def fetch(
+        self,
+        url: str,
+        read: Callable[["httpx.Response"], T],
+        *,
+        headers: Mapping[str, str] | None = None,
+        missing: Container[int] = MISSING,
+        method: str = "GET",
+    ) -> T | None:
+        """What `read` makes of the answer, or None if there is no such page."""
+        import httpx
+
+        client, auth = self._client(url), self._credentials.get(urlsplit(url)[:2])
+        for attempt, pause in enumerate((*_PAUSES, None), 1):
+            try:
+                with client.stream(method, url, headers=headers, auth=auth) as response:
+                    if response.is_success:
+                        return read(response)
+                    response.read()
+                status = response.status_code
+                if status in missing:
+                    return None
+                trouble = f"it answered {status} {response.reason_phrase}"
+                if status < 500 and status not in (408, 429):
+                    break
+                asked = response.headers.get("Retry-After", "")
+                if pause and asked.isdecimal():
+                    pause = min(max(float(asked), pause / 10), _LONGEST_PAUSE)
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                trouble = str(error) or type(error).__name__
+                absent = isinstance(error, httpx.ConnectError | httpx.TimeoutException)
+                if absent and attempt >= _CONNECTION_TRIES:
+                    break
+            time.sleep(pause or 0)
+        raise Unavailable(
+            f"Cannot reach the index at {url.partition('?')[0]}: {trouble.rstrip('.')}. Check the "
+            "network, and the index's address and credentials, then try again."
+        )
+
+    def close(self) -> None:
+        with self._guard:
+            while self._clients:
+                self._clients.popitem()[1].close()
+
+    def _client(self, url: str) -> "httpx.Client":
+        import ssl
+
+        import httpx
+
+        proxied = not is_loopback(url)
+        with self._guard:
+            if proxied not in self._clients:
+                self._clients[proxied] = httpx.Client(
+                    verify=ssl.create_default_context(),
+                    trust_env=proxied,
+                    follow_redirects=True,
+                    timeout=httpx.Timeout(60, connect=10, pool=None),
+                    headers={"User-Agent": "bisectrix"},
+                )
+            return self._clients[proxied]
