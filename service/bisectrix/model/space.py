@@ -39,6 +39,9 @@ class Space:
     slots: int = 1  # how many probes can usefully run at once
     # Seconds to build each value's environment; one that has a run in the evidence costs nothing.
     build_seconds: Mapping[str, float] = field(default_factory=dict)
+    # The same for a typical value and an empty cache. It decides how widely to look, so it must
+    # not change as the cache fills, or a repeat would run more. Default: the longest build.
+    cold_build_seconds: float | None = None
     # Answers to Lookup, oldest first: a dependency's releases, and the package's own history with
     # its candidates and nightlies. An empty answer means that there is none.
     releases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -1,0 +1,181 @@
+"""Bisects one boundary of a line, choosing each run by its information per second."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from bisectrix.model.cell import Cell
+from bisectrix.model.finding import Remaining
+from bisectrix.search.inquiry import Inquiry
+from bisectrix.search.layout import Line
+from bisectrix.search.posterior import Elsewhere, Posterior, Tally
+
+# At 0.99, up to 2% of simulated answers were wrong.
+_SURE = 0.997
+KNOWN_GOOD = 1e-3  # the prior_of_no_good of a line that starts at a passing cell
+_GOOD_ENOUGH = 0.98  # when the budget is spent
+_REMAINING = 0.95
+# A steady bug needs its environments built whatever is repeated first, so a repeat is favoured
+# only a little. Once the bug is known to be flaky, repeats keep the search out of wrong halves.
+_NEW_PENALTY_STEADY, _NEW_PENALTY_FLAKY = 1.0, 4.0
+# Releases between two that cannot be judged seldom can: they are sampled, for so many seconds.
+_SAMPLE_SECONDS, _LEAST_SAMPLES, _SAMPLE_DISCOUNT = 90, 3, 0.25
+_UNSAMPLED_DOUBT = 0.98
+_LOOK_AHEAD_CHANCE, _LOOK_AHEAD_CELLS, _MAX_AT_ONCE = 0.75, 40, 4
+
+
+@dataclass(frozen=True)
+class Edge:
+    good: Cell | None  # None if the bug reaches the end of the line
+    bad: Cell
+    untested: tuple[Cell, ...]  # between the two
+    confidence: float
+    settled: bool
+    remaining: Remaining
+
+
+def find_edge(
+    inquiry: Inquiry,
+    line: Line,
+    doing: str,
+    *,
+    prior_of_no_good: float,
+    elsewhere: Elsewhere,
+    name: Callable[[Cell], str] | None = None,
+    distrusted: Callable[[Cell], bool] = lambda cell: False,
+    shows_remaining: bool = False,
+) -> Edge:
+    """`line` runs from the good side to a cell that has shown the bug, in either direction."""
+    search = _Search(inquiry, line, prior_of_no_good, elsewhere, distrusted)
+    posterior = search.posterior(search.tallies)
+    best = max(range(len(search.cells)), key=posterior.chances.__getitem__)
+    chance = posterior.chances[best]
+    low, high, held = posterior.likely_range(_REMAINING)
+    name = name or inquiry.value
+    after = name(search.cells[low - 1]) if low else None
+    remaining = Remaining(after=after, up_to=name(search.cells[high]), probability=round(held, 4))
+
+    unseen = [best] if not search.tallies[best].failures else []
+    unseen += [best - 1] if best and not search.tallies[best - 1].passes else []
+    unseen = [index for index in unseen if inquiry.can_run(search.cells[index])]
+    untested = line[search.positions[best - 1] + 1 if best else 0 : search.positions[best]]
+    if chance < _SURE or unseen:
+        picks = unseen[:1] if chance >= _SURE else search.picks(posterior)
+        cells = [search.cells[index] for index in picks]
+        ahead = search.halves(picks[0]) if picks else []
+        inquiry.ask(cells, doing, remaining if shows_remaining else None, ahead)
+    elif len(untested) <= 3 and inquiry.run_seconds(1) < 10:
+        # One chance failure of another kind must not leave a gap in the answer.
+        once = [cell for cell in untested if len(inquiry.observed(cell).runs) == 1]
+        inquiry.ask([cell for cell in once if inquiry.is_unjudgeable(cell)], doing)
+    doubt = 1.0 if all(map(inquiry.is_tried, untested)) else _UNSAMPLED_DOUBT
+    return Edge(
+        good=search.cells[best - 1] if best else None,
+        bad=search.cells[best],
+        untested=untested,
+        confidence=chance * doubt,
+        settled=chance >= _GOOD_ENOUGH and not unseen,
+        remaining=remaining,
+    )
+
+
+class _Search:
+    """The cells of a line that are judged or worth trying; indexes count only those."""
+
+    def __init__(
+        self,
+        inquiry: Inquiry,
+        line: Line,
+        prior_of_no_good: float,
+        elsewhere: Elsewhere,
+        distrusted: Callable[[Cell], bool],
+    ) -> None:
+        self._inquiry, self._elsewhere = inquiry, elsewhere
+        tallies = [Tally() if distrusted(cell) else inquiry.tally(cell) for cell in line]
+        blocked = [not t.runs and inquiry.is_tried(c) for c, t in zip(line, tallies, strict=True)]
+        samples = max(_LEAST_SAMPLES, inquiry.affordable(_SAMPLE_SECONDS))
+        appeal = {position: 1.0 for position, tally in enumerate(tallies) if tally.runs}
+        for is_judged, run in groupby(range(len(line)), lambda p: bool(tallies[p].runs)):
+            if not is_judged:
+                appeal.update(_appeal(list(run), blocked, samples))
+        self.positions = sorted(appeal)
+        self.cells = [line[position] for position in self.positions]
+        self.tallies = [tallies[position] for position in self.positions]
+        self._appeal = [appeal[position] for position in self.positions]
+        # A boundary among cells that are left out counts for the next one that is not.
+        length = max(len(line), len(inquiry.space.line))
+        previous = [0, *self.positions]
+        self._priors = [(p - q) / length for p, q in zip(self.positions, previous, strict=False)]
+        self._priors[0] += prior_of_no_good
+
+    def posterior(self, tallies: list[Tally]) -> Posterior:
+        return Posterior(tallies, self._priors, self._elsewhere)
+
+    def picks(self, posterior: Posterior) -> list[int]:
+        """The best run, and any repeats that will follow it if it goes as expected."""
+        first = self._best(posterior, self.tallies)
+        if first is None:
+            return []
+        picks, tallies, chance = [first], list(self.tallies), 1.0
+        at_once = min(self._inquiry.space.slots, _MAX_AT_ONCE)
+        while len(picks) < at_once and sum(bool(t.runs) for t in tallies) <= _LOOK_AHEAD_CELLS:
+            failure = posterior.chance_of_failure(picks[-1])
+            chance *= max(failure, 1 - failure)
+            if chance < _LOOK_AHEAD_CHANCE or not tallies[picks[-1]].runs:
+                break
+            old = tallies[picks[-1]]
+            tallies[picks[-1]] = Tally(
+                old.failures + (failure > 0.5), old.passes + (failure <= 0.5)
+            )
+            posterior = self.posterior(tallies)
+            following = self._best(posterior, tallies)
+            if max(posterior.chances) >= _SURE or following is None or not tallies[following].runs:
+                break
+            picks.append(following)
+        return picks
+
+    def _best(self, posterior: Posterior, tallies: list[Tally]) -> int | None:
+        inquiry = self._inquiry
+        repeats, new = [], []
+        for index, cell in enumerate(self.cells):
+            if self._appeal[index] and (not tallies[index].runs or inquiry.can_run(cell)):
+                bits = posterior.information(index) * self._appeal[index]
+                seconds = inquiry.run_seconds(posterior.chance_of_failure(index))
+                if tallies[index].runs:
+                    repeats.append((bits / seconds, index))
+                elif bits > 0:
+                    whole = seconds + inquiry.build_seconds(cell)
+                    new.append((bits / whole, whole / seconds, index))
+        if new:
+            rate, penalty, index = max(new)
+            is_flaky = self._elsewhere.bad.passes or any(t.failures and t.passes for t in tallies)
+            cap = _NEW_PENALTY_FLAKY if is_flaky else _NEW_PENALTY_STEADY
+            repeats.append((rate * penalty / min(penalty, cap), index))
+        return max(repeats)[1] if repeats else None
+
+    def halves(self, pick: int) -> list[Cell]:
+        """The middles of the untried stretches on either side of a new cell."""
+        if self.tallies[pick].runs:
+            return []
+        judged = [index for index, tally in enumerate(self.tallies) if tally.runs]
+        low = max((index for index in judged if index < pick), default=-1)
+        high = min(index for index in judged if index > pick)
+        middles = [(pick + high) // 2, (low + pick + 1) // 2]
+        return [self.cells[index] for index in middles]
+
+
+def _appeal(stretch: list[int], blocked: list[bool], samples: int) -> Iterator[tuple[int, float]]:
+    """For the untried positions between two judged ones. Those not named are left out."""
+    walls = [position for position in stretch if blocked[position]]
+    if not walls:
+        yield from ((position, 1.0) for position in stretch)
+        return
+    for is_blocked, run in groupby(stretch, blocked.__getitem__):
+        gap = list(run)
+        is_walled_in = walls[0] < gap[0] < walls[-1]
+        if is_blocked or (is_walled_in and len(gap) * samples <= walls[-1] - walls[0]):
+            continue
+        # What blocks one release tends to block its neighbours, so jump instead of walking.
+        jump = 0 if gap[0] == 0 else gap[len(gap) // 2]
+        worth = _SAMPLE_DISCOUNT if is_walled_in else 1.0
+        yield from ((position, worth if position == jump else 0.0) for position in gap)

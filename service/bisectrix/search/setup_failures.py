@@ -1,0 +1,81 @@
+"""Failures that say more about where a script runs than about the package, each with its cure."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SetupFailure:
+    lack: str  # completes "for want of"
+    cure: str
+
+
+NO_GPU = SetupFailure("a GPU", "Run it with --gpus 1 on a machine that has one.")
+NO_TIME = SetupFailure("time", "Raise --timeout, or widen --range to a release that finishes.")
+NO_MEMORY = SetupFailure("memory", "Raise --memory, or make the script's data smaller.")
+NO_DISK = SetupFailure("disk space", "Have the script write less.")
+NO_PROCESSES = SetupFailure("processes", "Have the script start fewer processes and threads.")
+NO_ROOM_FOR_OUTPUT = SetupFailure("room for its output", "Have the script print less.")
+
+# The first match wins. A pattern's group, where it has one, fills the {} of the lack.
+_RULES = [
+    (
+        r"no NVIDIA driver|not compiled with CUDA|No CUDA GPUs are available|cudaErrorNoDevice"
+        r"|no CUDA-capable device|CUDA driver version is insufficient|cudaErrorInsufficientDriver"
+        r"|CUDA_ERROR_NO_DEVICE|libcuda\.so|libnvidia-ml\.so|NVML Shared Library Not Found"
+        r"|No supported gpu backend|torch\.cuda\.is_available\(\) is False|no GPUs? (?:found|avail)"
+        r"|Unknown backend:? '?(?:gpu|cuda)|(?:CUDA|GPUs?) (?:is |are )?(?:not |un)available"
+        r"|accelerator device when none is available|0 active drivers|nvidia-smi: .*not found"
+        r"|(?:requires|needs) (?:a |an NVIDIA )?GPU|CUDAAccelerator` can ?not run on your system",
+        NO_GPU,
+    ),
+    (
+        r"name resolution|Name or service not known|Network is unreachable|\bgaierror\b|\bURLError"
+        r"|Max retries exceeded|NameResolutionError|Could not resolve host|LocalEntryNotFoundError"
+        r"|couldn't connect to '?http|No address associated with hostname|Connection refused",
+        SetupFailure("the network", "Runs have none: have the script make its own data."),
+    ),
+    (
+        r"No module named '?([\w.]+)|Missing optional dependency '([\w.-]+)"
+        r"|No package metadata was found for ([\w.-]+)",
+        SetupFailure("the module {}", "Name the package that provides it with --with."),
+    ),
+    (
+        r"ImportError: .*(?:pip install|is required|not installed|[Pp]lease install|requires the)",
+        SetupFailure("an optional package", "Name it with --with."),
+    ),
+    (
+        r"([\w.+-]{1,80}): cannot open shared object file",
+        SetupFailure("the library {}", "Choose a base that has it with --os or --cuda."),
+    ),
+    (
+        r"([\w.+-]{1,80}): (?:command )?not found|(Ninja) is required|No working (C\+\+) compiler"
+        r"|Failed to find (C) compiler|(CUDA_HOME) environment variable is not set",
+        SetupFailure("the tool {}", "Ask for it with --with, --gcc, --cuda or --os."),
+    ),
+    (
+        r"FileNotFoundError|No such file or directory",
+        SetupFailure("a file", "Have the script create it, or send it along with the script."),
+    ),
+    (
+        r"Read-only file system|PermissionError: \[Errno 13\]",
+        SetupFailure("a writable folder", "Have the script write to its working folder."),
+    ),
+    (
+        r"EOFError: EOF when reading a line|no display name|the following arguments are required",
+        SetupFailure("a person's input", "Put the values in the script."),
+    ),
+    (r"\bMemoryError\b|Cannot allocate memory", NO_MEMORY),
+    (r"No space left on device", NO_DISK),
+]
+_COMPILED = [(re.compile(pattern), failure) for pattern, failure in _RULES]
+
+BROKEN_SCRIPT = SetupFailure("a mended script", "Make it run on its own, then try again.")
+
+
+def setup_failure(error: str) -> SetupFailure | None:
+    for pattern, failure in _COMPILED:
+        if match := pattern.search(error):
+            named = next(filter(None, match.groups()), "")
+            return SetupFailure(failure.lack.format(named), failure.cure)
+    return None

@@ -1,0 +1,145 @@
+"""What identifies a failure across releases."""
+
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+from bisectrix.search import setup_failures
+from bisectrix.search.memo import per_run
+from bisectrix.search.setup_failures import SetupFailure, setup_failure
+from bisectrix.search.text import one_line, plain, without_echoes
+from bisectrix.search.tracebacks import Raised, final_exception
+from bisectrix_runner.contract import Ending, Run
+
+TIMED_OUT = "Timed out"
+_LIMITS = {
+    Ending.TIMED_OUT: (TIMED_OUT, setup_failures.NO_TIME),
+    Ending.OUT_OF_MEMORY: ("Ran out of memory", setup_failures.NO_MEMORY),
+    Ending.OUT_OF_DISK: ("Ran out of disk space", setup_failures.NO_DISK),
+    Ending.TOO_MANY_PROCESSES: ("Started too many processes", setup_failures.NO_PROCESSES),
+    Ending.TOO_MUCH_OUTPUT: ("Printed too much output", setup_failures.NO_ROOM_FOR_OUTPUT),
+}
+# A shell reports its child's signal as 128 plus the number.
+_SHELL_SIGNALS = {132: "SIGILL", 134: "SIGABRT", 135: "SIGBUS", 136: "SIGFPE", 139: "SIGSEGV"}
+_COMPILER_ERROR = re.compile(
+    r"^(\S+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b[^:\n]*: (.*)", re.M
+)
+_ERROR_WORD = re.compile(r"(?i)error|fatal|fail|assert|what\(\)|not found|no such|panic")
+_MISSING_NAME = re.compile(
+    r"(?:(?<!'NoneType' object )has no attribute|cannot import name|No module named"
+    r"|unexpected keyword argument|unrecognized arguments:|[Nn]o such (?:option|command):?"
+    r"|invalid choice:) ['\"]?([\w.-]+)"
+)
+_INCIDENTAL = re.compile(r"0x[0-9a-f]+|(?<![\w.])/[\w./+-]+|\d+|did you mean.*")
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str  # the exception's type, the signal, the limit or the exit code
+    message: str = ""
+    lines: tuple[int, ...] = ()  # of the script, outermost first
+    function: str | None = None  # of a package, that raised it
+    modules: tuple[str, ...] = ()  # top-level names on the traceback, innermost first
+    missing_name: str | None = None  # what the script asked for and this release lacks
+    setup: SetupFailure | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.message}" if self.message else self.name
+
+    @property
+    def marks(self) -> tuple[Hashable, Hashable]:
+        """Failures that share a mark are one bug: it may be reworded, or moved, but not both."""
+        place = (self.name, self.lines)
+        wording = _INCIDENTAL.sub("#", self.message.lower()).rstrip(". #")
+        # Outside any package function, only the missing name tells an API that is not there yet
+        # from a fault of the same type on the same line.
+        return (place, "says", wording), (place, "in", self.function or self.missing_name)
+
+
+@per_run
+def signature_of(run: Run) -> Signature | None:
+    """None for a run that exited with 0."""
+    if run.ending in _LIMITS:
+        name, lack = _LIMITS[run.ending]
+        return Signature(name, setup=lack)
+    if run.ending is Ending.EXITED and not run.exit_code:
+        return None
+    stderr, stdout = plain(run.stderr), plain(run.stdout)
+    if run.ending is Ending.SIGNALLED or run.exit_code in _SHELL_SIGNALS:
+        name = run.signal or _SHELL_SIGNALS.get(run.exit_code or 0, "Signal")
+        message = "" if name == "SIGSEGV" else _error_line(stderr)
+        return Signature(name, message, setup=setup_failure(message))
+    if raised := final_exception(stderr) or final_exception(stdout):
+        return _of_exception(raised)
+    if error := _COMPILER_ERROR.search(stderr):
+        path, message = error[1].rpartition("/")[2], one_line(error[4])
+        line = int(error[2] or error[3])
+        return Signature("Compile error", message, (line,), path, setup=setup_failure(message))
+    message = _error_line(stderr) or _last_line(stderr) or _last_line(stdout)
+    return Signature(
+        f"Exit code {run.exit_code}",
+        message,
+        missing_name=_missing_name(message),
+        setup=setup_failure(message),
+    )
+
+
+def _of_exception(raised: Raised) -> Signature:
+    in_packages = [(frame.module, frame.function) for frame in raised.frames if frame.module]
+    function = None
+    if in_packages:
+        module, name = in_packages[-1]
+        function = f"{module}:{name}"
+    message = one_line(raised.message.partition("\n")[0])
+    setup = setup_failure(f"{raised.name}: {raised.message}")
+    if not setup and raised.name != "AssertionError":
+        # Libraries wrap a failed download or a missing driver in errors of their own.
+        cause = setup_failure(raised.causes)
+        setup = cause if cause and cause.lack in ("a GPU", "the network") else None
+    is_slip = raised.name in ("NameError", "SyntaxError", "IndentationError", "TabError")
+    if is_slip and raised.frames and raised.frames[-1].in_script:
+        setup = setup_failures.BROKEN_SCRIPT
+    return Signature(
+        raised.name,
+        message,
+        lines=tuple(dict.fromkeys(frame.line for frame in raised.frames if frame.in_script)),
+        function=function,
+        modules=tuple(dict.fromkeys(re.split(r"[/.]", m)[0] for m, _ in reversed(in_packages))),
+        missing_name=_missing_name(message),
+        setup=setup,
+    )
+
+
+def _missing_name(message: str) -> str | None:
+    match = _MISSING_NAME.search(message)
+    return match[1] if match else None
+
+
+def _error_line(text: str) -> str:
+    lines = without_echoes(text).split("\n")
+    errors = (line for line in reversed(lines) if _ERROR_WORD.search(line))
+    return one_line(next((line for line in errors if "Warning: " not in line), ""))
+
+
+def _last_line(text: str) -> str:
+    line = without_echoes(text).rstrip().rpartition("\n")[2]
+    return "" if "Warning: " in line else one_line(line)
+
+
+def families(signatures: Iterable[Signature]) -> dict[Signature, frozenset[Signature]]:
+    """For each signature, all that are the same bug, directly or through one another."""
+    distinct = {signature: signature.marks for signature in dict.fromkeys(signatures)}
+    by_mark: dict[Hashable, list[Signature]] = {}
+    for signature, marks in distinct.items():
+        for mark in marks:
+            by_mark.setdefault(mark, []).append(signature)
+    found: dict[Signature, frozenset[Signature]] = {}
+    for signature in distinct:
+        if signature not in found:
+            members, waiting = {signature}, [signature]
+            while waiting:
+                for mark in distinct[waiting.pop()]:
+                    waiting += (new := [s for s in by_mark.pop(mark, []) if s not in members])
+                    members.update(new)
+            found.update(dict.fromkeys(members, frozenset(members)))
+    return found
