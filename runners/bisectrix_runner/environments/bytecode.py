@@ -1,0 +1,120 @@
+"""Bytecode for what a script imports. A read-only environment would compile it on every run."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from bisectrix_runner.contract import Limits, Obstacle, Task, content_key
+from bisectrix_runner.environments import wheels
+from bisectrix_runner.environments.entries import BYTECODE, Entry, Kind, Lease, make_folders
+from bisectrix_runner.environments.environment import PROGRAM, Environment, link_file
+from bisectrix_runner.launch import (
+    ENVIRONMENT,
+    PYTHON,
+    RUN,
+    Launch,
+    Layer,
+    Start,
+    Step,
+    guest_program,
+)
+from bisectrix_runner.locks import exclusively
+from bisectrix_runner.obstacles import Blocked
+from bisectrix_runner.scratch import scratch
+
+# Below this, starting one more sandbox costs more than compiling on each run does.
+SMALLEST_WORTH_COMPILING = 2 << 20
+_SECONDS_OF_SILENCE = 10
+_LIMITS = Limits(seconds=120, output=1 << 30)
+
+
+def compile_imports(
+    task: Task, environment: Environment, layers: Sequence[Layer], lease: Lease, start: Start
+) -> None:
+    """Only ever a gain in speed, so whatever goes wrong here is left for the run to meet."""
+    done = environment.entry.folder / f"imported-{content_key(sorted(task.imports))}"
+    if not task.imports or done.exists():
+        return
+    names = environment.entry.notes["wheels"]
+    parts = [part for name in names if (part := Entry.read(lease.cache / Kind.WHEEL / name))]
+    if sum(part.size for part in parts) < SMALLEST_WORTH_COMPILING:
+        return
+    python = environment.python
+    folders = [f"{ENVIRONMENT}/{python.packages}", *([f"{PYTHON}/lib"] if python.entry else [])]
+    patience = min(task.limits.seconds, _SECONDS_OF_SILENCE)
+    command = (python.inside, "-I", "-S", "-B", f"{RUN}/compile_imports.py", PROGRAM)
+    command += (str(patience), ":".join(folders), *task.imports)
+    program = Layer(files={"compile_imports.py": guest_program("compile_imports.py")})
+    try:
+        with (
+            exclusively(lease.cache / "locks" / f"bytecode-{task.lock.key}", lease.cancel),
+            scratch(lease.cache) as folder,
+        ):
+            if not done.exists():
+                shelf = _Shelf(environment, parts, folder)
+                steps = (Step(command, _LIMITS.seconds),)
+                start(
+                    Launch(steps, python.inside, (*layers, program), _LIMITS, on_stdout=shelf.feed)
+                )
+                done.touch()
+    except Blocked as error:
+        if error.obstacle is Obstacle.CANCELLED:
+            raise
+
+
+class _Shelf:
+    """Puts each .pyc beside its source, and in its wheel's entry for the environments to come."""
+
+    def __init__(self, environment: Environment, parts: Sequence[Entry], folder: Path) -> None:
+        self._environment = environment
+        self._folder = folder
+        self._pending = bytearray()
+        self._parts: dict[str, list[Entry]] = {}
+        for part in parts:
+            for top in (part.root / wheels.PACKAGES).iterdir():
+                self._parts.setdefault(top.name, []).append(part)
+
+    def feed(self, data: bytes) -> None:
+        pending = self._pending
+        pending += data
+        while True:
+            middle = 4 + int.from_bytes(pending[:4])
+            end = middle + 4 + int.from_bytes(pending[middle : middle + 4])
+            if len(pending) < end:
+                return
+            with contextlib.suppress(OSError):
+                self._keep(os.fsdecode(bytes(pending[4:middle])), pending[middle + 4 : end])
+            del pending[:end]
+
+    def _keep(self, name: str, code: bytearray) -> None:
+        python, entry = self._environment.python, self._environment.entry
+        folder, _, rest = name.partition("/")
+        source = PurePosixPath(rest)
+        if source.is_absolute() or ".." in source.parts or not source.parts:
+            return
+        tag = "cpython-" + python.minor.replace(".", "")
+        compiled = source.parent / BYTECODE / f"{source.stem}.{tag}.pyc"
+        if folder == "0":
+            top = entry.root / python.packages
+        elif python.entry:
+            entry, top = python.entry, python.entry.root / "lib"
+        else:
+            return
+        self._write(top / compiled, code)
+        for part in self._parts.get(source.parts[0], ()) if folder == "0" else ():
+            origin = part.root / wheels.PACKAGES
+            if (origin / source).exists() and (origin / source).samefile(top / source):
+                make_folders((origin / compiled).parent)
+                link_file(top / compiled, origin / compiled)
+                entry = part
+        entry.grow(len(code))
+
+    def _write(self, path: Path, code: bytearray) -> None:
+        """In one step, as runs may be reading."""
+        with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as draft:
+            draft.write(code)
+            os.fchmod(draft.fileno(), 0o644)
+        make_folders(path.parent)
+        Path(draft.name).replace(path)

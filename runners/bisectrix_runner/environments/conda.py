@@ -1,0 +1,84 @@
+"""Pythons, compilers and bubblewrap from conda-forge."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.contract import Obstacle, OnProgress, Progress, Stage, content_key
+from bisectrix_runner.environments.cache import REPODATA
+from bisectrix_runner.environments.entries import Entry, Kind, Lease, Notes
+from bisectrix_runner.environments.tool import run_tool
+from bisectrix_runner.obstacles import FULL_DISK, Blocked, last_words, says_disk_is_full
+from bisectrix_runner.scratch import scratch
+
+_NO_SOLUTION = 3
+_PROGRESS = re.compile(r"progress (\d+)/(\d+)\s")
+
+
+class Conda:
+    def __init__(self, config: RunnerConfig, lease: Lease, on_progress: OnProgress) -> None:
+        self._config = config
+        self._lease = lease
+        self._on_progress = on_progress
+
+    def get(
+        self,
+        kind: Kind,
+        title: str,
+        specs: Sequence[str],
+        inside: str | None,
+        finish: Callable[[Path], None] = lambda _: None,
+    ) -> Entry:
+        """The packages, made to work at the path `inside`. Its notes are their versions."""
+
+        def build(root: Path) -> Notes:
+            versions = self._install(title, specs, root, inside)
+            finish(root)
+            return versions
+
+        key = content_key(self._config.conda_channel, specs, inside)[:12]
+        return self._lease.get(kind, re.sub(r"[^\w.]+", "-", f"{title} {key}".lower()), build)
+
+    def _install(self, title: str, specs: Sequence[str], root: Path, inside: str | None) -> Notes:
+        def on_output(text: str) -> None:
+            for done, total in _PROGRESS.findall(text)[-1:]:
+                self._on_progress(Progress(Stage.DOWNLOADING, title, int(done), int(total)))
+
+        channel = self._config.conda_channel
+        request = {
+            "channel": str(Path(channel).absolute()) if channel.startswith(".") else channel,
+            "specs": specs,
+            "folder": str(root),
+            "inside": inside,
+            "repodata": str(self._config.cache / REPODATA),
+        }
+        self._on_progress(Progress(Stage.DOWNLOADING, title))
+        with scratch(self._config.cache) as folder:
+            (folder / "request.json").write_text(json.dumps(request))
+            command = [sys.executable, "-P", str(Path(__file__).with_name("conda_install.py"))]
+            status, output = run_tool(command, folder, os.environ, on_output, self._lease.cancel)
+            if status == 0:
+                return dict(json.loads((folder / "versions.json").read_text()))
+        said = last_words(_PROGRESS.sub("", output), 300)
+        if status == _NO_SOLUTION:
+            raise Blocked(
+                Obstacle.UNBUILDABLE, f"{channel} has no {title}. Choose another version."
+            )
+        if says_disk_is_full(output):
+            raise Blocked(Obstacle.LOST, FULL_DISK)
+        raise Blocked(
+            Obstacle.LOST,
+            f"{title} could not be fetched from {channel}: {said}. "
+            "Check the network, or set BISECTRIX_CONDA_CHANNEL to a mirror.",
+        )
+
+
+def checked_version(version: str, of: str) -> str:
+    """It is about to become part of a package specification."""
+    if not re.fullmatch(r"\d+(\.\d+){0,2}", version):
+        raise Blocked(Obstacle.UNBUILDABLE, f"{version!r} is not a version of {of}. Give numbers.")
+    return version

@@ -1,0 +1,189 @@
+"""The cache's entries: folders that are built once, appear whole, and stay while they are held.
+
+An entry is `<cache>/<kind>/<name>/`. Its content is in `root/`. Its record, `entry.json`, is also
+its lock: users share it, and whoever evicts must have it alone.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Self
+
+from bisectrix_runner.locks import exclusively, is_still_at, try_lock
+from bisectrix_runner.obstacles import Cancel
+from bisectrix_runner.scratch import scratch, this_process
+
+RECORD = "entry.json"
+BYTECODE = "__pycache__"
+_GROWTH = "growth"
+
+Notes = dict[str, Any]
+Builder = Callable[[Path], Notes]  # fills the folder that it is given
+
+
+class Kind(StrEnum):
+    ENVIRONMENT = "environments"
+    WHEEL = "wheels"
+    PYTHON = "pythons"
+    TOOL = "tools"
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    files: int  # without bytecode, which comes later
+    size: int  # without the files that it shares with other entries
+    notes: Notes
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        try:
+            return cls(folder, **json.loads((folder / RECORD).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    @property
+    def root(self) -> Path:
+        return self.folder / "root"
+
+    def grow(self, size: int) -> None:
+        with (self.folder / _GROWTH).open("a") as growth:
+            growth.write(f"{size}\n")
+
+    def size_now(self) -> int:
+        try:
+            return self.size + sum(map(int, (self.folder / _GROWTH).read_text().split()))
+        except (OSError, ValueError):
+            return self.size
+
+    def is_whole(self) -> bool:
+        try:
+            return (
+                sum(not item.is_dir(follow_symlinks=False) for item in walk(self.root))
+                >= self.files
+            )
+        except OSError:
+            return False
+
+
+class Lease:
+    """The entries that one task uses. None of them is evicted until it ends."""
+
+    def __init__(self, cache: Path, cancel: Cancel) -> None:
+        self.cache = cache
+        self.cancel = cancel
+        self.has_built = False
+        self._held: list[tuple[Entry, int]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        while self._held:
+            os.close(self._held.pop()[1])
+
+    def find(self, kind: Kind, name: str) -> Entry | None:
+        folder = self.cache / kind / name
+        descriptor = try_lock(folder / RECORD, shared=True)
+        if descriptor is None:
+            return None
+        if (entry := Entry.read(folder)) is None:
+            os.close(descriptor)
+            return None
+        self._held.append((entry, descriptor))
+        os.utime(descriptor)
+        return entry
+
+    def get(self, kind: Kind, name: str, build: Builder) -> Entry:
+        if entry := self.find(kind, name):
+            return entry
+        with turn_at(self.cache / kind / name, self.cancel):
+            return self.find(kind, name) or self._build(self.cache / kind / name, build)
+
+    def is_intact(self, *, every_file: bool) -> bool:
+        """False if someone deleted what we hold. What is left of it is then cleared away."""
+        intact = True
+        for entry, descriptor in self._held:
+            if not is_still_at(descriptor, entry.folder / RECORD):
+                intact = False
+            elif every_file and not entry.is_whole():
+                intact = False
+                discard(entry.folder)
+        return intact
+
+    def _build(self, folder: Path, build: Builder) -> Entry:
+        with scratch(self.cache) as workshop:
+            draft = workshop / "entry"
+            make_folders(draft / "root")
+            notes = build(draft / "root")
+            files, size = _measure(draft / "root", shared=folder.parent.name == Kind.ENVIRONMENT)
+            (draft / RECORD).write_text(json.dumps({"files": files, "size": size, "notes": notes}))
+            descriptor = try_lock(draft / RECORD, shared=True)
+            if descriptor is None:
+                raise FileNotFoundError(2, "deleted while it was built", str(draft))
+            entry = Entry(folder, files, size, notes)
+            self._held.append((entry, descriptor))
+            folder.parent.mkdir(exist_ok=True)
+            discard(folder)  # the remains of one that was half deleted
+            draft.rename(folder)
+        self.has_built = True
+        return entry
+
+
+def turn_at(folder: Path, cancel: Cancel) -> contextlib.AbstractContextManager[None]:
+    return exclusively(folder.parents[1] / "locks" / folder.name, cancel)
+
+
+def discard(folder: Path) -> None:
+    """Out of sight in one step, so that no one meets it half deleted."""
+    if not folder.exists():
+        return
+    try:
+        (folder.parents[1] / "tmp").mkdir(exist_ok=True)
+        doomed = tempfile.mkdtemp(prefix=f"{this_process()}-", dir=folder.parents[1] / "tmp")
+    except OSError:  # a disk too full for one more folder
+        (folder / RECORD).unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        return
+    with contextlib.suppress(FileNotFoundError):
+        folder.rename(doomed)
+    shutil.rmtree(doomed, ignore_errors=True)
+
+
+def walk(folder: Path | str) -> Iterator[os.DirEntry[str]]:
+    """Everything below a folder but its bytecode."""
+    with os.scandir(folder) as listing:
+        items = list(listing)
+    for item in items:
+        if item.name != BYTECODE:
+            yield item
+            if item.is_dir(follow_symlinks=False):
+                yield from walk(item.path)
+
+
+def make_folders(folder: Path) -> None:
+    """Open to the sandbox's user, whatever our umask."""
+    if not folder.is_dir():
+        make_folders(folder.parent)
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+
+
+def _measure(root: Path, *, shared: bool) -> tuple[int, int]:
+    files = size = 0
+    for item in walk(root):
+        is_folder = item.is_dir(follow_symlinks=False)
+        files += not is_folder
+        status = item.stat(follow_symlinks=False)
+        if is_folder or not shared or status.st_nlink == 1:
+            size += status.st_blocks * 512
+    return files, size

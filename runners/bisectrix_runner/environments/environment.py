@@ -1,0 +1,130 @@
+"""An interpreter and a lock, installed once."""
+
+import os
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisectrix_runner.contract import Lock, Obstacle, OnProgress, Progress, Stage
+from bisectrix_runner.environments import wheels
+from bisectrix_runner.environments.entries import Entry, Kind, Lease, Notes, make_folders
+from bisectrix_runner.environments.pythons import Python
+from bisectrix_runner.launch import ENVIRONMENT, Layer, Mount
+from bisectrix_runner.obstacles import CACHE_DELETED, Blocked
+
+PROGRAM = f"{ENVIRONMENT}/bin/python"
+_DOWNLOADS_AT_ONCE = 8
+_UNPACKED_PER_BYTE = 3
+
+
+@dataclass(frozen=True)
+class Environment:
+    entry: Entry
+    python: Python
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        own = Layer(
+            mounts=(Mount(self.entry.root, ENVIRONMENT),),
+            search={"PATH": (f"{ENVIRONMENT}/bin",)},
+            variables={"VIRTUAL_ENV": ENVIRONMENT},
+            facts={"python": self.python.version},
+        )
+        return own, self.python.layer
+
+
+def environment_for(
+    lock: Lock,
+    python: Python,
+    lease: Lease,
+    on_progress: OnProgress,
+    make_room: Callable[[int], object],
+) -> Environment:
+    built = False
+
+    def build(root: Path) -> Notes:
+        nonlocal built
+        # Held first, so that making room cannot take them.
+        missing = [w for w in lock.wheels if not lease.find(Kind.WHEEL, wheels.entry_name(w))]
+        make_room(_UNPACKED_PER_BYTE * sum(wheel.size or 0 for wheel in missing))
+        parts = _unpack_all(lock, python, lease, on_progress)
+        on_progress(Progress(Stage.BUILDING, lock.key))
+        _assemble(root, python, parts)
+        built = True
+        return {"wheels": [part.folder.name for part in parts]}
+
+    entry = lease.get(Kind.ENVIRONMENT, lock.key, build)
+    if built:
+        on_progress(Progress(Stage.BUILT, lock.key))
+    return Environment(entry, python)
+
+
+def _unpack_all(lock: Lock, python: Python, lease: Lease, on_progress: OnProgress) -> list[Entry]:
+    """In the order of their names, so that where two wheels have one file, the same one wins."""
+    one_at_a_time = threading.Lock()
+
+    def report(progress: Progress) -> None:
+        with one_at_a_time:
+            on_progress(progress)
+
+    largest_first = sorted(lock.wheels, key=lambda wheel: -(wheel.size or 0))
+    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE, "bisectrix-wheel") as pool:
+        futures = {
+            wheel.name: pool.submit(wheels.unpacked, wheel, python, lease, report)
+            for wheel in largest_first
+        }
+        try:
+            return [futures[name].result() for name in sorted(futures)]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _assemble(root: Path, python: Python, parts: Sequence[Entry]) -> None:
+    make_folders(root / "bin")
+    make_folders(root / python.packages)
+    for name in ("python", "python3", f"python{python.minor}"):
+        (root / "bin" / name).symlink_to(python.inside)
+    texts = {
+        root / "pyvenv.cfg": f"home = {Path(python.inside).parent}\n"
+        "include-system-site-packages = false\n"
+    }
+    if python.site_packages:
+        # Named to be read last: the lock's wheels go before the preinstalled ones.
+        texts[root / python.packages / "zzz-preinstalled.pth"] = "".join(
+            f"import site; site.addsitedir({folder!a})\n" for folder in python.site_packages
+        )
+    for path, text in texts.items():
+        path.write_text(text)
+        path.chmod(0o644)
+    for part in parts:
+        for top in part.root.iterdir():
+            _link(top, root / (python.packages if top.name == wheels.PACKAGES else top.name))
+    # Checked afterwards: a file deleted before we came to it would be missing for good.
+    if not all(part.is_whole() for part in parts):
+        raise Blocked(Obstacle.LOST, CACHE_DELETED)
+
+
+def _link(source: Path, target: Path) -> None:
+    if not source.is_dir():
+        link_file(source, target)
+    elif not (target.is_symlink() or target.is_file()):
+        make_folders(target)
+        with os.scandir(source) as items:
+            for item in items:
+                if item.is_dir():
+                    _link(source / item.name, target / item.name)
+                else:
+                    link_file(item.path, f"{target}/{item.name}")
+
+
+def link_file(source: str | Path, target: str | Path) -> None:
+    """Leaves a target that exists alone."""
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        pass
+    except OSError:  # a file system without hard links, or a file with too many
+        shutil.copy2(source, target)

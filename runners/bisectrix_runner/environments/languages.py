@@ -1,0 +1,78 @@
+"""How a reproducer is started in each language."""
+
+import re
+from pathlib import PurePosixPath
+
+from bisectrix_runner.contract import SCRIPT_NAMES, Language, Obstacle, Task
+from bisectrix_runner.environments.environment import PROGRAM
+from bisectrix_runner.launch import RUN, WORK, Layer, Step
+from bisectrix_runner.obstacles import Blocked
+
+_SECONDS_TO_COMPILE = 300
+_BINARY = "./repro.out"
+_LIBRARIES = {
+    "cublas": "cublas",
+    "cublasLt": "cublasLt",
+    "cufft": "cufft",
+    "curand.h": "curand",
+    "cusolver": "cusolver",
+    "cusparse": "cusparse",
+    "nvrtc": "nvrtc",
+    "cudnn": "cudnn",
+    "nccl": "nccl",
+}
+# A crash would take C's buffered output with it.
+_UNBUFFERED = b"""#include <stdio.h>
+__attribute__((constructor)) static void unbuffer(void) { setvbuf(stdout, NULL, _IONBF, 0); }
+"""
+# Code for the GPU itself if this nvcc knows it, as a driver cannot read a newer toolkit's PTX.
+_COMPILE = """
+gpu=$1; shift
+if nvcc --list-gpu-code 2>/dev/null | grep -qx "sm_$gpu"; then set -- "-arch=sm_$gpu" "$@"; fi
+exec nvcc -Wno-deprecated-gpu-targets -Xlinker "-rpath=$CUDA_HOME/lib64" "$@"
+"""
+
+
+def work_files(task: Task) -> dict[str, bytes]:
+    files = {**task.files, SCRIPT_NAMES[task.language]: task.script.encode(errors="replace")}
+    paths = {PurePosixPath(name) for name in files}
+    for path in paths:
+        if (
+            path.is_absolute()
+            or not path.parts
+            or any(part == ".." or "\0" in part or len(part.encode()) > 255 for part in path.parts)
+            or paths.intersection(path.parents)
+        ):
+            raise Blocked(
+                Obstacle.UNRUNNABLE,
+                f"{str(path)!r} cannot be a file beside the script. Give a plain relative path.",
+            )
+    return {str(PurePosixPath(name)): data for name, data in files.items()}
+
+
+def check_variables(task: Task) -> None:
+    for name, value in task.variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise Blocked(Obstacle.UNRUNNABLE, f"{name!r} cannot be set as a variable. Remove it.")
+
+
+def steps_for(task: Task, capability: str | None) -> tuple[tuple[Step, ...], Layer]:
+    """`capability` is that of the run's GPU. The layer holds what the steps need."""
+    name, seconds = SCRIPT_NAMES[task.language], task.limits.seconds
+    if task.language is Language.PYTHON:
+        return (Step((PROGRAM, f"{WORK}/{name}"), seconds),), Layer()
+    if task.language is Language.SHELL:
+        return (Step(("bash", name), seconds),), Layer()
+    # A source that the script does not include is compiled beside it.
+    others = [f"./{f}" for f in task.files if f.endswith((".cu", ".cpp", ".cc", ".c"))]
+    others = [file for file in others if f'{PurePosixPath(file).name}"' not in task.script]
+    included = re.findall(r'^\s*#\s*include\s*[<"]([\w.]+)', task.script, re.MULTILINE)
+    libraries = [
+        lib for start, lib in _LIBRARIES.items() if any(h.startswith(start) for h in included)
+    ]
+    libraries += ["cuda"] if re.search(r"\bcu[A-Z]\w+\s*\(", task.script) else []
+    arguments = ["-o", _BINARY, name, *others, f"{RUN}/unbuffered.c"]
+    arguments += ["-Xlinker", "--as-needed", *(f"-l{library}" for library in libraries)]
+    gpu = (capability or "").replace(".", "")
+    build = Step(("sh", "-c", _COMPILE, "nvcc", gpu, *arguments), max(seconds, _SECONDS_TO_COMPILE))
+    return (build, Step((_BINARY,), seconds)), Layer(files={"unbuffered.c": _UNBUFFERED})

@@ -1,0 +1,105 @@
+"""An environment that the host already has, described without running any of its packages."""
+
+import json
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bisectrix_runner.contract import Obstacle, Preinstalled, content_key
+from bisectrix_runner.environments.pythons import Python
+from bisectrix_runner.launch import Layer, Mount
+from bisectrix_runner.obstacles import Blocked
+
+# Under -S no .pth file is read, so this loads the standard library and nothing else.
+_QUESTIONS = """
+import json, os, site, sys, sysconfig
+value = lambda name: sysconfig.get_config_var(name) or ""
+print(json.dumps({
+    "version": "%d.%d.%d" % sys.version_info[:3],
+    "executable": sys.executable,
+    "prefix": sys.base_prefix,
+    "sites": site.getsitepackages([sys.base_prefix]),
+    "parts": [
+        os.path.dirname(os.__file__),
+        value("DESTSHARED"),
+        value("INCLUDEPY"),
+        os.path.join(value("LIBDIR"), value("INSTSONAME")) if value("Py_ENABLE_SHARED") else "",
+    ],
+}))
+"""
+_SYSTEM_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
+
+
+@dataclass(frozen=True)
+class Bottom:
+    description: Preinstalled
+    python: Python
+
+
+def inspect(interpreter: Path) -> Bottom:
+    answers = _ask(interpreter)
+    started_as, prefix = Path(answers["executable"]), Path(answers["prefix"])
+    program, venv = started_as.resolve(), started_as.parent.parent
+    minor = answers["version"].rpartition(".")[0]
+    sites = [Path(site) for site in answers["sites"]]
+    # The system's prefix cannot be mounted over a base, so its Python goes in piece by piece.
+    parts = [program, *map(Path, filter(None, answers["parts"]))]
+    needed = parts if prefix in _SYSTEM_PREFIXES else [prefix, program]
+    programs = [prefix / "bin"] if prefix not in _SYSTEM_PREFIXES else []
+    if (venv / "pyvenv.cfg").is_file():
+        settings = (venv / "pyvenv.cfg").read_text(errors="replace")
+        inherits = re.search(r"include-system-site-packages\s*=\s*true", settings, re.IGNORECASE)
+        sites = [venv / f"lib/python{minor}/site-packages", *(sites if inherits else [])]
+        needed.append(venv)
+        programs = [venv / "bin"]
+    sites = [site for site in sites if site.is_dir()]
+    packages = _packages(sites)
+    layer = Layer(
+        mounts=tuple(Mount(path, str(path)) for path in _outermost([*needed, *sites])),
+        search={"PATH": tuple(map(str, programs))},
+    )
+    return Bottom(
+        Preinstalled(content_key(str(started_as), answers["version"], packages), minor, packages),
+        Python(answers["version"], program, str(program), layer, tuple(map(str, sites))),
+    )
+
+
+def _ask(interpreter: Path) -> Any:
+    try:
+        return json.loads(
+            subprocess.run(
+                [interpreter, "-I", "-S", "-B", "-c", _QUESTIONS],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                check=True,
+                timeout=60,
+            ).stdout
+        )
+    except (OSError, ValueError, subprocess.SubprocessError):
+        raise Blocked(
+            Obstacle.UNRUNNABLE,
+            f"{interpreter} is not a Python that starts. Set BISECTRIX_PREINSTALLED to an "
+            "environment's interpreter, as in /opt/venv/bin/python.",
+        ) from None
+
+
+def _packages(sites: list[Path]) -> dict[str, str]:
+    from importlib.metadata import distributions
+
+    from packaging.utils import canonicalize_name
+
+    packages: dict[str, str] = {}
+    for distribution in distributions(path=list(map(str, sites))):
+        head = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+        name = re.search(r"^Name: *(\S+)", head, re.MULTILINE)
+        version = re.search(r"^Version: *(\S+)", head, re.MULTILINE)
+        if name and version:
+            packages.setdefault(canonicalize_name(name[1]), version[1])
+    return packages
+
+
+def _outermost(paths: list[Path]) -> list[Path]:
+    present = sorted({path for path in paths if path.exists()})
+    return [path for path in present if not any(parent in present for parent in path.parents)]

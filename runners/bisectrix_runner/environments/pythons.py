@@ -1,0 +1,56 @@
+"""The interpreter at the bottom of an environment."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from bisectrix_runner.environments.conda import Conda, checked_version
+from bisectrix_runner.environments.entries import Entry, Kind
+from bisectrix_runner.launch import PYTHON, Layer, Mount
+
+# conda's bytecode is stale for the modules that start Python, which every run loads twice.
+_WARM_UP = (
+    "import ctypes, encodings.ascii, encodings.latin_1, importlib.machinery, importlib.util, json,"
+    " os, re, resource, select, site, subprocess, traceback, typing, warnings"
+)
+
+
+@dataclass(frozen=True)
+class Python:
+    version: str  # X.Y.Z
+    on_host: Path  # bare: it has no packages, or is started so that it loads none
+    inside: str
+    layer: Layer
+    site_packages: tuple[str, ...] = ()  # of the preinstalled environment
+    entry: Entry | None = None
+
+    @property
+    def minor(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+    @property
+    def packages(self) -> PurePosixPath:
+        """Where an environment keeps its packages."""
+        return PurePosixPath(f"lib/python{self.minor}/site-packages")
+
+
+def from_conda(version: str, conda: Conda) -> Python:
+    exact = checked_version(version, "Python").count(".") == 2
+    spec = f"python =={version}" if exact else f"python {version}.*"
+    entry = conda.get(Kind.PYTHON, f"Python {version}", [spec], PYTHON, _warm_up)
+    layer = Layer(mounts=(Mount(entry.root, PYTHON),))
+    program = "bin/python3"
+    return Python(
+        entry.notes["python"], entry.root / program, f"{PYTHON}/{program}", layer, (), entry
+    )
+
+
+def _warm_up(root: Path) -> None:
+    subprocess.run(
+        [root / "bin/python3", "-I", "-c", _WARM_UP],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env={},
+        umask=0o022,
+        start_new_session=True,
+    )

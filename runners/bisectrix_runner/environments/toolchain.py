@@ -1,0 +1,174 @@
+"""gcc, nvcc and CUDA's libraries: the base's own where it has them, else conda-forge's."""
+
+import json
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bisectrix_runner.contract import Base, Limits, Obstacle
+from bisectrix_runner.environments.conda import Conda, checked_version
+from bisectrix_runner.environments.entries import Kind
+from bisectrix_runner.environments.pythons import Python
+from bisectrix_runner.launch import (
+    COMPILERS,
+    CUDA,
+    RUN,
+    Launch,
+    Layer,
+    Mount,
+    Start,
+    Step,
+    guest_program,
+)
+from bisectrix_runner.obstacles import Blocked, last_words
+
+Found = Mapping[str, str]
+
+_DEFAULT_GCC = "12"  # new enough for C++20, and old enough for every CUDA 12
+_MACHINE = platform.machine()
+_SUBDIR = {"x86_64": "linux-64"}.get(_MACHINE, f"linux-{_MACHINE}")
+_CUDA_TARGET = "targets/" + {"aarch64": "sbsa-linux"}.get(_MACHINE, f"{_MACHINE}-linux")
+_SHIMS = {"gcc": "gcc", "cc": "gcc", "g++": "gxx", "c++": "gxx"}
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a base offers, its default first."""
+
+    compilers: Sequence[Found]
+    nvcc: Sequence[Found]
+    libraries: Sequence[Found]
+
+
+def needs_tools(base: Base) -> bool:
+    return bool(base.compiles or base.gcc or base.nvcc or base.cuda_libraries)
+
+
+def survey(python: Python, start: Start) -> Survey:
+    program = Layer(files={"survey_base.py": guest_program("survey_base.py")})
+    step = Step((python.inside, "-I", "-S", "-B", f"{RUN}/survey_base.py"), 120)
+    run = start(Launch((step,), python.inside, (python.layer, program), Limits()))
+    if run.exit_code != 0:
+        said = last_words(run.stderr) or run.ending
+        raise Blocked(Obstacle.LOST, f"The base's compilers could not be listed: {said}.")
+    return Survey(**json.loads(run.stdout))
+
+
+class Toolchain:
+    def __init__(self, offered: Survey, conda: Conda, driver_cuda: str | None) -> None:
+        self._offered = offered
+        self._conda = conda
+        self._driver_cuda = driver_cuda
+
+    def layers(self, base: Base, *, preinstalled: bool) -> list[Layer]:
+        layers, newest_gcc = [], None
+        if base.nvcc:
+            layer, guard = self._nvcc(base.nvcc)
+            layers.append(layer)
+            newest_gcc = next(map(int, re.findall(r"#if __GNUC__ > (\d+)", guard)), None)
+        if base.cuda_libraries:
+            layers.append(self._libraries(base.cuda_libraries, preinstalled))
+        if base.compiles or base.gcc or base.nvcc:
+            layers.insert(0, self._gcc(base.gcc, newest_gcc))
+        return layers
+
+    def _gcc(self, wanted: str | None, newest: int | None) -> Layer:
+        usable = [
+            found
+            for found in self._offered.compilers
+            if wanted or not newest or int(found["version"].split(".")[0]) <= newest
+        ]
+        if found := _first(usable, wanted):
+            return _compiler_layer(found, "base")
+        major = checked_version(wanted or str(min(newest or 99, int(_DEFAULT_GCC))), "gcc")
+        package = f"gxx_impl_{_SUBDIR}"
+        entry = self._conda.get(Kind.TOOL, f"gcc {major}", [f"{package} {major}.*"], COMPILERS)
+        tools = f"{COMPILERS}/bin/{_MACHINE}-conda-linux-gnu"
+        found = {"version": entry.notes[package], "gcc": f"{tools}-gcc", "gxx": f"{tools}-g++"}
+        links = {f"bin/{name}": f"{tools}-{name}" for name in ("ar", "as", "ld", "nm", "ranlib")}
+        # What a new gcc compiles needs its libstdc++, even where torch has loaded one before.
+        links |= {
+            f"lib/{name}": f"{COMPILERS}/lib/{name}" for name in ("libstdc++.so.6", "libgcc_s.so.1")
+        }
+        return _compiler_layer(found, "conda-forge", (Mount(entry.root, COMPILERS),), links)
+
+    def _nvcc(self, wanted: str) -> tuple[Layer, str]:
+        """Also the header's lines that say which gcc is too new for it."""
+        if found := _first(self._offered.nvcc, wanted):
+            home = found["home"]
+            layer = Layer(
+                search={"PATH": () if home == "/usr" else (f"{home}/bin",)},
+                variables={"CUDA_HOME": home, "CUDA_PATH": home},
+                facts={"nvcc": f"{found['version']} (base)"},
+            )
+            return layer, found["guard"]
+        if wanted != "any":
+            title, limit = f"nvcc {wanted}", f" {checked_version(wanted, 'CUDA')}.*"
+        else:
+            title, limit = "nvcc", f" <={self._driver_cuda}" if self._driver_cuda else ""
+        specs = ["cuda-nvcc-impl", "cuda-driver-dev", f"cuda-version{limit}"]
+        entry = self._conda.get(Kind.TOOL, title, specs, CUDA)
+        target = f"{CUDA}/{_CUDA_TARGET}"
+        layer = Layer(
+            mounts=(Mount(entry.root, CUDA),),
+            search={
+                "PATH": (f"{CUDA}/bin", f"{CUDA}/nvvm/bin"),
+                "CPATH": (f"{target}/include",),
+                "LIBRARY_PATH": (f"{target}/lib", f"{target}/lib/stubs"),
+            },
+            variables={"CUDA_HOME": CUDA, "CUDA_PATH": CUDA},
+            facts={"nvcc": f"{entry.notes['cuda-nvcc-impl']} (conda-forge)"},
+        )
+        header = entry.root / _CUDA_TARGET / "include/crt/host_config.h"
+        return layer, header.read_text(errors="replace") if header.exists() else ""
+
+    def _libraries(self, wanted: str, preinstalled: bool) -> Layer:
+        found = _first(self._offered.libraries, wanted)
+        if preinstalled and not found:
+            return Layer()  # it was installed to work with what this machine has
+        if found:
+            return Layer(
+                search={"LD_LIBRARY_PATH": (found["folder"],)},
+                variables={"CUDA_PATH": found["home"]},
+                facts={"cuda_libraries": f"{found['version']} (base)"},
+            )
+        version = checked_version(wanted, "CUDA")
+        if int(version.split(".")[0]) < 12:
+            package, specs, home = "cudatoolkit", [f"cudatoolkit {version}.*"], ""
+        else:
+            # With the headers, which NVRTC needs to compile CuPy's kernels.
+            specs = ["cuda-libraries", "cuda-libraries-dev", f"cuda-version {version}.*"]
+            package, home = "cuda-libraries", f"/{_CUDA_TARGET}"
+        inside = f"{CUDA}-libraries"
+        entry = self._conda.get(Kind.TOOL, f"CUDA {version} libraries", specs, inside)
+        folder = f"{inside}{home}/lib"
+        return Layer(
+            mounts=(Mount(entry.root, inside),),
+            search={
+                "LD_LIBRARY_PATH": (folder,),
+                "LIBRARY_PATH": (folder,),
+                "CPATH": (f"{inside}{home}/include",),
+            },
+            variables={"CUDA_PATH": inside + home},
+            facts={"cuda_libraries": f"{entry.notes[package]} (conda-forge)"},
+        )
+
+
+def _first(offered: Sequence[Found], wanted: str | None) -> Found | None:
+    for found in offered:
+        if wanted in (None, "any") or f"{found['version']}.".startswith(f"{wanted}."):
+            return found
+    return None
+
+
+def _compiler_layer(
+    found: Found, origin: str, mounts: tuple[Mount, ...] = (), links: Mapping[str, str] = {}
+) -> Layer:
+    return Layer(
+        mounts=mounts,
+        links={**links, **{f"bin/{shim}": found[program] for shim, program in _SHIMS.items()}},
+        search={"PATH": (f"{RUN}/bin",), **({"LD_LIBRARY_PATH": (f"{RUN}/lib",)} if links else {})},
+        variables={"CC": f"{RUN}/bin/gcc", "CXX": f"{RUN}/bin/g++"},
+        facts={"gcc": f"{found['version']} ({origin})"},
+    )

@@ -1,0 +1,209 @@
+"""Has uv unpack one wheel into an entry of its own, which environments then link to.
+
+A wheel to an entry is what lets one budget evict wheels, and two builds share one download.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import platform
+import re
+import shutil
+import ssl
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from bisectrix_runner.contract import Obstacle, OnProgress, Progress, Stage, Wheel, content_key
+from bisectrix_runner.environments.entries import Entry, Kind, Lease, Notes, make_folders
+from bisectrix_runner.environments.pythons import Python
+from bisectrix_runner.environments.tool import run_tool
+from bisectrix_runner.obstacles import (
+    FULL_DISK,
+    Blocked,
+    last_words,
+    says_disk_is_full,
+    stop_if_cancelled,
+)
+from bisectrix_runner.scratch import scratch
+
+PACKAGES = "site-packages"  # in a wheel's entry, which serves any Python that the wheel does
+
+_COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_AMOUNT = r"([\d.]+) (B|KiB|MiB|GiB)"
+_PROGRESS_BAR = re.compile(f"{_AMOUNT}/{_AMOUNT}")
+_UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
+_USER_SETTINGS = re.compile(r"(UV_(?!HTTP_)|PIP_|PYTHON|CONDA|VIRTUAL_ENV|RUST_LOG)")
+_SECONDS_OF_SILENCE = 60
+
+
+def entry_name(wheel: Wheel) -> str:
+    if not re.fullmatch(r"[\w.+!-]{1,230}\.whl", wheel.filename):
+        raise Blocked(Obstacle.UNBUILDABLE, f"{wheel.filename!r} is not the name of a wheel.")
+    return f"{content_key(wheel.sha256 or wheel.url)[:16]}-{wheel.filename}"
+
+
+def filename_of(entry_name: str) -> str:
+    return entry_name.partition("-")[2]
+
+
+def unpacked(wheel: Wheel, python: Python, lease: Lease, on_progress: OnProgress) -> Entry:
+    installer = _Installer(wheel, python, lease, on_progress)
+    return lease.get(Kind.WHEEL, entry_name(wheel), installer.build)
+
+
+class _Installer:
+    def __init__(self, wheel: Wheel, python: Python, lease: Lease, on_progress: OnProgress) -> None:
+        self._wheel = wheel
+        self._python = python
+        self._lease = lease
+        self._on_progress = on_progress
+
+    def build(self, root: Path) -> Notes:
+        wheel = self._wheel
+        self._report(0, wheel.size)
+        with scratch(self._lease.cache) as folder:
+            # uv unpacks as it downloads, so it cannot say whether the wheel or its journey is at
+            # fault. If it fails, we fetch and check the file ourselves, and let it try that.
+            if self._install(wheel.url, folder / "first") is None:
+                venv = folder / "first/venv"
+            else:
+                shutil.rmtree(folder / "first")
+                self._download(folder / wheel.filename)
+                if said := self._install((folder / wheel.filename).as_uri(), folder / "second"):
+                    raise self._refusal(said)
+                venv = folder / "second/venv"
+            self._keep(venv, root)
+        if wheel.size:
+            self._report(wheel.size, wheel.size)
+        return {}
+
+    def _install(self, url: str, folder: Path) -> str | None:
+        """Into an empty environment, so that the Python which uv starts finds no package to run."""
+        venv, wheel = folder / "venv", self._wheel
+        make_folders(venv / "bin")
+        make_folders(venv / self._python.packages)
+        (venv / "bin/python").symlink_to(self._python.on_host)
+        (venv / "pyvenv.cfg").write_text(
+            f"home = {self._python.on_host.parent}\n"
+            "include-system-site-packages = false\nrelocatable = true\n"
+        )
+        (folder / "pylock.toml").write_text(_pylock(wheel, url))
+        command: list[str | Path] = [_uv(), "pip", "install", "--requirements", "pylock.toml"]
+        command += ["--python", venv / "bin/python", "--cache-dir", "cache", "--no-config"]
+        command += ["--no-build", "--no-python-downloads", "--link-mode", "hardlink"]
+        command += _platform_option(wheel)
+        variables = {k: v for k, v in os.environ.items() if not _USER_SETTINGS.match(k)}
+        variables = {"UV_HTTP_RETRIES": "1", **variables, "UV_SYSTEM_CERTS": "1"}
+        status, output = run_tool(command, folder, variables, self._on_output, self._lease.cancel)
+        if says_disk_is_full(output):
+            raise Blocked(Obstacle.LOST, FULL_DISK)
+        if status == 0:
+            return None
+        error = re.split("error: |\N{MULTIPLICATION SIGN} ", _COLOURS.sub("", output), maxsplit=1)
+        said = last_words(error[-1].replace(str(folder.parent), ""), 400)
+        return said if status in (1, 2) and said else f"uv was stopped (os error {status})"
+
+    def _refusal(self, said: str) -> Blocked:
+        name = self._wheel.filename
+        if "os error" in said:
+            return Blocked(Obstacle.LOST, f"{name} could not be unpacked: {said}. Check the disk.")
+        return Blocked(
+            Obstacle.UNBUILDABLE, f"{name} cannot be installed: {said}. Leave this release out."
+        )
+
+    def _download(self, file: Path) -> None:
+        wheel, digest = self._wheel, hashlib.sha256()
+        with file.open("wb") as copy:
+            for chunk in _chunks(wheel):
+                stop_if_cancelled(self._lease.cancel)
+                digest.update(chunk)
+                copy.write(chunk)
+                self._report(copy.tell(), wheel.size)
+        if wheel.sha256 and digest.hexdigest() != wheel.sha256.lower():
+            raise Blocked(
+                Obstacle.LOST,
+                f"{wheel.filename} has the hash {digest.hexdigest()[:12]}, and its index promised "
+                f"{wheel.sha256[:12]}. It was not installed. Check the index and any proxy.",
+            )
+
+    def _keep(self, venv: Path, root: Path) -> None:
+        (venv / self._python.packages).rename(root / PACKAGES)
+        for ours in ("bin/python", "pyvenv.cfg", ".lock", "lib64"):
+            if not (venv / ours).is_dir():
+                (venv / ours).unlink(missing_ok=True)
+        version_folder = (venv / self._python.packages).parent
+        if not any(version_folder.iterdir()):
+            version_folder.rmdir()
+        for rest in venv.iterdir():
+            if rest.name != PACKAGES:
+                rest.rename(root / rest.name)
+
+    def _on_output(self, text: str) -> None:
+        for done, done_unit, total, total_unit in _PROGRESS_BAR.findall(text)[-1:]:
+            size = self._wheel.size or int(float(total) * _UNITS[total_unit])
+            self._report(min(size, int(float(done) * _UNITS[done_unit])), size)
+
+    def _report(self, done: int, total: int | None) -> None:
+        self._on_progress(Progress(Stage.DOWNLOADING, self._wheel.filename, done, total))
+
+
+def _pylock(wheel: Wheel, url: str) -> str:
+    """A lock file makes uv install without resolving. JSON's strings are TOML's too."""
+    text = functools.partial(json.dumps, ensure_ascii=False)
+    parts = urlsplit(url)
+    place = (
+        f"path = {text(unquote(parts.path))}" if parts.scheme == "file" else f"url = {text(url)}"
+    )
+    hashes = f"sha256 = {text(wheel.sha256.lower())}" if wheel.sha256 else ""
+    return (
+        'lock-version = "1.0"\ncreated-by = "bisectrix"\n[[packages]]\n'
+        f"name = {text(wheel.name)}\nversion = {text(wheel.version)}\n"
+        f"wheels = [{{ name = {text(wheel.filename)}, {place}, hashes = {{ {hashes} }} }}]\n"
+    )
+
+
+def _platform_option(wheel: Wheel) -> list[str]:
+    """A wheel is for the base's glibc, which may be newer than the host's."""
+    needed = min(map(int, re.findall(r"manylinux_2_(\d+)", wheel.filename)), default=0)
+    host = int((os.confstr("CS_GNU_LIBC_VERSION") or "0.0").split(".")[1])
+    if needed <= host:
+        return []
+    return ["--python-platform", f"{platform.machine()}-manylinux_2_{max(needed, 40)}"]
+
+
+def _chunks(wheel: Wheel) -> Iterator[bytes]:
+    import httpx
+
+    parts = urlsplit(wheel.url)
+    try:
+        if parts.scheme == "file":
+            with Path(unquote(parts.path)).open("rb") as file:
+                yield from iter(lambda: file.read(1 << 20), b"")
+            return
+        with httpx.stream(
+            "GET",
+            wheel.url,
+            follow_redirects=True,
+            verify=ssl.create_default_context(),
+            timeout=_SECONDS_OF_SILENCE,
+        ) as response:
+            if response.is_success:
+                yield from response.iter_bytes(1 << 20)
+                return
+            cause = f"the index answered {response.status_code} {response.reason_phrase}"
+    except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+        cause = str(error).rstrip(".") or type(error).__name__
+    raise Blocked(
+        Obstacle.LOST,
+        f"{wheel.filename} could not be downloaded: {cause}. "
+        "Check the network and the index, and try again.",
+    )
+
+
+@functools.cache
+def _uv() -> str:
+    from uv import find_uv_bin
+
+    return find_uv_bin()

@@ -1,0 +1,278 @@
+"""A task goes in, a run comes out."""
+
+import contextlib
+import functools
+import logging
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.contract import (
+    Base,
+    Language,
+    Lock,
+    NoRun,
+    Obstacle,
+    OnProgress,
+    Outcome,
+    Progress,
+    Run,
+    Runner,
+    Stage,
+    Task,
+)
+from bisectrix_runner.environments import Cache, languages, preinstalled, pythons, toolchain, wheels
+from bisectrix_runner.environments.bytecode import compile_imports
+from bisectrix_runner.environments.conda import Conda
+from bisectrix_runner.environments.entries import Kind, Lease
+from bisectrix_runner.environments.environment import environment_for
+from bisectrix_runner.launch import Launch, Layer, Start
+from bisectrix_runner.machine import canary, host
+from bisectrix_runner.machine.gpus import Claim, Gpus
+from bisectrix_runner.obstacles import CACHE_DELETED, Blocked, Cancel, explain, stop_if_cancelled
+from bisectrix_runner.sandboxes import Root, Sandbox, Sandboxes
+from bisectrix_runner.scratch import sweep_scratch
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# Counting an environment's files takes milliseconds, which only a quick pass is spared.
+_QUICK_SECONDS = 0.25
+_SECONDS_TO_CLOSE = 30
+
+
+@dataclass(frozen=True)
+class _Either:
+    first: Cancel
+    second: Cancel
+
+    def is_set(self) -> bool:
+        return self.first.is_set() or self.second.is_set()
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """All that a task's run needs, built and held."""
+
+    sandbox: Sandbox
+    root: Root
+    interpreter: str
+    layers: tuple[Layer, ...]
+
+
+class Executor:
+    """Safe to use from many threads, and beside other processes on the same cache and engine."""
+
+    def __init__(self, config: RunnerConfig) -> None:
+        self._config = replace(config, cache=config.cache.absolute())
+        self._name = config.name or socket.gethostname()
+        self._cache = Cache(self._config)
+        self._sandboxes = Sandboxes(self._config, self._fetch_bubblewrap)
+        self._gpus = Gpus()
+        self._closing = threading.Event()
+        self._at_work = 0
+        self._change = threading.Condition()
+        self._own_tools = Lease(self._config.cache, self._closing)
+        self._bubblewrap: Path | None = None
+        self._surveys: dict[tuple[str, str], toolchain.Survey] = {}
+        self._proven: set[tuple[object, ...]] = set()  # what canaries have passed
+
+    def describe(self) -> Runner:
+        sandboxes, missing = self._sandboxes.survey()
+        try:
+            bottom = self._bottom
+        except Blocked as error:
+            # Cells would run on something else than the operator chose, so none may.
+            bottom, sandboxes, missing = (
+                None,
+                {},
+                dict.fromkeys({**missing, **sandboxes}, error.reason),
+            )
+        return Runner(
+            name=self._name,
+            sandboxes=sandboxes,
+            slots=self._config.slots or host.default_slots(),
+            gpus=self._gpus.inventory.gpus,
+            driver=self._gpus.inventory.driver,
+            os=host.system(),
+            glibc=host.glibc(),
+            free_disk=self._cache.free_disk(),
+            preinstalled=bottom.description if bottom else None,
+            environments=frozenset(self._cache.names(Kind.ENVIRONMENT)),
+            wheels=frozenset(map(wheels.filename_of, self._cache.names(Kind.WHEEL))),
+            missing_sandboxes=missing,
+            sick=self._gpus.sick,
+        )
+
+    def prepare(self, task: Task, on_progress: OnProgress, cancel: threading.Event) -> NoRun | None:
+        """Build all that the task needs."""
+        cell = self._attempt(lambda lease: self._build(task, lease, on_progress), cancel)
+        return cell if isinstance(cell, NoRun) else None
+
+    def execute(self, task: Task, on_progress: OnProgress, cancel: threading.Event) -> Outcome:
+        return self._attempt(lambda lease: self._run(task, lease, on_progress), cancel)
+
+    def sweep(self) -> None:
+        """Remove what dead processes left behind."""
+        self._sandboxes.sweep()
+        sweep_scratch(self._config.cache)
+
+    def close(self) -> None:
+        """Cancel all work, and wait until it has cleared up after itself."""
+        self._closing.set()
+        with self._change:
+            self._change.wait_for(lambda: not self._at_work, _SECONDS_TO_CLOSE)
+        self._sandboxes.close()
+        self._own_tools.release()
+
+    def _attempt(self, work: Callable[[Lease], T], cancel: Cancel) -> T | NoRun:
+        with self._working(), Lease(self._config.cache, _Either(cancel, self._closing)) as lease:
+            try:
+                stop_if_cancelled(lease.cancel)
+                return work(lease)
+            except Blocked as error:
+                failure = error
+            except OSError as error:
+                failure = Blocked(Obstacle.LOST, explain(error))
+            except Exception as error:
+                log.exception("The runner failed")
+                failure = Blocked(Obstacle.LOST, f"The runner failed: {error!r}. Please report it.")
+            if failure.obstacle is not Obstacle.CANCELLED and not lease.is_intact(every_file=True):
+                failure = Blocked(Obstacle.LOST, CACHE_DELETED)
+            return NoRun(failure.obstacle, failure.reason, self._name)
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[None]:
+        with self._change:
+            self._at_work += 1
+        try:
+            yield
+        finally:
+            with self._change:
+                self._at_work -= 1
+                self._change.notify_all()
+
+    def _build(self, task: Task, lease: Lease, on_progress: OnProgress) -> _Cell:
+        base = task.base
+        if task.language is Language.CUDA:
+            base = replace(base, nvcc=base.nvcc or "any")
+        sandbox = self._sandboxes.get(task.needs.sandbox)
+        root = sandbox.root(base, on_progress, lease.cancel)
+        start = _starter(sandbox, root, lease.cancel)
+        conda = Conda(self._config, lease, on_progress)
+        python = self._python(task.lock, conda)
+        tools = []
+        if toolchain.needs_tools(base):
+            key = (task.needs.sandbox, root.identity)
+            if key not in self._surveys:
+                self._surveys[key] = toolchain.survey(python, start)
+            offered = toolchain.Toolchain(self._surveys[key], conda, self._gpus.inventory.cuda)
+            tools = offered.layers(base, preinstalled=bool(task.lock.preinstalled))
+        environment = environment_for(task.lock, python, lease, on_progress, self._cache.prune)
+        own, bottom = environment.layers
+        layers = (own, *tools, bottom)
+        compile_imports(task, environment, layers, lease, start)
+        if lease.has_built:
+            self._cache.prune()
+        return _Cell(sandbox, root, python.inside, layers)
+
+    def _python(self, lock: Lock, conda: Conda) -> pythons.Python:
+        if not lock.preinstalled:
+            return pythons.from_conda(lock.python, conda)
+        if self._bottom and self._bottom.description.identity == lock.preinstalled:
+            return self._bottom.python
+        raise Blocked(
+            Obstacle.UNRUNNABLE,
+            f"{self._name} does not have the preinstalled environment that this cell lies on. "
+            "Set BISECTRIX_PREINSTALLED alike on every runner.",
+        )
+
+    def _run(self, task: Task, lease: Lease, on_progress: OnProgress) -> Run:
+        files = languages.work_files(task)
+        languages.check_variables(task)
+        cell = self._build(task, lease, on_progress)
+        facts = {"sandbox": str(task.needs.sandbox)}
+        with contextlib.ExitStack() as stack:
+            claim = None
+            if task.needs.gpus:
+                claim = stack.enter_context(self._gpus.claim(task.needs, lease.cancel))
+                facts |= {"gpu": claim.kind.name, "driver": self._gpus.inventory.driver or ""}
+            steps, extra = languages.steps_for(task, claim.kind.capability if claim else None)
+            launch = Launch(
+                steps,
+                cell.interpreter,
+                (*cell.layers, extra),
+                task.limits,
+                files,
+                task.variables,
+                task.collect,
+                claim.access if claim else None,
+            )
+            if claim:
+                self._prove_cell(task, cell, launch, claim, lease)
+            on_progress(Progress(Stage.RUNNING, task.lock.key))
+            run = cell.sandbox.run(launch, cell.root, lease.cancel)
+            if claim:
+                self._prove_gpus(cell, launch, lease)  # one that failed midway is not evidence
+        if not lease.is_intact(every_file=run.exit_code != 0 or run.seconds > _QUICK_SECONDS):
+            raise Blocked(Obstacle.LOST, CACHE_DELETED)
+        for layer in cell.layers:
+            facts |= layer.facts
+        return replace(run, runner=self._name, facts={**run.facts, **facts})
+
+    def _prove_cell(
+        self, task: Task, cell: _Cell, launch: Launch, claim: Claim, lease: Lease
+    ) -> None:
+        place = (task.needs.sandbox, cell.root.identity)
+        if (*place, claim.access.uuids) not in self._proven:
+            self._prove_gpus(cell, launch, lease)
+            self._proven.add((*place, claim.access.uuids))
+        start = _starter(cell.sandbox, cell.root, lease.cancel)
+        for module in sorted(
+            {name.partition(".")[0] for name in task.imports} & {*canary.PACKAGES}
+        ):
+            key = (*place, task.lock.key, task.base.cuda_libraries, claim.kind.name, module)
+            if key not in self._proven:
+                canary.Canary(launch).check_package(start, module, claim.kind.name)
+                self._proven.add(key)
+
+    def _prove_gpus(self, cell: _Cell, launch: Launch, lease: Lease) -> None:
+        bird = canary.Canary(launch)
+        fault = bird.driver_fault(_starter(cell.sandbox, cell.root, lease.cancel))
+        if fault is None:
+            return
+        if not lease.is_intact(every_file=True):
+            raise Blocked(Obstacle.LOST, CACHE_DELETED)
+        default = cell.sandbox.root(Base(), lambda _: None, lease.cancel)
+        if default != cell.root and not bird.driver_fault(
+            _starter(cell.sandbox, default, lease.cancel)
+        ):
+            raise Blocked(
+                Obstacle.UNRUNNABLE,
+                f"The GPU works, but not in this base: {fault}. Choose another `cuda` or `os`.",
+            )
+        reason = f"A GPU of {self._name} failed its check: {fault}. See `nvidia-smi` and `dmesg`."
+        self._gpus.declare_sick(reason)
+        self._proven.clear()
+        raise Blocked(Obstacle.LOST, reason)
+
+    @functools.cached_property
+    def _bottom(self) -> preinstalled.Bottom | None:
+        interpreter = self._config.preinstalled
+        return preinstalled.inspect(interpreter) if interpreter else None
+
+    def _fetch_bubblewrap(self) -> Path:
+        if not (self._bubblewrap and self._bubblewrap.exists()):
+            self._own_tools.is_intact(every_file=True)
+            conda = Conda(self._config, self._own_tools, lambda _: None)
+            entry = conda.get(Kind.TOOL, "bubblewrap", ["bubblewrap >=0.8"], None)
+            self._bubblewrap = entry.root / "bin/bwrap"
+        return self._bubblewrap
+
+
+def _starter(sandbox: Sandbox, root: Root, cancel: Cancel) -> Start:
+    return lambda launch: sandbox.run(launch, root, cancel)

@@ -1,0 +1,95 @@
+"""Imports modules in a child, and compiles for it each source that has no bytecode yet.
+
+Bytecode is shared between environments, so no package may have a say in it: the child only names
+files, and this process, which loads no package, compiles them and writes the result to stdout.
+
+Arguments: the environment's Python, seconds of silence to bear, folders (with ":"), modules.
+"""
+
+import ctypes
+import marshal
+import os
+import select
+import sys
+from importlib.util import MAGIC_NUMBER
+
+PR_SET_DUMPABLE = 4
+CHILD = """
+import _thread, marshal, os, sys
+from importlib.machinery import SourceFileLoader
+
+questions, answers = open(int(sys.argv[1]), "wb", 0), open(int(sys.argv[2]), "rb")
+modules, sys.argv = sys.argv[3:], ["repro.py"]
+compile_here, turn, pid = SourceFileLoader.source_to_code, _thread.allocate_lock(), os.getpid()
+
+def ask_parent(loader, data, path, *more, **options):
+    if type(loader) is SourceFileLoader and os.getpid() == pid and turn.acquire(False):
+        try:
+            questions.write(os.fsencode(path) + b"\\0")
+            code = answers.read(int.from_bytes(answers.read(4), "big"))
+        finally:
+            turn.release()
+        if code:
+            return marshal.loads(code)
+    return compile_here(loader, data, path, *more, **options)
+
+SourceFileLoader.source_to_code = ask_parent
+for module in modules:
+    try:
+        __import__(module)
+    except BaseException:
+        pass
+os._exit(0)
+"""
+
+
+def sized(data: bytes) -> bytes:
+    return len(data).to_bytes(4, "big") + data
+
+
+def compile_and_report(path: str, folders: "list[str]") -> bytes:
+    """A report is the source's name, as in `0/json/tool.py` for the first folder, and its .pyc."""
+    path = os.path.realpath(path)
+    names = [f"{i}/{path[len(top) :]}" for i, top in enumerate(folders) if path.startswith(top)]
+    if not (names and path.endswith(".py")):
+        return b""
+    try:
+        with open(path, "rb") as file:
+            code = marshal.dumps(compile(file.read(), path, "exec", dont_inherit=True))
+    except Exception:  # the child will meet the same error
+        return b""
+    source = os.stat(path)
+    flags = [0] if sys.version_info >= (3, 7) else []
+    words = [*flags, int(source.st_mtime), source.st_size]
+    header = MAGIC_NUMBER + b"".join((word & 0xFFFFFFFF).to_bytes(4, "little") for word in words)
+    sys.stdout.buffer.write(sized(os.fsencode(names[0])) + sized(header + code))
+    sys.stdout.buffer.flush()
+    return code
+
+
+def main() -> None:
+    python, patience, folders, *modules = sys.argv[1:]
+    if ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0):
+        sys.exit("The child could write to our stdout through /proc.")
+    allowed = [os.path.realpath(folder) + "/" for folder in folders.split(":")]
+    (questions, child_questions), (child_answers, answers) = os.pipe(), os.pipe()
+    if not os.fork():
+        silence = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(silence, 1)
+        os.dup2(silence, 2)
+        os.set_inheritable(child_questions, True)
+        os.set_inheritable(child_answers, True)
+        os.execv(python, [python, "-c", CHILD, str(child_questions), str(child_answers), *modules])
+    os.close(child_questions)
+    os.close(child_answers)
+    with open(answers, "wb") as replies:
+        while select.select([questions], [], [], float(patience))[0]:
+            question = os.read(questions, 4096)
+            if not question.endswith(b"\0"):
+                break
+            replies.write(sized(compile_and_report(os.fsdecode(question[:-1]), allowed)))
+            replies.flush()
+
+
+if __name__ == "__main__":
+    main()

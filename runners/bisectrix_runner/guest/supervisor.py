@@ -1,0 +1,310 @@
+"""Process 1 of a sandbox: starts the script, watches its limits and reports how it ended.
+
+The script cannot signal process 1, nor reach its descriptors, so it cannot forge the report.
+Every import here is paid for by every run.
+"""
+
+import _signal as signal  # type: ignore[import-not-found]
+import marshal
+import os
+import resource
+import select
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+STDOUT, STDERR, FILE, FACT = 1, 2, 3, 4
+LIFELINE = 0  # the runner closes it to cancel, or by dying
+TICK_SECONDS = 0.025
+PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
+BYTES_PER_INODE = 1024
+IS_INIT = os.getpid() == 1
+# Where the kernel counts the times that it enforced a limit, under cgroup 2 and cgroup 1.
+KERNEL_COUNTERS = {
+    "out_of_memory": ("oom_kill", ["memory.events", "memory/memory.oom_control"]),
+    "too_many_processes": ("max", ["pids.events", "pids/pids.events"]),
+}
+
+
+def send(kind: int, payload: bytes) -> None:
+    frame = bytes([kind, 0, 0, 0]) + len(payload).to_bytes(4, "big") + payload
+    while frame:
+        frame = frame[os.write(1, frame) :]
+
+
+def tell(name: str, value: object) -> None:
+    send(FACT, f"{name}={value}".encode("utf-8", "replace"))
+
+
+def read(path: str) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def number(text: str, label: str) -> int:
+    """The number after the label that starts a line, or 0."""
+    words = ("\n" + text).partition("\n" + label)[2].split(None, 1)
+    return int(words[0]) if words else 0
+
+
+def descendants() -> "dict[int, str]":
+    """The status of every process that the script has started."""
+    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    statuses = {pid: read(f"/proc/{pid}/status") for pid in pids if pid != os.getpid()}
+    if IS_INIT:
+        return statuses
+    parents = {pid: number(status, "PPid:") for pid, status in statuses.items()}
+    family = [os.getpid()]
+    for member in family:
+        family += [pid for pid, parent in parents.items() if parent == member]
+    return {pid: statuses[pid] for pid in family[1:]}
+
+
+def kill_descendants() -> None:
+    while True:
+        for pid in [-1] if IS_INIT else list(descendants()):
+            try:
+                os.kill(pid, signal.SIGKILL)
+            except OSError:
+                continue
+        try:
+            os.wait()
+        except ChildProcessError:
+            return
+
+
+def resident(status: str) -> int:
+    """Without mapped files, which the kernel can drop. gVisor does not tell them apart."""
+    if "RssAnon:" not in status:
+        return number(status, "VmRSS:") << 10
+    return (number(status, "RssAnon:") + number(status, "RssShmem:")) << 10
+
+
+def own_share(pid: int, status: str) -> int:
+    """As `resident`, with pages that forked workers share counted once. Slow."""
+    rollup = read(f"/proc/{pid}/smaps_rollup")
+    if "Pss_Anon:" not in rollup:
+        return resident(status)
+    return (number(rollup, "Pss_Anon:") + number(rollup, "Pss_Shmem:")) << 10
+
+
+def written(folder: str) -> int:
+    if IS_INIT:
+        usage = os.statvfs(folder)
+        inodes = max(0, usage.f_files - usage.f_ffree)
+        return (usage.f_blocks - usage.f_bfree) * usage.f_frsize + inodes * BYTES_PER_INODE
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            try:
+                total += os.lstat(os.path.join(parent, name)).st_blocks * 512
+            except OSError:
+                continue
+    return total
+
+
+def kernel_counts() -> "dict[str, int]":
+    return {
+        ending: sum(number(read("/sys/fs/cgroup/" + name), label + " ") for name in names)
+        for ending, (label, names) in KERNEL_COUNTERS.items()
+        if IS_INIT
+    }
+
+
+class Supervisor:
+    def __init__(self, request: "dict[str, Any]") -> None:
+        self.request = request
+        self.printed = 0
+        self.peak_memory = 0
+        self.counts = kernel_counts()
+        self.disk_at_start = self.disk_used()
+        self.child_ended, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(wake)
+
+    def disk_used(self) -> int:
+        return sum(written(folder) for folder in self.request["writable"])
+
+    def limit_passed(self) -> "str | None":
+        request, processes = self.request, descendants()
+        if self.disk_used() - self.disk_at_start > request["disk"]:
+            return "out_of_disk"
+        for ending, count in kernel_counts().items():
+            if count > self.counts[ending]:
+                return ending
+        if sum(number(status, "Threads:") for status in processes.values()) > request["processes"]:
+            return "too_many_processes"
+        memory = sum(map(resident, processes.values()))
+        if memory > request["memory"]:
+            memory = sum(own_share(pid, status) for pid, status in processes.items())
+        self.peak_memory = max(self.peak_memory, memory)
+        if IS_INIT:
+            memory = max(memory, written("/dev/shm"))
+        return "out_of_memory" if memory > request["memory"] else None
+
+    def become(self, command: "list[bytes]", stdout: int, stderr: int) -> "NoReturn":
+        try:
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(stdout, 1)
+            os.dup2(stderr, 2)
+            os.setsid()
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+            signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+            os.execve(self.find(command[0]) or command[0], command, self.request["variables"])
+        except OSError as error:
+            os.write(2, command[0] + f": {error.strerror}\n".encode())
+        finally:
+            os._exit(127)
+
+    def find(self, name: bytes) -> "bytes | None":
+        folders = [b""] if b"/" in name else self.request["path"].split(b":")
+        paths = (os.path.join(folder, name) for folder in folders)
+        return next((path for path in paths if os.access(path, os.X_OK)), None)
+
+    def relay(self, pipe: int, pipes: "dict[int, int]") -> None:
+        data = os.read(pipe, 1 << 16)
+        if data:
+            self.printed += len(data)
+            send(pipes[pipe], data)
+        else:
+            del pipes[pipe]
+            os.close(pipe)
+
+    def reap(self, script: int) -> "int | None":
+        os.read(self.child_ended, 1 << 16)
+        while True:
+            pid, status, usage = os.wait4(-1, os.WNOHANG)
+            if pid == script:
+                self.peak_memory = max(self.peak_memory, usage.ru_maxrss << 10)
+                return status
+            if not pid:
+                return None
+
+    def run(self, command: "list[bytes]", seconds: float) -> "tuple[str, int, float]":
+        """The ending, the exit code or signal, and the time taken."""
+        (stdout, child_stdout), (stderr, child_stderr) = os.pipe(), os.pipe()
+        began = time.monotonic()
+        script = os.fork()
+        if not script:
+            self.become(command, child_stdout, child_stderr)
+        os.close(child_stdout)
+        os.close(child_stderr)
+        pipes = {stdout: STDOUT, stderr: STDERR}
+        status, ending, now, next_look = None, None, began, began + TICK_SECONDS
+        while status is None and ending is None:
+            watched = [LIFELINE, self.child_ended, *pipes]
+            for ready in select.select(watched, [], [], max(0, next_look - now))[0]:
+                if ready == LIFELINE:
+                    sys.exit(1)
+                elif ready == self.child_ended:
+                    status = self.reap(script)
+                else:
+                    self.relay(ready, pipes)
+            now = time.monotonic()
+            if self.printed > self.request["output"]:
+                ending = "too_much_output"
+            elif status is None and now - began > seconds:
+                ending = "timed_out"
+            elif status is not None or now >= next_look:
+                ending = self.limit_passed()
+                # Looking at many processes is slow: keep it to a tenth of the time.
+                next_look = now + max(TICK_SECONDS, 10 * (time.monotonic() - now))
+        kill_descendants()
+        while pipes:
+            self.relay(next(iter(pipes)), pipes)
+        if ending or status is None:
+            return str(ending), 0, now - began
+        if self.printed > self.request["output"]:
+            return "too_much_output", 0, now - began
+        if os.WIFSIGNALED(status):
+            return "signalled", os.WTERMSIG(status), now - began
+        return "exited", os.WEXITSTATUS(status), now - began
+
+
+def collect(pattern: str, most_files: int, most_bytes: int) -> None:
+    """Nothing else is alive by now, so a file cannot turn into a link after we look at it."""
+    import fnmatch
+
+    for parent, _, names in os.walk("."):
+        for path in sorted(os.path.join(parent, name)[2:] for name in names):
+            same_depth = "**" in pattern or path.count("/") == pattern.count("/")
+            if not (same_depth and fnmatch.fnmatchcase(path, pattern.replace("**/", "*"))):
+                continue
+            if os.path.islink(path) or not (os.path.isfile(path) and os.access(path, os.R_OK)):
+                continue
+            if not most_files or os.path.getsize(path) > most_bytes:
+                send(STDERR, b"\nToo much to bring back; left out: " + os.fsencode(path))
+                return
+            most_files, most_bytes = most_files - 1, most_bytes - os.path.getsize(path)
+            send(FILE, os.fsencode(path) + b"\0")
+            with open(path, "rb") as file:
+                for chunk in iter(lambda: file.read(1 << 20), b""):
+                    send(FILE, os.fsencode(path) + b"\0" + chunk)
+
+
+def protect_self(request: "dict[str, Any]") -> None:
+    if request["user"]:
+        os.setgroups(request["groups"])
+        os.setgid(request["user"])
+        os.setuid(request["user"])
+    if not request["user"] or number(read("/proc/sys/fs/suid_dumpable"), "") == 1:
+        import ctypes  # changing the user has the same effect, and is quicker
+
+        prctl = ctypes.CDLL(None).prctl
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+        prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # A limit of 1 also stops the kernel from piping a dump to the host's crash handler.
+    lower(resource.RLIMIT_CORE, 1)
+    if request["most_processes"]:
+        lower(resource.RLIMIT_NPROC, request["most_processes"])
+
+
+def lower(limit: int, value: int) -> None:
+    hard = resource.getrlimit(limit)[1]
+    value = value if hard == resource.RLIM_INFINITY else min(value, hard)
+    resource.setrlimit(limit, (value, value))
+
+
+def main() -> None:
+    with open(sys.argv[1], "rb") as file:
+        request = marshal.loads(file.read())
+    protect_self(request)
+    os.umask(0o022)
+    os.chdir(request["writable"][0])
+    os.makedirs(request["home"])
+    for name, data in request.pop("files").items():
+        os.makedirs(os.path.dirname(name) or b".", exist_ok=True)
+        with open(name, "wb") as copy:
+            copy.write(data)
+        os.chmod(name, 0o755 if data.startswith(b"#!") else 0o644)
+    tell("os", read("/etc/os-release").partition("PRETTY_NAME=")[2].split("\n")[0].strip("\"'"))
+    supervisor = Supervisor(request)
+    program = request["steps"][0][0][0]
+    if not supervisor.find(program):
+        sys.exit(f"{program.decode()} cannot be started in this base")
+    try:
+        for command, seconds in request["steps"]:
+            ending, code, taken = supervisor.run(command, seconds)
+            if (ending, code) != ("exited", 0):
+                break
+    finally:
+        kill_descendants()
+    if request["collect"]:
+        collect(*request["collect"])
+    tell("code", code)
+    tell("seconds", taken)
+    tell("peak_memory", supervisor.peak_memory)
+    tell("ending", ending)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

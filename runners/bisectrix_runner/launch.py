@@ -1,0 +1,73 @@
+"""What a sandbox is asked to start. Environments and GPUs describe themselves in these terms."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bisectrix_runner.contract import Limits, Run
+
+# Places inside a sandbox. They are the same in every cell, so that tracebacks can be compared.
+INSIDE = "/bisectrix"
+PYTHON = f"{INSIDE}/python"
+ENVIRONMENT = f"{INSIDE}/env"
+COMPILERS = f"{INSIDE}/gcc"
+CUDA = f"{INSIDE}/cuda"
+DRIVER = f"{INSIDE}/driver"
+RUN = f"{INSIDE}/run"  # read-only: Layer.files and Layer.links
+WORK = "/work"  # writable, and the current folder: Launch.files
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A file or folder of this machine, seen read-only inside."""
+
+    source: Path
+    target: str
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Something laid over a base: an environment, a compiler, a driver."""
+
+    mounts: tuple[Mount, ...] = ()
+    # Folders to put in front of PATH, LD_LIBRARY_PATH and the like.
+    search: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)  # by path under RUN
+    links: Mapping[str, str] = field(default_factory=dict)  # likewise, to a path inside
+    facts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class GpuAccess:
+    uuids: tuple[str, ...]
+    devices: tuple[Path, ...]
+    driver: Layer
+
+
+@dataclass(frozen=True)
+class Step:
+    command: tuple[str, ...]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Launch:
+    steps: tuple[Step, ...]  # one after another, until one fails
+    interpreter: str  # a Python that loads no package, to supervise the steps
+    layers: tuple[Layer, ...]  # the first is searched first
+    limits: Limits
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)  # a stranger's
+    collect: str | None = None
+    gpus: GpuAccess | None = None
+    # Receives all of stdout, for a step of our own that reports through it.
+    on_stdout: Callable[[bytes], object] | None = None
+
+
+# Starts a launch in the sandbox and on the base of one cell.
+Start = Callable[[Launch], Run]
+
+
+def guest_program(name: str) -> bytes:
+    return (Path(__file__).parent / "guest" / name).read_bytes()

@@ -1,0 +1,60 @@
+"""Proves that a GPU works in a cell, in sandboxes of its own.
+
+Touching CUDA in the reproducer's process would cause the very fork bugs that we hunt. The canaries
+get none of the script's variables or files, so a script has no say in what they find.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from bisectrix_runner.contract import Limits, Obstacle, Run
+from bisectrix_runner.launch import ENVIRONMENT, RUN, Launch, Layer, Start, Step, guest_program
+from bisectrix_runner.obstacles import Blocked, last_words
+
+PACKAGES = ("torch", "cupy", "jax")
+_LIMITS = Limits(seconds=180, memory=16 << 30, processes=4096)
+# Any other failure of a package may be the bug, which is for the script to show.
+_CANNOT_USE_THIS_GPU = re.compile(
+    r"no kernel image|NO_BINARY_FOR_GPU|invalid device function|not compiled with CUDA"
+    r"|driver on your system is too old|driver version is insufficient|InsufficientDriver"
+    r"|UNSUPPORTED_PTX_VERSION|unsupported toolchain|invalid value for --gpu-architecture"
+    r"|Unknown backend:? '?gpu|Found no NVIDIA driver",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Canary:
+    launch: Launch  # the run that it vouches for
+
+    def driver_fault(self, start: Start) -> str | None:
+        count = len(self.launch.gpus.uuids) if self.launch.gpus else 0
+        python = (self.launch.interpreter, "-I", "-S", "-B")
+        run = self._start(start, python, "driver_canary.py", str(count))
+        if run.exit_code == 0:
+            return None
+        return last_words(run.stderr, 200) or f"the check ended with {run.signal or run.ending}"
+
+    def check_package(self, start: Start, module: str, gpu: str) -> None:
+        run = self._start(start, (f"{ENVIRONMENT}/bin/python",), "package_canary.py", module)
+        said = [line for line in run.stderr.splitlines() if _CANNOT_USE_THIS_GPU.search(line)]
+        if run.exit_code != 0 and said:
+            raise Blocked(
+                Obstacle.UNRUNNABLE,
+                f"This {module} cannot use the {gpu}: {said[-1].strip()[:200].rstrip('.')}. "
+                "Choose another `cuda` or another GPU.",
+            )
+
+    def _start(self, start: Start, python: Sequence[str], program: str, argument: str) -> Run:
+        return start(
+            replace(
+                self.launch,
+                steps=(Step((*python, f"{RUN}/{program}", argument), _LIMITS.seconds),),
+                layers=(*self.launch.layers, Layer(files={program: guest_program(program)})),
+                limits=_LIMITS,
+                files={},
+                variables={},
+                collect=None,
+            )
+        )

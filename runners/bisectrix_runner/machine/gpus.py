@@ -1,0 +1,87 @@
+"""Hands out this machine's GPUs, each to one run at a time."""
+
+import contextlib
+import functools
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisectrix_runner.contract import Gpu, Needs, Obstacle
+from bisectrix_runner.launch import GpuAccess
+from bisectrix_runner.locks import POLL_SECONDS, try_lock
+from bisectrix_runner.machine import nvidia
+from bisectrix_runner.obstacles import Blocked, Cancel, stop_if_cancelled
+
+# Not in the cache: runners with different caches share the machine's GPUs too.
+_LOCKS = Path("/tmp")
+_SECONDS_OUT_WHEN_SICK = 300
+
+
+@dataclass(frozen=True)
+class Claim:
+    kind: Gpu  # one of them; they are all alike
+    access: GpuAccess
+
+
+class Gpus:
+    def __init__(self) -> None:
+        self._sickness: tuple[str, float] | None = None
+
+    @functools.cached_property
+    def inventory(self) -> nvidia.Inventory:
+        return nvidia.discover()
+
+    @property
+    def sick(self) -> str | None:
+        """It lapses, and the canary of the next run decides afresh."""
+        reason, until = self._sickness or (None, 0)
+        return reason if time.monotonic() < until else None
+
+    def declare_sick(self, reason: str) -> None:
+        self._sickness = (reason, time.monotonic() + _SECONDS_OUT_WHEN_SICK)
+
+    @contextlib.contextmanager
+    def claim(self, needs: Needs, cancel: Cancel) -> Iterator[Claim]:
+        kinds = self._kinds_that_fit(needs)
+        while True:
+            if reason := self.sick:
+                raise Blocked(Obstacle.LOST, reason)
+            for gpus in kinds:
+                # All or none, so that two runs cannot each hold half and wait.
+                with contextlib.ExitStack() as held:
+                    if len(uuids := _take(gpus, needs.gpus, held)) == needs.gpus:
+                        nodes = self.inventory.nodes(uuids)
+                        yield Claim(gpus[0], GpuAccess(uuids, nodes, self.inventory.layer))
+                        return
+            stop_if_cancelled(cancel)
+            time.sleep(POLL_SECONDS)
+
+    def _kinds_that_fit(self, needs: Needs) -> list[list[Gpu]]:
+        kinds: dict[str, list[Gpu]] = {}
+        for gpu in self.inventory.gpus:
+            if needs.gpu_kind in (None, gpu.name):
+                kinds.setdefault(gpu.name, []).append(gpu)
+        if fitting := [gpus for gpus in kinds.values() if len(gpus) >= needs.gpus]:
+            return fitting
+        has = max(map(len, kinds.values()), default=0)
+        raise Blocked(
+            Obstacle.UNRUNNABLE,
+            f"The run needs {needs.gpus} {needs.gpu_kind or 'GPU'}, and this machine has {has}. "
+            "Use a machine that has enough.",
+        )
+
+
+def _take(gpus: Sequence[Gpu], count: int, held: contextlib.ExitStack) -> tuple[str, ...]:
+    taken: list[str] = []
+    for gpu in gpus:
+        path = _LOCKS / f"bisectrix-{re.sub(r'[^A-Za-z0-9-]', '_', gpu.uuid)}.lock"
+        with contextlib.suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            path.chmod(0o644)  # other users' runners lock it too
+        if len(taken) < count and (descriptor := try_lock(path, flags=os.O_RDONLY)) is not None:
+            held.callback(os.close, descriptor)
+            taken.append(gpu.uuid)
+    return tuple(taken)

@@ -1,0 +1,54 @@
+"""How the parts of a runner say that a task can give no run."""
+
+import errno
+import re
+from typing import Protocol
+
+from bisectrix_runner.contract import Obstacle
+
+FULL_DISK = (
+    "The disk that holds the cache is full. Free some space, run `bisectrix cache prune`, "
+    "or point BISECTRIX_CACHE at a larger disk."
+)
+CACHE_DELETED = (
+    "Files of the cache were deleted while they were in use. Trying again rebuilds them."
+)
+
+_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^\s?]+)\?[^\s)`'\"]+")
+
+
+class Blocked(Exception):
+    """Becomes a NoRun."""
+
+    def __init__(self, obstacle: Obstacle, reason: str) -> None:
+        self.obstacle = obstacle
+        # Passwords and signed queries: a reason may be posted in public.
+        self.reason = _QUERY.sub(r"\1", _USER_INFO.sub("", reason))
+        super().__init__(self.reason)
+
+
+class Cancel(Protocol):
+    def is_set(self) -> bool: ...
+
+
+def stop_if_cancelled(cancel: Cancel) -> None:
+    if cancel.is_set():
+        raise Blocked(Obstacle.CANCELLED, "The run was cancelled.")
+
+
+def explain(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return FULL_DISK
+    if error.errno == errno.ENOENT:
+        return CACHE_DELETED
+    return f"The runner could not work: {error}. Check that it may write to BISECTRIX_CACHE."
+
+
+def says_disk_is_full(output: str) -> bool:
+    return "No space left on device" in output or "Disk quota exceeded" in output
+
+
+def last_words(output: str, characters: int = 600) -> str:
+    """The end of a tool's output, on one line."""
+    return " ".join(output.split())[-characters:]

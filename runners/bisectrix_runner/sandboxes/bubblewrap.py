@@ -1,0 +1,220 @@
+"""The sandbox `bubblewrap`: the host's system folders, read-only, in namespaces of their own."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisectrix_runner.contract import Base, Limits, OnProgress, Run
+from bisectrix_runner.launch import RUN, WORK, Launch, Layer
+from bisectrix_runner.obstacles import Blocked, Cancel, last_words
+from bisectrix_runner.sandboxes import seccomp
+from bisectrix_runner.sandboxes.cgroups import MOUNT, Cgroups, writable_cgroups
+from bisectrix_runner.sandboxes.host import host_identity, host_root
+from bisectrix_runner.sandboxes.interface import Root, Unavailable
+from bisectrix_runner.sandboxes.process import supervise
+from bisectrix_runner.sandboxes.request import NOBODY, TMP, Ceilings, write_request
+from bisectrix_runner.scratch import scratch
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/os-release")
+_SETTINGS = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/fonts", "/sys/devices/system")
+# CUDA finds its devices and its kernel module here.
+_FOR_GPUS = ("/sys/devices", "/sys/bus", "/sys/class", "/sys/module", "/etc/ld.so.conf.d")
+# Where operators keep applications and their settings.
+_HIDDEN = ("/usr/src", "/usr/local/etc", "/usr/local/var")
+# No account has these ids. One for each run keeps the kernel's limits per user apart.
+_SPARE_USERS = range(0x7000_0000, 0x7100_0000)
+
+
+@dataclass(frozen=True)
+class _Method:
+    """A way to start bubblewrap that works on this machine."""
+
+    # Root becomes a real other user. In a user namespace it would still own the host's files.
+    as_root: bool
+    cgroups: Cgroups | None
+
+
+class Bubblewrap:
+    def __init__(self, cache: Path, fetch: Callable[[], Path] | None) -> None:
+        """`fetch` gives conda-forge's program, for a host that has none that is new enough."""
+        self._cache = cache
+        self.identity = host_identity()
+        self._system = _system_arguments(cache)
+        program = shutil.which("bwrap")
+        if program and _is_new_enough(program):
+            self._program: Callable[[], Path] = lambda: Path(program)
+        elif fetch:
+            self._program = fetch
+        else:
+            raise Unavailable(
+                "This machine has no bubblewrap 0.7 or later. "
+                "It is fetched from conda-forge if you choose `--sandbox bubblewrap`."
+            )
+        try:
+            self._method = self._find_method()
+        except Blocked as error:
+            raise Unavailable(f"bubblewrap could not be fetched. {error.reason}") from None
+
+    def root(self, base: Base, on_progress: OnProgress, cancel: Cancel) -> Root:
+        return host_root(base, self.identity)
+
+    def run(self, launch: Launch, root: Root, cancel: Cancel) -> Run:
+        method = self._method
+        user = secrets.choice(_SPARE_USERS) if method.as_root else None
+        layers = [*launch.layers, *([launch.gpus.driver] if launch.gpus else [])]
+        layers.append(_accounts(user or NOBODY))
+        with (
+            scratch(self._cache) as folder,
+            self._isolation(method, launch.limits) as (command, cgroup, descriptors),
+        ):
+            if launch.gpus:
+                command += _read_only(_FOR_GPUS)
+                for device in launch.gpus.devices:
+                    command += ["--dev-bind", str(device), f"/dev/{device.name}"]
+            for layer in layers:
+                for mount in layer.mounts:
+                    command += [
+                        *_way_to(mount.target),
+                        "--ro-bind",
+                        str(mount.source),
+                        mount.target,
+                    ]
+            command += [*_way_to(RUN), "--ro-bind", str(folder / "run"), RUN]
+            for name in layers[-1].files:
+                command += ["--symlink", f"{RUN}/{name}", f"/etc/{name}"]
+            command += ["--remount-ro", "/dev", "--remount-ro", "/", "--"]
+            command += write_request(
+                folder / "run", launch, layers, root, user=user, limit_processes=True
+            )
+            transcript = supervise(command, launch, cancel, descriptors)
+            killed = not transcript.complete and cgroup is not None and cgroup.killed_for_memory()
+            return transcript.run(out_of_memory=killed)
+
+    def close(self) -> None:
+        pass
+
+    @contextlib.contextmanager
+    def _isolation(
+        self, method: _Method, limits: Limits
+    ) -> Iterator[tuple[list[str], Cgroups | None, list[int]]]:
+        """The start of the command, the run's cgroup, and the descriptors to pass on."""
+        ceilings = Ceilings.over(limits)
+        with contextlib.ExitStack() as stack:
+            command = [str(self._program()), "--die-with-parent", "--new-session", "--as-pid-1"]
+            command += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts"]
+            command += ["--unshare-cgroup-try", "--hostname", "localhost", "--cap-drop", "ALL"]
+            if method.as_root:
+                command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+            else:
+                command += ["--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY)]
+            command += [*self._system, "--proc", "/proc", "--dev", "/dev"]
+            sizes = {WORK: ceilings.disk, TMP: ceilings.disk, "/dev/shm": ceilings.memory}
+            for path, size in sizes.items():
+                command += ["--perms", "1777", "--size", str(size), "--tmpfs", path]
+            command += ["--symlink", TMP, "/var/tmp"]
+            descriptors = []
+            if rules := seccomp.program():
+                descriptors.append(_pipe_holding(rules))
+                stack.callback(os.close, descriptors[0])
+                command += ["--seccomp", str(descriptors[0])]
+            cgroup = stack.enter_context(method.cgroups.child(ceilings)) if method.cgroups else None
+            if cgroup:
+                command = [*cgroup.joining(), *command]
+                for controller, path in cgroup.folders.items():
+                    inside = str(MOUNT / controller)
+                    command += [*_way_to(inside), "--ro-bind", str(path), inside]
+            yield command, cgroup, descriptors
+
+    def _find_method(self) -> _Method:
+        cgroups = writable_cgroups()
+        complaint = ""
+        for as_root in [True, False] if _may_become_any_user() else [False]:
+            for method in [_Method(as_root, cgroups)] * bool(cgroups) + [_Method(as_root, None)]:
+                if not (complaint := self._try(method)):
+                    return method
+        raise Unavailable(
+            f"bubblewrap cannot make a sandbox here ({last_words(complaint, 200)}). Allow "
+            "unprivileged user namespaces (on Ubuntu: `sysctl "
+            "kernel.apparmor_restrict_unprivileged_userns=0`), or start a Docker engine."
+        )
+
+    def _try(self, method: _Method) -> str:
+        """What went wrong, if anything."""
+        try:
+            with self._isolation(method, Limits()) as (command, _, descriptors):
+                trial = subprocess.run(
+                    [*command, "--", "/bin/sh", "-c", ":"],
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    env={},
+                    pass_fds=descriptors,
+                    timeout=60,
+                )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return str(error)
+        return (trial.stderr.decode(errors="replace") or "it failed") if trial.returncode else ""
+
+
+def _is_new_enough(program: str) -> bool:
+    """Older ones cannot limit the size of a folder."""
+    try:
+        usage = subprocess.run([program, "--help"], capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return b"--size" in usage.stdout
+
+
+def _may_become_any_user() -> bool:
+    users = Path("/proc/self/uid_map")
+    everyone = not users.exists() or users.read_text().split()[-1:] == ["4294967295"]
+    return os.geteuid() == 0 and everyone
+
+
+def _system_arguments(cache: Path) -> list[str]:
+    arguments = ["--dir", "/etc"]
+    for path in map(Path, _SYSTEM):
+        if path.is_symlink() and path.resolve().is_relative_to("/usr"):
+            arguments += ["--symlink", str(path.resolve()), str(path)]
+        elif path.exists():
+            arguments += ["--ro-bind", str(path), str(path)]
+    hidden = [path for path in map(Path, _HIDDEN) if path.is_dir() and not path.is_symlink()]
+    for path in (cache.resolve(), Path.home().resolve()):
+        is_shown = path.is_relative_to("/usr") and len(path.parts) > 3 and path.is_dir()
+        if is_shown and not any(path.is_relative_to(other) for other in hidden):
+            hidden.append(path)
+    for path in hidden:
+        if not os.access(path, os.R_OK) or any(path.iterdir()):
+            arguments += ["--perms", "0555", "--size", "4096", "--tmpfs", str(path)]
+    return arguments + _read_only(_SETTINGS)
+
+
+def _read_only(paths: tuple[str, ...]) -> list[str]:
+    return [word for path in paths for word in (*_way_to(path), "--ro-bind-try", path, path)]
+
+
+def _way_to(target: str) -> list[str]:
+    """The folders that bubblewrap makes unasked are closed to all but their owner."""
+    return ["--dir", str(Path(target).parent)]
+
+
+def _accounts(user: int) -> Layer:
+    """The files of /etc that would tell of the host."""
+    files = {
+        "passwd": f"nobody:x:{user}:{user}::{TMP}/home:/bin/sh\n",
+        "group": f"nogroup:x:{user}:\n",
+        "hosts": "127.0.0.1 localhost\n::1 localhost\n",
+        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+    }
+    return Layer(files={name: text.encode() for name, text in files.items()})
+
+
+def _pipe_holding(data: bytes) -> int:
+    readable, writable = os.pipe()
+    os.write(writable, data)
+    os.close(writable)
+    return readable

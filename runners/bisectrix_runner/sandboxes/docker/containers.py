@@ -1,0 +1,195 @@
+"""One container for each run."""
+
+import contextlib
+import secrets
+import socket
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import NotFound
+from docker.types import LogConfig
+from docker.types import Mount as DockerMount
+
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.contract import Base, OnProgress, Run
+from bisectrix_runner.launch import RUN, WORK, Launch, Layer, Mount
+from bisectrix_runner.obstacles import Cancel
+from bisectrix_runner.sandboxes.docker import gpus
+from bisectrix_runner.sandboxes.docker.engine import (
+    ENGINE_ERRORS,
+    HostPaths,
+    connect,
+    engine_trouble_is_lost,
+)
+from bisectrix_runner.sandboxes.docker.images import Images
+from bisectrix_runner.sandboxes.interface import Root
+from bisectrix_runner.sandboxes.request import NOBODY, TMP, Ceilings, device_groups, write_request
+from bisectrix_runner.sandboxes.transcript import STDOUT, WAIT_SECONDS, Frames, Transcript
+from bisectrix_runner.scratch import has_died, scratch, this_process
+
+OWNER = "bisectrix.owner"
+EXPIRES = "bisectrix.expires"  # for an owner that we cannot see: when its run must be over
+_SECONDS_OF_GRACE = 900
+
+
+class Docker:
+    def __init__(self, config: RunnerConfig) -> None:
+        self._config = config
+        self._api = connect()
+        self._images = Images(self._api, config)
+        self._unremoved: set[str] = set()  # those that the engine was not there to remove
+        with engine_trouble_is_lost():
+            self._host_paths = HostPaths(self._api)
+            self._host_paths.of(config.cache)
+            self._default = self._images.default()
+        self._default_is_here = True
+        self.identity = self._default.identity
+
+    def root(self, base: Base, on_progress: OnProgress, cancel: Cancel) -> Root:
+        if not base.image and not base.template and self._default_is_here:
+            return self._default
+        with engine_trouble_is_lost():
+            root = self._images.get(
+                base.image or self._config.base_image, base, on_progress, cancel
+            )
+        if not base.image and not base.template:
+            self._default, self.identity, self._default_is_here = root, root.identity, True
+        return root
+
+    def run(self, launch: Launch, root: Root, cancel: Cancel) -> Run:
+        name = f"bisectrix-{secrets.token_hex(8)}"
+        with scratch(self._config.cache) as folder, engine_trouble_is_lost():
+            try:
+                self._create(name, launch, root, folder / "run")
+                transcript = self._follow(name, launch, cancel)
+                killed = not transcript.complete and self._was_killed_for_memory(name)
+                return transcript.run(out_of_memory=killed)
+            except NotFound:
+                self._default_is_here = False  # someone may have pruned it
+                raise
+            finally:
+                self._remove(name)
+
+    def close(self) -> None:
+        self._remove()
+        self._api.close()
+
+    def _create(self, name: str, launch: Launch, root: Root, folder: Path) -> None:
+        layers = list(launch.layers)
+        method, options = None, {}
+        if launch.gpus:
+            method = gpus.choose_method(
+                self._config.gpu_access, self._api.info(), launch.gpus.uuids
+            )
+            options = gpus.host_options(method, launch.gpus)
+            layers += [launch.gpus.driver] if method == "devices" else []
+        command = write_request(folder, launch, layers, root)
+        ceilings = Ceilings.over(launch.limits)
+        seconds = sum(step.seconds for step in launch.steps) + _SECONDS_OF_GRACE
+        host_config = self._api.create_host_config(
+            network_mode="none",
+            read_only=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            init=False,  # the supervisor must be process 1
+            ipc_mode="private",
+            mem_limit=ceilings.memory,
+            memswap_limit=ceilings.memory,
+            shm_size=ceilings.memory,
+            pids_limit=ceilings.processes,
+            tmpfs=_temporary_folders(layers, ceilings),
+            mounts=self._mounts(layers, folder),
+            group_add=[str(group) for group in device_groups(launch)],
+            log_config=LogConfig(type=LogConfig.types.NONE),
+            runtime=self._config.docker_runtime,
+            **options,
+        )
+        self._api.create_container(
+            root.identity,
+            name=name,
+            entrypoint=command,
+            user=f"{NOBODY}:{NOBODY}",
+            hostname="localhost",
+            working_dir="/",
+            stdin_open=True,  # it closes when we hang up or die, and the supervisor leaves
+            environment=gpus.hook_variables(method, launch.gpus),
+            use_config_proxy=False,
+            healthcheck={"test": ["NONE"]},
+            labels={OWNER: this_process(), EXPIRES: str(int(time.time() + seconds))},
+            host_config=host_config,
+        )
+
+    def _mounts(self, layers: Sequence[Layer], folder: Path) -> list[DockerMount]:
+        mounts = [Mount(folder, RUN), *(mount for layer in layers for mount in layer.mounts)]
+        return [
+            DockerMount(target, self._host_paths.of(source), type="bind", read_only=True)
+            for target, source in {mount.target: mount.source for mount in mounts}.items()
+        ]
+
+    def _follow(self, name: str, launch: Launch, cancel: Cancel) -> Transcript:
+        transcript, frames = Transcript(launch), Frames()
+        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+        attached: Any = self._api.attach_socket(name, params=streams)
+        connection: socket.socket = getattr(attached, "_sock", attached)
+
+        def receive() -> bool:
+            try:
+                data = connection.recv(1 << 16)
+            except TimeoutError:
+                return True
+            for stream, payload in frames.split(data):
+                (transcript.feed if stream == STDOUT else transcript.complaints.add)(payload)
+            return bool(data)
+
+        try:
+            connection.settimeout(WAIT_SECONDS)
+            self._api.start(name)
+            transcript.follow(receive, cancel)
+        finally:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+            if response := getattr(attached, "_response", None):
+                response.close()
+            connection.close()
+        return transcript
+
+    def _was_killed_for_memory(self, name: str) -> bool:
+        self._api.wait(name, timeout=30)
+        return bool(self._api.inspect_container(name)["State"]["OOMKilled"])
+
+    def _remove(self, *names: str) -> None:
+        for name in [*names, *self._unremoved.copy()]:
+            if _remove(self._api, name):
+                self._unremoved.discard(name)
+            else:
+                self._unremoved.add(name)
+
+
+def sweep_containers() -> None:
+    with engine_trouble_is_lost(), connect() as api:
+        for container in api.containers(all=True, filters={"label": OWNER}):
+            labels = container["Labels"]
+            expired = float(labels.get(EXPIRES, "inf")) < time.time()
+            if has_died(labels[OWNER]) or (expired and container["State"] != "running"):
+                _remove(api, container["Id"])
+
+
+def _remove(api: docker.APIClient, container: str) -> bool:
+    try:
+        api.remove_container(container, v=True, force=True)
+    except NotFound:
+        return True
+    except ENGINE_ERRORS:
+        return False
+    return True
+
+
+def _temporary_folders(layers: Sequence[Layer], ceilings: Ceilings) -> dict[str, str]:
+    # With exec, for compiled extensions.
+    folders = dict.fromkeys((WORK, TMP), f"rw,exec,nosuid,nodev,mode=1777,size={ceilings.disk}")
+    if any(mount.target.startswith("/root/") for layer in layers for mount in layer.mounts):
+        folders["/root"] = "mode=755,size=4096"  # an image's own is closed to our user
+    return folders

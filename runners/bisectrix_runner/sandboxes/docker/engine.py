@@ -1,0 +1,80 @@
+"""The connection to a Docker engine, and how that engine sees our files."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import docker
+from docker.errors import APIError, DockerException, NotFound
+from requests import RequestException
+from urllib3.exceptions import HTTPError
+
+from bisectrix_runner.contract import Obstacle
+from bisectrix_runner.obstacles import Blocked, last_words
+from bisectrix_runner.sandboxes.interface import Unavailable
+
+ENGINE_ERRORS = (DockerException, RequestException, HTTPError, ConnectionError, TimeoutError)
+_SECONDS_TO_ANSWER = 10
+_SECONDS_TO_WORK = 120
+_MOUNT_INFO = Path("/proc/self/mountinfo")
+# Docker mounts these files from a folder that is named after the container.
+_OWN_CONTAINER = re.compile(r"/([0-9a-f]{64})/(?:userdata/)?hostname /etc/hostname ")
+
+
+def connect(seconds: int = _SECONDS_TO_WORK) -> docker.APIClient:
+    try:
+        api = docker.from_env(timeout=_SECONDS_TO_ANSWER, max_pool_size=64).api
+    except ENGINE_ERRORS as error:
+        if "Permission denied" in str(error):
+            raise Unavailable(
+                "This user may not open Docker's socket. Add it to the group `docker`."
+            ) from None
+        raise Unavailable("No Docker engine answers. Start one, or set DOCKER_HOST.") from None
+    api.timeout = seconds
+    return api
+
+
+def words_of(error: BaseException) -> str:
+    if isinstance(error, APIError) and error.explanation:
+        return last_words(str(error.explanation))
+    return last_words(str(error), 200)
+
+
+@contextlib.contextmanager
+def engine_trouble_is_lost() -> Iterator[None]:
+    try:
+        yield
+    except ENGINE_ERRORS as error:
+        said = words_of(error)
+        cure = "Check that it is running and has disk space."
+        if "bind source path does not exist" in said:
+            cure = "It must see BISECTRIX_CACHE at the same path, unless that was just deleted."
+        elif "runtime" in said.lower() and "unknown" in said.lower():
+            cure = "Check BISECTRIX_DOCKER_RUNTIME against `docker info`."
+        raise Blocked(Obstacle.LOST, f"The Docker engine failed: {said}. {cure}") from None
+
+
+class HostPaths:
+    """An engine mounts its own host's paths. If we are in one of its containers, ours differ."""
+
+    def __init__(self, api: docker.APIClient) -> None:
+        self._mounts: dict[Path, Path] | None = None
+        if found := _OWN_CONTAINER.search(_MOUNT_INFO.read_text(errors="replace")):
+            # An engine that does not know our container runs inside it, and sees what we see.
+            with contextlib.suppress(NotFound):
+                mounts = api.inspect_container(found[1])["Mounts"]
+                self._mounts = {Path(m["Destination"]): Path(m.get("Source", "")) for m in mounts}
+
+    def of(self, path: Path) -> str:
+        path = path.resolve()
+        if self._mounts is None:
+            return str(path)
+        for inside in (path, *path.parents):
+            if inside in self._mounts and self._mounts[inside].is_absolute():
+                return str(self._mounts[inside] / path.relative_to(inside))
+        raise Blocked(
+            Obstacle.UNRUNNABLE,
+            f"Bisectrix runs in a container, and the Docker engine cannot see {path} in it. "
+            "Mount a volume or a folder of the host there.",
+        )

@@ -1,0 +1,219 @@
+"""Bases under Docker: found, pulled or built."""
+
+import contextlib
+import io
+import os
+import queue
+import re
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import docker
+from docker.errors import APIError, NotFound
+from docker.utils import parse_repository_tag
+
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.contract import Base, Obstacle, OnProgress, Progress, Stage, content_key
+from bisectrix_runner.locks import exclusively
+from bisectrix_runner.obstacles import Blocked, Cancel, last_words, stop_if_cancelled
+from bisectrix_runner.sandboxes.docker.engine import ENGINE_ERRORS, connect, words_of
+from bisectrix_runner.sandboxes.interface import Root, Unavailable
+
+Event = dict[str, Any]
+
+_SECONDS_FOR_A_REGISTRY = 4
+_SECONDS_TO_REMEMBER_SILENCE = 3600
+_SECONDS_OF_SILENCE = 1800  # from a pull or a build
+_PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+_NO_SUCH_IMAGE = re.compile(
+    r"manifest unknown|manifest for .* not found|name unknown|repository does not exist"
+    r"|no matching manifest|invalid reference format|must be lowercase|: not found",
+    re.IGNORECASE,
+)
+# apt reports a package as missing when it could not fetch the lists, too.
+_PASSING_TROUBLE = re.compile(
+    r"Failed to fetch|Temporary failure|Could not (resolve|connect)|Connection (refused|reset)"
+    r"|timed out|No space left|free space|Network is unreachable|code: (137|143)",
+    re.IGNORECASE,
+)
+
+
+class Images:
+    def __init__(self, api: docker.APIClient, config: RunnerConfig) -> None:
+        self._api = api
+        self._config = config
+
+    def default(self) -> Root:
+        """Raises Unavailable soon if it is neither here nor to be had."""
+        name = self._config.base_image
+        if root := self.find(name):
+            return root
+        try:
+            self._ask_registry(name)
+            return self._pull(name, lambda _: None, threading.Event())
+        except Blocked as error:
+            raise Unavailable(
+                f"{error.reason} Or set BISECTRIX_BASE_IMAGE to an image that the engine holds."
+            ) from None
+
+    def get(self, name: str, base: Base, on_progress: OnProgress, cancel: Cancel) -> Root:
+        root = self.find(name) or self._pull(name, on_progress, cancel)
+        if not base.template:
+            return root
+        key = content_key(base.template, root.identity, dict(base.build_args))
+        tag = f"bisectrix-base:{key}"
+        if built := self.find(tag):
+            return built
+        with exclusively(self._config.cache / "locks" / f"base-{key}", cancel):
+            return self.find(tag) or self._build(name, tag, base, on_progress, cancel)
+
+    def find(self, name: str) -> Root | None:
+        try:
+            image = self._api.inspect_image(name)
+        except NotFound:
+            return None
+        except APIError as error:
+            if _NO_SUCH_IMAGE.search(words_of(error)):
+                return None
+            raise
+        pairs = [entry.partition("=") for entry in (image.get("Config") or {}).get("Env") or ()]
+        return Root(image["Id"], {name: value for name, _, value in pairs})
+
+    def _ask_registry(self, name: str) -> None:
+        """An engine waits long for a registry that is cut off. When we have a choice, we do not."""
+        if self._config.sandbox:
+            return
+        silence = self._config.cache / "registries" / content_key(name)
+        with contextlib.suppress(OSError):
+            if time.time() - silence.stat().st_mtime < _SECONDS_TO_REMEMBER_SILENCE:
+                raise Blocked(Obstacle.LOST, silence.read_text())
+        try:
+            with connect(_SECONDS_FOR_A_REGISTRY) as api:
+                api.inspect_distribution(name)
+        except ENGINE_ERRORS as error:
+            said = words_of(error) if isinstance(error, APIError) else "no registry answered"
+            reason = f"The image {name} cannot be pulled: {said}. Try `docker pull {name}`."
+            with contextlib.suppress(OSError):
+                silence.parent.mkdir(parents=True, exist_ok=True)
+                silence.write_text(reason)
+            raise Blocked(Obstacle.LOST, reason) from None
+
+    def _pull(self, name: str, on_progress: OnProgress, cancel: Cancel) -> Root:
+        repository, tag = parse_repository_tag(name)
+        layers: dict[str, tuple[int, int]] = {}
+        failure = ""
+        on_progress(Progress(Stage.DOWNLOADING, name))
+        try:
+            for event in _events(
+                lambda api: api.pull(repository, tag or "latest", stream=True, decode=True), cancel
+            ):
+                failure = event.get("error", failure)
+                detail = event.get("progressDetail") or {}
+                if event.get("status") == "Downloading" and detail.get("total"):
+                    layers[event["id"]] = (detail.get("current", 0), detail["total"])
+                    done, total = map(sum, zip(*layers.values(), strict=True))
+                    on_progress(Progress(Stage.DOWNLOADING, name, done, total))
+        except APIError as error:
+            failure = words_of(error)
+        if not failure and (root := self.find(name)):
+            return root
+        if _NO_SUCH_IMAGE.search(failure):
+            raise Blocked(
+                Obstacle.UNBUILDABLE,
+                f"There is no image {name}: {failure}. Check its name, or log in to its registry.",
+            )
+        raise Blocked(
+            Obstacle.LOST,
+            f"The image {name} could not be pulled: {failure or 'the pull broke off'}. "
+            "Check the engine's network, or set BISECTRIX_REGISTRY_MIRROR.",
+        )
+
+    def _build(
+        self, name: str, tag: str, base: Base, on_progress: OnProgress, cancel: Cancel
+    ) -> Root:
+        on_progress(Progress(Stage.BUILDING, f"a base on {name}"))
+        proxies = {key: os.environ[key] for key in _PROXIES if key in os.environ}
+        network = self._config.docker_build_network
+        if not network and not any(net["Name"] == "bridge" for net in self._api.networks()):
+            network = "host"
+
+        def build(api: docker.APIClient) -> Iterable[Event]:
+            return api.build(
+                fileobj=io.BytesIO((base.template or "").encode()),
+                tag=tag,
+                buildargs={**proxies, **base.build_args, "BASE": name},
+                network_mode=network,
+                rm=True,
+                forcerm=True,
+                decode=True,
+                timeout=_SECONDS_OF_SILENCE,
+            )
+
+        log, failure, hopeless = "", "", False
+        try:
+            for event in _events(build, cancel):
+                text = event.get("stream", "")
+                # Each step is echoed, and its words are not what happened.
+                log += "" if text.startswith("Step ") else text
+                failure = event.get("error", failure)
+                hopeless = "returned a non-zero code" in failure
+        except APIError as error:
+            failure, hopeless = words_of(error), error.status_code == 400
+        if not failure and (root := self.find(tag)):
+            return root
+        said = last_words(re.sub(r"\x1b\[\d*m", "", log), 400) or failure
+        if hopeless and not _PASSING_TROUBLE.search(log + failure[-20:]):
+            raise Blocked(
+                Obstacle.UNBUILDABLE,
+                f"No such base can be built on {name}: {said}. Choose another `os` or `gcc`.",
+            )
+        raise Blocked(
+            Obstacle.LOST,
+            f"Building a base on {name} failed: {said}. Check the engine's disk and network "
+            "(BISECTRIX_DOCKER_BUILD_NETWORK).",
+        )
+
+
+def _events(
+    request: Callable[[docker.APIClient], Iterable[Event]], cancel: Cancel
+) -> Iterator[Event]:
+    """The SDK's streams block, so a thread reads them, and a cancel hangs up on the engine."""
+    try:
+        api = connect(_SECONDS_OF_SILENCE)
+    except Unavailable as error:
+        raise Blocked(Obstacle.LOST, str(error)) from None
+    events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
+    responses: list[Any] = []
+    api.hooks["response"].append(lambda response, **_: responses.append(response))
+
+    def read() -> None:
+        try:
+            for event in request(api):
+                events.put(event)
+            events.put(None)
+        except Exception as error:
+            events.put(error)
+
+    threading.Thread(target=read, name="bisectrix-docker-stream", daemon=True).start()
+    try:
+        deadline = time.monotonic() + _SECONDS_OF_SILENCE
+        while time.monotonic() < deadline:
+            stop_if_cancelled(cancel)
+            try:
+                event = events.get(timeout=0.05)
+            except queue.Empty:
+                continue
+            if event is None:
+                return
+            if isinstance(event, Exception):
+                raise event
+            yield event
+            deadline = time.monotonic() + _SECONDS_OF_SILENCE
+    finally:
+        for response in responses:
+            with contextlib.suppress(OSError, AttributeError):
+                response.raw.connection.sock.shutdown(socket.SHUT_RDWR)
+        api.close()

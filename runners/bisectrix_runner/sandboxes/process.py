@@ -1,0 +1,60 @@
+"""Runs the supervisor as a child of this process."""
+
+import os
+import selectors
+import subprocess
+from collections.abc import Sequence
+
+from bisectrix_runner.launch import Launch
+from bisectrix_runner.obstacles import Cancel
+from bisectrix_runner.sandboxes.request import SYSTEM_PATH
+from bisectrix_runner.sandboxes.transcript import WAIT_SECONDS, Transcript
+
+_SECONDS_TO_LEAVE = 10
+
+
+def supervise(
+    command: Sequence[str], launch: Launch, cancel: Cancel, descriptors: Sequence[int] = ()
+) -> Transcript:
+    transcript = Transcript(launch)
+    with (
+        selectors.PollSelector() as selector,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={"PATH": SYSTEM_PATH, "LANG": "C.UTF-8"},
+            cwd="/",
+            pass_fds=descriptors,
+            start_new_session=True,  # Ctrl-C must cancel the run, not become its result
+        ) as process,
+    ):
+        assert process.stdin and process.stdout and process.stderr
+        selector.register(process.stdout, selectors.EVENT_READ, transcript.feed)
+        selector.register(process.stderr, selectors.EVENT_READ, transcript.complaints.add)
+
+        def receive() -> bool:
+            for key, _ in selector.select(WAIT_SECONDS):
+                if data := os.read(key.fd, 1 << 16):
+                    key.data(data)
+                else:
+                    selector.unregister(key.fd)
+            return bool(selector.get_map())
+
+        try:
+            transcript.follow(receive, cancel)
+        finally:
+            # On these the supervisor ends everything that it started, and leaves.
+            process.stdin.close()
+            process.stdout.close()
+            if not transcript.complete:
+                _wait_or_kill(process)
+    return transcript
+
+
+def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
+    try:
+        process.wait(_SECONDS_TO_LEAVE)
+    except subprocess.TimeoutExpired:
+        process.kill()

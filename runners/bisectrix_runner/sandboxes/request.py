@@ -1,0 +1,138 @@
+"""Writes the folder from which the supervisor learns what to start."""
+
+import marshal
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisectrix_runner.contract import Limits
+from bisectrix_runner.launch import RUN, WORK, Launch, Layer, guest_program
+from bisectrix_runner.sandboxes.interface import Root
+
+TMP = "/tmp"
+NOBODY = 65534
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+MOST_COLLECTED_FILES = 256
+MOST_COLLECTED_BYTES = 256 << 20
+_MARSHAL_VERSION = 4  # read by every Python from 3.4
+_DEFAULTS = {
+    "HOME": f"{TMP}/home",
+    "TMPDIR": TMP,
+    "USER": "nobody",
+    "LOGNAME": "nobody",
+    "LANG": "C.UTF-8",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONFAULTHANDLER": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    """What the kernel enforces. They lie above the limits, so the supervisor sees one passed."""
+
+    memory: int
+    processes: int
+    disk: int
+
+    @classmethod
+    def over(cls, limits: Limits) -> "Ceilings":
+        return cls(
+            limits.memory + (32 << 20), 2 * limits.processes + 32, disk_limit(limits) + (256 << 20)
+        )
+
+
+def disk_limit(limits: Limits) -> int:
+    """Written files are held in memory, and endless writing must not pass for a leak."""
+    return min(limits.disk, limits.memory * 3 // 4)
+
+
+def write_request(
+    folder: Path,
+    launch: Launch,
+    layers: Sequence[Layer],
+    root: Root,
+    *,
+    user: int | None = None,
+    limit_processes: bool = False,
+    locate: Callable[[str], str] = str,
+) -> list[str]:
+    """Fill the folder that will be seen as RUN, and return the command that starts the launch.
+
+    With a `user`, the supervisor starts as root and becomes it. `locate` rewrites the paths in a
+    text, for a sandbox that mounts nothing.
+    """
+    variables = {name: locate(value) for name, value in _variables(layers, root).items()}
+    own_path = variables["PATH"]
+    for name, value in launch.variables.items():
+        # A script's own search path goes first, but must not hide its Python or the driver.
+        is_search_path = name in variables and any(name in layer.search for layer in layers)
+        variables[name] = f"{value}:{variables[name]}" if is_search_path else value
+    limits = launch.limits
+    request = {
+        "steps": [
+            ([os.fsencode(locate(word)) for word in step.command], float(step.seconds))
+            for step in launch.steps
+        ],
+        "variables": {_encode(name): _encode(value) for name, value in variables.items()},
+        "path": _encode(own_path),
+        "files": {_encode(name): bytes(data) for name, data in launch.files.items()},
+        "writable": [locate(WORK), locate(TMP)],
+        "home": locate(_DEFAULTS["HOME"]),
+        "collect": launch.collect and (launch.collect, MOST_COLLECTED_FILES, MOST_COLLECTED_BYTES),
+        "memory": limits.memory,
+        "processes": limits.processes,
+        "disk": disk_limit(limits),
+        "output": limits.output,
+        "most_processes": Ceilings.over(limits).processes if limit_processes else None,
+        "user": user,
+        "groups": device_groups(launch),
+    }
+    _make_folder(folder)
+    files = {
+        "supervisor.py": guest_program("supervisor.py"),
+        "request": marshal.dumps(request, _MARSHAL_VERSION),
+    }
+    for layer in layers:
+        files |= layer.files
+        for name, target in layer.links.items():
+            _make_folder((folder / name).parent)
+            (folder / name).symlink_to(locate(target))
+    for name, data in files.items():
+        _make_folder((folder / name).parent)
+        (folder / name).write_bytes(data)
+        (folder / name).chmod(0o644)
+    command = [launch.interpreter, "-I", "-S", "-B", f"{RUN}/supervisor.py", f"{RUN}/request"]
+    return [locate(word) for word in command]
+
+
+def device_groups(launch: Launch) -> list[int]:
+    """The groups that it takes to open the GPUs, on a host that keeps them for `video`."""
+    devices = [device.stat() for device in launch.gpus.devices] if launch.gpus else []
+    return sorted({device.st_gid for device in devices if device.st_mode & 0o006 != 0o006})
+
+
+def _variables(layers: Sequence[Layer], root: Root) -> dict[str, str]:
+    variables = {"PATH": SYSTEM_PATH}
+    # An image's settings for its own Python would lead ours astray.
+    variables |= {k: v for k, v in root.variables.items() if not re.match("PYTHON(HOME|PATH)", k)}
+    variables |= _DEFAULTS
+    for layer in reversed(layers):
+        variables |= layer.variables
+        for name, folders in layer.search.items():
+            variables[name] = ":".join(filter(None, [*folders, variables.get(name)]))
+    return variables
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _make_folder(folder: Path) -> None:
+    """Open to the sandbox's user, whatever our umask. The scratch folder around it is private."""
+    if not folder.is_dir():
+        folder.mkdir()
+        folder.chmod(0o755)

@@ -1,0 +1,117 @@
+"""Reads what the supervisor sends, and makes a Run of it."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+
+from bisectrix_runner.contract import Ending, Obstacle, Run
+from bisectrix_runner.launch import Launch
+from bisectrix_runner.obstacles import Blocked, Cancel, last_words, stop_if_cancelled
+
+STDOUT, STDERR, FILE, FACT = 1, 2, 3, 4
+KEPT_AT_EACH_END = 128 << 10
+WAIT_SECONDS = 0.05  # the longest that `receive` may block, which is how soon a cancel is seen
+_GRACE_SECONDS = 120  # for the sandbox to start and end on a loaded machine
+
+
+class Frames:
+    """Splits a stream into (kind, payload). The supervisor frames its output as Docker does."""
+
+    def __init__(self) -> None:
+        self._pending = bytearray()
+
+    def split(self, data: bytes) -> Iterator[tuple[int, bytes]]:
+        pending = self._pending
+        pending += data
+        while len(pending) >= (end := 8 + int.from_bytes(pending[4:8])):
+            frame = pending[0], bytes(pending[8:end])
+            del pending[:end]
+            yield frame
+
+
+class Excerpt:
+    """The start and the end of a stream."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self._kept += data
+        if (excess := len(self._kept) - 2 * KEPT_AT_EACH_END) > 0:
+            del self._kept[KEPT_AT_EACH_END : KEPT_AT_EACH_END + excess]
+            self._dropped += excess
+
+    def text(self) -> str:
+        gap = f"\n[... {self._dropped} bytes left out ...]\n" if self._dropped else ""
+        whole = self._kept[:KEPT_AT_EACH_END] + gap.encode() + self._kept[KEPT_AT_EACH_END:]
+        return whole.decode(errors="replace")
+
+
+class Transcript:
+    def __init__(self, launch: Launch) -> None:
+        self.complaints = Excerpt()  # the sandbox's own stderr
+        self._launch = launch
+        self._frames = Frames()
+        self._stdout, self._stderr = Excerpt(), Excerpt()
+        self._files: dict[str, bytearray] = {}
+        self._facts: dict[str, str] = {}
+
+    @property
+    def complete(self) -> bool:
+        return "ending" in self._facts
+
+    def follow(self, receive: Callable[[], bool], cancel: Cancel) -> None:
+        """Call `receive`, which feeds us, until the report is whole or no more will come."""
+        seconds = sum(step.seconds for step in self._launch.steps) + _GRACE_SECONDS
+        deadline = time.monotonic() + seconds
+        while not self.complete and receive():
+            stop_if_cancelled(cancel)
+            if time.monotonic() > deadline:
+                raise Blocked(
+                    Obstacle.LOST, "The sandbox stopped answering. Check the machine's load."
+                )
+
+    def feed(self, data: bytes) -> None:
+        for kind, payload in self._frames.split(data):
+            if kind == STDOUT:
+                (self._launch.on_stdout or self._stdout.add)(payload)
+            elif kind == STDERR:
+                self._stderr.add(payload)
+            elif kind == FILE:
+                path, _, chunk = payload.partition(b"\0")
+                self._files.setdefault(path.decode(errors="replace"), bytearray()).extend(chunk)
+            elif kind == FACT:
+                name, _, value = payload.decode().partition("=")
+                self._facts[name] = value
+
+    def run(self, *, out_of_memory: bool = False) -> Run:
+        """`out_of_memory` says that the kernel killed something, which may be the supervisor."""
+        facts = self._facts
+        if not self.complete and not (out_of_memory and "os" in facts):
+            said = last_words(self.complaints.text()) or "it was stopped from outside"
+            raise Blocked(
+                Obstacle.LOST,
+                f"The sandbox ended without a result: {said}. "
+                "If it happens again, run `bisectrix doctor`.",
+            )
+        ending = Ending(facts.get("ending", Ending.OUT_OF_MEMORY))
+        code = int(facts.get("code", 0))
+        return Run(
+            ending,
+            exit_code=code if ending is Ending.EXITED else None,
+            signal=_signal_name(code) if ending is Ending.SIGNALLED else None,
+            stdout=self._stdout.text(),
+            stderr=self._stderr.text(),
+            seconds=float(facts.get("seconds", 0)),
+            peak_memory=int(facts.get("peak_memory", 0)) or None,
+            facts={"os": facts["os"]} if facts["os"] else {},
+            collected={path: bytes(data) for path, data in self._files.items()},
+        )
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"
