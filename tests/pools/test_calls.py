@@ -12,9 +12,9 @@ from urllib.request import url2pathname
 import pytest
 
 from bisectrix_runner.contract import Ending, Lock, NoRun, Obstacle, Run, Stage, Wheel
+from bisectrix_runner.pools.ray import folders
 from bisectrix_runner.pools.ray.calls import Call
 from bisectrix_runner.pools.ray.remote import Link, RemoteWorker
-from bisectrix_runner.pools.ray.scratch import scratch_folder
 from tests.support.fake_executor import FakeExecutor, a_runner, a_task, ignore, until
 
 CONTENTS = {"big-1+cu118-py3-none-any.whl": bytes(range(251)) * 40_000, "small-1.whl": b"small"}
@@ -83,7 +83,7 @@ def test_wheels_arrive_whole_and_leave_no_copy(pair):
     assert pair.do("prepare") is None
     assert pair.runner.cached == CONTENTS
     assert all(path.is_relative_to(pair.cache) for path in pair.runner.read)
-    assert list((pair.cache / "shipping").iterdir()) == []
+    assert list((pair.cache / "tmp").iterdir()) == []
 
 
 def test_only_what_the_runner_lacks_is_shipped(pair):
@@ -132,11 +132,12 @@ def test_a_cut_link_loses_the_run_and_ends_it_on_the_runner(pair):
     assert outcome.obstacle is Obstacle.LOST
 
 
-def test_a_new_scratch_folder_removes_only_the_abandoned(tmp_path):
+def test_a_new_socket_folder_removes_only_the_abandoned(tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "_parent", lambda: tmp_path)
     for name in ("bx-ray-abandoned", "unrelated"):
         (tmp_path / name / "inner").mkdir(parents=True)
     (tmp_path / "bx-ray-link").symlink_to("unrelated")
-    with scratch_folder(tmp_path) as held, scratch_folder(tmp_path):
+    with folders.socket_folder() as held, folders.socket_folder():
         assert held.exists()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bx-ray-link", "unrelated"]
     assert (tmp_path / "unrelated" / "inner").exists()

@@ -37,11 +37,11 @@ def ignore(_progress):
     pass
 
 
-def until(condition, seconds=5):
+def until(condition, seconds=5, pause=None):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(min(0.05, seconds / 2500))
+        time.sleep(pause or min(0.05, seconds / 2500))
     return value
 
 

@@ -40,6 +40,12 @@ class Machine:
         pids = {int(pid) for pid in _ip("netns", "pids", self.namespace).split()}
         return pids - {os.getpid()}
 
+    def tries_to_get_out(self):
+        """How often something here has addressed a machine beyond the switch."""
+        with self.inside():
+            names, counts = Path("/proc/thread-self/net/snmp").read_text().splitlines()[:2]
+        return int(counts.split()[names.split().index("OutNoRoutes")])
+
     def power_off(self):
         while pids := self.processes():
             for pid in sorted(pids):  # parents first, so that none sees its children die

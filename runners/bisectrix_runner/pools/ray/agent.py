@@ -20,8 +20,8 @@ from bisectrix_runner.pools.local import (
 )
 from bisectrix_runner.pools.ray import addresses, wire
 from bisectrix_runner.pools.ray.calls import Call, hang_up
+from bisectrix_runner.pools.ray.folders import socket_folder
 from bisectrix_runner.pools.ray.process import NodeSpec, Rejected, node_process
-from bisectrix_runner.pools.ray.scratch import scratch_folder, socket_parent
 from bisectrix_runner.pools.ray.versions import own_versions
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Agent:
         """Returns after `drain` or `leave`. Raises PoolError if the cluster refuses this runner."""
         sweep = sweep_in_background(self._executor)
         try:
-            with scratch_folder(socket_parent()) as folder, socket.socket(socket.AF_UNIX) as door:
+            with socket_folder() as folder, socket.socket(socket.AF_UNIX) as door:
                 door.bind(str(folder / "agent"))
                 door.listen(4096)
                 porter = threading.Thread(target=self._admit, args=(door,), daemon=True)

@@ -12,8 +12,8 @@ from pathlib import Path
 from bisectrix_runner.contract import NoRun, Obstacle, Outcome, Run, Wheel
 from bisectrix_runner.pools.dispatch import CANCELLED
 from bisectrix_runner.pools.ray import shipping, wire
-from bisectrix_runner.pools.ray.scratch import scratch_folder
 from bisectrix_runner.pools.work import Worker
+from bisectrix_runner.scratch import scratch
 
 log = logging.getLogger(__name__)
 _STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGKILL")
@@ -39,7 +39,7 @@ class Call:
     ) -> None:
         self._is_stopping = is_stopping
         self._connection, self._executor = connection, executor
-        self._name, self._shipping = name, cache / "shipping"
+        self._name, self._cache = name, cache
         self._sending = threading.Lock()  # an executor reports progress from several threads
         self._cancel = threading.Event()
         self._parts: queue.SimpleQueue[shipping.Part] = queue.SimpleQueue()
@@ -85,7 +85,7 @@ class Call:
         act = self._executor.execute if running else self._executor.prepare
         if not (wheels := shipping.to_ship(request.task)):
             return act(request.task, self._send, self._cancel)
-        with scratch_folder(self._shipping) as folder:
+        with scratch(self._cache) as folder:
             task = shipping.relocated(request.task, folder)
 
             def attempt(needed: list[Wheel]) -> Outcome | None:

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from bisectrix_runner.pools.interface import PoolError
-from bisectrix_runner.pools.ray.scratch import scratch_folder, socket_parent
+from bisectrix_runner.pools.ray.folders import socket_folder
 from bisectrix_runner.pools.ray.versions import Versions
 
 AGENT_VARIABLE = "BISECTRIX_AGENT_SOCKET"
@@ -90,7 +90,7 @@ def node_process(spec: NodeSpec, token: str, log: Path) -> Iterator[NodeProcess]
     """The node also ends by itself, with all of Ray's processes, if this process is killed."""
     with ExitStack() as stack:
         try:
-            folder = stack.enter_context(scratch_folder(socket_parent()))
+            folder = stack.enter_context(socket_folder())
             (folder / "token").write_text(token)
             log.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):
