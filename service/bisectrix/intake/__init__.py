@@ -3,6 +3,15 @@
 from bisectrix.intake.command import parse_command
 from bisectrix.intake.files import decode, language_of
 from bisectrix.intake.options import parse_request
+from bisectrix.intake.reports import extract, to_request
 from bisectrix.intake.script import read_script
 
-__all__ = ["decode", "language_of", "parse_command", "parse_request", "read_script"]
+__all__ = [
+    "decode",
+    "extract",
+    "language_of",
+    "parse_command",
+    "parse_request",
+    "read_script",
+    "to_request",
+]

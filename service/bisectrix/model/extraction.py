@@ -26,3 +26,6 @@ class Extraction(BaseModel):
         {}, description="The reporter's os, gcc, gpu, driver, python, cuda and package versions."
     )
     title: str | None = None
+    command: str | None = Field(
+        None, description="How to start the script, where it takes a launcher, flags or arguments."
+    )

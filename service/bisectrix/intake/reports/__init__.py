@@ -1,0 +1,29 @@
+"""Reads a bug report by rules, in time linear in its size.
+
+Every pattern here is anchored, possessive or bounded, or sees only a short window of the text.
+"""
+
+from collections.abc import Mapping
+
+from bisectrix.model.errors import BadInput
+from bisectrix.model.extraction import Extraction
+from bisectrix.model.request import JobRequest
+
+MAX_REPORT_BYTES = 1 << 20
+
+
+def extract(text: str) -> Extraction:
+    """Raises BadInput for a report over 1 MB, and for nothing that a smaller one holds."""
+    if len(text) > MAX_REPORT_BYTES or len(text.encode(errors="replace")) > MAX_REPORT_BYTES:
+        raise BadInput("The report is over 1 MB. Cut its logs down to the error.", "body")
+    # Loaded late: a command that is given a script should not wait for these rules to compile.
+    from bisectrix.intake.reports.extraction import extraction_of
+
+    return extraction_of(text)
+
+
+def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> JobRequest:
+    """Raises BadInput only for `overrides`: options by name, which win over the report."""
+    from bisectrix.intake.reports.request import request_of
+
+    return request_of(extraction, overrides)

@@ -1,0 +1,63 @@
+"""The words by which reporters say that something works or fails."""
+
+import re
+from dataclasses import dataclass
+
+_GOOD = (
+    r"work(?:s|ed|ing)?(?![ -]?around| on (?:a|an|my|the|our) (?:project|model|fix))|fine|ok(?:ay)?|good|"
+    r"pass(?:es|ed|ing)?(?! (?:an?|the|in|to|it)\b(?! \d))|succe(?:eds?|eded|ss(?:ful(?:ly)?)?)|"
+    r"(?<!in)correct(?:ly)?|properly|as expected|expected (?:result|output|value|behaviou?r)s?|green|"
+    r"unaffected|clean(?:ly)?|happ(?:y|ily)|fast(?:er)?|silent|(?:runs?|ran|go(?:es)?|went) through|"
+    r"accept(?:s|ed)|handle[sd]|complete[sd]|finishe[sd]|normal(?:ly)?|stable(?! release| version)|"
+    r"(?:fix|solv|resolv|cur|restor)(?:es|ed)|helps|helped|go(?:es)? away|went away|disappear(?:s|ed)?|"
+    r"gone|used to|previously|formerly|the right \w+|allowed|(?:was|were) (?:able|possible)|compatible"
+)
+_BAD = (
+    r"fail\w*|br(?:eaks?|oken?|eaking|eakage)|crash\w*|\w*errors?|errored|\w*exceptions?|raise[sd]?|"
+    r"raising|thr(?:ows?|ew|own|owing)|bug(?:gy|s)?|bad|wrong(?:ly)?|incorrect(?:ly)?|regress\w*|"
+    r"segfault\w*|segmentation fault|abort\w*|hangs?|hanging|hung|freez\w+|deadlock\w*|stuck|dies|"
+    r"slow\w*|leak\w*|nans?|garbage|oom|out of memory|red|refuse[sd]|reject(?:s|ed)|complain\w*|"
+    r"issues?|problems?|trouble|happen\w*|occur\w*|reproduc\w+|repros?|affect(?:s|ed)|present|persists?|"
+    r"appear(?:s|ed)|shows? up|introduced|started|blows? up|trips?|warn\w*|traceback|incompatible|"
+    r"(?:get|got|see|saw|hit)s? (?:it|this)|the case"
+)
+_CUE = re.compile(
+    rf"\b(?:(?P<good>{_GOOD})|{_BAD}|(?P<help>help|fix|solve))\b|"
+    r"(?P<tick>[\u2705\u2713\u2714\U0001f7e2]|:white_check_mark:|:heavy_check_mark:)|"
+    r"[\u274c\u2717\u2718\U0001f534\U0001f4a5]|:x:",
+    re.IGNORECASE,
+)
+_NEGATED = re.compile(
+    r"(?:\b(?:not|no|never|without|cannot|unable|neither|nor|none|dont|doesnt|didnt)|n't)"
+    r"(?: +[\w'.]+){0,3} +$|\bstop(?:s|ped)? $",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Cue:
+    start: int
+    end: int
+    is_good: bool
+
+
+def cues_in(clause: str) -> list[Cue]:
+    cues: list[Cue] = []
+    for match in _CUE.finditer(clause):
+        since = cues[-1].end if cues else 0
+        before = clause[max(since, match.start() - 50) : match.start()]
+        negated = bool(_NEGATED.search(before))
+        if match["help"] and not negated:
+            continue
+        is_good = bool(match["good"] or match["tick"] or match["help"]) != negated
+        if cues and not negated and len(before.split()) <= 2 and not re.search(r"[\d,;:|]", before):
+            # One phrase: "does not work correctly", "fixes the crash", "the error goes away".
+            cures = match["good"] and re.match(r"(?i)go|went|disap|fix|solv|resolv", match[0])
+            first = cues.pop()
+            cues.append(Cue(first.start, match.end(), bool(cures) or first.is_good))
+        elif cues and negated and len(before.split()) <= 3 and not re.search(r"[\d,;:|]", before):
+            # "The error does not happen": the verb decides.
+            cues.append(Cue(cues.pop().start, match.end(), is_good))
+        else:
+            cues.append(Cue(match.start(), match.end(), is_good))
+    return cues
