@@ -95,8 +95,8 @@ class Event(BaseModel):
 
     @property
     def repository(self) -> Repository:
-        installation = self.payload.installation
-        return Repository(self.payload.repository.full_name, installation and installation.id)
+        name, installation = self.payload.repository.full_name, self.payload.installation
+        return Repository(name, installation.id if installation else None)
 
     @property
     def closed(self) -> bool:
@@ -128,9 +128,9 @@ def _cause(name: str, payload: Payload, settings: Settings) -> Cause | None:
         return Cause.COMMAND if commands else None
     if action in ("opened", "edited") and _triages_all(payload.repository.full_name, settings):
         return Cause.ISSUE if action == "opened" else Cause.EDIT
-    added = {"opened": issue.labels, "labeled": [payload.label]}.get(action, [])
-    wanted = settings.github_label.strip().casefold()
-    return Cause.ISSUE if any(one and one.name.casefold() == wanted for one in added) else None
+    by_action = {"opened": issue.labels, "labeled": [payload.label] if payload.label else []}
+    added = {label.name.casefold() for label in by_action.get(action, [])}
+    return Cause.ISSUE if settings.github_label.strip().casefold() in added else None
 
 
 def _triages_all(repository: str, settings: Settings) -> bool:

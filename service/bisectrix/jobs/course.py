@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from bisectrix import search
-from bisectrix.jobs import trials
+from bisectrix.jobs import later, trials
 from bisectrix.jobs.attempt import Attempt, OutOfTime
 from bisectrix.jobs.bisection import Bisection
 from bisectrix.jobs.ledger import Judge, Ledger
 from bisectrix.jobs.observer import Observer
 from bisectrix.jobs.reporter import differences
-from bisectrix.jobs.setup import Setup
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, JobCell
 
@@ -56,7 +55,7 @@ class _Course:
         if reported and reported.why_not:
             return _inconclusive(job, reported.why_not)
         attempt.publish()
-        self._setup = setup = Setup.of(attempt.parts, job.request)
+        self._setup = setup = later.setup_of(attempt.parts, job)
         self._observer = Observer(attempt, setup)
         if setup.platform.unfit:
             return self._refuse(setup.platform.unfit)
@@ -105,8 +104,9 @@ class _Course:
         earlier = attempt.parts.cells.of_earlier_jobs(setup.key, job.id)
         self._observer.recall(earlier, self._own_cells())
         ledger = self._open_ledger(bisection.judge)
+        published = later.note_published(attempt.parts, job, setup.survey)
         if job.releases:
-            known = set(job.releases)
+            known = {*job.releases, *published}
             bisection.try_releases([value for value in self._values() if value not in known])
             self._describe(*setup.survey.notes)
         conclusion = bisection.conclude()
@@ -120,6 +120,7 @@ class _Course:
                     named = ", ".join(f"{axis} {value}" for axis, value in options.items())
                     return _Redo({**options}, f"The bug showed only with the reporter's {named}.")
             finding.notes += differences(setup, self._observer.evidence())
+        finding.summary += later.sequel(finding, job.request)
         finding.links = self._links(finding)
         return finding
 

@@ -24,6 +24,7 @@ from bisectrix.store.cells import CellStore
 from bisectrix.store.database import Database, now
 from bisectrix.store.jobs import JobStore, Sender
 from bisectrix.store.runs import RunStore
+from bisectrix.store.watched import WatchStore
 from bisectrix_runner.pools.interface import Pool
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,8 @@ class Jobs:
     ) -> None:
         self.store = JobStore(database)
         self.cells = CellStore(database)
-        self._parts = Parts(settings, catalog, pool, self.store, self.cells, RunStore(database))
+        runs, watched = RunStore(database), WatchStore(database)
+        self._parts = Parts(settings, catalog, pool, self.store, self.cells, runs, watched)
         self._admission = Admission(self._parts)
         self._claims = Claims(settings.home)
         self._scheduler = Scheduler(self._parts, self._changed, self._do_chores)

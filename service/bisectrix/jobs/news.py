@@ -55,6 +55,10 @@ def changes_for(job: Job, news: Sequence[str], offered: Sequence[str]) -> dict[s
         "stop_at": None,
         "candidates": list(dict.fromkeys(ahead))[-_MOST_CANDIDATES:],
     }
+    # Otherwise the newest failure is taken for the bug, and a new release may bring another one.
+    failing = [cell.axes[package] for cell in job.cells if cell.verdict.shows_bug]
+    if job.finding and failing and request.bad not in failing:
+        changes["bad"] = job.finding.first_bad or failing[-1]
     listed = request.axes.get(package, [])
     if listed and not is_range(listed[0]):
         last = max(map(Version, listed))

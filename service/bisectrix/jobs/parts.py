@@ -7,6 +7,7 @@ from bisectrix.settings import Settings
 from bisectrix.store.cells import CellStore
 from bisectrix.store.jobs import JobStore
 from bisectrix.store.runs import RunStore
+from bisectrix.store.watched import WatchStore
 from bisectrix_runner.pools.interface import Pool
 
 
@@ -18,3 +19,4 @@ class Parts:
     jobs: JobStore
     cells: CellStore
     runs: RunStore
+    watched: WatchStore

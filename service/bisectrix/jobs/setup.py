@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bisectrix.intake import read_script
+from bisectrix.jobs.candidates import with_candidates
 from bisectrix.jobs.parts import Parts
 from bisectrix.jobs.platform import Platform, choose_platform
 from bisectrix.model.cell import Cell
@@ -36,6 +37,7 @@ class Setup:
         platform = choose_platform(request, parts.pool.runners())
         try:
             survey = parts.catalog.survey(request, traits, platform.runners)
+            survey = with_candidates(parts, request, traits, platform.runners, survey)
         except Unavailable:
             if not platform.unfit:
                 raise

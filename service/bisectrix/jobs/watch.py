@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -12,13 +12,13 @@ from bisectrix.jobs.news import changes_for, index_key, news_to, worth_trying
 from bisectrix.model.errors import BisectrixError, Conflict, NotFound
 from bisectrix.model.finding import Finding
 from bisectrix.model.job import Job, State
+from bisectrix.model.plan import Release
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.watched import Watched, WatchStore
 
 log = logging.getLogger(__name__)
 _AT_ONCE = 4  # so that a release of torch leaves the queue room for people's jobs
-_MOST_TRIES = 24  # a day of passes, by default
 _LOOK_SECONDS = 0.25
 _FIRST_PASS_SECONDS = 60  # soon, or a service that restarts often would never look
 
@@ -38,11 +38,13 @@ class Pass:
     troubles: list[str] = field(default_factory=list)  # the next pass tries these again
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Due:
     job_id: str
     releases: list[str]
     offered: list[str]
+    before: Finding | None = None
+    is_ours: bool = False  # this pass took the job up, and not another or a person
 
 
 class Watcher:
@@ -73,16 +75,15 @@ class Watcher:
         """
         result = Pass()
         due = self._look(result)
-        under_way: list[tuple[_Due, Finding | None]] = []
+        under_way: list[_Due] = []
         while due or under_way:
             while due and len(under_way) < _AT_ONCE:
-                with self._noting_trouble(result, f"Job {(one := due.pop(0)).job_id}"):
-                    before = self._jobs.store.get(one.job_id)
-                    if self._take_up(before, one):
-                        under_way.append((one, before.finding))
+                one = due.pop(0)
+                with self._noting_trouble(result, f"Job {one.job_id}"), suppress(NotFound):
+                    under_way += [one] if self._take_up(one) else []
             if under_way and pause(_LOOK_SECONDS):
                 break
-            under_way = [one for one in under_way if not self._has_ended(result, *one)]
+            under_way = [one for one in under_way if not self._has_ended(result, one)]
         return result
 
     def _repeat(self, stopping: threading.Event) -> None:
@@ -112,14 +113,16 @@ class Watcher:
         due: list[_Due] = []
         for (package, cuda), group in by_source.items():
             with self._noting_trouble(result, package):
-                offered = self._offered(package, cuda)
+                offered = worth_trying(self._releases(result, package, cuda))
                 due += filter(None, (self._due(watched, offered) for watched in group))
         return due
 
-    def _offered(self, package: str, cuda: str | None) -> list[str]:
-        return worth_trying(
-            self._catalog.releases(package, prereleases=True, cuda=cuda, fresh=True)
-        )
+    def _releases(self, result: Pass, package: str, cuda: str | None) -> Sequence[Release]:
+        finals = self._catalog.releases(package, cuda=cuda, fresh=True)
+        # Those of torch are on an index of their own, whose outage must not hide the others.
+        with self._noting_trouble(result, f"The candidates of {package}"):
+            return self._catalog.releases(package, prereleases=True, cuda=cuda)
+        return finals
 
     def _due(self, watched: Watched, offered: list[str]) -> _Due | None:
         unseen = [one for one in offered if one not in watched.seen]
@@ -132,29 +135,31 @@ class Watcher:
             self._store.settle(job.id, unseen)
         return None
 
-    def _take_up(self, job: Job, due: _Due) -> bool:
-        tries = self._store.attempt(job.id, due.releases)
-        if tries > _MOST_TRIES:
-            self._store.settle(job.id, due.releases)
-            raise Conflict(f"It failed {_MOST_TRIES} times, and is watched no longer. {job.error}")
-        if tries:
-            # If it is unfinished, another pass has taken it up, or was stopped after it had.
-            with suppress(Conflict):
-                self._jobs.revise(job.id, changes_for(job, due.releases, due.offered), None)
-        return bool(tries)
+    def _take_up(self, due: _Due) -> bool:
+        job = self._jobs.store.get(due.job_id)
+        if not self._store.attempt(job.id, due.releases, job.finding):
+            return False
+        watch = self._store.get(job.id)
+        due.before = Finding.model_validate(watch.finding) if watch and watch.finding else None
+        with suppress(Conflict):
+            self._jobs.revise(job.id, changes_for(job, due.releases, due.offered), None)
+            due.is_ours = True
+        return True
 
-    def _has_ended(self, result: Pass, due: _Due, before: Finding | None) -> bool:
+    def _has_ended(self, result: Pass, due: _Due) -> bool:
         try:
             if not self._jobs.store.standing(due.job_id)[0].is_final:
                 return False
             job = self._jobs.store.get(due.job_id)
         except NotFound:
             return True
-        if job.state is State.FAILED:
-            result.troubles.append(f"Job {job.id}: {job.error}")
-        elif job.state is State.DONE:
-            self._store.settle(job.id, due.releases)
-            result.reruns.append(Rerun(due.releases, before, job))
+        watch = self._store.get(job.id)
+        tried = [one for one in due.releases if due.is_ours or one in job.releases]
+        if trouble := job.error or (watch and watch.trouble):
+            result.troubles.append(f"Job {job.id}: {trouble}")
+        elif job.state is State.DONE and tried:
+            self._store.settle(job.id, tried)
+            result.reruns.append(Rerun(tried, due.before, job))
         return job.state.is_final
 
     @contextmanager

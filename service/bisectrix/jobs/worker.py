@@ -60,7 +60,10 @@ class JobWorker(threading.Thread):
             if not isinstance(error, BisectrixError):
                 log.exception("Job %s failed", self.job_id)
             message = str(error) if isinstance(error, BisectrixError) else _own_fault(error)
-            store.finish(self.job_id, State.FAILED, error=message)
+            if standing := self._parts.watched.put_off(self.job_id, message):
+                store.finish(self.job_id, State.DONE, finding=standing)
+            else:
+                store.finish(self.job_id, State.FAILED, error=message)
 
     def _persist(self) -> None:
         retries = self._parts.settings.retries if self._patient else 0

@@ -54,8 +54,8 @@ class DeliveryStore:
 
     def event(self, delivery_id: str) -> dict[str, Any] | None:
         with self._database.read() as session:
-            query = select(DeliveryRow.event).where(DeliveryRow.id == delivery_id)
-            return session.exec(query).first()
+            query = select(DeliveryRow).where(DeliveryRow.id == delivery_id)
+            return session.exec(query).one().event
 
     def finish(self, delivery_id: str) -> None:
         """Its text goes, so that deleting a job leaves no copy of the report."""

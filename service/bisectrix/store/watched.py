@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import exists, func, or_
+from sqlalchemy import and_, exists, func, or_
 from sqlmodel import Field, SQLModel, col, select
 
-from bisectrix.model.finding import Kind
+from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import State
 from bisectrix.store.columns import json_column
 from bisectrix.store.database import Database
@@ -20,8 +21,9 @@ class WatchRow(SQLModel, table=True):
     job_id: str = Field(primary_key=True, foreign_key="job.id", ondelete="CASCADE")
     index_key: str  # a name on another index may be another package
     seen: list[str] = json_column()  # on the index when the job began, or tried since
-    pending: list[str] = json_column()  # being tried, or to be tried again
-    tries: int = 0  # of those
+    pending: list[str] | None = json_column(nullable=True)  # being tried, or to be tried again
+    finding: dict[str, Any] | None = json_column(nullable=True)  # from before those
+    trouble: str | None = None  # why the last try at them failed
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,20 @@ class WatchStore:
                 return row.seen
             if session.exec(select(JobRow.number).where(JobRow.id == job_id)).first():
                 seen = list(published)
-                session.add(WatchRow(job_id=job_id, index_key=index_key, seen=seen, pending=[]))
+                session.add(WatchRow(job_id=job_id, index_key=index_key, seen=seen))
             return list(published)
 
     def open(self) -> list[Watched]:
         """Each open issue's job, and the newest of any other jobs with one script. Newest first."""
         kind = func.json_extract(JobRow.finding, "$.kind")
         from_report = func.json_extract(JobRow.options, "$.reported").is_not(None)
-        has_answer = (col(JobRow.state) == State.DONE) & (kind != Kind.INCONCLUSIVE)
-        # A report that was never reproduced has no known failure to look for.
-        has_answer &= (kind != Kind.NOT_REPRODUCED) | ~from_report
-        interrupted = (WatchRow.tries > 0) & (col(JobRow.state) != State.CANCELLED)
+        has_answer = and_(
+            col(JobRow.state) == State.DONE,
+            kind != Kind.INCONCLUSIVE,
+            # A report that was never reproduced has no known failure to look for.
+            or_(kind != Kind.NOT_REPRODUCED, ~from_report),
+        )
+        interrupted = and_(col(WatchRow.pending).is_not(None), col(JobRow.state) != State.CANCELLED)
         on_open_issue = exists().where(col(IssueRow.job_id) == JobRow.id, ~col(IssueRow.closed))
         from_bot = exists().where(col(IssueJobRow.job_id) == JobRow.id)
         cuda = func.json_extract(JobRow.options, "$.cuda")
@@ -69,25 +74,39 @@ class WatchStore:
         found, taken = [], set()
         with self._database.read() as session:
             for row, package, reproducer, variant, on_issue in session.execute(query):
-                if on_issue or row.tries or (package, reproducer, row.index_key) not in taken:
-                    taken.add((package, reproducer, row.index_key))
+                pending, script = row.pending or [], (package, reproducer, row.index_key)
+                if on_issue or pending or script not in taken:
+                    taken.add(script)
                     found.append(
-                        Watched(row.job_id, package, variant, row.index_key, row.seen, row.pending)
+                        Watched(row.job_id, package, variant, row.index_key, row.seen, pending)
                     )
         return found
 
-    def attempt(self, job_id: str, releases: Sequence[str]) -> int:
-        """Count a try at those that are still news, and give the count: 0 if none is."""
+    def get(self, job_id: str) -> WatchRow | None:
+        with self._database.read() as session:
+            return session.get(WatchRow, job_id)
+
+    def attempt(self, job_id: str, releases: Sequence[str], finding: Finding | None) -> bool:
+        """Note that the job is about to try these. False if none of them is news any more."""
         with self._database.write() as session:
             row = session.get(WatchRow, job_id)
             if not row or not (news := [one for one in releases if one not in row.seen]):
-                return 0
-            row.pending, row.tries = news, row.tries + 1
-            return row.tries
+                return False
+            row.pending, row.trouble = news, None
+            row.finding = finding.model_dump(mode="json") if finding else row.finding
+            return True
+
+    def put_off(self, job_id: str, trouble: str) -> dict[str, Any] | None:
+        """For a job that has failed: the finding that still stands, if it was trying releases."""
+        with self._database.write() as session:
+            if (row := session.get(WatchRow, job_id)) and row.pending:
+                row.trouble = trouble
+                return row.finding
+        return None
 
     def settle(self, job_id: str, releases: Sequence[str]) -> None:
         """These are news no longer."""
         with self._database.write() as session:
             if row := session.get(WatchRow, job_id):
                 row.seen = list(dict.fromkeys([*row.seen, *releases]))
-                row.pending, row.tries = [], 0
+                row.pending = row.finding = row.trouble = None

@@ -62,8 +62,9 @@ def upgrade() -> None:
         sa.Column("job_id", sa.String(), nullable=False),
         sa.Column("index_key", sa.String(), nullable=False),
         sa.Column("seen", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("pending", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("pending", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("finding", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("trouble", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["job.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id"),
     )

@@ -1,0 +1,217 @@
+"""A server on loopback that speaks the bot's part of GitHub's API, and can misbehave."""
+
+import hashlib
+import hmac
+import itertools
+import json
+import secrets
+import threading
+import time
+import uuid
+from collections import namedtuple
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+REPOSITORY = "acme/widget"
+SECRET = "a secret for tests"
+APP_ID, INSTALLATION = "4242", 77
+APP_USER = {"login": "bisectrix[bot]", "type": "Bot"}
+TOKEN_USER = {"login": "acme-robot", "type": "User"}
+
+Call = namedtuple("Call", "method path authorization")
+Fault = namedtuple("Fault", "method path_part status headers message after")
+_NOT_FOUND = 404, {"message": "Not Found"}
+
+
+def write_app_key(path):
+    """As GitHub hands it out: PKCS #1. Gives the public key."""
+    key = rsa.generate_private_key(65537, 2048)
+    kind = serialization.PrivateFormat.TraditionalOpenSSL
+    path.write_bytes(
+        key.private_bytes(serialization.Encoding.PEM, kind, serialization.NoEncryption())
+    )
+    return key.public_key()
+
+
+def payload(action, body, *, number=1, sender="maintainer", at="2025-01-01T00:00:00Z", **more):
+    """An `issues` payload; with `comment`, an `issue_comment` one. `issue` adds to the issue."""
+    issue = {
+        "number": number,
+        "title": "It broke",
+        "body": body,
+        "html_url": f"https://github.com/{REPOSITORY}/issues/{number}",
+        "state": "closed" if action == "closed" else "open",
+        "labels": [],
+        "updated_at": at,
+    } | more.pop("issue", {})
+    if "label" in more:
+        more["label"] = {"name": more["label"]}
+    if "comment" in more:
+        more["comment"] = {"id": 1, "body": more["comment"], "created_at": at}
+    return {
+        "action": action,
+        "issue": issue,
+        "repository": {"id": 5, "full_name": REPOSITORY},
+        "sender": {"login": sender, "type": "Bot" if sender.endswith("[bot]") else "User"},
+        "installation": {"id": INSTALLATION},
+    } | more
+
+
+def signed(data, *, event=None, delivery=None, secret=SECRET):
+    """The `content` and `headers` of a delivery, for httpx. `data` may be the body's bytes."""
+    body = data if isinstance(data, bytes) else json.dumps(data).encode()
+    digest = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    is_comment = isinstance(data, dict) and "comment" in data
+    headers = {
+        "Content-Type": "application/json",
+        "X-GitHub-Event": event or ("issue_comment" if is_comment else "issues"),
+        "X-GitHub-Delivery": delivery or str(uuid.uuid4()),
+        "X-Hub-Signature-256": f"sha256={digest}",
+    }
+    return {"content": body, "headers": headers}
+
+
+class GitHub:
+    """Use as a context manager. Like an Enterprise server's, its `url` has a path."""
+
+    def __init__(self):
+        self.token = "token-for-tests"
+        self.app_key = None  # the public one
+        self.token_seconds = 3600
+        self.installation_tokens = {}  # each with its expiry
+        self.permissions = {"maintainer": "write", "owner": "admin", "reader": "read"}
+        self.issues = {}
+        self.comments = {}
+        self.calls = []
+        self.faults = []
+        self._ids = itertools.count(1000)
+        self._lock = threading.RLock()
+        handler = type("Handler", (_Handler,), {"github": self})
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        self.url = self.pages_url = f"http://127.0.0.1:{self._server.server_port}/api/v3"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def add_comment(self, body, user, number=1):
+        with self._lock:
+            comment = {"id": next(self._ids), "body": body, "user": user, "number": number}
+            self.comments[comment["id"]] = comment
+            return comment
+
+    def said(self, number=1):
+        """The texts of the bot's comments on an issue."""
+        return [one["body"] for one in self._on(number) if one["user"] in (APP_USER, TOKEN_USER)]
+
+    def writes(self):
+        """The method of each call that would change a comment."""
+        return [c.method for c in self.calls if c.method != "GET" and "comments" in c.path]
+
+    def fail(self, method, path_part, status, headers=None, message="No", times=1, after=False):
+        """Answer with `status`, or hang up if it is None; with `after`, having done the work."""
+        self.faults += [Fault(method, path_part, status, headers or {}, message, after)] * times
+
+    def answer(self, method, target, authorization, data):
+        path = unquote(urlsplit(target).path).removeprefix("/api/v3")
+        with self._lock:
+            self.calls.append(Call(method, path, authorization))
+            fits = (f for f in self.faults if f.method in (method, "*") and f.path_part in path)
+            if fault := next(fits, None):
+                self.faults.remove(fault)
+            if not fault or fault.after:
+                status, body, *headers = self._route(method, path, target, authorization, data)
+            if fault:
+                return fault.status, {"message": fault.message}, fault.headers
+            return status, body, headers[0] if headers else {}
+
+    def _route(self, method, path, target, authorization, data):
+        scheme, _, credential = (authorization or "").partition(" ")
+        if path.startswith("/app") or path.endswith("/installation"):
+            return self._for_app(method, path, scheme, credential)
+        user = TOKEN_USER if credential == self.token else None
+        if self.installation_tokens.get(credential, 0) > time.time():
+            user = APP_USER
+        is_public = method == "GET" and "/issues/" in path
+        if not user and (authorization or not is_public):
+            return 401, {"message": "Bad credentials"}
+        if path == "/user":
+            refusal = {"message": "Resource not accessible by integration"}
+            return (200, user) if user is TOKEN_USER else (403, refusal)
+        if len((data or {}).get("body", "")) > 65536:
+            return 422, {"message": "Body is too long (maximum is 65536 characters)"}
+        match method, path.removeprefix(f"/repos/{REPOSITORY}/").split("/"):
+            case "GET", ["collaborators", login, "permission"] if login in self.permissions:
+                return 200, {"permission": self.permissions[login]}
+            case _, ["issues", "comments", number] if int(number) in self.comments:
+                if method == "DELETE":
+                    del self.comments[int(number)]
+                    return 204, None
+                self.comments[int(number)] |= data or {}
+                return 200, self.comments[int(number)]
+            case "GET", ["issues", number] if int(number) in self.issues:
+                return 200, self.issues[int(number)]
+            case "GET", ["issues", number, "comments"]:
+                return self._page(int(number), path, parse_qs(urlsplit(target).query))
+            case "POST", ["issues", number, "comments"]:
+                return 201, self.add_comment(data["body"], user, int(number))
+        return _NOT_FOUND
+
+    def _for_app(self, method, path, scheme, credential):
+        try:
+            claims = jwt.decode(credential, self.app_key, ["RS256"], issuer=APP_ID)
+            assert scheme.lower() == "bearer" and claims["exp"] <= time.time() + 600
+        except (jwt.PyJWTError, AssertionError):
+            return 401, {"message": "A JSON web token could not be decoded"}
+        if (method, path) == ("POST", f"/app/installations/{INSTALLATION}/access_tokens"):
+            token, expires = "ghs_" + secrets.token_hex(8), time.time() + self.token_seconds
+            self.installation_tokens[token] = expires
+            when = datetime.fromtimestamp(expires, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            return 201, {"token": token, "expires_at": when}
+        known = {
+            "/app": {"id": int(APP_ID), "slug": "bisectrix"},
+            f"/repos/{REPOSITORY}/installation": {"id": INSTALLATION},
+        }
+        return (200, known[path]) if path in known else _NOT_FOUND
+
+    def _page(self, number, path, query):
+        size, page = min(int(query.get("per_page", [30])[0]), 100), int(query.get("page", [1])[0])
+        comments = self._on(number)
+        link = f'<{self.pages_url}{path}?per_page={size}&page={page + 1}>; rel="next"'
+        headers = {"Link": link} if len(comments) > page * size else {}
+        return 200, comments[(page - 1) * size : page * size], headers
+
+    def _on(self, number):
+        with self._lock:
+            return [dict(one) for one in self.comments.values() if one["number"] == number]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, body, headers = self.github.answer(
+            self.command, self.path, self.headers.get("Authorization"), json.loads(sent or "null")
+        )
+        if status is None:
+            return
+        content = b"" if body is None else json.dumps(body).encode()
+        self.send_response(status)
+        usual = {"Content-Type": "application/json; charset=utf-8", "Content-Length": len(content)}
+        for name, value in (usual | headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_POST = do_PATCH = do_DELETE = do_GET
+
+    def log_message(self, *_):
+        pass
