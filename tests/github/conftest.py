@@ -1,11 +1,13 @@
 """The bot's parts on a real database, moved a round at a time. A test ends the jobs itself."""
 
+import asyncio
+import shutil
 import threading
 from contextlib import ExitStack, closing
 
+import httpx
 import pytest
 from fastapi import FastAPI
-from fastapi.testclient import TestClient
 
 from bisectrix.app import App
 from bisectrix.github.client import Client
@@ -15,6 +17,7 @@ from bisectrix.github.pace import Pace
 from bisectrix.github.webhook import router_for
 from bisectrix.model.job import State
 from bisectrix.settings import Settings
+from bisectrix.store.database import Database
 from tests.support.github import APP_ID, SECRET, GitHub, signed, write_app_key
 from tests.support.wheels import build_wheel
 
@@ -36,16 +39,19 @@ class Rig:
         client = self._stack.enter_context(closing(Client(settings)))
         self.inbox = Inbox(app.database, app.jobs, client, pace)
         self.outbox = Outbox(app.database, app.jobs, client, pace, settings.public_url)
-        server = FastAPI()
-        server.include_router(router_for(settings, self.inbox.keep))
-        self.http = TestClient(server)
+        self.server = FastAPI()
+        self.server.include_router(router_for(settings, self.inbox.keep))
         return self
 
     def stop(self):
         self._stack.close()
 
+    def send(self, delivery):
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(self.server))
+        return asyncio.run(client.post("http://service/webhooks/github", **delivery))
+
     def post(self, data, **how):
-        return self.http.post("/webhooks/github", **signed(data, **how))
+        return self.send(signed(data, **how))
 
     def deliver(self, data, **how):
         response = self.post(data, **how)
@@ -96,8 +102,16 @@ def as_app(github, app_key):
     return {"github_token": None, "github_app_id": APP_ID, "github_private_key": path}
 
 
+@pytest.fixture(scope="session")
+def migrated_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    Database(home).close()
+    return home
+
+
 @pytest.fixture
-def rig(tmp_path, github, shared_cache):
+def rig(tmp_path, github, shared_cache, migrated_home):
+    shutil.copytree(migrated_home, tmp_path / "home")
     for version in ("1.0", "1.1"):
         build_wheel(tmp_path / "wheels", "widget", version)
     defaults = {

@@ -9,8 +9,6 @@ from tests.github.samples import commented, labeled
 from tests.support.github import payload, signed
 from tests.support.widget import REPORT
 
-ROUTE = "/webhooks/github"
-
 
 def without(header):
     delivery = signed(labeled())
@@ -22,6 +20,10 @@ def with_signature(signature):
     delivery = signed(labeled())
     delivery["headers"]["X-Hub-Signature-256"] = signature
     return delivery
+
+
+async def in_chunks(body):
+    yield body
 
 
 def assert_problem(response, status):
@@ -44,10 +46,10 @@ def test_bad_deliveries_get_a_problem_document_and_do_nothing(rig):
         *((signed(data), 400) for data in ([], {}, labeled(number=2**70))),
         (signed(labeled(repository={"full_name": "acme/.."})), 400),
         (signed(large), 413),
-        (signed(large) | {"content": iter([large])}, 413),  # in chunks, with no length
+        (signed(large) | {"content": in_chunks(large)}, 413),
     ]
     for delivery, status in cases:
-        assert_problem(rig.http.post(ROUTE, **delivery), status)
+        assert_problem(rig.send(delivery), status)
     rig.turn()
     assert not rig.all_jobs() and not rig.github.calls
 
@@ -62,7 +64,7 @@ def test_the_signature_in_githubs_documentation_is_accepted(rig):
     digest = "757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
     delivery = signed(b"Hello, World!", event="ping")
     delivery["headers"]["X-Hub-Signature-256"] = f"sha256={digest}"
-    assert rig.http.post(ROUTE, **delivery).json() == {"delivery": "ignored"}
+    assert rig.send(delivery).json() == {"delivery": "ignored"}
 
 
 def test_a_database_that_cannot_be_written_asks_for_a_redelivery(rig):
@@ -147,6 +149,6 @@ def test_no_payload_is_a_server_error(rig, place, value):
 
 
 def test_the_route_is_described(rig):
-    operation = rig.http.get("/openapi.json").json()["paths"][ROUTE]["post"]
+    operation = rig.server.openapi()["paths"]["/webhooks/github"]["post"]
     assert set(operation["responses"]) == {"202", "400", "401", "404", "413", "429"}
     assert "X-Hub-Signature-256" in [one["name"] for one in operation["parameters"]]

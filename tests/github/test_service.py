@@ -1,0 +1,106 @@
+"""From a signed delivery to a comment, through the real service and a real sandbox."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.github.samples import labeled
+from tests.support.cli import Cli
+from tests.support.github import SECRET, payload, signed
+from tests.support.service import Service
+from tests.support.widget import REPORT, publish
+
+pytestmark = pytest.mark.bubblewrap
+DOCS = Path(__file__).parents[2] / "docs" / "github.md"
+ANSWER = "Passes on widget 1.0, fails from 1.1"
+
+
+@pytest.fixture
+def service(tmp_path, shared_cache, index, github, as_app):
+    publish(index, "0.9 pass, 1.0 pass, 1.1 fail, 1.2 fail")
+    settings = {name: value for name, value in as_app.items() if value}
+    with Service(
+        tmp_path / "home",
+        shared_cache,
+        index=index.url,
+        sandbox="bubblewrap",
+        private=True,
+        public_url="https://bisectrix.example",
+        github_api=github.url,
+        github_webhook_secret=SECRET,
+        **settings,
+    ) as service:
+        yield service
+
+
+def deliver(service, data):
+    response = service.anonymous.post("/webhooks/github", **signed(data))
+    assert (response.status_code, response.json()) == (202, {"delivery": "stored"})
+
+
+def comment_saying(github, words):
+    deadline = time.monotonic() + 200
+    while not any(words in text for text in github.said()):
+        assert time.monotonic() < deadline, github.said()
+        time.sleep(0.05)
+    (text,) = github.said()
+    return text
+
+
+def first_line(github):
+    (text,) = github.said()
+    return text.splitlines()[0]
+
+
+def test_a_report_becomes_one_comment_that_follows_new_releases(service, github, index, tmp_path):
+    github.fail("*", "comments", 503, times=1000)
+    deliver(service, labeled())
+    service.kill()
+    github.faults.clear()
+    service.start()
+    text = comment_saying(github, ANSWER)
+    assert ANSWER in text.splitlines()[0]
+    assert len(text.partition("<details>")[0].splitlines()) < 20
+    assert re.search(r"\(https://bisectrix\.example/jobs/\w+\)", text)
+
+    cli = Cli(tmp_path, **service.settings)
+    publish(index, "1.3 pass")
+    beside_the_service = cli.run("watch", "--once").stdout
+    assert f"was: {ANSWER}.\n  now: {ANSWER}, fixed in 1.3." in beside_the_service
+    assert f"{ANSWER}, fixed in 1.3." in first_line(github)
+    grid = service.client.get("/api/v1/grid", params={"package": "widget"}).json()
+    (row,) = grid["rows"]
+    assert ("1.3", "pass") in [(cell["axes"]["widget"], cell["verdict"]) for cell in row["cells"]]
+
+    service.stop()
+    publish(index, "1.4 fail")
+    assert "1 run on new releases" in cli.run("watch", "--once").stdout
+    assert "came back in 1.4" in first_line(github)
+    assert github.writes().count("POST") == 1
+
+
+def test_the_documented_workflow_posts_the_answer_and_runs_no_text(service, tmp_path):
+    workflow = DOCS.read_text().partition("```yaml\n")[2].partition("```")[0]
+    commands = workflow.partition("run: |\n")[2]
+    assert "${{" not in commands
+    title = '"; touch ran; $(touch ran)'
+    event = payload("labeled", f"{title}\n\n{REPORT}", issue={"title": title})
+    (tmp_path / "event.json").write_text(json.dumps(event))
+    variables = {
+        "API": f"{service.url}/api/v1",
+        "TOKEN": service.token,
+        "ISSUE": event["issue"]["html_url"],
+        "GITHUB_EVENT_PATH": "event.json",
+        "GITHUB_RUN_ID": "1",
+        "no_proxy": "*",
+    }
+    script = f'gh() {{ cat "${{@: -1}}"; }}\n{commands}'
+    posted = subprocess.check_output(
+        ["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=os.environ | variables
+    )
+    assert ANSWER in posted.decode().splitlines()[0] and not (tmp_path / "ran").exists()
