@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -61,6 +62,25 @@ class App:
 
         return Jobs(self.settings, self.database, self.catalog, self.pool)
 
+    def serve(self, on_ready: Callable[[str], None]) -> None:
+        """Run the service until a signal stops it. `on_ready` gets its address."""
+        from bisectrix import http
+        from bisectrix.github import Bot
+        from bisectrix.jobs.claims import Claims
+        from bisectrix.jobs.watch import Watcher
+
+        settings, database = self.settings, self.database
+        with ExitStack() as running:
+            # Claimed before the port and the pool, so that a second service names its real trouble.
+            with Claims(settings.home).of_service():
+                listener = running.enter_context(http.listen(settings))
+                service = http.Service(settings, database, self.jobs, self.pool)
+                bot = Bot(settings, database, self.jobs)
+                application = http.create_application(service, [bot.router], [bot.running])
+            running.enter_context(self.jobs.serving())
+            running.enter_context(Watcher(settings, database, self.catalog, self.jobs).running())
+            http.run_server(application, service, listener, on_ready)
+
     def _ray_pool(self) -> "Pool":
         from bisectrix_runner.pools.interface import PoolError
         from bisectrix_runner.pools.ray import RayPool
@@ -74,6 +94,7 @@ class App:
                 port=settings.ray_port,
                 token=self._ray_token(),
                 state_dir=settings.home / "ray",
+                patience=settings.runner_wait,
             )
         except PoolError as error:
             raise Unavailable(str(error)) from error

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from packaging.version import InvalidVersion, Version
 from sqlalchemy import delete, exists
@@ -20,6 +20,7 @@ from bisectrix_runner.contract import Base, Lock, Wheel, content_key
 
 # Each job takes over the cells of those before it, so only an early end makes older ones matter.
 _EARLIER_JOBS = 4
+_Cell = TypeVar("_Cell", bound=JobCell)
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,12 @@ def of_job(session: Session, job_id: str) -> list[JobCell]:
     return [cell_of(row) for row in session.exec(query)]
 
 
-def in_order(cells: list[JobCell], first_axis: str | None) -> list[JobCell]:
+def in_order(cells: list[_Cell], first_axis: str | None) -> list[_Cell]:
     """Oldest release first, then by the other axes."""
 
     def position(cell: JobCell) -> object:
         names = sorted(cell.axes, key=lambda name: (name != first_axis, name))
-        return [cell.dependencies, *(_natural(cell.axes[name]) for name in names)]
+        return [cell.dependencies, *(natural(cell.axes[name]) for name in names)]
 
     return sorted(cells, key=position)  # type: ignore[arg-type]
 
@@ -114,7 +115,8 @@ def _lock(plan: PlanRow) -> Lock:
     return Lock(wheels=tuple(Wheel(**wheel) for wheel in fields.pop("wheels")), **fields)
 
 
-def _natural(value: str) -> tuple[bool, object]:
+def natural(value: str) -> tuple[bool, Any]:
+    """The sort key of an axis's values: versions in order, and digits as numbers."""
     try:
         return False, Version(value)
     except InvalidVersion:

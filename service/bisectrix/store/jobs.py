@@ -14,7 +14,7 @@ from bisectrix.model.errors import Conflict, NotFound, QueueFull
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.job import Job, JobSummary, State
 from bisectrix.model.request import JobRequest
-from bisectrix.store import cells
+from bisectrix.store import callbacks, cells, grid_rows
 from bisectrix.store.database import Database, now
 from bisectrix.store.tables import JobRow, ReproducerRow, RunRow, RunUseRow
 from bisectrix_runner.contract import content_key
@@ -80,6 +80,7 @@ class JobStore:
                 created_at=now(),
             )
             session.add(row)
+            callbacks.owe(session, row)
             return row.id
 
     def get(self, job_id: str) -> Job:
@@ -117,6 +118,11 @@ class JobStore:
         with self._database.read() as session:
             return [summary_of(row) for row in session.exec(query)]
 
+    def count_by_state(self) -> dict[State, int]:
+        query = select(JobRow.state, func.count()).group_by(JobRow.state)
+        with self._database.read() as session:
+            return {State(state): count for state, count in session.exec(query)}
+
     def unfinished(self, *, served: bool) -> list[Unfinished]:
         """Oldest first."""
         query = select(JobRow.id, JobRow.owner, JobRow.mode).order_by(col(JobRow.number))
@@ -139,9 +145,8 @@ class JobStore:
     def finish(self, job_id: str, state: State, **fields: Any) -> bool:
         """False if it had already ended. Only a cancellation can end a job that is queued."""
         allowed = _UNFINISHED if state is State.CANCELLED else (State.RUNNING,)
-        return self._update(
-            job_id, allowed, {"state": state, "progress": None, "finished_at": now(), **fields}
-        )
+        ended = {"state": state, "progress": None, "finished_at": now(), **fields}
+        return self._update(job_id, allowed, ended, grid_rows.include)
 
     def replace_request(self, job_id: str, request: JobRequest, why: str) -> None:
         """Change what a running job runs. The cells of the old request go."""
@@ -181,6 +186,7 @@ class JobStore:
             cells.keep_only(session, job_id, ())
             session.delete(row)
             session.flush()
+            grid_rows.rebuild(session, row.reproducer_id)
             _drop_unused_reproducer(session, row.reproducer_id)
         self._database.scrub()
 
@@ -221,6 +227,7 @@ def _reopened(session: Session, job_id: str) -> JobRow:
         raise Conflict(f"Job {job_id} is still {row.state}. Wait for it to end, or cancel it.")
     row.state, row.served, row.revision = State.QUEUED, True, row.revision + 1
     row.finding = row.error = row.finished_at = None
+    callbacks.owe(session, row)
     return row
 
 
@@ -262,6 +269,8 @@ def _set_request(session: Session, row: JobRow, request: JobRequest) -> None:
     former = row.reproducer_id
     row.reproducer_id, row.options = _keep_reproducer(session, request), _options(request)
     session.flush()
+    if former != row.reproducer_id:
+        grid_rows.rebuild(session, former)
     _drop_unused_reproducer(session, former)
 
 

@@ -24,6 +24,8 @@ class JobRow(SQLModel, table=True):
         Index("ix_job_idempotency", "owner", "idempotency_key", unique=True),
         Index("ix_job_state", "state", "owner"),
         Index("ix_job_package", "package", "reproducer_id"),
+        Index("ix_job_newest_by_state", "state"),
+        Index("ix_job_newest_by_package", "package"),
         {"sqlite_autoincrement": True},
     )
 

@@ -1,0 +1,57 @@
+"""The `serve` command."""
+
+from typing import Annotated
+
+import typer
+
+_FIRST_TOKEN = "operator"
+
+
+def serve(
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")
+    ] = None,
+    port: Annotated[int | None, typer.Option(help="Default: 8000; 0 takes a free one.")] = None,
+    public_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The service's address as others see it.")
+    ] = None,
+    private: Annotated[
+        bool | None, typer.Option("--private/--public", help="Whether reading needs a token.")
+    ] = None,
+    pool: Annotated[str | None, typer.Option(help="local (default) or ray.")] = None,
+    slots: Annotated[int | None, typer.Option(help="Runs at once on this machine.")] = None,
+    index: Annotated[
+        str | None, typer.Option(help="A package index URL or a folder of wheels.")
+    ] = None,
+    sandbox: Annotated[
+        str | None, typer.Option(help="auto (default), docker, bubblewrap or none.")
+    ] = None,
+) -> None:
+    """Start the REST API and the web UI."""
+    from bisectrix.app import App
+    from bisectrix.http import configure_logs
+    from bisectrix.settings import load_settings
+    from bisectrix.store.tokens import TokenStore
+
+    settings = load_settings(
+        host=host,
+        port=port,
+        public_url=public_url,
+        private=private,
+        pool=pool,
+        slots=slots,
+        index=index,
+        sandbox=sandbox,
+    )
+    configure_logs(settings)
+
+    def greet(url: str) -> None:
+        typer.echo(f"Bisectrix is serving on {url}")
+        tokens = TokenStore(app.database)
+        if all(token.name != _FIRST_TOKEN for token in tokens.all()):
+            link = f"{(settings.public_url or url).rstrip('/')}/login"
+            typer.echo(f"Sign in with this link: {link}?token={tokens.create(_FIRST_TOKEN)}")
+            typer.echo("It is shown only once. `bisectrix token create NAME` makes more tokens.")
+
+    with App(settings, serves=True) as app:
+        app.serve(greet)

@@ -1,0 +1,152 @@
+"""The routes of one cell: its runs and lock, its export, and a person's ruling on it."""
+
+import io
+import tarfile
+import time
+from typing import Annotated, Literal
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from bisectrix import report
+from bisectrix.http import bodies
+from bisectrix.http.api.common import PREFIX, JobId, Limit, Offset, Wait, as_json, page_at
+from bisectrix.http.api.jobs import taken_up_again
+from bisectrix.http.auth import WithToken
+from bisectrix.http.problems import documented
+from bisectrix.http.service import Serves
+from bisectrix.model import checked
+from bisectrix.model.cell import Verdict
+from bisectrix.model.evidence import Overrule
+from bisectrix.model.job import Job, JobCell
+from bisectrix_runner.contract import Ending
+
+router = APIRouter(
+    prefix=f"{PREFIX}/jobs/{{id}}/cells/{{number}}", tags=["cells"], responses=documented(404)
+)
+_Number = Annotated[int, Path(description="The cell's `number` in its job.")]
+
+
+class _View(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class WheelView(_View):
+    """Without its address, which may hold an index's credentials."""
+
+    name: str
+    version: str
+    filename: str
+    sha256: str | None
+    size: int | None
+
+
+class LockView(_View):
+    python: str
+    wheels: list[WheelView]
+
+
+class RunView(_View):
+    ending: Ending
+    exit_code: int | None
+    signal: str | None
+    stdout: str
+    stderr: str
+    seconds: float
+    peak_memory: int | None
+    runner: str
+    facts: dict[str, str] = Field(description="What it really ran on.")
+
+
+class CellView(BaseModel):
+    cell: JobCell
+    lock: LockView | None
+    image: str | None = Field(description="The base, where it is not the runner's default.")
+    variables: dict[str, str]
+    runs: list[RunView]
+    next: str | None = Field(description="The path of the next page of runs.")
+
+
+class Ruling(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    verdict: Literal["pass", "fail", "other"]
+    reason: checked.Title = ""
+
+    def by(self, name: str) -> Overrule:
+        return Overrule(Verdict(self.verdict), name, self.reason)
+
+
+class _Archive(Response):
+    media_type = "application/gzip"
+
+
+@router.get("", response_model=CellView)
+def get_cell(
+    request: Request,
+    service: Serves,
+    job_id: JobId,
+    number: _Number,
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> Response:
+    """The cell's lock, and each run's log and timing."""
+    detail = service.jobs.cells.detail(job_id, number)
+    end = offset + limit
+    view = CellView(
+        cell=detail.cell,
+        lock=LockView.model_validate(detail.lock) if detail.lock else None,
+        image=detail.base.image if detail.base else None,
+        variables=dict(detail.variables),
+        runs=[RunView.model_validate(run) for run in detail.runs[offset:end]],
+        next=page_at(request, end) if len(detail.runs) > end else None,
+    )
+    return as_json(view)
+
+
+@router.get("/export.tar.gz", response_class=_Archive, responses=documented(409))
+def export_cell(service: Serves, job_id: JobId, number: _Number) -> Response:
+    """A Docker build context that reproduces the cell without Bisectrix."""
+    job = service.jobs.store.get(job_id)
+    files = report.export(job, service.jobs.cells.detail(job_id, number), service.settings)
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+        for path, content in files.items():
+            entry = tarfile.TarInfo(path)
+            entry.size, entry.mtime = len(content), int(time.time())
+            archive.addfile(entry, io.BytesIO(content))
+    disposition = f'attachment; filename="bisectrix-{job.id}-{number}.tar.gz"'
+    return _Archive(packed.getvalue(), headers={"Content-Disposition": disposition})
+
+
+@router.put(
+    "/overrule",
+    status_code=202,
+    response_model=Job,
+    responses=documented(400, 409, 413),
+    openapi_extra=bodies.documented_body(
+        Ruling, ruling={"verdict": "other", "reason": "This crash is in the test's own set-up."}
+    ),
+)
+async def overrule_cell(
+    request: Request,
+    service: Serves,
+    job_id: JobId,
+    number: _Number,
+    caller: WithToken,
+    wait: Wait = 0,
+) -> Response:
+    """Set the verdict of a cell of an ended job. The finding is worked out again."""
+    body = await bodies.limited(request, bodies.SMALL).body()
+    overrule = bodies.checked(Ruling, bodies.json_object(body)).by(caller.name)
+    await to_thread.run_sync(service.jobs.overrule, job_id, number, overrule)
+    return await taken_up_again(service, job_id, wait)
+
+
+@router.delete("/overrule", status_code=202, response_model=Job, responses=documented(409))
+async def undo_overrule(
+    service: Serves, job_id: JobId, number: _Number, _: WithToken, wait: Wait = 0
+) -> Response:
+    await to_thread.run_sync(service.jobs.overrule, job_id, number, None)
+    return await taken_up_again(service, job_id, wait)

@@ -1,0 +1,143 @@
+"""The routes that read, follow and change a job."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+from sse_starlette import EventSourceResponse, ServerSentEvent
+
+from bisectrix import report
+from bisectrix.http import bodies
+from bisectrix.http.api.common import PREFIX, JobId, Limit, Offset, Wait, as_json, page_at
+from bisectrix.http.auth import WithToken
+from bisectrix.http.problems import documented
+from bisectrix.http.service import Serves, Service
+from bisectrix.model import checked
+from bisectrix.model.errors import NotFound
+from bisectrix.model.job import Job, JobSummary, State
+
+router = APIRouter(prefix=f"{PREFIX}/jobs", tags=["jobs"], responses=documented(404))
+
+
+class JobList(BaseModel):
+    jobs: list[JobSummary] = Field(description="Newest first.")
+    next: str | None = Field(description="The path of the next page.")
+
+
+class Revision(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    expect: checked.Regex | None = Field(description="Null goes back to the signature.")
+
+
+class _Markdown(Response):
+    media_type = "text/markdown"
+
+
+class _Svg(Response):
+    media_type = "image/svg+xml"
+
+
+@router.get("", response_model=JobList)
+def list_jobs(
+    request: Request,
+    service: Serves,
+    limit: Limit = 50,
+    offset: Offset = 0,
+    state: State | None = None,
+    package: Annotated[checked.PackageName | None, Query()] = None,
+) -> Response:
+    found = service.jobs.store.newest(limit + 1, offset, state=state, package=package)
+    following = page_at(request, offset + limit) if len(found) > limit else None
+    return as_json(JobList(jobs=found[:limit], next=following))
+
+
+@router.get("/{id}", response_model=Job)
+async def get_job(service: Serves, job_id: JobId, wait: Wait = 0) -> Response:
+    await service.news.wait_for_end(job_id, wait)
+    return await to_thread.run_sync(lambda: as_json(service.jobs.store.get(job_id)))
+
+
+@router.get(
+    "/{id}/events",
+    response_class=Response,
+    responses={200: {"content": {"text/event-stream": {}}}},
+)
+def follow_job(service: Serves, job_id: JobId) -> Response:
+    """An event now and after each change, named by the job's state, until the job ends.
+
+    Its data is the job less its `request`. If the job is deleted, the last event is `deleted`.
+    """
+    service.jobs.store.standing(job_id)
+    return EventSourceResponse(_events(service, job_id))
+
+
+@router.get("/{id}/report.md", response_class=_Markdown)
+def get_report(request: Request, service: Serves, job_id: JobId) -> Response:
+    """The comment to paste into an issue."""
+    job = service.jobs.store.get(job_id)
+    return _Markdown(report.markdown(job, service.url(request, f"/jobs/{job.id}")))
+
+
+@router.get("/{id}/badge.svg", response_class=_Svg)
+def get_badge(service: Serves, job_id: JobId) -> Response:
+    return _Svg(report.badge(service.jobs.store.get(job_id)))
+
+
+@router.post("/{id}/cancel", response_model=Job)
+def cancel_job(service: Serves, job_id: JobId, _: WithToken) -> Response:
+    """A job that has ended stays as it is."""
+    service.jobs.cancel(job_id)
+    return as_json(service.jobs.store.get(job_id))
+
+
+@router.delete("/{id}", status_code=204)
+def delete_job(service: Serves, job_id: JobId, _: WithToken) -> None:
+    """With its script and its logs, unless another job has the same ones."""
+    service.jobs.delete(job_id)
+
+
+@router.patch(
+    "/{id}",
+    status_code=202,
+    response_model=Job,
+    responses=documented(400, 409, 413),
+    openapi_extra=bodies.documented_body(Revision, expect={"expect": "AssertionError"}),
+)
+async def revise_job(
+    request: Request, service: Serves, job_id: JobId, caller: WithToken, wait: Wait = 0
+) -> Response:
+    """Judge an ended job's stored runs again, by another `expect`. Its notes say who did."""
+    body = await bodies.limited(request, bodies.SMALL).body()
+
+    def revise() -> None:
+        given = bodies.checked(Revision, bodies.json_object(body))
+        service.set_expect(job_id, given.expect, caller.name)
+
+    await service.slowly(revise)
+    return await taken_up_again(service, job_id, wait)
+
+
+async def taken_up_again(service: Service, job_id: str, wait: float) -> Response:
+    response = await get_job(service, job_id, wait)
+    response.status_code = 202
+    return response
+
+
+async def _events(service: Service, job_id: str) -> AsyncIterator[ServerSentEvent]:
+    def event() -> ServerSentEvent:
+        job = service.jobs.store.get(job_id)
+        data = job.model_dump_json(exclude={"request"})
+        return ServerSentEvent(data, event=job.state, id=str(job.revision))
+
+    try:
+        async with aclosing(service.news.changes(job_id)) as changes:
+            async for _ in changes:
+                yield (sent := await to_thread.run_sync(event))
+                if State(sent.event or "").is_final:
+                    return
+    except NotFound:
+        yield ServerSentEvent("{}", event="deleted")

@@ -1,0 +1,97 @@
+"""The routes that make a job."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Header, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from bisectrix import intake
+from bisectrix.http import bodies
+from bisectrix.http.api.common import PREFIX, Wait, as_json
+from bisectrix.http.auth import WithToken
+from bisectrix.http.problems import documented
+from bisectrix.http.service import Serves, Service
+from bisectrix.jobs import Sender
+from bisectrix.model.job import Job
+from bisectrix.model.request import JobRequest
+
+router = APIRouter(prefix=PREFIX, tags=["jobs"], responses=documented(400, 409, 413, 429))
+
+_SCRIPT = (
+    "from packaging.specifiers import SpecifierSet\n\nassert '2!1.0.0' in SpecifierSet('==2!1.*')\n"
+)
+
+
+class Triage(BaseModel):
+    """Any option of a job may stand beside `body`, and wins over what the report says."""
+
+    model_config = ConfigDict(extra="allow")
+
+    body: str = Field(description="The text of a bug report, at most 1 MB.")
+
+
+async def _sender(
+    caller: WithToken,
+    key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            max_length=255,
+            description="A retry with the same key gets the same job.",
+        ),
+    ] = None,
+) -> Sender:
+    return Sender(caller.name, key or None)
+
+
+_From = Annotated[Sender, Depends(_sender)]
+
+
+@router.post(
+    "/jobs",
+    status_code=202,
+    response_model=Job,
+    openapi_extra=bodies.documented_body(
+        JobRequest,
+        bisection={"script": _SCRIPT, "package": "packaging", "range": ">=21"},
+        grid={"script": _SCRIPT, "axes": {"packaging": ["21.3", "22.0"], "python": ["3.11"]}},
+    ),
+)
+async def submit_job(request: Request, service: Serves, sender: _From, wait: Wait = 0) -> Response:
+    """Bisect a reproducer, or with `axes`, run it in each cell of a grid."""
+    body = await bodies.limited(request, bodies.REPRODUCER).body()
+    return await _accept(service, sender, wait, body, intake.parse_request)
+
+
+@router.post(
+    "/triage",
+    status_code=202,
+    response_model=Job,
+    openapi_extra=bodies.documented_body(
+        Triage, report={"body": f"This fails on packaging 22.0:\n\n```python\n{_SCRIPT}```\n"}
+    ),
+)
+async def triage(request: Request, service: Serves, sender: _From, wait: Wait = 0) -> Response:
+    """Bisect the reproducer in a bug report. Without one, the finding says what to ask for."""
+    body = await bodies.limited(request, bodies.REPORT).body()
+    return await _accept(service, sender, wait, body, _read_report)
+
+
+def _read_report(values: dict[str, Any]) -> JobRequest:
+    given = bodies.checked(Triage, values)
+    return intake.to_request(intake.extract(given.body), given.model_extra or {})
+
+
+async def _accept(
+    service: Service,
+    sender: Sender,
+    wait: float,
+    body: bytes,
+    read: Callable[[dict[str, Any]], JobRequest],
+) -> Response:
+    job_id = await service.slowly(lambda: service.submit(read(bodies.json_object(body)), sender))
+    await service.news.wait_for_end(job_id, wait)
+    headers = {"Location": f"{PREFIX}/jobs/{job_id}"}
+    return await to_thread.run_sync(lambda: as_json(service.jobs.store.get(job_id), 202, headers))

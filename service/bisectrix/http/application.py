@@ -1,0 +1,77 @@
+"""The FastAPI application: its routes, and how it answers an error."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
+from pydantic.json_schema import models_json_schema
+
+from bisectrix import __version__
+from bisectrix.bundled import WEB
+from bisectrix.http import api, operations, pages, problems
+from bisectrix.http.auth import may_read
+from bisectrix.http.gate import Gate
+from bisectrix.http.service import Service
+
+_FOR_PROGRAMS = ("/api/", "/webhooks/", "/healthz", "/metrics", "/openapi.json")
+
+
+def create_application(
+    service: Service,
+    webhooks: Sequence[APIRouter] = (),
+    tasks: Sequence[Callable[[], AbstractAsyncContextManager[object]]] = (),
+) -> FastAPI:
+    """`webhooks` check their own senders. `tasks` last as long as the server."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with AsyncExitStack() as running:
+            for task in (service.callbacks.running, *tasks):
+                await running.enter_async_context(task())
+            yield
+
+    application = _Application(
+        title="Bisectrix",
+        version=__version__,
+        summary="Find the first release of a Python package in which a reproducer fails.",
+        lifespan=lifespan,
+        docs_url=None,  # both viewers load their scripts from a CDN
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    application.state.service = service
+    reading = [Depends(may_read)]
+    for router in api.ROUTERS:
+        responses = problems.documented(401, 422, 503)
+        application.include_router(router, dependencies=reading, responses=responses)
+    for router in pages.ROUTERS:
+        application.include_router(router, dependencies=reading, include_in_schema=False)
+    application.include_router(pages.SIGN_IN, include_in_schema=False)
+    for router in (operations.router, *webhooks):
+        application.include_router(router)
+    application.mount("/static", StaticFiles(directory=WEB / "static"))
+    for kind in (*problems.EXPECTED, Exception):
+        application.add_exception_handler(kind, _answer_error)
+    application.add_middleware(Gate, service=service)
+    return application
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the bodies that routes read for themselves."""
+        schema = super().openapi()
+        _, more = models_json_schema(
+            [(model, "validation") for model in (problems.Problem, *api.BODIES)],
+            ref_template="#/components/schemas/{model}",
+        )
+        schema["components"]["schemas"] = more["$defs"] | schema["components"]["schemas"]
+        return schema
+
+
+def _answer_error(request: Request, error: Exception) -> Response:
+    if request.scope["path"].startswith(_FOR_PROGRAMS):
+        return problems.document(error)
+    return pages.error_page(request, error)

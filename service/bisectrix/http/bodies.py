@@ -1,0 +1,65 @@
+"""Request bodies. They are read only once the sender is known, and only up to a limit."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from fastapi import HTTPException, Request
+from pydantic import BaseModel, ValidationError
+from starlette.types import Message
+
+from bisectrix.http.problems import bad_input
+from bisectrix.model.errors import BadInput
+from bisectrix.model.sizes import format_size
+
+SMALL = 64 << 10
+REPORT = 7 << 20  # a report of 1 MB, with every character escaped
+REPRODUCER = 20 << 20  # a script, its files and its binary files, each at its own limit
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def limited(request: Request, most: int) -> Request:
+    """The same request, with a body that is refused at its first byte too many."""
+    too_large = HTTPException(413, f"The body is over {format_size(most)}. Send less.")
+    if int(request.headers.get("content-length", 0)) > most:
+        raise too_large
+    received = 0
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        if received > most:
+            raise too_large
+        return message
+
+    return Request(request.scope, receive)
+
+
+def json_object(body: bytes) -> dict[str, Any]:
+    """Whatever the Content-Type, since `curl -d` says that it sends a form."""
+    try:
+        found = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise HTTPException(400, f"The body is not JSON: {cause}.") from None
+    if not isinstance(found, dict):
+        raise BadInput("The body must be a JSON object, with the options by name.", "body")
+    return found
+
+
+def checked(model: type[_Model], values: Mapping[str, object]) -> _Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise bad_input(error) from None
+
+
+def documented_body(model: type[BaseModel], **examples: object) -> dict[str, Any]:
+    """For the `openapi_extra` of a route that reads its own body."""
+    content = {
+        "schema": {"$ref": f"#/components/schemas/{model.__name__}"},
+        "examples": {name: {"value": value} for name, value in examples.items()},
+    }
+    return {"requestBody": {"required": True, "content": {"application/json": content}}}

@@ -1,0 +1,51 @@
+"""The service's log: one line for each event, with no secret in it."""
+
+import json
+import logging
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from pydantic import SecretStr
+
+from bisectrix.settings import Settings
+from bisectrix.store.tokens import TOKEN_PREFIX
+
+_SECRET_FORMS = (rf"{TOKEN_PREFIX}[0-9a-f]{{16,}}", r"(?<=://)[^/\s@]{1,500}(?=@)")
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, secrets: Iterable[str], *, as_json: bool) -> None:
+        super().__init__()
+        self._secret = re.compile("|".join([*_SECRET_FORMS, *map(re.escape, secrets)]))
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            fields["exception"] = self.formatException(record.exc_info)
+        for name, value in fields.items():
+            if isinstance(value, str):
+                fields[name] = self._secret.sub("***", value)
+        if self._as_json:
+            return json.dumps(fields)
+        exception = fields.pop("exception", "")
+        start = [fields.pop(name) for name in ("time", "level", "logger", "message")]
+        line = " ".join([*start, *(f"{name}={value!r}" for name, value in fields.items())])
+        return f"{line}\n{exception}".strip()
+
+
+def configure_logs(settings: Settings) -> None:
+    secrets = [value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)]
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(filter(None, secrets), as_json=settings.log_format == "json"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for ours in ("bisectrix", "bisectrix_runner"):
+        logging.getLogger(ours).setLevel(logging.INFO)

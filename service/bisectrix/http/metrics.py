@@ -1,0 +1,68 @@
+"""What Prometheus scrapes."""
+
+from collections.abc import Iterator
+
+from prometheus_client import (
+    CollectorRegistry,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from bisectrix.model.job import State
+from bisectrix.store.jobs import JobStore
+from bisectrix_runner.pools.interface import Pool, RunnerStatus
+
+_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
+_STANDINGS = ("refused", "sick", "draining", "ready")
+
+
+def standing_of(status: RunnerStatus) -> str:
+    reasons = (status.refused, status.runner.sick, status.draining, True)
+    return next(standing for standing, holds in zip(_STANDINGS, reasons, strict=True) if holds)
+
+
+class Metrics(Collector):
+    def __init__(self, jobs: JobStore, pool: Pool) -> None:
+        self._jobs = jobs
+        self._pool = pool
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+        self.requests = Histogram(
+            "bisectrix_http_request_seconds",
+            "Time to answer a request.",
+            ("method", "route", "status"),
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        counts = self._jobs.count_by_state()
+        yield _gauge("jobs", "Stored jobs.", "state", {s.value: counts.get(s, 0) for s in State})
+        status = self._pool.status()
+        runners = status.runners
+        standings = [standing_of(one) for one in runners]
+        by_standing = {standing: standings.count(standing) for standing in _STANDINGS}
+        yield _gauge("runners", "Runners in the pool.", "state", by_standing)
+        for name, about, values in (
+            ("slots", "Runs at once.", [one.runner.slots for one in runners]),
+            ("tasks", "Runs and builds under way.", [len(one.activities) for one in runners]),
+            ("free_disk_bytes", "Free disk.", [one.runner.free_disk for one in runners]),
+        ):
+            by_name = {one.runner.name: value for one, value in zip(runners, values, strict=True)}
+            yield _gauge(f"runner_{name}", about, "runner", by_name)
+        waiting = sum(status.waiting.values())
+        yield GaugeMetricFamily("bisectrix_tasks_waiting", "Runs that wait for a slot.", waiting)
+
+
+def _gauge(name: str, about: str, label: str, values: dict[str, int]) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(f"bisectrix_{name}", about, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge

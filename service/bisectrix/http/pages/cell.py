@@ -1,0 +1,46 @@
+"""A cell's page: its logs, its lock, and the form that overrules it."""
+
+from fastapi import APIRouter, Request, Response
+
+from bisectrix.http import bodies
+from bisectrix.http.api.cells import Ruling
+from bisectrix.http.api.common import Offset, page_at
+from bisectrix.http.pages.forms import Form
+from bisectrix.http.pages.rendering import page, see
+from bisectrix.http.service import Serves
+
+router = APIRouter(prefix="/jobs/{job_id}/cells/{number}")
+_RUNS = 20
+
+
+@router.get("")
+def cell_page(
+    request: Request, service: Serves, job_id: str, number: int, offset: Offset = 0
+) -> Response:
+    job = service.jobs.store.get(job_id)
+    detail = service.jobs.cells.detail(job_id, number)
+    cells = [*job.cells, *job.experiments]
+    at = next((at for at, cell in enumerate(cells) if cell.number == number), len(cells))
+    end = offset + _RUNS
+    return page(
+        request,
+        "cell.html",
+        job=job,
+        detail=detail,
+        cell=detail.cell,
+        before=cells[max(0, at - 1) : at],
+        after=cells[at + 1 : at + 2],
+        runs=detail.runs[offset:end],
+        offset=offset,
+        earlier=page_at(request, max(0, offset - _RUNS)) if offset else None,
+        later=page_at(request, end) if len(detail.runs) > end else None,
+    )
+
+
+@router.post("/overrule")
+def overrule(service: Serves, job_id: str, number: int, form: Form) -> Response:
+    """With no verdict, the overrule is undone."""
+    given = {name: form.text(name) for name in Ruling.model_fields}
+    ruling = bodies.checked(Ruling, given).by(form.caller.name) if given["verdict"] else None
+    service.jobs.overrule(job_id, number, ruling)
+    return see(f"/jobs/{job_id}")

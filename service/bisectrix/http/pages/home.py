@@ -1,0 +1,28 @@
+"""The front page: the newest jobs."""
+
+from fastapi import APIRouter, Request, Response
+
+from bisectrix.http.api.common import Offset, page_at
+from bisectrix.http.pages.rendering import page
+from bisectrix.http.service import Serves
+from bisectrix.model.job import State
+
+router = APIRouter()
+_PAGE = 25
+
+
+@router.get("/")
+def home(
+    request: Request, service: Serves, offset: Offset = 0, state: State | None = None
+) -> Response:
+    found = service.jobs.store.newest(_PAGE + 1, offset, state=state)
+    return page(
+        request,
+        "home.html",
+        jobs=found[:_PAGE],
+        state=state,
+        states=list(State),
+        is_front=not offset and not state,
+        newer=page_at(request, max(0, offset - _PAGE)) if offset else None,
+        older=page_at(request, offset + _PAGE) if len(found) > _PAGE else None,
+    )

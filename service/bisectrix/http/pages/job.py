@@ -1,0 +1,132 @@
+"""A job's page, and its buttons."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import islice, product
+
+from fastapi import APIRouter, Request, Response
+
+from bisectrix import report
+from bisectrix.http.pages.forms import Form
+from bisectrix.http.pages.rendering import page, see
+from bisectrix.http.pages.strip import tiles
+from bisectrix.http.service import Serves, Service
+from bisectrix.model.cell import Verdict
+from bisectrix.model.errors import BadInput
+from bisectrix.model.finding import Kind
+from bisectrix.model.job import Job, JobCell
+from bisectrix.report import table
+from bisectrix.report.changes import Change, dependency_changes
+from bisectrix.store.cells import in_order
+
+router = APIRouter()
+_MOST_PAIRS = 10_000
+
+
+@dataclass(frozen=True)
+class _Boundary:
+    good: JobCell
+    bad: JobCell
+    changes: list[Change]
+
+
+@router.get("/jobs/{job_id}")
+def job_page(request: Request, service: Serves, job_id: str, columns: str = "") -> Response:
+    return _page(request, service, service.jobs.store.get(job_id), columns)
+
+
+@router.get("/jobs/{job_id}/live")
+def job_news(
+    request: Request, service: Serves, job_id: str, revision: int = -1, columns: str = ""
+) -> Response:
+    """The part of the page that changes while the job runs, if it has changed."""
+    state, newest = service.jobs.store.standing(job_id)
+    if newest == revision:
+        return Response(status_code=204)
+    if state.is_final:
+        return Response(status_code=204, headers={"HX-Refresh": "true"})
+    return page(request, "job/live.html", 200, **_overview(service.jobs.store.get(job_id), columns))
+
+
+@router.post("/jobs/{job_id}/cancel")
+def cancel(service: Serves, job_id: str, _: Form) -> Response:
+    service.jobs.cancel(job_id)
+    return see(f"/jobs/{job_id}")
+
+
+@router.post("/jobs/{job_id}/delete")
+def delete(service: Serves, job_id: str, _: Form) -> Response:
+    service.jobs.delete(job_id)
+    return see("/")
+
+
+@router.post("/jobs/{job_id}/expect")
+def change_expect(request: Request, service: Serves, job_id: str, form: Form) -> Response:
+    expect = form.text("expect")
+    try:
+        service.set_expect(job_id, expect or None, form.caller.name)
+    except BadInput as error:
+        return _page(request, service, service.jobs.store.get(job_id), "", expect, str(error))
+    return see(f"/jobs/{job_id}")
+
+
+def _page(
+    request: Request, service: Service, job: Job, columns: str, expect: str = "", error: str = ""
+) -> Response:
+    response = page(
+        request,
+        "job.html",
+        422 if error else 200,
+        **_overview(job, columns),
+        boundary=_boundary(service, job),
+        command=report.command(job),
+        url=service.url(request, ""),
+        expect=expect or job.request.expect or "",
+        expect_error=error,
+    )
+    response.headers["Link"] = f'</api/v1/jobs/{job.id}>; rel="alternate"; type="application/json"'
+    return response
+
+
+def _overview(job: Job, columns: str) -> dict[str, object]:
+    names = dict.fromkeys(name for cell in job.cells for name in cell.axes)
+    varying = [name for name in names if len({cell.axes.get(name) for cell in job.cells}) > 1]
+    pivoted = columns in varying
+    alike: dict[tuple[Verdict, str], list[JobCell]] = defaultdict(list)
+    for cell in job.cells:
+        if cell.verdict is not Verdict.PASS:
+            alike[cell.verdict, cell.detail].append(cell)
+    return {
+        "job": job,
+        "tiles": tiles(job),
+        "table": table.pivot(in_order(job.cells, columns), columns)
+        if pivoted
+        else table.of_job(job),
+        "varying": varying,
+        "columns": columns if pivoted else "",
+        "alike": alike,
+    }
+
+
+def _boundary(service: Service, job: Job) -> _Boundary | None:
+    """The passing cell and the failing cell that are most alike, and how their locks differ."""
+    finding = job.finding
+    if not finding or not job.over or finding.kind not in (Kind.REGRESSION, Kind.DEPENDENCY):
+        return None
+    good = [cell for cell in job.cells if cell.verdict is Verdict.PASS]
+    bad = [cell for cell in job.cells if cell.verdict.shows_bug]
+    if finding.kind is Kind.REGRESSION:
+        good = [cell for cell in good if cell.axes.get(job.over) == finding.last_good]
+        bad = [cell for cell in bad if cell.axes.get(job.over) == finding.first_bad]
+
+    def likeness(pair: tuple[JobCell, JobCell]) -> tuple[int, bool]:
+        one, other = pair
+        return len(one.axes.items() & other.axes.items()), one.dependencies == other.dependencies
+
+    pair = max(islice(product(good, bad), _MOST_PAIRS), key=likeness, default=None)
+    if not pair:
+        return None
+    before, after = (
+        service.jobs.cells.detail(job.id, c.number, with_runs=False).lock for c in pair
+    )
+    return _Boundary(*pair, dependency_changes(before, after)) if before and after else None

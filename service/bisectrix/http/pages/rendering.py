@@ -1,0 +1,87 @@
+"""Templates, and the words and helpers that all of them have."""
+
+import functools
+import zlib
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from bisectrix import __version__
+from bisectrix.bundled import WEB
+from bisectrix.http import problems
+from bisectrix.model.sizes import format_size
+from bisectrix.report import words
+
+_SPANS = ((86400, "day"), (3600, "hour"), (60, "minute"))
+
+
+def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+    # None is a stranger. False is someone who was not asked, as on a path that has no route.
+    caller = getattr(request.state, "caller", False)
+    path, query = request.scope["path"], urlencode(request.query_params.multi_items())
+    here = f"{path}?{query}" if query else path
+    text = _templates.get_template(template).render(user=caller, path=path, here=here, **values)
+    return HTMLResponse(text, status)
+
+
+def see(path: str) -> RedirectResponse:
+    return RedirectResponse(path, 303)
+
+
+def error_page(request: Request, error: Exception) -> HTMLResponse:
+    problem = problems.problem_of(error)
+    if problem.status == 401:
+        back = request.scope["path"] if request.method == "GET" else "/"
+        back += f"?{request.url.query}" if request.query_params else ""
+        response = page(request, "sign_in.html", 401, next=back, error=None)
+    else:
+        response = page(request, "error.html", problem.status, problem=problem)
+    response.headers.update(problems.headers_of(problem, error))
+    return response
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    if seconds > 30 * 86400:
+        return f"{moment:%Y-%m-%d}"
+    spans = (words.counted(int(seconds // span), unit) for span, unit in _SPANS if seconds >= span)
+    return next((f"{span} ago" for span in spans), "just now")
+
+
+@functools.cache
+def _static(name: str) -> str:
+    return f"/static/{name}?v={zlib.crc32((WEB / 'static' / name).read_bytes()):x}"
+
+
+def _shown(value: object) -> object:
+    """Every text loses its colour and control codes. What is already markup is left alone."""
+    return words.plain(value) if type(value) is str and not value.isprintable() else value
+
+
+_templates = Environment(
+    loader=FileSystemLoader(WEB / "templates"),
+    autoescape=True,
+    auto_reload=False,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=_shown,
+)
+_templates.globals |= {"words": words, "static": _static, "version": __version__}
+_templates.filters |= {
+    "duration": _duration,
+    "ago": _ago,
+    "size": format_size,
+    "counted": words.counted,
+    "percent": words.percent,
+}

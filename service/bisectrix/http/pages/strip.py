@@ -1,0 +1,78 @@
+"""A job's releases in a row, each with what is known of it."""
+
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+from bisectrix.model.grid import GridCell, GridRow, Spot, spots, windows_of
+from bisectrix.model.job import Job
+
+_ROOM = 72  # with more releases than this, each long untested stretch is shown as one tile
+_LONG = 4
+
+
+@dataclass(frozen=True)
+class Tile:
+    release: str
+    spot: Spot | None = None
+    marks: list[str] = field(default_factory=list)  # as in "first bad"
+    is_running: bool = False
+    is_suspect: bool = False  # the first bad release may still be this one
+    is_yanked: bool = False
+    stands_for: int = 1  # releases, from this one on
+
+
+def tiles(job: Job) -> list[Tile]:
+    if not job.over:
+        return []
+    cells = [GridCell(**dict(cell), job_id=job.id) for cell in job.cells]
+    row = GridRow(title=job.title, job_id=job.id, releases=job.releases, cells=cells)
+    found, marks, suspects = spots(row, job.over, job.over), _marks(job), _suspects(job)
+    running = {axes.get(job.over) for axes in job.progress.running} if job.progress else set()
+    every = [
+        Tile(
+            release,
+            found.get(release),
+            marks.get(release, []),
+            is_running=release in running,
+            is_suspect=release in suspects,
+            is_yanked=release in job.yanked,
+        )
+        for release in job.releases
+    ]
+    return every if len(every) <= _ROOM else _folded(every)
+
+
+def _marks(job: Job) -> dict[str, list[str]]:
+    marks: dict[str, list[str]] = {}
+    if job.finding:
+        for window in windows_of(job.finding):
+            named = {
+                "last good": window.last_good,
+                "first bad": window.first_bad,
+                "fixed": window.fixed_in,
+            }
+            for mark, release in named.items():
+                if release and mark not in marks.setdefault(release, []):
+                    marks[release].append(mark)
+    return marks
+
+
+def _suspects(job: Job) -> set[str]:
+    source = job.finding or job.progress
+    remaining = source.remaining if source else None
+    if not remaining or remaining.up_to not in job.releases:
+        return set()
+    start = job.releases.index(remaining.after) + 1 if remaining.after in job.releases else 0
+    return set(job.releases[start : job.releases.index(remaining.up_to) + 1])
+
+
+def _folded(every: list[Tile]) -> list[Tile]:
+    def stretch(tile: Tile) -> object:
+        stands_out = tile.marks or tile.is_running or (tile.spot and tile.spot.cell)
+        return tile.release if stands_out else (tile.spot, tile.is_suspect)
+
+    folded = []
+    for _, group in groupby(every, stretch):
+        alike = list(group)
+        folded += alike if len(alike) < _LONG else [replace(alike[0], stands_for=len(alike))]
+    return folded

@@ -1,0 +1,126 @@
+"""The submit page: a script with its options, or the text of a bug report."""
+
+import functools
+from contextlib import suppress
+
+from fastapi import APIRouter, Query, Request, Response
+
+from bisectrix import bundled, intake
+from bisectrix.http import problems
+from bisectrix.http.pages import job_form
+from bisectrix.http.pages.forms import Form, Posted
+from bisectrix.http.pages.rendering import page, see
+from bisectrix.http.service import Serves, Service
+from bisectrix.jobs import Sender
+from bisectrix.model.errors import BadInput, BisectrixError, NotFound
+from bisectrix.model.request import JobRequest
+
+router = APIRouter(prefix="/new")
+_examples = functools.cache(bundled.examples)
+_SHOWN_BESIDE = {"binary_files": "files", "requires_python": "python"}
+
+
+@router.get("")
+def new_job(
+    request: Request, service: Serves, example: str = "", job_id: str = Query("", alias="from")
+) -> Response:
+    fields = dict.fromkeys(job_form.FIELDS, "")
+    if job_id:
+        job = service.jobs.store.get(job_id)
+        fields |= job_form.fields_of(job.request, job.package) | {"from": job.id}
+    elif example:
+        chosen = next((one for one in _examples() if one.name == example), None)
+        if not chosen:
+            raise NotFound(f"There is no example {example[:50]!r}. The submit page lists them.")
+        with_header, _ = intake.read_script(intake.parse_request(chosen.options))
+        fields |= job_form.fields_of(with_header, with_header.package)
+    return _form_page(request, service, "new.html", fields)
+
+
+@router.post("")
+async def start_job(request: Request, service: Serves, form: Form) -> Response:
+    starts = form.text("action") != "check"
+    return await service.slowly(lambda: _answer(request, service, form, "new.html", starts=starts))
+
+
+@router.post("/preview")
+async def preview(request: Request, service: Serves, form: Form) -> Response:
+    """What the form would cover, shown while it is filled in."""
+    response = await service.slowly(
+        lambda: _answer(request, service, form, "new/preview.html", starts=False)
+    )
+    response.status_code = 200  # a mistake is part of the preview
+    return response
+
+
+@router.get("/report")
+def new_report(request: Request) -> Response:
+    return page(request, "report.html", body="", extraction=None, error=None)
+
+
+@router.post("/report")
+async def read_report(request: Request, service: Serves, form: Form) -> Response:
+    def answer() -> Response:
+        body, extraction, error = form.text("body"), None, None
+        try:
+            extraction = intake.extract(body)
+            if form.text("action") == "start":
+                asked = intake.to_request(extraction, {})
+                return see(f"/jobs/{service.submit(asked, Sender(form.caller.name))}")
+        except BisectrixError as trouble:
+            error = problems.problem_of(trouble)
+        status = error.status if error else 200
+        return page(request, "report.html", status, body=body, extraction=extraction, error=error)
+
+    return await service.slowly(answer)
+
+
+def _answer(
+    request: Request, service: Service, form: Posted, template: str, *, starts: bool
+) -> Response:
+    fields = {name: form.text(name) for name in job_form.FIELDS}
+    try:
+        job_form.read_upload(form, fields)
+        if not starts and not fields["script"].strip():
+            return _form_page(request, service, template, fields)
+        asked = job_form.request_of(fields, form.uploads("files"), _earlier(service, fields))
+        if starts:
+            return see(f"/jobs/{service.submit(asked, Sender(form.caller.name))}")
+        survey = service.jobs.survey(asked)
+        return _form_page(request, service, template, fields, survey=survey, asked=asked)
+    except BisectrixError as error:
+        problem = problems.problem_of(error)
+        field = _SHOWN_BESIDE.get(problem.field or "", problem.field or "")
+        field = (
+            field if field in (*job_form.FIELDS, "files") and isinstance(error, BadInput) else ""
+        )
+        errors = {field: problem.detail.removeprefix(f"{problem.field}: ")}
+        return _form_page(request, service, template, fields, problem.status, errors=errors)
+
+
+def _earlier(service: Service, fields: dict[str, str]) -> JobRequest | None:
+    with suppress(NotFound):
+        return service.jobs.store.get(fields["from"]).request if fields["from"] else None
+    return None
+
+
+def _form_page(
+    request: Request,
+    service: Service,
+    template: str,
+    fields: dict[str, str],
+    status: int = 200,
+    **found: object,
+) -> Response:
+    earlier = _earlier(service, fields)
+    values = {"errors": {}, "survey": None, **found}
+    kept_files = [*earlier.files, *earlier.binary_files] if earlier else []
+    return page(
+        request,
+        template,
+        status,
+        fields=fields,
+        examples=_examples(),
+        kept_files=kept_files,
+        **values,
+    )

@@ -1,0 +1,71 @@
+"""The socket and the server on it."""
+
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI
+
+from bisectrix.http.service import Service
+from bisectrix.model.errors import BadInput
+from bisectrix.settings import Settings
+
+_GRACE_SECONDS = 5
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def listen(settings: Settings) -> socket.socket:
+    """Bound before anything slow starts, so that a port in use is said at once."""
+    host, port = settings.host, settings.port
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        raise BadInput(
+            f"Cannot listen on {host}, port {port}: {error}. Give another --host or --port."
+        ) from None
+    # Connections inherit this. Without it each answer's body waits 40 ms for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def run_server(
+    application: FastAPI, service: Service, listener: socket.socket, on_ready: Callable[[str], None]
+) -> None:
+    host, port = listener.getsockname()[:2]
+    host = _EVERYWHERE.get(host, host)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            if self.started:
+                on_ready(url)
+
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            service.news.close()
+            await super().shutdown(sockets)
+
+    config = uvicorn.Config(
+        application,
+        log_config=None,
+        access_log=False,  # uvicorn's has the query, and a sign-in link's query is a token
+        lifespan="on",
+        server_header=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    with _signals_only_stop_the_server():
+        Server(config).run([listener])
+
+
+@contextmanager
+def _signals_only_stop_the_server() -> Iterator[None]:
+    """uvicorn raises its signal again when it is done, which would leave containers running."""
+    before = {one: signal.signal(one, lambda *_: None) for one in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for one, handler in before.items():
+            signal.signal(one, handler)

@@ -1,0 +1,61 @@
+"""What a route works with."""
+
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Depends, Request
+
+from bisectrix.http.callbacks import Callbacks
+from bisectrix.http.metrics import Metrics
+from bisectrix.http.news import News
+from bisectrix.jobs import Jobs, Sender
+from bisectrix.model.request import JobRequest
+from bisectrix.settings import Settings
+from bisectrix.store.callbacks import CallbackStore
+from bisectrix.store.database import Database
+from bisectrix.store.grid import GridStore
+from bisectrix.store.tokens import TokenStore
+from bisectrix_runner.pools.interface import Pool
+
+_T = TypeVar("_T")
+_SLOW_THREADS = 16
+
+
+class Service:
+    def __init__(self, settings: Settings, database: Database, jobs: Jobs, pool: Pool) -> None:
+        self.settings = settings
+        self.jobs = jobs
+        self.pool = pool
+        self.tokens = TokenStore(database)
+        self.grid = GridStore(database)
+        self.news = News(jobs.store)
+        self.metrics = Metrics(jobs.store, pool)
+        self.callbacks = Callbacks(settings, CallbackStore(database), jobs.store)
+        self._slow_threads = CapacityLimiter(_SLOW_THREADS)
+        jobs.subscribe(self.news.announce)
+
+    async def slowly(self, work: Callable[[], _T]) -> _T:
+        """For work that may wait on an index: it has threads of its own, so that reads go on."""
+        return await to_thread.run_sync(work, limiter=self._slow_threads)
+
+    def submit(self, request: JobRequest, sender: Sender) -> str:
+        if request.callback_url:
+            self.callbacks.check(request.callback_url)
+        return self.jobs.submit(request, sender)
+
+    def set_expect(self, job_id: str, expect: str | None, by: str) -> None:
+        why = f"{by} changed expect to {expect}" if expect else f"{by} removed expect."
+        self.jobs.revise(job_id, {"expect": expect}, why)
+
+    def url(self, request: Request, path: str) -> str:
+        """An address of ours, as others see it."""
+        return (self.settings.public_url or str(request.base_url)).rstrip("/") + path
+
+
+async def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Serves = Annotated[Service, Depends(service_of)]
