@@ -30,8 +30,9 @@ def check(example, answer, options):
     summary = job["finding"]["summary"] if job["finding"] else job["error"]
     stats = job["stats"]
     print(
-        f"{'WRONG' if wrong else 'right'} {example.name}: {summary} ({stats['runs_executed']} runs, "
-        f"{stats['environments_built']} environments, {time.monotonic() - began:.0f} s)",
+        f"{'WRONG' if wrong else 'right'} {example.name}: {summary}",
+        f"{stats['runs_executed']} runs, {stats['environments_built']} environments, "
+        f"{time.monotonic() - began:.0f} s",
         *wrong,
         sep="\n      ",
         flush=True,
@@ -41,7 +42,9 @@ def check(example, answer, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", nargs="+", help="a reproducer's name, or what it needs: small, torch")
+    parser.add_argument(
+        "which", nargs="+", help="a reproducer's name, or what it needs: small, torch"
+    )
     parser.add_argument("--sandbox", default="auto")
     arguments = parser.parse_args()
     results = []

@@ -90,6 +90,9 @@ class Catalog:
     def suggest_package(self, traits: Traits) -> str | None:
         return next(iter(rules.likely_packages(traits)), None)
 
+    def modules_of(self, package: str) -> list[str]:
+        return rules.modules_of(package)
+
     def links(self, package: str, last_good: str | None, first_bad: str) -> dict[str, str]:
         """Web addresses by label. Never raises."""
         return upstream_links(self._history, self._archives, package, last_good, first_bad)

@@ -28,6 +28,12 @@ def distribution_of(module: str) -> str | None:
     return canonicalize_name(name) if valid else None
 
 
+def modules_of(package: str) -> list[str]:
+    """The names under which it may be imported."""
+    names = [package.replace("-", "_"), *table()["modules"]]
+    return [name for name in names if distribution_of(name) == package and name[0].isalpha()]
+
+
 def likely_packages(traits: Traits) -> list[str]:
     """The distributions that a script imports, with the one that it is likely about first."""
     rows = table()["supporting"]

@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from bisectrix import __version__
-from bisectrix.cli import bisect, cache, doctor, extract, records, runner, serve, token, triage, watch
+from bisectrix.cli import (
+    bisect,
+    cache,
+    doctor,
+    extract,
+    records,
+    runner,
+    serve,
+    token,
+    triage,
+    watch,
+)
 from bisectrix.cli.exits import Exit
 from bisectrix.model.errors import BisectrixError, Unavailable
 

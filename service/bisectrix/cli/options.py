@@ -69,8 +69,8 @@ def job_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command
         signature = inspect.signature(command)
         own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
         shared = {
-            name: Annotated[kind | None, _option(*declaration)]
-            for name, (kind, *declaration) in _JOB_OPTIONS.items()
+            name: Annotated[kind | None, _option(flag, metavar, panel, help)]
+            for name, (kind, flag, metavar, panel, help) in _JOB_OPTIONS.items()
             if name not in without
         }
         added = [

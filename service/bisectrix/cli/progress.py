@@ -16,6 +16,7 @@ from bisectrix.model.sizes import format_size
 from bisectrix.report import words
 
 _MOST_LINES = 6
+_WORTH_A_LINE = 10 << 20  # bytes
 
 
 @contextmanager
@@ -40,8 +41,9 @@ class _Lines:
             self._say(cell.number, cell.verdict, text(f"  {label}: ") + verdict(cell))
         self._say("doing", _doing(job), text(_doing(job)))
         for transfer in job.progress.transfers if job.progress else ():
-            line = f"  {transfer.stage} {transfer.subject}"
-            self._say(line, line, text(line, "dim"))
+            if (transfer.bytes_total or 0) > _WORTH_A_LINE:
+                line = f"  {transfer.stage} {transfer.subject}"
+                self._say(line, line, text(line, "dim"))
 
     def _say(self, subject: object, news: str, line: Text) -> None:
         if self._said.get(subject) != news:

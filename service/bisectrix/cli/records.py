@@ -60,7 +60,7 @@ def export(
 
     from bisectrix import report
     from bisectrix.app import App
-    from bisectrix.report.export import own_certificates, run_command
+    from bisectrix.report.export import own_authorities, run_command
     from bisectrix.settings import load_settings
     from bisectrix.store.cells import CellStore
     from bisectrix.store.jobs import JobStore
@@ -68,8 +68,8 @@ def export(
     with App(load_settings()) as app:
         job = JobStore(app.database).get(job_id.strip())
         number = (_chosen(job, cell) if cell is not None else _first_bad(job)).number
-        detail = CellStore(app.database).detail(job.id, number, with_runs=False)
-    files = report.export(job, detail, app.settings, own_certificates())
+        detail = CellStore(app.database).detail(job.id, number)
+    files = report.export(job, detail, app.settings, own_authorities())
     folder = output or Path(f"bisectrix-{job.id}-{number}")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is in the way. Name a new or empty folder with --output.")
@@ -77,7 +77,7 @@ def export(
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     print(f"Wrote {folder}. To reproduce cell {number}:")
-    print(f"  docker build -t repro {shlex.quote(str(folder))}\n  {run_command(job)}")
+    print(f"  docker build -t repro {shlex.quote(str(folder))}\n  {run_command(job, detail)}")
 
 
 def backup(
@@ -90,7 +90,9 @@ def backup(
 
     settings = load_settings()
     if not (settings.home / FILE_NAME).exists():
-        raise BadInput(f"{settings.home} holds no database. Set BISECTRIX_HOME as the service does.")
+        raise BadInput(
+            f"{settings.home} holds no database. Set BISECTRIX_HOME as the service does."
+        )
     if target.is_dir():
         target /= f"bisectrix-{now():%Y%m%d-%H%M%S}.db"
     if target.exists():

@@ -31,6 +31,12 @@ def show(job: Job, script: str | None = None, flags: Sequence[str] = ()) -> None
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, 120)
+    with console.capture() as captured:
+        _show(console, job, script, flags)
+    print(re.sub(r"(?m) +$", "", captured.get()), end="")  # it is meant to be pasted
+
+
+def _show(console: Console, job: Job, script: str | None, flags: Sequence[str]) -> None:
     if job.mode == "grid":
         _show_grid(console, job)
     elif any(cell.runs for cell in job.cells) or 0 < len(job.cells) < 20:
@@ -57,7 +63,9 @@ def _cell_list(job: Job) -> Table:
         label = words.cell_label(cell, job.over or job.package)
         label += " (yanked)" * (cell.axes.get(job.package or "") in job.yanked)
         detail = text(words.shortened(cell.detail, 90 if cell.runs else 300), "dim")
-        listing.add_row(text(str(cell.number), "dim"), text(label), verdict(cell), str(cell.runs), detail)
+        listing.add_row(
+            text(str(cell.number), "dim"), text(label), verdict(cell), str(cell.runs), detail
+        )
     listing.columns[2].no_wrap = True
     return listing
 
@@ -77,7 +85,9 @@ def _show_grid(console: Console, job: Job) -> None:
         for cell in job.cells:
             if cell.detail:
                 label = words.cell_label(cell, grid.axis)
-                console.print(text(f"  #{cell.number} {label}: {cell.detail}", "dim"), soft_wrap=True)
+                console.print(
+                    text(f"  #{cell.number} {label}: {cell.detail}", "dim"), soft_wrap=True
+                )
         console.print()
     elif job.cells:
         console.print(_cell_list(job))

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Any
 
 from bisectrix.jobs.parts import Parts
@@ -170,6 +171,8 @@ class Attempt:
         with self._lock:
             if progress.stage is Stage.BUILT:
                 self._built.add(progress.subject)
+            if progress.stage is Stage.BUILDING and progress.subject == task.lock.key:
+                progress = replace(progress, subject="an environment")
             if progress.stage in (Stage.DOWNLOADING, Stage.BUILDING):
                 self._transfers[task.lock.key] = progress
             else:

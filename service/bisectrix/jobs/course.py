@@ -125,7 +125,9 @@ class _Course:
         return finding
 
     def _with_gpu(self) -> _Redo | None:
-        has_one = any(runner.gpus and not runner.sick for runner in self._attempt.parts.pool.runners())
+        has_one = any(
+            runner.gpus and not runner.sick for runner in self._attempt.parts.pool.runners()
+        )
         if not has_one or self._setup.request.gpus or self._job.request.gpus is not None:
             return None
         return _Redo({"gpus": 1}, "The script failed for want of a GPU, so it was given one.")

@@ -11,7 +11,9 @@ _SCRIPT = Path(__file__).with_name("source_build_script.py")
 _SECONDS = 600
 
 
-def build_wheel(attempt: Attempt, platform: Platform, build: SourceBuild) -> tuple[str, bytes] | str:
+def build_wheel(
+    attempt: Attempt, platform: Platform, build: SourceBuild
+) -> tuple[str, bytes] | str:
     """The wheel's name and content, or why there is none."""
     settings = attempt.parts.settings
     # Most such packages are pure Python, and a compiler is a large download.
@@ -36,7 +38,8 @@ def build_wheel(attempt: Attempt, platform: Platform, build: SourceBuild) -> tup
             [(path, content)] = outcome.collected.items()
             return Path(path).name, content
         output = outcome.stdout + outcome.stderr
+        last_line = "".join(output.strip().splitlines()[-1:])
+        reason = last_line[:300] or f"The build ended as {outcome.ending.replace('_', ' ')}."
         if not any(sign in output for sign in ("gcc", "g++", "'cc'", "ompiler")):
             break
-    last_line = "".join(output.strip().splitlines()[-1:])
-    return last_line[:300] or f"The build ended as {outcome.ending.replace('_', ' ')}."
+    return reason

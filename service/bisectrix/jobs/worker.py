@@ -69,7 +69,8 @@ class JobWorker(threading.Thread):
         retries = self._parts.settings.retries if self._patient else 0
         for retry in range(retries + 1):
             try:
-                return self._try()
+                self._try()
+                break
             except Unavailable as error:
                 if retry == retries:
                     raise

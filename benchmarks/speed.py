@@ -1,0 +1,252 @@
+"""Bisectrix against a binary search by hand, side by side, to the same answer.
+
+    python benchmarks/speed.py [scipy] [torch] [start] [growth] [--no-images] [--work DIR]
+
+The images need a Docker engine that holds debian:bookworm. torch needs 35 GB of disk.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import ssl
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from uv import find_uv_bin
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
+
+from tests.support.wheels import build_wheel  # noqa: E402
+
+BISECTRIX = Path(sys.executable).with_name("bisectrix")
+PYTHON = "{}.{}".format(*sys.version_info)
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+@dataclass(frozen=True)
+class Case:
+    package: str
+    reproducer: str
+    releases: list[str]  # the first is known to pass and the last to fail
+    first_bad: str
+
+    @property
+    def script(self):
+        return ROOT / "reproducers" / self.reproducer / "repro.py"
+
+
+CASES = {
+    "scipy": Case(
+        "scipy",
+        "scipy-fit-start-on-bound",
+        ["1.9.2", "1.9.3", "1.10.0", "1.10.1", "1.11.0", "1.11.1", "1.11.2"],
+        "1.11.2",
+    ),
+    "torch": Case(
+        "torch",
+        "device-index-needs-accelerator",
+        ["2.3.0", "2.3.1", "2.4.0", "2.4.1", "2.5.0", "2.5.1", "2.6.0"],
+        "2.5.0",
+    ),
+}
+
+
+def row(measure, ours, theirs, target, unit="s"):
+    print(
+        f"| {measure} | {ours:.2f} {unit} | {theirs:.2f} {unit} | {ours / theirs:.2f} | {target} |"
+    )
+    sys.stdout.flush()
+
+
+def timed(work):
+    os.sync()  # so that one side does not pay for the other's writes
+    began = time.perf_counter()
+    result = work()
+    return time.perf_counter() - began, result
+
+
+def gigabytes(folder):
+    return int(subprocess.check_output(["du", "-sk", folder]).split()[0]) / 2**20
+
+
+def by_hand(case, passes):
+    """Checks both ends, then halves, with one run of each release."""
+    low, high = 0, len(case.releases) - 1
+    assert not passes(case.releases[high]) and passes(case.releases[low])
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if passes(case.releases[middle]) else (low, middle)
+    assert case.releases[high] == case.first_bad
+
+
+def bisectrix(work, *arguments, index=None):
+    """The job, and the command's own peak memory in MB."""
+    settings = {"BISECTRIX_HOME": work / "home", "BISECTRIX_CACHE": work / "cache"}
+    settings |= {"BISECTRIX_INDEX": index} if index else {}
+    with tempfile.TemporaryFile() as output:
+        command = [BISECTRIX, *arguments, "--python", PYTHON, "--json"]
+        process = psutil.Popen(command, env=os.environ | settings, **QUIET | {"stdout": output})
+        peak = 0
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        output.seek(0)
+        return json.load(output), peak / 2**20
+
+
+def fetch_interpreter(work):
+    work.mkdir(exist_ok=True)
+    (work / "nothing.py").write_text("pass\n")
+    bisectrix(work, "grid", work / "nothing.py", "--axis", "env.X=1")
+
+
+def our_search(case, work, script):
+    good, bad = case.releases[0], case.releases[-1]
+    options = ["--range", f">={good},<={bad}", "--good", good, "--bad", bad]
+    job, _ = bisectrix(work, "bisect", script, *options, "--stop-at", "first-bad")
+    assert job["finding"]["first_bad"] == case.first_bad, job["finding"]
+    return job
+
+
+def uv(work, *arguments):
+    settings = {"UV_CACHE_DIR": work / "uv", "UV_SYSTEM_CERTS": "1"}
+    command = [find_uv_bin(), *arguments]
+    return subprocess.run(command, env=os.environ | settings, cwd=work, **QUIET).returncode == 0
+
+
+def uv_search(case, work):
+    run = ["run", "--no-project", "--python", Path(sys.executable).resolve()]
+    by_hand(case, lambda v: uv(work, *run, "--with", f"{case.package}=={v}", "python", case.script))
+
+
+def bare_seconds(case, work, job):
+    """The job's runs one after another, with no sandbox, in environments that are ready."""
+    total = 0
+    for cell in job["cells"]:
+        release, folder = cell["axes"][case.package], work / "bare"
+        assert uv(work, "venv", "--python", Path(sys.executable).resolve(), folder)
+        assert uv(work, "pip", "install", "--python", folder, f"{case.package}=={release}")
+        command = [folder / "bin/python", case.script]
+        times = [timed(lambda: subprocess.run(command, **QUIET))[0] for _ in range(4)]  # noqa: B023
+        total += cell["runs"] * statistics.median(times[1:])
+        shutil.rmtree(folder)
+    return total
+
+
+def image_search(case, work):
+    """Seconds, and gigabytes of images."""
+    base, tags = "bisectrix-benchmark", []
+
+    def build(tag, dockerfile):
+        (work / "context/Dockerfile").write_text(dockerfile)
+        command = ["docker", "build", "--network=host", "--force-rm", "-t", tag, work / "context"]
+        subprocess.run(command, check=True, **QUIET)
+
+    def size(tag):
+        return int(subprocess.check_output(["docker", "inspect", "-f", "{{.Size}}", tag]))
+
+    def passes(release):
+        tags.append(f"{base}:{case.package}-{release}")
+        build(tags[-1], f"FROM {base}\nRUN pip install --no-cache-dir {case.package}=={release}\n")
+        command = ["docker", "run", "--rm", "-i", "--network=none", tags[-1], "python", "-"]
+        return subprocess.run(command, input=case.script.read_bytes(), **QUIET).returncode == 0
+
+    (work / "context").mkdir(exist_ok=True)
+    shutil.copy(ssl.get_default_verify_paths().cafile, work / "context/ca.pem")
+    build(
+        base,
+        "FROM debian:bookworm\nRUN apt-get update && apt-get install -y python3-venv"
+        " && python3 -m venv /venv\nCOPY ca.pem /\nENV PATH=/venv/bin:$PATH PIP_CERT=/ca.pem\n",
+    )
+    try:
+        seconds, _ = timed(lambda: by_hand(case, passes))
+        return seconds, sum(size(tag) - size(base) for tag in tags) / 2**30
+    finally:
+        subprocess.run(["docker", "rmi", *tags], **QUIET)
+
+
+def compare(case, work, with_images):
+    ours, name = work / "ours", case.package
+    fetch_interpreter(ours)
+    before = gigabytes(ours)
+    cold, _ = timed(lambda: our_search(case, ours, case.script))
+    disk = gigabytes(ours) - before
+    changed = work / "changed.py"
+    changed.write_text(case.script.read_text() + "# another script\n")
+    warm, job = timed(lambda: our_search(case, ours, changed))
+    shutil.rmtree(ours)
+
+    row(f"{name}, cold, against the uv loop", cold, timed(lambda: uv_search(case, work))[0], "0.8")
+    row(f"{name}, warm, against the uv loop", warm, timed(lambda: uv_search(case, work))[0], "")
+    runs = f"its {job['stats']['runs_executed']} runs, bare"
+    target = "1.15" if name == "torch" else ""
+    row(f"{name}, warm, against {runs}", warm, bare_seconds(case, work, job), target)
+    shutil.rmtree(work / "uv")
+    if with_images:
+        seconds, size = image_search(case, work)
+        row(f"{name}, cold, against an image per version", cold, seconds, "0.2")
+        row(f"{name}, disk, against an image per version", disk, size, "0.5", "GB")
+
+
+def start():
+    commands = [BISECTRIX, "--help"], [sys.executable, "-c", "import typer, rich.console"]
+    rounds = [[timed(lambda: subprocess.run(c, **QUIET))[0] for c in commands] for _ in range(21)]  # noqa: B023
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    row("`--help`, against importing Typer and Rich", ours, theirs, "2")
+
+
+def growth(work):
+    fetch_interpreter(work)
+    script = work / "grows.py"
+    script.write_text("import sample\nassert sample.fine\n")
+
+    def releases(count):
+        index = work / f"wheels-{count}"
+        for number in range(count):
+            build_wheel(index, "sample", f"{count}.{number}", f"fine = {number < count * 0.7}")
+        return timed(lambda: bisectrix(work, "bisect", script, index=index)[1])
+
+    def cells(count):
+        axes = [
+            "--axis",
+            "sample=100.0",
+            "--axis",
+            f"env.N{count}=" + ",".join(map(str, range(count))),
+        ]
+        return timed(lambda: bisectrix(work, "grid", script, *axes, index=work / "wheels-100")[1])
+
+    for what, measure in (("releases", releases), ("cells", cells)):
+        (small, small_memory), (large, large_memory) = measure(100), measure(1000)
+        row(f"1,000 {what} against 100, time", large, small, "10")
+        row(f"1,000 {what} against 100, memory", large_memory, small_memory, "10", "MB")
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("parts", nargs="*", default=["start", "growth", *CASES])
+    parser.add_argument("--no-images", action="store_true")
+    parser.add_argument("--work", help="where the caches go; default: the temporary folder")
+    arguments = parser.parse_args()
+    print("| measure | Bisectrix | against | ratio | target |\n| --- | --- | --- | --- | --- |")
+    for part in arguments.parts:
+        with tempfile.TemporaryDirectory(dir=arguments.work) as folder:
+            if part == "start":
+                start()
+            elif part == "growth":
+                growth(Path(folder))
+            else:
+                compare(CASES[part], Path(folder), not arguments.no_images)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""`cache`: see it, trim it, empty it, or fill it ahead of need."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bisectrix.cli.options import Index, Json, Sandbox
+
+if TYPE_CHECKING:
+    from bisectrix_runner.environments import Cache
+
+commands = typer.Typer(help="Show, trim or fill the cache of wheels and environments.")
+
+
+@commands.callback(invoke_without_command=True)
+def _by_default(context: typer.Context, as_json: Json = False) -> None:
+    if not context.invoked_subcommand:
+        info(as_json)
+
+
+@commands.command()
+def info(as_json: Json = False) -> None:
+    """Show what the cache holds."""
+    import json
+
+    from bisectrix.model.sizes import format_size
+    from bisectrix.settings import load_settings
+
+    settings, usage = load_settings(), _cache().usage()
+    kinds, total = usage.kinds, usage.bytes
+    if as_json:
+        shares = {kind: vars(share) for kind, share in kinds.items()}
+        whole = {"path": str(settings.cache), "bytes": total, "budget": settings.cache_budget}
+        return print(json.dumps(whole | {"kinds": shares}, indent=2))
+    for kind, share in kinds.items():
+        print(f"{kind:14}{share.count:6}{format_size(share.bytes):>11}")
+    return print(
+        f"{format_size(total)} of {format_size(settings.cache_budget)} in {settings.cache}"
+    )
+
+
+@commands.command()
+def prune() -> None:
+    """Evict what was used least recently, down to the budget."""
+    _cache().prune()
+    info()
+
+
+@commands.command()
+def clear() -> None:
+    """Remove all that is not in use. Jobs and their runs stay."""
+    _cache().clear()
+    info()
+
+
+@commands.command()
+def warm(
+    package: Annotated[str, typer.Argument(metavar="PACKAGE")],
+    releases: Annotated[
+        str | None, typer.Option("--range", metavar="SPEC", help="Default: the newest few.")
+    ] = None,
+    newest: Annotated[int, typer.Option(min=1, help="How many, if no range is given.")] = 8,
+    python: Annotated[str | None, typer.Option(metavar="X.Y", help="Fix the Python.")] = None,
+    cuda: Annotated[str | None, typer.Option(metavar="X.Y", help="Fix the CUDA.")] = None,
+    index: Index = None,
+    sandbox: Sandbox = None,
+) -> None:
+    """Build the environments of a package's releases now, so that jobs need not wait for them."""
+    from bisectrix.app import App
+    from bisectrix.cli import follow, result
+    from bisectrix.intake import parse_request
+    from bisectrix.report.words import cell_label, plain
+    from bisectrix.settings import load_settings
+
+    settings = load_settings(index=index, sandbox=sandbox)
+    with App(settings) as app:
+        options = {"package": package, "range": releases, "python": python, "cuda": cuda, "gpus": 0}
+        asked = parse_request({"script": "pass", **options})
+        survey = app.jobs.survey(asked)
+        versions = [release.version for release in survey.releases][0 if releases else -newest :]
+        # An ordinary grid whose script is an import, so that the bytecode is ready too.
+        modules = app.catalog.modules_of(survey.package or package)
+        script = "".join(
+            f"try:\n    import {name}\nexcept ImportError:\n    pass\n" for name in modules
+        )
+        axes = {survey.package: versions}
+        job = follow.here(
+            settings, parse_request({**options, "script": script or "pass", "axes": axes})
+        )
+        app.jobs.delete(job.id)
+    for cell in job.cells:
+        print(plain(f"{cell_label(cell, job.package)}: {'ready' if cell.runs else cell.detail}"))
+    print(plain(job.error or f"{job.stats.environments_built} built, in {settings.cache}"))
+    raise typer.Exit(result.exit_code(job))
+
+
+def _cache() -> "Cache":
+    from bisectrix.settings import load_settings
+    from bisectrix_runner.environments import Cache
+
+    return Cache(load_settings().runner_config())

@@ -1,0 +1,101 @@
+"""`doctor`."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import typer
+
+from bisectrix.cli.exits import Exit
+from bisectrix.cli.options import Index, Json, Sandbox
+from bisectrix.model.errors import Unavailable
+
+if TYPE_CHECKING:
+    from bisectrix.app import App
+    from bisectrix_runner.contract import SandboxKind
+
+
+class _Check(NamedTuple):
+    name: str
+    ok: bool | None  # None: absent, but jobs can do without it
+    detail: str
+
+
+def doctor(index: Index = None, sandbox: Sandbox = None, as_json: Json = False) -> None:
+    """Check that this machine can run jobs, and say how to mend what cannot."""
+    import json
+
+    from bisectrix.app import App
+    from bisectrix.report.words import plain
+    from bisectrix.settings import load_settings
+
+    checks = []
+    with App(load_settings(index=index, sandbox=sandbox)) as app:
+        for check in _examine(app):
+            checks.append(check)
+            if not as_json:
+                mark = {True: "✓", False: "✗", None: "-"}[check.ok]
+                print(plain(f"{mark} {check.name:12} {check.detail}"), flush=True)
+    healthy = all(check.ok is not False for check in checks)
+    if as_json:
+        print(json.dumps({"ok": healthy, "checks": [one._asdict() for one in checks]}, indent=2))
+    raise typer.Exit(Exit.ANSWER if healthy else Exit.NO_ANSWER)
+
+
+def _examine(app: "App") -> Iterator[_Check]:
+    from bisectrix.model.sizes import format_size
+
+    settings = app.settings
+    yield _tried("database", lambda: str(app.database.path))
+    yield _tried("index", lambda: _reach_index(app))
+    [runner] = app.pool.runners()
+    room = f"{settings.cache}, {format_size(runner.free_disk)} free"
+    if runner.free_disk > settings.min_free_disk:
+        yield _Check("cache", True, room)
+    else:
+        yield _Check("cache", False, f"{room}. Free some space, or move BISECTRIX_CACHE.")
+    yield _Check("machine", True, f"{runner.os}, glibc {runner.glibc}, {runner.slots} slots")
+    gpus = f"{', '.join(gpu.name for gpu in runner.gpus)}; driver {runner.driver}"
+    yield _Check("GPUs", True, gpus) if runner.gpus else _Check("GPUs", None, "none found")
+    for kind, reason in runner.missing_sandboxes.items():
+        yield _Check(kind, None if runner.sandboxes else False, reason)
+    for kind in runner.sandboxes:
+        yield _try_run(app, kind, gpus=0)
+    if runner.gpus and runner.sandboxes:
+        yield _try_run(app, next(iter(runner.sandboxes)), gpus=1)._replace(name="GPU run")
+
+
+def _tried(name: str, work: Callable[[], str]) -> _Check:
+    try:
+        return _Check(name, True, work())
+    except Unavailable as error:
+        return _Check(name, False, str(error))
+
+
+def _reach_index(app: "App") -> str:
+    app.catalog.check_index()
+    return "answers"
+
+
+def _try_run(app: "App", kind: "SandboxKind", gpus: int) -> _Check:
+    """A real run, so it also proves that a Python can be had."""
+    from bisectrix_runner.contract import Language, Lock, Needs, NoRun, Task
+
+    [runner] = app.pool.runners()
+    bottom = runner.preinstalled
+    task = Task(
+        script="pass\n",
+        language=Language.PYTHON,
+        lock=Lock(bottom.python, preinstalled=bottom.identity) if bottom else Lock("3.11"),
+        needs=Needs(kind, gpus, runner.gpus[0].name if gpus else None),
+        default_base=runner.sandboxes[kind],
+    )
+    outcome = app.pool.submit(task, lambda _: None).result()
+    if isinstance(outcome, NoRun):
+        return _Check(kind, False, outcome.reason)
+    if outcome.exit_code != 0:
+        return _Check(
+            kind, False, f"An empty script failed: {outcome.stderr[-300:] or outcome.ending}"
+        )
+    return _Check(
+        kind, True, f"ran Python {outcome.facts.get('python')} on {outcome.facts.get('os')}"
+    )

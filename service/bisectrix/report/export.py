@@ -1,0 +1,160 @@
+"""One cell as a Docker build context that needs nothing of Bisectrix."""
+
+import base64
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from bisectrix import bundled
+from bisectrix.model.errors import Conflict
+from bisectrix.model.job import CellDetail, Job
+from bisectrix.model.request import JobRequest
+from bisectrix.report import words
+from bisectrix.settings import Settings
+from bisectrix_runner.config import DEFAULT_BASE_IMAGE
+from bisectrix_runner.contract import SCRIPT_NAMES, Base, Language, Lock
+from bisectrix_runner.environments import recipes
+
+_CELL = "/opt/cell"
+_OWN_AUTHORITIES = Path("/usr/local/share/ca-certificates")
+
+
+def export(
+    job: Job, detail: CellDetail, settings: Settings, authorities: bytes = b""
+) -> dict[str, bytes]:
+    """Contents by path. `authorities` are certificates that the build should trust too."""
+    lock, base, cell = detail.lock, detail.base, detail.cell
+    if not lock or not base:
+        raise Conflict(f"Cell {cell.number} has no environment to export. {cell.detail}")
+    if lock.preinstalled:
+        raise Conflict(
+            f"Cell {cell.number} lies on a preinstalled environment, which no Dockerfile can "
+            "rebuild. Run the job on a machine that reaches an index, and export that."
+        )
+    facts = detail.runs[0].facts if detail.runs else {}
+    tools = _conda_tools(lock, base, facts)
+    conda = {"channel": _public(settings.conda_channel), "folders": tools}
+    requirements, wheels = _requirements(lock)
+    about = " ".join(words.plain(words.cell_label(cell, job.package)).split())
+    texts = {
+        "Dockerfile": f"# One cell ({about}); its verdict was {cell.verdict}.\n"
+        f"#   docker build -t repro . && {run_command(job, detail)}\n\n"
+        + _dockerfile(base, settings),
+        "requirements.txt": requirements,
+        "run.sh": _run_script(job.request, detail.variables, tools),
+        "setup/conda.json": json.dumps(conda, indent=2) + "\n",
+        "setup/conda.py": (bundled.DOCKERFILES / "export_conda.py").read_text(),
+        "setup/tools.txt": "".join(f"{name}=={version(name)}\n" for name in ("py-rattler", "uv")),
+        f"work/{SCRIPT_NAMES[job.request.language or Language.PYTHON]}": job.request.script,
+        **{f"work/{path}": text for path, text in job.request.files.items()},
+    }
+    return {
+        **{path: text.encode() for path, text in texts.items()},
+        **{f"work/{path}": base64.b64decode(x) for path, x in job.request.binary_files.items()},
+        **wheels,
+        "setup/authorities.pem": authorities,
+    }
+
+
+def run_command(job: Job, detail: CellDetail) -> str:
+    gpus = job.request.gpus or any("gpu" in run.facts for run in detail.runs)
+    return f"docker run --rm --network none --shm-size 1g{' --gpus all' * bool(gpus)} repro"
+
+
+def own_authorities() -> bytes:
+    """Those added to this machine, as on a network that inspects TLS. A build needs them too."""
+    return b"\n".join(path.read_bytes() for path in sorted(_OWN_AUTHORITIES.rglob("*.crt")))
+
+
+def _dockerfile(base: Base, settings: Settings) -> str:
+    arguments = {"BASE": base.image or settings.base_image, **base.build_args}
+    template = base.template or "ARG BASE\nFROM ${BASE}\n"
+    mirror = f"{settings.registry_mirror}/library/" if settings.registry_mirror else ""
+
+    def with_default(line: re.Match[str]) -> str:
+        return f"{line[0]}={json.dumps(arguments[line[1]])}" if line[1] in arguments else line[0]
+
+    template = re.sub(r"(?m)^ARG (\w+)$", with_default, template)
+    template = re.sub(r"(?m)^FROM \S+$", r"\g<0> AS base", template)
+    rest = (bundled.DOCKERFILES / "export.Dockerfile").read_text()
+    return f"ARG TOOLS={mirror}{DEFAULT_BASE_IMAGE}\n{template}\n{rest}"
+
+
+def _conda_tools(lock: Lock, base: Base, facts: Mapping[str, str]) -> dict[str, list[str]]:
+    """Specifications by folder: what the runs used and the base image does not have."""
+
+    def lacking(tool: str, parts: int, wanted: str | None) -> str | None:
+        used = facts.get(tool)
+        if not used:
+            return None if facts or base.template else wanted
+        in_image = facts.get("sandbox") == "docker" and "conda-forge" not in used
+        return None if in_image else ".".join(used.split()[0].split(".")[:parts])
+
+    tools = {"python": recipes.python(facts.get("python", lock.python))}
+    if gcc := lacking("gcc", 1, base.gcc or (recipes.DEFAULT_GCC if base.compiles else None)):
+        tools["gcc"] = recipes.gcc(gcc)
+    if nvcc := lacking("nvcc", 2, base.nvcc):
+        tools["cuda"] = recipes.nvcc("" if nvcc == "any" else f"{nvcc}.*")
+    if libraries := lacking("cuda_libraries", 2, base.cuda_libraries):
+        tools["cuda-libraries"] = recipes.cuda_libraries(libraries)
+    return {f"{_CELL}/{name}": specs for name, specs in tools.items()}
+
+
+def _requirements(lock: Lock) -> tuple[str, dict[str, bytes]]:
+    """The lock as text, and the wheels that only this machine has."""
+    lines, copied = [], {}
+    for wheel in sorted(lock.wheels, key=lambda wheel: wheel.name):
+        line = f"{wheel.name} @ {_public(wheel.url)}"
+        if wheel.url.startswith("file:"):
+            line = f"./wheels/{wheel.filename}"
+            try:
+                content = Path(unquote(urlsplit(wheel.url).path)).read_bytes()
+            except OSError:
+                raise Conflict(f"{wheel.filename} is gone. Run the job again first.") from None
+            copied[f"setup/wheels/{wheel.filename}"] = content
+        lines.append(line + (f" --hash=sha256:{wheel.sha256}" if wheel.sha256 else ""))
+    return "".join(f"{line}\n" for line in lines), copied
+
+
+def _run_script(
+    request: JobRequest, variables: Mapping[str, str], tools: Mapping[str, object]
+) -> str:
+    """A shell script, since its quoting is exact and a Dockerfile's is not."""
+    lines = [
+        "export HOME=/tmp USER=repro PYTHONUNBUFFERED=1 GLOO_SOCKET_IFNAME=lo",
+        f"export PATH={_CELL}/env/bin:{_CELL}/bin:$PATH",
+    ]
+    if f"{_CELL}/gcc" in tools:
+        lines.append(f"export CC=gcc CXX=g++ LD_LIBRARY_PATH={_CELL}/gcc/lib:$LD_LIBRARY_PATH")
+    if (cuda := f"{_CELL}/cuda") in tools:
+        target = f"{cuda}/{recipes.CUDA_TARGET}"
+        lines.append(f"export CUDA_HOME={cuda} PATH=$PATH:{cuda}/bin:{cuda}/nvvm/bin")
+        lines.append(f"export CPATH={target}/include LIBRARY_PATH={target}/lib:{target}/lib/stubs")
+    if (libraries := f"{_CELL}/cuda-libraries") in tools:
+        lines.append(
+            f"export CUDA_PATH={libraries} LD_LIBRARY_PATH={libraries}/lib:$LD_LIBRARY_PATH"
+        )
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    language = request.language or Language.PYTHON
+    name = SCRIPT_NAMES[language]
+    if language is Language.CUDA:
+        lines.append(
+            shlex.join(["nvcc", *recipes.nvcc_arguments(request.script, request.files)])
+            + " || exit"
+        )
+    start = {
+        Language.PYTHON: [f"{_CELL}/env/bin/python", name],
+        Language.SHELL: ["/bin/bash", name],
+    }
+    # Not exec: as process 1, the script would be deaf to its own signals.
+    lines += [shlex.join(["env", *settings, *start.get(language, [recipes.BINARY])]), "exit"]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _public(url: str) -> str:
+    """An index's credentials are the operator's."""
+    return re.sub(r"://[^/]*@", "://", url, count=1)

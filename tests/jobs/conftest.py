@@ -1,0 +1,87 @@
+"""The real jobs, catalog, search and store, on a pool whose runs a test decides."""
+
+from concurrent.futures import Future
+from contextlib import ExitStack
+
+import pytest
+
+from bisectrix.app import App
+from bisectrix.intake import parse_request
+from bisectrix.jobs import Sender
+from bisectrix.settings import load_settings
+from bisectrix_runner.contract import Ending, Run
+from tests.support.cli import publish
+from tests.support.fake_executor import a_runner, until
+
+TRACEBACK = 'Traceback (most recent call last):\n  File "repro.py", line 2, in <module>\n'
+
+
+class ScriptedPool:
+    """By default, releases from 1.2 fail."""
+
+    def __init__(self):
+        self.machines = [a_runner(slots=2)]
+        self.tasks = []
+        self.decide = self.usual
+
+    def usual(self, task):
+        return self.failure() if task.lock.versions["sample"] >= "1.2" else Run(Ending.EXITED, 0)
+
+    def failure(self, error="ValueError: wrong"):
+        return Run(Ending.EXITED, 1, stderr=f"{TRACEBACK}{error}\n")
+
+    def runners(self):
+        return self.machines
+
+    def submit(self, task, on_progress):
+        self.tasks.append(task)
+        future = Future()
+        future.set_result(self.decide(task))
+        return future
+
+    def prepare(self, task, on_progress):
+        return Future()
+
+    def cancel(self, group):
+        pass
+
+
+class Desk:
+    def __init__(self, app):
+        self.app, self.jobs, self.pool = app, app.jobs, app.pool
+
+    def request(self, **options):
+        return parse_request(
+            {"script": "import sample\nsample.check()", "python": "3.11"} | options
+        )
+
+    def run(self, **options):
+        with self.jobs.running(self.request(**options)) as worker:
+            worker.ended.wait()
+        return self.jobs.store.get(worker.job_id)
+
+    def submit(self, **options):
+        return self.jobs.submit(self.request(**options), Sender("tester"))
+
+    def ended(self, job_id):
+        until(lambda: self.jobs.store.standing(job_id)[0].is_final, 60)
+        return self.jobs.store.get(job_id)
+
+
+@pytest.fixture
+def open_desk(tmp_path, index, shared_cache):
+    publish(index, "ppff")
+    with ExitStack() as stack:
+
+        def open_desk(**settings):
+            folders = {"home": tmp_path / "home", "cache": shared_cache, "index": str(index.folder)}
+            app = stack.enter_context(App(load_settings(**folders, **settings)))
+            app.pool = ScriptedPool()
+            return Desk(app)
+
+        yield open_desk
+
+
+@pytest.fixture
+def desk(open_desk):
+    return open_desk()

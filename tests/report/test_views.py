@@ -1,0 +1,104 @@
+import re
+import shlex
+from datetime import UTC, datetime
+from xml.etree import ElementTree
+
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from bisectrix import report
+from bisectrix.model.finding import Finding, OtherBug, Outputs
+from bisectrix.model.job import Job, JobCell
+from bisectrix.model.request import JobRequest
+
+PIECES = ["@octocat", "#12", "GH-12", "a/b#3", "https://x.test", "www.x.test", "deadbeef12", "`"]
+PIECES += [
+    "```",
+    "~~~",
+    "\n",
+    "\r",
+    " ",
+    "|",
+    "\\",
+    "<img>",
+    "</details>",
+    "[a](b)",
+    ".",
+    "\x1b[31m",
+]
+TEXT = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
+
+
+def a_job(text="text", releases=30):
+    versions = [f"1.{number}" for number in range(releases)]
+    cells = [
+        JobCell(
+            number=number,
+            axes={"sample": version, "env.X": f"{text}{row}"},
+            verdict="fail" if number >= 12 else "pass",
+            runs=2,
+            detail=text,
+        )
+        for number, version in enumerate(versions)
+        for row in range(5)
+    ]
+    finding = Finding(
+        kind="regression",
+        package="sample",
+        last_good="1.11",
+        first_bad="1.12",
+        untested=["1.0"],
+        summary=f"Passes on sample 1.11, fails from 1.12. {text}",
+        signature=text,
+        outputs=Outputs(good=text, bad=text),
+        other_bugs=[OtherBug(signature=text, releases=["1.0"])],
+        workarounds=[text],
+        notes=[text],
+    )
+    request = JobRequest(script=f"pass\n{text}", env={"X": text}, with_=["numpy<2"])
+    return Job(
+        id="abc",
+        state="done",
+        mode="bisect",
+        package="sample",
+        over="sample",
+        title=text,
+        created_at=datetime.now(UTC),
+        releases=versions,
+        notes=[text],
+        request=request,
+        finding=finding,
+        cells=cells,
+    )
+
+
+def test_the_comment_leads_with_the_answer_and_is_short():
+    comment = report.markdown(a_job(releases=500), "https://bisectrix.test/jobs/abc")
+    head = comment.split("<details>")[0].splitlines()
+    assert head[0].startswith("**Passes on sample 1.11, fails from 1.12.**")
+    assert len(head) < 20 and len(comment) < 65_536
+    assert "| 1.11 | 1.12 |" in head[2]
+
+
+@given(TEXT)
+def test_no_text_of_a_stranger_is_outside_code(text):
+    blocks = MarkdownIt("commonmark").enable("table").parse(report.markdown(a_job(text, 2)))
+    inline = [child for block in blocks for child in block.children or ()]
+    assert not [token for token in inline if token.type in ("link_open", "image")]
+    outside = "".join(t.content for t in [*blocks, *inline] if t.type.startswith(("text", "html")))
+    assert not re.search(r"@|#\d|GH-|x\.test|deadbeef|<img|\x1b|`", outside)
+    assert outside.count("</details>") == 1
+
+
+@given(TEXT)
+def test_a_shell_reads_the_command_as_it_was_meant(text):
+    words = shlex.split(report.command(a_job(text, 1)))
+    assert words[-4:] == ["--with", "numpy<2", "--env", f"X={text}"]
+
+
+def test_the_badge_is_text_in_well_formed_svg():
+    job = a_job()
+    job.finding.first_bad = '"><script>\0'
+    texts = [node.text for node in ElementTree.fromstring(report.badge(job)).iter() if node.text]
+    assert texts[-2:] == ["sample", 'fails from "><script>']
