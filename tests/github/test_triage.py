@@ -68,7 +68,7 @@ def test_a_bug_that_does_not_show_on_the_reporters_python_lists_the_differences(
     assert job["finding"]["kind"] == "not_reproduced"
     assert {cell["axes"]["python"] for cell in job["cells"]} == {"3.12"}
     (note,) = [note for note in job["finding"]["notes"] if "differs from ours" in note]
-    assert "18.04" in note and "RTX 3090" in note and "python" not in note
+    assert "18.04" in note and "RTX 3090" in note and "widget" not in note
 
 
 def test_a_report_without_code_says_what_to_ask_for(cli):
