@@ -11,7 +11,7 @@ from bisectrix.search.layout import Layout, Place
 from bisectrix.search.reported import Likeness, likeness
 from bisectrix.search.signatures import Signature, families, signature_of
 from bisectrix.search.text import matching_line
-from bisectrix_runner.contract import Run
+from bisectrix_runner.contract import Ending, Run
 
 
 class Sign(Enum):
@@ -27,6 +27,12 @@ class Bug(Protocol):
         """One line on a run that shows the bug."""
 
 
+def describe(run: Run) -> str:
+    """How a run failed, in one line."""
+    after = f" after {run.seconds:.0f} s" if run.ending is Ending.TIMED_OUT else ""
+    return f"{signature_of(run) or 'Prints something else'}{after}"
+
+
 def without_the_bug(run: Run) -> Sign:
     return Sign.OTHER if signature_of(run) else Sign.PASS
 
@@ -36,7 +42,7 @@ class NoBug:
         return without_the_bug(run)
 
     def detail(self, run: Run) -> str:
-        return str(signature_of(run) or "")
+        return describe(run)
 
 
 @dataclass(frozen=True)

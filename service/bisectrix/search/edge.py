@@ -21,6 +21,7 @@ _NEW_PENALTY_STEADY, _NEW_PENALTY_FLAKY = 1.0, 4.0
 # Releases between two that cannot be judged seldom can: they are sampled, for so many seconds.
 _SAMPLE_SECONDS, _LEAST_SAMPLES, _SAMPLE_DISCOUNT = 90, 3, 0.25
 _UNSAMPLED_DOUBT = 0.98
+_MOST_RETRIED, _RETRIES, _RETRIES_IF_FLAKY, _RETRY_SECONDS = 3, 2, 6, 10
 _LOOK_AHEAD_CHANCE, _LOOK_AHEAD_CELLS, _MAX_AT_ONCE = 0.75, 40, 4
 
 
@@ -64,10 +65,8 @@ def find_edge(
         cells = [search.cells[index] for index in picks]
         ahead = search.halves(picks[0]) if picks else []
         inquiry.ask(cells, doing, remaining if shows_remaining else None, ahead)
-    elif len(untested) <= 3 and inquiry.run_seconds(1) < 10:
-        # One chance failure of another kind must not leave a gap in the answer.
-        once = [cell for cell in untested if len(inquiry.observed(cell).runs) == 1]
-        inquiry.ask([cell for cell in once if inquiry.is_unjudgeable(cell)], doing)
+    else:
+        _retry(inquiry, untested, doing)
     doubt = 1.0 if all(map(inquiry.is_tried, untested)) else _UNSAMPLED_DOUBT
     return Edge(
         good=search.cells[best - 1] if best else None,
@@ -77,6 +76,23 @@ def find_edge(
         settled=chance >= _GOOD_ENOUGH and not unseen,
         remaining=remaining,
     )
+
+
+def _retry(inquiry: Inquiry, untested: Line, doing: str) -> None:
+    """A chance failure of another kind must not leave a gap in the answer."""
+    if len(untested) <= _MOST_RETRIED:
+        fails_by_chance = any(
+            0 < inquiry.tally(cell).runs < len(observed.runs) and not observed.overrule
+            for cell, observed in inquiry.evidence.items()
+        )
+        runs = _RETRIES_IF_FLAKY if fails_by_chance else _RETRIES
+        worth_it = [
+            cell
+            for cell in filter(inquiry.is_unjudgeable, untested)
+            if len(done := inquiry.observed(cell).runs) < runs
+            and sum(run.seconds for run in done) < _RETRY_SECONDS
+        ]
+        inquiry.ask(worth_it, doing)
 
 
 class _Search:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bisectrix.model.cell import Verdict
+from bisectrix.search.bugs import Failure
 from bisectrix.search.choice import Footing
 from bisectrix.search.inquiry import Inquiry
 from bisectrix.search.layout import TODAY, Line, Variation
@@ -16,6 +17,7 @@ _GLANCE_SECONDS, _LOOK_SECONDS, _HUNT_SECONDS, _REPEAT_SECONDS = 15, 90, 2400, 6
 _LEAST_RELEASES, _MOST_RELEASES = 3, 400
 # 24 runs show a bug that strikes one time in five with a probability of 99.5%.
 _MOST_REPEATS = 24
+_CLAIM_RUNS = 8
 _DOING = "Looking for the bug"
 
 
@@ -31,6 +33,7 @@ def reproduce(inquiry: Inquiry) -> Variation | None:
             and (on_any_line or variation != TODAY)
         ):
             break
+    _give_the_claim_its_chance(inquiry)
     if isinstance(inquiry.bug, Slower):
         pair = [inquiry.bug.fast, inquiry.bug.slow]
         if min(len(inquiry.observed(cell).runs) for cell in pair) < 3:
@@ -96,6 +99,17 @@ def _stages(inquiry: Inquiry) -> Iterator[tuple[Footing, bool]]:
         repeats = int(_REPEAT_SECONDS / inquiry.run_seconds(0))
         inquiry.ensure([focus], min(repeats, _MOST_REPEATS), "Repeating, in case the bug is flaky")
         _repeat(inquiry, line, _REPEAT_SECONDS)
+
+
+def _give_the_claim_its_chance(inquiry: Inquiry) -> None:
+    """A failure elsewhere may be another bug, if the reporter's own is flaky."""
+    claim = inquiry.layout.bad
+    is_guess = isinstance(inquiry.bug, Failure) and not inquiry.space.criteria.reported_error
+    if claim is not None and is_guess and _showing(inquiry) != TODAY:
+        cell = inquiry.space.line[claim]
+        if not inquiry.tally(cell).failures:
+            runs = min(int(_GLANCE_SECONDS / inquiry.run_seconds(0)), _CLAIM_RUNS)
+            inquiry.ensure([cell], runs, "Trying the reported release again")
 
 
 def _count(inquiry: Inquiry, seconds: float) -> int:

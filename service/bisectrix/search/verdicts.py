@@ -5,13 +5,13 @@ from collections import Counter
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.evidence import Evidence, Judgement, Observed
 from bisectrix.model.space import Criteria, Space
-from bisectrix.search.bugs import Bug, Expected, Failure, NoBug, Sign, families_in
+from bisectrix.search.bugs import Bug, Expected, Failure, NoBug, Sign, describe, families_in
 from bisectrix.search.choice import choose_bug
 from bisectrix.search.layout import Layout
 from bisectrix.search.reported import shows_reported_error
 from bisectrix.search.setup_failures import NO_GPU
 from bisectrix.search.signatures import Signature, signature_of
-from bisectrix_runner.contract import Ending, Run
+from bisectrix_runner.contract import Run
 
 
 def judge(space: Space, evidence: Evidence) -> dict[Cell, Judgement]:
@@ -32,25 +32,25 @@ def _judge_all(bug: Bug, evidence: Evidence) -> dict[Cell, Judgement]:
     return {
         cell: judgement
         for cell, observed in evidence.items()
-        if (judgement := judge_cell(bug, cell, observed))
+        if (judgement := _judge_cell(bug, cell, observed))
     }
 
 
-def judge_cell(bug: Bug, cell: Cell, observed: Observed) -> Judgement | None:
+def _judge_cell(bug: Bug, cell: Cell, observed: Observed) -> Judgement | None:
     by_sign: dict[Sign, list[Run]] = {sign: [] for sign in Sign}
     for run in observed.runs:
         by_sign[bug.sign(cell, run)].append(run)
     failures, others = by_sign[Sign.BUG], by_sign[Sign.OTHER]
     if failures:
         verdict = Verdict.FLAKY if by_sign[Sign.PASS] else Verdict.FAIL
-        detail = _with_limit(bug.detail(failures[0]), failures[0])
+        detail = bug.detail(failures[0])
     elif by_sign[Sign.PASS]:
         verdict = Verdict.PASS
         detail = (
-            f"{len(others)} of its runs failed otherwise: {_other(others[0])}" if others else ""
+            f"{len(others)} of its runs failed otherwise: {describe(others[0])}" if others else ""
         )
     elif others:
-        verdict, detail = Verdict.OTHER, _with_limit(_other(others[0]), others[0])
+        verdict, detail = Verdict.OTHER, describe(others[0])
     elif observed.hole:
         verdict, detail = observed.hole.verdict, observed.hole.reason
     elif not observed.overrule:
@@ -60,16 +60,6 @@ def judge_cell(bug: Bug, cell: Cell, observed: Observed) -> Judgement | None:
     if observed.overrule:
         verdict = observed.overrule.verdict
     return Judgement(verdict, len(observed.runs), len(failures), detail)
-
-
-def _other(run: Run) -> str:
-    return str(signature_of(run) or "Prints something else")
-
-
-def _with_limit(detail: str, run: Run) -> str:
-    if run.ending is Ending.TIMED_OUT and detail == str(signature_of(run)):
-        return f"{detail} after {run.seconds:.0f} s"
-    return detail
 
 
 def _grid_failure(criteria: Criteria, evidence: Evidence) -> Bug:

@@ -58,7 +58,7 @@ def summary(finding: Finding, passing: Mapping[str, Sequence[str]], failing_at: 
             good = setting(over, [finding.last_good or ""])
             since = f"since {finding.first_bad},{only}" if only else f"from {finding.first_bad}"
             gap = f" {span(finding.untested)} could not be judged." if finding.untested else ""
-            return f"Passes on {good}, {fails} {since}{fixed}.{gap or cause}"
+            return f"Passes on {good}, {fails} {since}{fixed}.{gap}{cause}{_others(finding)}"
         case Kind.DEPENDENCY:
             return (
                 f"{setting(over, [failing_at])} passes with the dependencies of its day and "
@@ -76,4 +76,13 @@ def summary(finding: Finding, passing: Mapping[str, Sequence[str]], failing_at: 
                 before = "and no release before it passes"
             instead = f" It passes with {settings(passing, 'or')}." if passing else ""
             condition = f" with {settings(finding.conditions)}" if passing else ""
-            return f"Never worked{condition}: {fails} from {first}, {before}{fixed}.{instead}"
+            return f"Never worked{condition}: {fails} from {first}, {before}{fixed}.{instead}{_others(finding)}"
+
+
+def _others(finding: Finding) -> str:
+    others = [
+        f"from {window.first_bad}" + (f" until {window.fixed_in}" if window.fixed_in else " on")
+        for window in finding.windows
+        if window.first_bad != finding.first_bad
+    ]
+    return f" The bug also shows {', and '.join(others)}." if others else ""

@@ -1,0 +1,162 @@
+"""How often the search is right on seeded, simulated histories, and what it spends.
+
+Usage: python benchmarks/search_accuracy.py [--quick]
+"""
+
+import argparse
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from search_world import PASS, History, answer_of, random_history
+
+from bisectrix.model.evidence import Hole
+from bisectrix.model.finding import Kind
+from bisectrix.search import step
+
+RATES = (1.0, 0.9, 0.5, 0.2)
+BUILD_SECONDS = 2.0  # as for NumPy; a simulated run takes 0.3 s
+NO_ANSWER = (Kind.NOT_REPRODUCED, Kind.INCONCLUSIVE)
+
+
+@dataclass(frozen=True)
+class Result:
+    kind: Kind
+    right: bool
+    confidence: float
+    runs: int
+    environments: int
+    binary_right: bool
+    binary_runs: int
+
+
+def binary_search(history: History, chance: random.Random) -> tuple[int, int]:
+    """As by hand: trusts the claims or the two ends, skips holes, and takes any failure as bad."""
+    low = history.good if history.good is not None else 0
+    high = history.bad if history.bad is not None else len(history.letters) - 1
+    candidates, runs = list(range(low + 1, high)), 0
+    while candidates:
+        middle = len(candidates) // 2
+        outcome = history.outcome(candidates[middle], chance)
+        runs += not isinstance(outcome, Hole)
+        if isinstance(outcome, Hole):
+            del candidates[middle]
+        elif outcome == PASS:
+            candidates = candidates[middle + 1 :]
+        else:
+            high, candidates = candidates[middle], candidates[:middle]
+    return high, runs
+
+
+def simulate(make: Callable[[random.Random], History], seed: str, stop: bool) -> Result:
+    chance = random.Random(seed)
+    history = make(chance)
+    world = history.world(chance, stop_at_first_bad=stop, cold_build_seconds=BUILD_SECONDS)
+    finding = world.search()
+    parts = 3 if stop else 4
+    first_bad, runs = binary_search(history, chance)
+    return Result(
+        kind=finding.kind,
+        right=answer_of(finding)[:parts] == history.answer[:parts],
+        confidence=finding.confidence,
+        runs=world.runs,
+        environments=world.environments,
+        binary_right=history.releases[first_bad] == history.answer[2],
+        binary_runs=runs,
+    )
+
+
+def thirty_releases(chance: random.Random, rate: float, background: float = 0.0) -> History:
+    first_bad = chance.randrange(1, 30)
+    return History("." * first_bad + "X" * (30 - first_bad), rate, background)
+
+
+def table(title: str, heads: list[str], rows: Iterable[list[str]]) -> None:
+    print(f"\n### {title}\n")
+    for row in (heads, ["---"] * len(heads), *rows):
+        print("| " + " | ".join(row) + " |", flush=True)
+
+
+def share(flags: Iterable[bool]) -> str:
+    return f"{statistics.fmean(flags):.1%}"
+
+
+def accuracy(title: str, groups: dict[str, list[Result]]) -> None:
+    heads = ["bad releases fail", "histories", "right", "wrong", "not reproduced", "inconclusive"]
+    heads += ["runs", "environments", "binary search: right", "runs"]
+    rows = (
+        [
+            name,
+            str(len(results)),
+            share(r.right for r in results),
+            share(not r.right and r.kind not in NO_ANSWER for r in results),
+            *(share(r.kind is kind for r in results) for kind in NO_ANSWER),
+            f"{statistics.fmean(r.runs for r in results):.1f}",
+            f"{statistics.fmean(r.environments for r in results):.1f}",
+            share(r.binary_right for r in results),
+            f"{statistics.fmean(r.binary_runs for r in results):.1f}",
+        ]
+        for name, results in groups.items()
+    )
+    table(title, heads, rows)
+
+
+def calibration(results: list[Result]) -> None:
+    rows = []
+    for low, high in ((0, 0.99), (0.99, 0.995), (0.995, 0.998), (0.998, 1)):
+        band = [r for r in results if r.kind not in NO_ANSWER and low <= r.confidence < high]
+        if band:
+            claimed = f"{statistics.fmean(r.confidence for r in band):.1%}"
+            rows.append([f"{low} to {high}", str(len(band)), claimed, share(r.right for r in band)])
+    table("Calibration", ["confidence", "findings", "mean confidence", "right"], rows)
+
+
+def speed() -> None:
+    histories = {
+        "a steady bug": History("." * 400 + "X" * 300 + "." * 300),
+        "a flaky bug, holes and old releases": History(
+            "a" * 200 + "." * 200 + "?" * 50 + "X" * 350 + "." * 200, rate=0.3
+        ),
+        "no bug": History("." * 1000),
+    }
+    rows = []
+    for name, history in histories.items():
+        world = history.world(random.Random(0), cold_build_seconds=BUILD_SECONDS)
+        world.search()
+        replay, seconds = history.world(random.Random(0), cold_build_seconds=BUILD_SECONDS), []
+        for probe in [*world.probes, None]:
+            began = time.process_time()
+            step(replay.space, replay.evidence)
+            seconds.append(time.process_time() - began)
+            for cell in probe.cells if probe else ():
+                replay.run(cell)
+        times = (statistics.median(seconds), max(seconds))
+        rows.append([name, str(len(seconds)), *(f"{1000 * s:.1f} ms" for s in times)])
+    table("One step on 1,000 releases", ["history", "steps", "median", "slowest"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a tenth of the histories")
+    count = 50 if parser.parse_args().quick else 500
+
+    def group(make: Callable[..., History], stop: bool, **rates: float) -> list[Result]:
+        seeds = (f"{make.__name__} {rates} {number}" for number in range(count))
+        return [simulate(partial(make, **rates), seed, stop) for seed in seeds]
+
+    mixed = {f"{rate:.0%}": group(random_history, False, rate=rate) for rate in RATES}
+    accuracy("10 to 300 releases: kind, last good, first bad and fix", mixed)
+    plain = {f"{rate:.0%}": group(thirty_releases, True, rate=rate) for rate in RATES}
+    for rate, background in ((1.0, 0.1), (0.7, 0.05)):
+        name = f"{rate:.0%}, and good ones {background:.0%}"
+        plain[name] = group(thirty_releases, True, rate=rate, background=background)
+    accuracy("30 releases, --stop-at first-bad", plain)
+    calibration([result for results in (*mixed.values(), *plain.values()) for result in results])
+    speed()
+
+
+if __name__ == "__main__":
+    main()

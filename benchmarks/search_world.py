@@ -1,0 +1,157 @@
+"""Drives the search against a simulated package, for its benchmark and its tests."""
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from bisectrix.model.cell import Cell, Verdict
+from bisectrix.model.evidence import Hole, Observed
+from bisectrix.model.finding import Finding, Kind
+from bisectrix.model.space import Criteria, Space
+from bisectrix.model.step import Conclusion, Lookup, Probe
+from bisectrix.search import step
+from bisectrix_runner.contract import Ending, Run
+
+PACKAGE = "demo"
+
+
+def raising(name: str, message: str, function: str = "compute", module: str = PACKAGE) -> Run:
+    stderr = (
+        "Traceback (most recent call last):\n"
+        '  File "/work/repro.py", line 3, in <module>\n'
+        "    demo.compute()\n"
+        f'  File "/env/lib/python3.11/site-packages/{module}/core.py", line 9, in {function}\n'
+        "    raise error\n"
+        f"{name}: {message}\n"
+    )
+    return Run(Ending.EXITED, 1, stderr=stderr, seconds=0.3)
+
+
+PASS = Run(Ending.EXITED, 0, seconds=0.3)
+BUG = raising("ValueError", "the shapes do not match")
+TOO_OLD = raising("AttributeError", "module 'demo' has no attribute 'compute'", "__getattr__")
+ANOTHER_BUG = raising("KeyError", "'axis'", "lookup")
+NO_WHEEL = Hole(Verdict.UNBUILDABLE, "It has no wheel for this platform.")
+
+
+def space_of(releases: list[str], python: str = "3.11", **options: object) -> Space:
+    line = tuple(Cell.of({PACKAGE: release, "python": python}) for release in releases)
+    return replace(Space(PACKAGE, PACKAGE, line), **options)
+
+
+@dataclass
+class World:
+    """Does what each step asks, as the real loop does."""
+
+    space: Space
+    behave: Callable[[Cell], Run | Hole]
+    lock: Callable[[Cell], Mapping[str, str]] = lambda cell: {}
+    forced: Callable[[Cell], bool] = lambda cell: False
+    index: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    evidence: dict[Cell, Observed] = field(default_factory=dict)
+    probes: list[Probe] = field(default_factory=list)
+
+    @property
+    def runs(self) -> int:
+        return sum(len(observed.runs) for observed in self.evidence.values())
+
+    @property
+    def environments(self) -> int:
+        return sum(bool(observed.runs) for observed in self.evidence.values())
+
+    def search(self) -> Finding:
+        while True:
+            match step(self.space, self.evidence):
+                case Conclusion(finding):
+                    return finding
+                case Lookup(package, prereleases=True):
+                    self.space = replace(self.space, prereleases=self.index.get(package, ()))
+                case Lookup(package):
+                    releases = {**self.space.releases, package: self.index.get(package, ())}
+                    self.space = replace(self.space, releases=releases)
+                case Probe() as probe:
+                    assert probe.cells
+                    self.probes.append(probe)
+                    for cell in probe.cells:
+                        self.run(cell)
+
+    def run(self, cell: Cell) -> None:
+        observed = self.evidence.get(cell) or Observed(
+            versions=self.lock(cell), forced=self.forced(cell)
+        )
+        assert not observed.hole and not observed.overrule
+        outcome = self.behave(cell)
+        if isinstance(outcome, Hole):
+            self.evidence[cell] = replace(observed, hole=outcome)
+        else:
+            self.evidence[cell] = replace(observed, runs=(*observed.runs, outcome))
+
+
+Answer = tuple[Kind, str | None, str | None, str | None]  # and last_good, first_bad, fixed_in
+
+
+@dataclass(frozen=True)
+class History:
+    """One letter a release: . passes, X has the bug, a is too old, o has another, ? no wheel."""
+
+    letters: str
+    rate: float = 1.0
+    background: float = 0.0  # how often a good release fails just as a bad one does
+    good: int | None = None
+    bad: int | None = None
+
+    @property
+    def releases(self) -> list[str]:
+        return [f"{1 + n // 40}.{n // 4 % 10}.{n % 4}" for n in range(len(self.letters))]
+
+    def outcome(self, position: int, chance: random.Random) -> Run | Hole:
+        letter = self.letters[position]
+        if letter in ".X":
+            rate = self.rate if letter == "X" else self.background
+            return BUG if chance.random() < rate else PASS
+        return {"a": TOO_OLD, "o": ANOTHER_BUG, "?": NO_WHEEL}[letter]
+
+    def world(self, chance: random.Random, **options: object) -> World:
+        releases = self.releases
+        good, bad = (None if n is None else releases[n] for n in (self.good, self.bad))
+        # With two bugs in a range, only the report can say which one is meant.
+        error = "ValueError: the shapes do not match" if "o" in self.letters else None
+        given = {"good": good, "bad": bad, "criteria": Criteria(reported_error=error)}
+        space = space_of(releases, **{**given, **options})
+        position = {cell: n for n, cell in enumerate(space.line)}
+        return World(space, lambda cell: self.outcome(position[cell], chance))
+
+    @property
+    def answer(self) -> Answer:
+        """For a history with one window."""
+        first_bad = self.letters.index("X")
+        found = self.letters.rfind(".", 0, first_bad), first_bad, self.letters.find(".", first_bad)
+        last_good, bad, fix = (None if n < 0 else self.releases[n] for n in found)
+        return Kind.REGRESSION if last_good else Kind.NEVER_WORKED, last_good, bad, fix
+
+
+def answer_of(finding: Finding) -> Answer:
+    return finding.kind, finding.last_good, finding.first_bad, finding.fixed_in
+
+
+def random_history(chance: random.Random, rate: float, background: float = 0.0) -> History:
+    """10 to 300 releases and one window, with any of the troubles of a real range."""
+    length = round(10 * 30 ** chance.random())
+    while True:
+        start = chance.randrange(length)
+        end = chance.randint(start + 1, length) if chance.random() < 0.5 else length
+        letters = ["X" if start <= n < end else "." for n in range(length)]
+        for letter, share in (("?", 0.3), ("o", 0.2), ("a", 0.3)):
+            if chance.random() < share:
+                width = chance.randint(1, max(1, length // (3 if letter == "a" else 6)))
+                at = 0 if letter == "a" else chance.randrange(length - width + 1)
+                letters[at : at + width] = letter * width
+        if "X" in letters:
+            break
+    good = bad = None
+    if chance.random() < 0.5:
+        judged = [n for n, letter in enumerate(letters) if letter in ".X"]
+        is_wrong = chance.random() < 0.4
+        bad = chance.choice([n for n in judged if is_wrong or letters[n] == "X"])
+        good = chance.choice([n for n in judged if is_wrong or letters[n] == "."] or [None])
+    return History("".join(letters), rate, background, good, bad)

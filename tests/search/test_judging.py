@@ -1,0 +1,247 @@
+"""Reading real output: most of it is made here, by running Python."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from benchmarks.search_world import ANOTHER_BUG, BUG, NO_WHEEL, PASS, TOO_OLD, raising
+from bisectrix.model.cell import Cell, Verdict
+from bisectrix.model.errors import BadInput
+from bisectrix.model.evidence import Judgement, Observed
+from bisectrix.model.space import Criteria
+from bisectrix.search import judge_grid, shows_reported_error, text
+from bisectrix.search.signatures import families, signature_of
+from bisectrix_runner.contract import Ending, Run
+
+PACKAGE = """
+def check(value=None):
+    raise ValueError("\\x1b[1mbad\\x1b[0m shape")
+"""
+SEGFAULT = Run(Ending.SIGNALLED, signal="SIGSEGV")
+NO_MODULE = raising("ModuleNotFoundError", "No module named 'yaml'")
+
+
+@pytest.fixture
+def execute(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "demo.py").write_text(PACKAGE)
+
+    def run(script, *before):
+        (tmp_path / "repro.py").write_text("import demo\n" + textwrap.dedent(script).lstrip("\n"))
+        env = {"PYTHONPATH": str(tmp_path / "site-packages"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        done = subprocess.run(
+            [sys.executable, *before, "repro.py"],
+            cwd=tmp_path,
+            env=env,
+            capture_output=True,
+            text=True,
+        )
+        return Run(Ending.EXITED, done.returncode, stdout=done.stdout, stderr=done.stderr)
+
+    return run
+
+
+def verdicts(runs, **criteria):
+    evidence = {Cell.of({"demo": str(n)}): Observed((run,)) for n, run in enumerate(runs)}
+    return [j.verdict.value for j in judge_grid(Criteria(**criteria), evidence).values()]
+
+
+IN_CHECK = ("ValueError: bad shape", "demo.py:check")
+SCRIPTS = {
+    "plain": ("demo.check()", *IN_CHECK, (2,)),
+    "an assertion": ("assert 1 == 2", "AssertionError", None, (2,)),
+    "a message that starts on its next line": (
+        r"raise AssertionError('\nArrays differ\n\nx: 1')",
+        "AssertionError: Arrays differ",
+        None,
+        (2,),
+    ),
+    "chained": ("try:\n  {}[1]\nexcept KeyError:\n  demo.check()", *IN_CHECK, (5,)),
+    "after a handled one": (
+        "import traceback\ntry:\n  {}[1]\nexcept KeyError:\n  traceback.print_exc()\ndemo.check()",
+        *IN_CHECK,
+        (7,),
+    ),
+    "before one from an exit handler": (
+        "import atexit\natexit.register(lambda: 1 / 0)\ndemo.check()",
+        *IN_CHECK,
+        (4,),
+    ),
+    "a group": (
+        """
+        import asyncio
+        async def work(): demo.check()
+        async def main():
+            async with asyncio.TaskGroup() as group: group.create_task(work())
+        asyncio.run(main())
+        """,
+        *IN_CHECK,
+        (6, 5, 3),
+    ),
+    "a group whose member was never raised": (
+        "raise ExceptionGroup('two', [KeyError(1), OSError()])",
+        "KeyError: 1",
+        None,
+        (2,),
+    ),
+    "a worker process": (
+        "import multiprocessing as m\nm.get_context('fork').Pool(1).map(demo.check, [1])",
+        *IN_CHECK,
+        (3,),
+    ),
+    "unittest": (
+        """
+        import unittest
+        class Test(unittest.TestCase):
+            def test(self): demo.check()
+        unittest.main()
+        """,
+        *IN_CHECK,
+        (4,),
+    ),
+    "sys.exit": ("raise SystemExit('wrong sum')", "Exit code 1: wrong sum", None, ()),
+}
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_signature(name, execute):
+    script, *expected = SCRIPTS[name]
+    signature = signature_of(execute(script))
+    assert [str(signature), signature.function, signature.lines] == expected
+
+
+@pytest.mark.parametrize("style", ["auto", "short", "native"])
+def test_pytest_output(style, execute):
+    run = execute("def test():\n  assert demo.check(), 'wrong'", "-m", "pytest", f"--tb={style}")
+    signature = signature_of(run)
+    assert (str(signature), signature.lines) == ("ValueError: bad shape", (3,))
+    assert verdicts([run], expect="wrong") == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("script", "expect", "verdict"),
+    [
+        ("assert demo.check(), 'wrong'", "wrong", "other"),
+        ("assert False, 'wrong'", "wrong", "fail"),
+        ("demo.check()", "bad shape$", "fail"),
+        ("import warnings\nwarnings.warn('old') or 'wrong'", "wrong", "pass"),
+        ("print('first')\nprint('wrong')", "^wrong$", "fail"),
+        ("print('    wrong')", "wrong", "fail"),
+    ],
+)
+def test_expect_sees_neither_colours_nor_echoed_source(script, expect, verdict, execute):
+    assert verdicts([execute(script)], expect=expect) == [verdict]
+
+
+@pytest.mark.parametrize("script", ["np.zeros(1)", "open('data.csv')", "import absent", "input()"])
+def test_a_slip_of_the_script_is_no_bug(script, execute):
+    assert verdicts([execute("import sys; sys.stdin = open('/dev/null')\n" + script)]) == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("code", "stderr", "signature"),
+    [
+        (
+            2,
+            'repro.cu(7): error: identifier "half2" is undefined\n    half2 x;\n    ^\n\n1 error\n',
+            'Compile error: identifier "half2" is undefined',
+        ),
+        (
+            1,
+            "/usr/include/crt/host_config.h:143:2: error: #error -- unsupported GNU version!\n",
+            "Compile error: #error -- unsupported GNU version!",
+        ),
+        (139, "repro.sh: line 3: 12 Segmentation fault python x.py\n", "SIGSEGV"),
+        (1, "error: no such table\ncleaning up\n", "Exit code 1: error: no such table"),
+    ],
+)
+def test_shell_and_compiler_output(code, stderr, signature):
+    assert str(signature_of(Run(Ending.EXITED, code, stderr=stderr))) == signature
+
+
+def on_line(line, error):
+    stderr = f'Traceback (most recent call last):\n  File "repro.py", line {line}, in <module>\n'
+    return Run(Ending.EXITED, 1, stderr=f"{stderr}    f()\n{error}\n")
+
+
+@pytest.mark.parametrize(
+    ("one", "another", "same"),
+    [
+        (raising("E", "size 3 at 0xab12", "f"), raising("E", "size 40 at 0xff00", "g"), True),
+        (raising("E", "too big", "f"), raising("E", "too large", "f"), True),
+        (raising("E", "too big", "f"), raising("E", "no such axis", "g"), False),
+        (raising("E", "too big"), raising("F", "too big"), False),
+        (on_line(3, "AssertionError: got a"), on_line(3, "AssertionError: got b"), True),
+        (on_line(3, "AssertionError"), on_line(4, "AssertionError"), False),
+        (on_line(3, "demo.old.Oops: x"), on_line(3, "demo.new.Oops: x"), True),
+        (
+            on_line(3, "TypeError: f() got an unexpected keyword argument 'axis'"),
+            on_line(3, "TypeError: cannot cast"),
+            False,
+        ),
+        (SEGFAULT, Run(Ending.SIGNALLED, signal="SIGABRT"), False),
+    ],
+)
+def test_which_failures_are_one_bug(one, another, same):
+    first, second = signature_of(one), signature_of(another)
+    assert (second in families([first, second])[first]) == same
+
+
+@pytest.mark.parametrize(
+    ("runs", "criteria", "expected"),
+    [
+        ([PASS, BUG, BUG, ANOTHER_BUG], {}, ["pass", "fail", "fail", "other"]),
+        ([TOO_OLD, TOO_OLD, SEGFAULT, PASS], {}, ["other", "other", "fail", "pass"]),
+        ([NO_MODULE, NO_MODULE], {}, ["other", "other"]),
+        ([NO_MODULE, BUG, PASS], {}, ["other", "fail", "pass"]),
+        ([PASS, TOO_OLD], {}, ["pass", "fail"]),
+        ([BUG, ANOTHER_BUG], {"reported_error": "shapes do not match"}, ["fail", "other"]),
+        ([SEGFAULT, BUG, PASS], {"expect": "Segmentation fault"}, ["fail", "other", "pass"]),
+        ([Run(Ending.EXITED, 0, stdout=s) for s in "AB"], {}, ["pass", "pass"]),
+        ([Run(Ending.EXITED, 0, stdout=s) for s in "AB"], {"expect": "B"}, ["pass", "fail"]),
+    ],
+)
+def test_grid(runs, criteria, expected):
+    assert verdicts(runs, **criteria) == expected
+
+
+def test_judgements_count_runs_and_explain_holes():
+    flaky, hole, unrun = (Cell.of({"demo": release}) for release in "123")
+    evidence = {
+        flaky: Observed((PASS, BUG, PASS)),
+        hole: Observed(hole=NO_WHEEL),
+        unrun: Observed(),
+    }
+    assert judge_grid(Criteria(), evidence) == {
+        flaky: Judgement(Verdict.FLAKY, 3, 1, "ValueError: the shapes do not match"),
+        hole: Judgement(Verdict.UNBUILDABLE, 0, 0, NO_WHEEL.reason),
+    }
+
+
+@pytest.mark.parametrize(
+    ("error", "run", "shows"),
+    [
+        ("ValueError: the shapes do not match", BUG, True),
+        ("ValueError: shapes (3,) and (4,) don\u2019t match", BUG, True),
+        ("ValueError", BUG, True),
+        ("ValueError: cannot convert float NaN to integer", BUG, False),
+        ("KeyError: 'axis'", BUG, False),
+        ("KeyError: 'axis'", PASS, False),
+        ("Segmentation fault (core dumped)", SEGFAULT, True),
+        ("Segmentation fault (core dumped)", BUG, False),
+        ("错误", BUG, False),
+        ("42", BUG, False),
+        (None, BUG, False),
+    ],
+)
+def test_shows_reported_error(error, run, shows):
+    assert shows_reported_error(Criteria(reported_error=error), run) == shows
+
+
+def test_a_pattern_that_would_never_finish_is_bad_input(monkeypatch):
+    monkeypatch.setattr(text, "_MATCH_SECONDS", 0.05)
+    with pytest.raises(BadInput, match="too long") as refused:
+        verdicts([Run(Ending.EXITED, 0, stdout="a" * 200 + "!")], expect="^(a|aa)+$")
+    assert refused.value.field == "expect"
