@@ -108,6 +108,7 @@ def test_runners_join_work_drain_and_leave(cluster):
     assert lost.result(LONG).obstacle is Obstacle.LOST
     pool.close()
     assert cluster.head.processes() == twin.machine.processes() == set()
+    assert [one.tries_to_get_out() for one in (cluster.head, gpu.machine)] == [0, 0]
 
 
 def test_the_pool_outlives_each_of_rays_processes(cluster):

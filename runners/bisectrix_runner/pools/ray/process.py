@@ -26,6 +26,7 @@ _TUNING = {
     "RAY_health_check_failure_threshold": "5",
     # How soon a node gives up on a cluster that has gone, or has given up on it.
     "RAY_gcs_rpc_server_reconnect_timeout_s": "30",
+    "RAY_py_gcs_connect_timeout_s": "8",
     "RAY_raylet_liveness_self_check_interval_ms": "1000",
     # A reproducer that fills the memory or the cores is no reason to kill or starve the relay.
     "RAY_memory_monitor_refresh_ms": "0",
