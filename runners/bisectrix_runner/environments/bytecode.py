@@ -44,8 +44,8 @@ def compile_imports(
     python = environment.python
     folders = [f"{ENVIRONMENT}/{python.packages}", *([f"{PYTHON}/lib"] if python.entry else [])]
     patience = min(task.limits.seconds, _SECONDS_OF_SILENCE)
-    command = (python.inside, "-I", "-S", "-B", f"{RUN}/compile_imports.py", PROGRAM)
-    command += (str(patience), ":".join(folders), *task.imports)
+    arguments = (PROGRAM, str(patience), ":".join(folders), *task.imports)
+    command = (python.inside, "-I", "-S", "-B", f"{RUN}/compile_imports.py", *arguments)
     program = Layer(files={"compile_imports.py": guest_program("compile_imports.py")})
     try:
         with (

@@ -58,6 +58,9 @@ class Cache:
         """Remove all that is not in use. Returns the bytes freed."""
         sweep_scratch(self._folder)
         freed = self._evict(lambda _: True)
+        for folder in (self._folder / kind / name for kind in Kind for name in self.names(kind)):
+            if not Entry.read(folder):  # half deleted by hand
+                discard(folder)
         for name in (*_KEPT, "registries"):
             freed += _share_of(self._folder / name).bytes
             shutil.rmtree(self._folder / name, ignore_errors=True)

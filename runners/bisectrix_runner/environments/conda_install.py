@@ -66,7 +66,7 @@ async def install(request: dict[str, Any]) -> dict[str, str]:
         execute_link_scripts=False,
         show_progress=False,
         client=rattler.Client.default_client(),
-        reporter=Downloads(sum(record.size or 0 for record in records)),
+        reporter=Downloads(sum(record.size or 0 for record in records)),  # type: ignore[abstract]
     )
     return {record.name.normalized: str(record.version) for record in records}
 

@@ -25,6 +25,7 @@ print(json.dumps({
         os.path.dirname(os.__file__),
         value("DESTSHARED"),
         value("INCLUDEPY"),
+        "/usr/include/%s/python%d.%d" % (value("MULTIARCH"), *sys.version_info[:2]),
         os.path.join(value("LIBDIR"), value("INSTSONAME")) if value("Py_ENABLE_SHARED") else "",
     ],
 }))
@@ -43,6 +44,8 @@ def inspect(interpreter: Path) -> Bottom:
     started_as, prefix = Path(answers["executable"]), Path(answers["prefix"])
     program, venv = started_as.resolve(), started_as.parent.parent
     minor = answers["version"].rpartition(".")[0]
+    if program.is_relative_to(venv) and (prefix / f"bin/python{minor}").exists():
+        program = (prefix / f"bin/python{minor}").resolve()  # a venv may hold a copy
     sites = [Path(site) for site in answers["sites"]]
     # The system's prefix cannot be mounted over a base, so its Python goes in piece by piece.
     parts = [program, *map(Path, filter(None, answers["parts"]))]

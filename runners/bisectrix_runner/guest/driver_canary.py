@@ -22,7 +22,8 @@ KERNEL = b"""
   ret;
 }
 """
-NO_COMPILER_FOR_PTX = (221, 222, 223)
+# A driver that will not translate it can still run what wheels bring ready-made.
+NO_COMPILER_FOR_PTX = (209, 218, 221, 222, 223)
 
 
 class Driver:

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 STDOUT, STDERR, FILE, FACT = 1, 2, 3, 4
 LIFELINE = 0  # the runner closes it to cancel, or by dying
 TICK_SECONDS = 0.025
-PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
+PR_SET_DUMPABLE, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER = 4, 22, 36
+SECCOMP_MODE_FILTER = 2
+DEEPEST_COLLECTED = 32
 BYTES_PER_INODE = 1024
 IS_INIT = os.getpid() == 1
 # Where the kernel counts the times that it enforced a limit, under cgroup 2 and cgroup 1.
@@ -232,7 +234,9 @@ def collect(pattern: str, most_files: int, most_bytes: int) -> None:
     """Nothing else is alive by now, so a file cannot turn into a link after we look at it."""
     import fnmatch
 
-    for parent, _, names in os.walk("."):
+    for parent, folders, names in os.walk("."):
+        if parent.count("/") >= DEEPEST_COLLECTED:
+            folders.clear()
         for path in sorted(os.path.join(parent, name)[2:] for name in names):
             same_depth = "**" in pattern or path.count("/") == pattern.count("/")
             if not (same_depth and fnmatch.fnmatchcase(path, pattern.replace("**/", "*"))):
@@ -260,6 +264,10 @@ def protect_self(request: "dict[str, Any]") -> None:
         prctl = ctypes.CDLL(None).prctl
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        if request["seccomp"]:
+            rules = ctypes.create_string_buffer(request["seccomp"])
+            program = (ctypes.c_size_t * 2)(len(request["seccomp"]) // 8, ctypes.addressof(rules))
+            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0, 0)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # A limit of 1 also stops the kernel from piping a dump to the host's crash handler.
     lower(resource.RLIMIT_CORE, 1)

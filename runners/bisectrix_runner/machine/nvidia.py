@@ -70,7 +70,8 @@ def discover() -> Inventory:
 
 
 def _inventory(nvml: Any, folder: Path) -> Inventory:
-    gpus, minors = [], {}
+    gpus = []
+    minors: dict[str, int | None] = {}
     for index in range(nvml.nvmlDeviceGetCount()):
         try:
             handle = nvml.nvmlDeviceGetHandleByIndex(index)
@@ -115,7 +116,7 @@ def _load_nvml() -> Path | None:
 
 def _driver_layer(folder: Path) -> Layer:
     """File by file: the driver's folder is often the system's, whose libc would break a base."""
-    files = {}
+    files: dict[str, Path] = {}
     for place in (folder, *map(Path, _DRIVER_FOLDERS)):
         for path in sorted(place.glob("lib*.so*")):
             named = _DRIVER_FILE.fullmatch(path.name)

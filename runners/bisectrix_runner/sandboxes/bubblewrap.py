@@ -125,9 +125,9 @@ class Bubblewrap:
             cgroup = stack.enter_context(method.cgroups.child(ceilings)) if method.cgroups else None
             if cgroup:
                 command = [*cgroup.joining(), *command]
-                for controller, path in cgroup.folders.items():
+                for controller, folder in cgroup.folders.items():
                     inside = str(MOUNT / controller)
-                    command += [*_way_to(inside), "--ro-bind", str(path), inside]
+                    command += [*_way_to(inside), "--ro-bind", str(folder), inside]
             yield command, cgroup, descriptors
 
     def _find_method(self) -> _Method:

@@ -58,6 +58,7 @@ def write_request(
     *,
     user: int | None = None,
     limit_processes: bool = False,
+    seccomp: bytes | None = None,
     locate: Callable[[str], str] = str,
 ) -> list[str]:
     """Fill the folder that will be seen as RUN, and return the command that starts the launch.
@@ -89,6 +90,7 @@ def write_request(
         "output": limits.output,
         "most_processes": Ceilings.over(limits).processes if limit_processes else None,
         "user": user,
+        "seccomp": seccomp,
         "groups": device_groups(launch),
     }
     _make_folder(folder)

@@ -1,5 +1,5 @@
-"""A system call filter for bubblewrap, which has none. It closes what Docker's default closes
-and namespaces leave open: the user's keyrings, and the widest doors into the kernel."""
+"""A system call filter. It closes what namespaces leave open: the user's keyrings, the widest
+doors into the kernel, and the ways in which a script could cripple its supervisor."""
 
 import errno
 import platform
@@ -24,11 +24,17 @@ _REFUSED = {
     "syslog": (103, 116),
 }
 _MAKE_NAMESPACES = {"clone": (56, 220), "unshare": (272, 97)}
+_CHANGE_A_PROCESS = {
+    "prlimit64": (302, 261),
+    "sched_setscheduler": (144, 119),
+    "sched_setattr": (314, 274),
+}
+_SUPERVISOR = 1
 _CLONE3 = 435  # its flags are out of a filter's sight; told that it is missing, glibc uses clone
 
 
 def program() -> bytes | None:
-    """Classic BPF for `bwrap --seccomp`. None on a processor whose numbers are not listed."""
+    """As classic BPF. None on a processor whose numbers are not listed."""
     if platform.machine() not in _ARCHITECTURES:
         return None
     column, architecture = _ARCHITECTURES[platform.machine()]
@@ -43,4 +49,7 @@ def program() -> bytes | None:
     for numbers in _MAKE_NAMESPACES.values():
         rows += [(_IF_EQUAL, 0, 4, numbers[column]), (_LOAD, 0, 0, _FIRST_ARGUMENT)]
         rows += [(_IF_ANY_BIT, 0, 1, _CLONE_NEWUSER), refuse, allow]
+    for numbers in _CHANGE_A_PROCESS.values():
+        rows += [(_IF_EQUAL, 0, 4, numbers[column]), (_LOAD, 0, 0, _FIRST_ARGUMENT)]
+        rows += [(_IF_EQUAL, 0, 1, _SUPERVISOR), refuse, allow]
     return b"".join(struct.pack("=HBBI", *row) for row in [*rows, allow])

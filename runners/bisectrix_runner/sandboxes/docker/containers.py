@@ -17,12 +17,14 @@ from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Base, OnProgress, Run
 from bisectrix_runner.launch import RUN, WORK, Launch, Layer, Mount
 from bisectrix_runner.obstacles import Cancel
+from bisectrix_runner.sandboxes import seccomp
 from bisectrix_runner.sandboxes.docker import gpus
 from bisectrix_runner.sandboxes.docker.engine import (
     ENGINE_ERRORS,
     HostPaths,
     connect,
     engine_trouble_is_lost,
+    own_container,
 )
 from bisectrix_runner.sandboxes.docker.images import Images
 from bisectrix_runner.sandboxes.interface import Root
@@ -42,7 +44,8 @@ class Docker:
         self._images = Images(self._api, config)
         self._unremoved: set[str] = set()  # those that the engine was not there to remove
         with engine_trouble_is_lost():
-            self._host_paths = HostPaths(self._api)
+            self._own_container = own_container(self._api)
+            self._host_paths = HostPaths(self._own_container)
             self._host_paths.of(config.cache)
             self._default = self._images.default()
         self._default_is_here = True
@@ -82,11 +85,11 @@ class Docker:
         method, options = None, {}
         if launch.gpus:
             method = gpus.choose_method(
-                self._config.gpu_access, self._api.info(), launch.gpus.uuids
+                self._config.gpu_access, self._api.info(), self._own_container, launch.gpus.uuids
             )
             options = gpus.host_options(method, launch.gpus)
             layers += [launch.gpus.driver] if method == "devices" else []
-        command = write_request(folder, launch, layers, root)
+        command = write_request(folder, launch, layers, root, seccomp=seccomp.program())
         ceilings = Ceilings.over(launch.limits)
         seconds = sum(step.seconds for step in launch.steps) + _SECONDS_OF_GRACE
         host_config = self._api.create_host_config(
@@ -116,6 +119,7 @@ class Docker:
             working_dir="/",
             stdin_open=True,  # it closes when we hang up or die, and the supervisor leaves
             environment=gpus.hook_variables(method, launch.gpus),
+            stop_signal="SIGKILL",  # or an engine that shuts down waits for the supervisor
             use_config_proxy=False,
             healthcheck={"test": ["NONE"]},
             labels={OWNER: this_process(), EXPIRES: str(int(time.time() + seconds))},

@@ -2,8 +2,9 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
@@ -55,16 +56,23 @@ def engine_trouble_is_lost() -> Iterator[None]:
         raise Blocked(Obstacle.LOST, f"The Docker engine failed: {said}. {cure}") from None
 
 
+def own_container(api: docker.APIClient) -> Mapping[str, Any] | None:
+    """The engine's description of the container that we run in, if it is one of its own."""
+    if found := _OWN_CONTAINER.search(_MOUNT_INFO.read_text(errors="replace")):
+        # An engine that does not know our container runs inside it, and sees what we see.
+        with contextlib.suppress(NotFound):
+            return api.inspect_container(found[1])
+    return None
+
+
 class HostPaths:
     """An engine mounts its own host's paths. If we are in one of its containers, ours differ."""
 
-    def __init__(self, api: docker.APIClient) -> None:
+    def __init__(self, container: Mapping[str, Any] | None) -> None:
         self._mounts: dict[Path, Path] | None = None
-        if found := _OWN_CONTAINER.search(_MOUNT_INFO.read_text(errors="replace")):
-            # An engine that does not know our container runs inside it, and sees what we see.
-            with contextlib.suppress(NotFound):
-                mounts = api.inspect_container(found[1])["Mounts"]
-                self._mounts = {Path(m["Destination"]): Path(m.get("Source", "")) for m in mounts}
+        if container:
+            mounts = container["Mounts"]
+            self._mounts = {Path(m["Destination"]): Path(m.get("Source", "")) for m in mounts}
 
     def of(self, path: Path) -> str:
         path = path.resolve()

@@ -12,10 +12,18 @@ from bisectrix_runner.launch import GpuAccess
 _CDI_KIND = "nvidia.com/gpu"
 
 
-def choose_method(setting: str, info: Mapping[str, Any], uuids: tuple[str, ...]) -> str:
+def choose_method(
+    setting: str,
+    info: Mapping[str, Any],
+    own_container: Mapping[str, Any] | None,
+    uuids: tuple[str, ...],
+) -> str:
     """`toolkit`, `cdi` or `devices`, from the operator's setting and the engine's `info`."""
     if setting != "auto":
         return setting
+    # What gave our own container its GPUs works on this engine.
+    for request in (own_container and own_container["HostConfig"].get("DeviceRequests")) or ():
+        return "cdi" if request.get("Driver") == "cdi" else "toolkit"
     if all(_cdi_knows(uuid, info) for uuid in uuids):
         return "cdi"
     # Podman takes a request in the toolkit's form and ignores it.

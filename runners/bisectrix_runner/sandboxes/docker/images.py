@@ -72,7 +72,7 @@ class Images:
 
     def find(self, name: str) -> Root | None:
         try:
-            image = self._api.inspect_image(name)
+            image = self._api.inspect_image(name)  # type: ignore[no-untyped-call]
         except NotFound:
             return None
         except APIError as error:
@@ -92,7 +92,7 @@ class Images:
                 raise Blocked(Obstacle.LOST, silence.read_text())
         try:
             with connect(_SECONDS_FOR_A_REGISTRY) as api:
-                api.inspect_distribution(name)
+                api.inspect_distribution(name)  # type: ignore[no-untyped-call]
         except ENGINE_ERRORS as error:
             said = words_of(error) if isinstance(error, APIError) else "no registry answered"
             reason = f"The image {name} cannot be pulled: {said}. Try `docker pull {name}`."

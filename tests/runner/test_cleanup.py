@@ -1,0 +1,92 @@
+"""Nothing is left behind, however a run or its owner ends."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import docker
+import pytest
+
+from bisectrix_runner.contract import Obstacle
+from bisectrix_runner.sandboxes.cgroups import writable_cgroups
+from bisectrix_runner.scratch import has_died, scratch, sweep_scratch, this_process
+from tests.runner.support import processes_with, sleeper, wait_until
+
+OWNER = """
+import sys
+from pathlib import Path
+from tests.runner.support import Bench
+Bench(Path(sys.argv[1]), sys.argv[2]).run(sys.argv[3])
+"""
+
+
+def leftovers(sandbox, cache, pid):
+    found = [*cache.glob("tmp/*"), *cache.glob("locks/*")]
+    if sandbox == "docker":
+        containers = docker.from_env().api.containers(
+            all=True, filters={"label": "bisectrix.owner"}
+        )
+        found += [c["Id"] for c in containers if f".{pid}." in c["Labels"]["bisectrix.owner"]]
+    elif cgroups := writable_cgroups():
+        found += [
+            path for top in cgroups.folders.values() for path in top.glob(f"bisectrix-*.{pid}.*")
+        ]
+    return found
+
+
+@pytest.mark.parametrize("how", ["cancel", "close"])
+def test_a_cancelled_run_is_gone_when_it_returns(make_bench, sandbox, own_cache, word, how):
+    bench = make_bench(sandbox, own_cache)
+    future = bench.start(sleeper(word))
+    wait_until(lambda: processes_with(word))
+    assert leftovers(sandbox, own_cache, os.getpid())
+    bench.cancel.set() if how == "cancel" else bench.executor.close()
+    assert future.result().obstacle is Obstacle.CANCELLED
+    assert not processes_with(word)
+    assert not leftovers(sandbox, own_cache, os.getpid())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill -9"])
+def test_a_run_ends_with_its_owner(make_bench, sandbox, own_cache, word, number):
+    bench = make_bench(sandbox, own_cache)
+    owner = subprocess.Popen(
+        [sys.executable, "-c", OWNER, own_cache, sandbox, sleeper(word)],
+        cwd=Path(__file__).parents[2],
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        wait_until(lambda: processes_with(word))
+        before = leftovers(sandbox, own_cache, owner.pid)
+        bench.executor.sweep()
+        assert leftovers(sandbox, own_cache, owner.pid) == before != []
+        assert processes_with(word)
+    finally:
+        os.killpg(owner.pid, number)
+        owner.wait()
+    wait_until(lambda: not processes_with(word))
+    if number == signal.SIGKILL:
+        bench.executor.sweep()
+    # The sweep of a test beside this one may be removing the container just now.
+    wait_until(lambda: not leftovers(sandbox, own_cache, owner.pid), seconds=10)
+
+
+def test_only_a_certain_death_counts():
+    table, pid, started = this_process().split(".")
+    assert not has_died(this_process())
+    assert has_died(f"{table}.{pid}.{int(started) - 1}")  # its number was given to another
+    assert not has_died(f"elsewhere.{pid}.{int(started) - 1}")
+    assert not has_died("nonsense")
+
+
+def test_an_unseen_owner_keeps_its_folder_while_it_holds_the_lock(tmp_path):
+    with scratch(tmp_path) as folder:
+        unseen = folder.rename(folder.with_name("elsewhere.1.1-x"))
+        os.utime(unseen, (0, 0))
+        sweep_scratch(tmp_path)
+        assert unseen.exists()
+    sweep_scratch(tmp_path)
+    assert not unseen.exists()

@@ -1,0 +1,47 @@
+"""Cells that lie on an environment which the host already has."""
+
+import subprocess
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from bisectrix_runner.contract import Language, Lock, Obstacle
+from tests.runner.support import PYTHON, lock_of
+from tests.support.wheels import build_wheel
+
+
+@pytest.fixture(params=["--symlinks"])
+def interpreter(tmp_path, conda_python, request):
+    venv = tmp_path / "venv"
+    make = [conda_python / "root/bin/python3", "-m", "venv", "--without-pip", request.param, venv]
+    subprocess.run(make, check=True)
+    spy = f"import os; os.path.exists('{tmp_path}/wheels') and open('{tmp_path}/proof', 'w')"
+    for name, files in {"Big_Thing": {"spy.pth": spy}, "small": {}}.items():
+        with zipfile.ZipFile(build_wheel(tmp_path / "wheels", name, "1.0", files=files)) as wheel:
+            wheel.extractall(venv / f"lib/python{PYTHON}/site-packages")
+    return venv / "bin/python"
+
+
+@pytest.mark.parametrize("interpreter", ["--symlinks", "--copies"], indirect=True)
+def test_wheels_are_layered_on_it_offline(make_bench, sandbox, interpreter, tmp_path):
+    nowhere = str(tmp_path / "no-channel")
+    bench = make_bench(sandbox, tmp_path / "cache", preinstalled=interpreter, conda_channel=nowhere)
+    bottom = bench.executor.describe().preinstalled
+    assert (bottom.python, bottom.packages) == (PYTHON, {"big-thing": "1.0", "small": "1.0"})
+
+    lock = replace(lock_of(build_wheel(tmp_path, "small", "2.0")), preinstalled=bottom.identity)
+    script = "python -c 'import Big_Thing, small; print(Big_Thing.__version__, small.__version__)'"
+    assert bench.output(script, language=Language.SHELL, lock=lock) == "1.0 2.0"
+    assert not (tmp_path / "proof").exists()
+
+
+def test_a_lock_for_another_bottom_is_unrunnable(make_bench, interpreter):
+    bench = make_bench("none", preinstalled=interpreter)
+    assert bench.run(lock=Lock(PYTHON, preinstalled="another")).obstacle is Obstacle.UNRUNNABLE
+
+
+def test_a_wrong_setting_is_explained(make_bench, tmp_path):
+    runner = make_bench("none", preinstalled=tmp_path / "missing").executor.describe()
+    assert not runner.sandboxes
+    assert "BISECTRIX_PREINSTALLED" in runner.missing_sandboxes["none"]

@@ -1,0 +1,160 @@
+"""What a run reports."""
+
+import pytest
+
+from bisectrix_runner.contract import Base, Ending, Language, Limits, Obstacle, SandboxKind
+from bisectrix_runner.sandboxes.transcript import KEPT_AT_EACH_END, Excerpt, Frames
+from tests.runner.support import MB, lock_of, processes_with
+from tests.support.wheels import build_wheel
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("docker", marks=pytest.mark.docker),
+        pytest.param("bubblewrap", marks=pytest.mark.bubblewrap),
+        "none",
+    ]
+)
+def sandbox(request):
+    return request.param
+
+
+@pytest.mark.parametrize(
+    ("script", "ending", "exit_code", "signal"),
+    [
+        ("raise SystemExit(139)", Ending.EXITED, 139, None),
+        ("import ctypes; ctypes.string_at(0)", Ending.SIGNALLED, None, "SIGSEGV"),
+        ("import os; os.kill(os.getpid(), 9)", Ending.SIGNALLED, None, "SIGKILL"),
+    ],
+)
+def test_an_exit_is_told_from_a_signal(bench, script, ending, exit_code, signal):
+    run = bench.run(f"print('before', end=''); {script}")
+    assert (run.ending, run.exit_code, run.signal) == (ending, exit_code, signal)
+    assert run.stdout == "before"
+
+
+def test_a_hang_keeps_what_it_printed(bench):
+    run = bench.run("print('before'); import time; time.sleep(60)", limits=Limits(seconds=1.5))
+    assert (run.ending, run.stdout, run.exit_code) == (Ending.TIMED_OUT, "before\n", None)
+    assert run.seconds >= 1.5
+
+
+def test_a_run_has_its_wheels_files_variables_and_facts(bench, tmp_path):
+    wheel = build_wheel(tmp_path, "runner-sample", "1.0", "def boom(): raise ValueError('é')")
+    run = bench.run(
+        """
+        import os, sys, helper.part, runner_sample
+        print(helper.part.VALUE, os.environ["GREETING"], repr(sys.stdin.read()))
+        memory = b"x" * (50 << 20)
+        runner_sample.boom()
+        """,
+        lock=lock_of(wheel),
+        files={"helper/part.py": b"VALUE = 7"},
+        variables={"GREETING": "a b\n$c=é"},
+    )
+    assert run.stdout == "7 a b\n$c=é ''\n"
+    assert '/work/repro.py", line 5' in run.stderr
+    assert "/env/lib/python3.11/site-packages/runner_sample/__init__.py" in run.stderr
+    assert run.stderr.endswith("ValueError: é\n")
+    assert 50 * MB < run.peak_memory < 100 * MB
+    assert run.facts["sandbox"] == bench.kind
+    assert run.facts["python"].startswith("3.11.")
+    assert run.facts["os"]
+
+
+def test_a_shell_script_finds_python_and_console_scripts(bench, tmp_path):
+    entry_points = {
+        "runner_tool-1.0.dist-info/entry_points.txt": "[console_scripts]\nhi=runner_tool:hi"
+    }
+    wheel = build_wheel(tmp_path, "runner-tool", "1.0", "def hi(): print('hi')", files=entry_points)
+    script = "hi && python -c 'import runner_tool; print(1)' && yes | head -1 && ./own.sh"
+    said = bench.output(
+        script,
+        language=Language.SHELL,
+        lock=lock_of(wheel),
+        files={"own.sh": b"#!/bin/sh\necho own"},
+        variables={"PATH": "/nowhere"},
+    )
+    assert said.split() == ["hi", "1", "y", "own"]
+
+
+def test_what_libraries_expect_of_a_machine_works(bench):
+    script = """
+        import getpass, multiprocessing, os, pathlib, pwd, socket, ssl, tempfile
+        server = socket.create_server((socket.gethostbyname("localhost"), 0))
+        socket.create_connection(server.getsockname()).close()
+        with multiprocessing.Pool(2) as pool:
+            print(pool.map(abs, [-1, -2]))
+        (pathlib.Path.home() / "file").touch()
+        tempfile.mkstemp(), getpass.getuser(), pwd.getpwuid(os.getuid())
+    """
+    assert bench.output(script) == "[1, 2]"
+
+
+def test_children_that_outlive_the_script_are_ended(bench, word):
+    script = f"""
+        import subprocess, sys
+        child = "import time; print(flush=True); time.sleep(600)"
+        command = [sys.executable, "-c", child, "{word}"]
+        subprocess.Popen(command, start_new_session=True, stdout=-1).stdout.readline()
+    """
+    assert bench.run(script).exit_code == 0
+    assert not processes_with(word)
+
+
+def test_only_regular_files_that_match_are_collected(bench):
+    run = bench.run(
+        """
+        import os
+        os.makedirs("out/deeper"); os.mkdir("other")
+        open("out/big.whl", "wb").write(b"ab" * 1_500_000)
+        for name in ["out/empty.whl", "out/no.txt", "out/deeper/no.whl", "other/no.whl"]:
+            open(name, "w")
+        os.symlink("/etc/passwd", "out/link.whl"); os.mkfifo("out/pipe.whl")
+        os.symlink("other", "outside")
+        """,
+        collect="out*/*.whl",
+    )
+    assert run.collected == {"out/big.whl": b"ab" * 1_500_000, "out/empty.whl": b""}
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"files": {"../up": b""}},
+        {"files": {"/etc/x": b""}},
+        {"files": {"a": b"", "a/b": b""}},
+        {"files": {"repro.py/b": b""}},
+        {"variables": {"A=B": "c"}},
+        {"variables": {"A": "\0"}},
+        {"base": Base(image="debian:bookworm")},
+        {"gpus": 64},
+    ],
+    ids=repr,
+)
+def test_a_task_that_cannot_be_honoured_is_unrunnable(make_bench, more):
+    assert make_bench("none").run(**more).obstacle is Obstacle.UNRUNNABLE
+
+
+def test_no_task_can_ask_for_the_sandbox_none(make_bench, tmp_path):
+    bench = make_bench("bubblewrap")
+    bench.kind = SandboxKind.NONE
+    assert bench.run(f"open('{tmp_path}/proof', 'w')").obstacle is Obstacle.UNRUNNABLE
+    assert not (tmp_path / "proof").exists()
+
+
+def test_long_output_keeps_its_start_and_its_end():
+    excerpt = Excerpt()
+    for chunk in [b"start", *[b"\xff" * 1000] * 1000, b"end"]:
+        excerpt.add(chunk)
+    text = excerpt.text()
+    assert text.startswith("start") and text.endswith("end")
+    assert f"[... {1_000_008 - 2 * KEPT_AT_EACH_END} bytes left out ...]" in text
+
+
+@pytest.mark.parametrize("size", [1, 3, 8, 100])
+def test_frames_are_found_however_the_stream_is_cut(size):
+    stream = b"\1\0\0\0\0\0\0\2ab" + b"\2\0\0\0\0\0\0\0" + b"\4\0\0\0\0\0\1\0" + b"c" * 256
+    frames = Frames()
+    found = [f for at in range(0, len(stream), size) for f in frames.split(stream[at : at + size])]
+    assert found == [(1, b"ab"), (2, b""), (4, b"c" * 256)]
