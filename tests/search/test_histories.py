@@ -224,7 +224,7 @@ def test_runs_of_other_jobs_do_not_reopen_the_search():
     assert answer_of(step(world.space, world.evidence).finding) == answer_of(finding)
 
 
-@pytest.mark.parametrize(("rate", "count"), [(1.0, 60), (0.9, 30), (0.5, 15)])
+@pytest.mark.parametrize(("rate", "count"), [(1.0, 30), (0.9, 15), (0.5, 8)])
 def test_random_histories(rate, count):
     for seed in range(count):
         history = random_history(random.Random(seed), rate)

@@ -76,7 +76,8 @@ def summary(finding: Finding, passing: Mapping[str, Sequence[str]], failing_at: 
                 before = "and no release before it passes"
             instead = f" It passes with {settings(passing, 'or')}." if passing else ""
             condition = f" with {settings(finding.conditions)}" if passing else ""
-            return f"Never worked{condition}: {fails} from {first}, {before}{fixed}.{instead}{_others(finding)}"
+            said = f"Never worked{condition}: {fails} from {first}, {before}{fixed}."
+            return f"{said}{instead}{_others(finding)}"
 
 
 def _others(finding: Finding) -> str:
