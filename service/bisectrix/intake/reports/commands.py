@@ -16,7 +16,9 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)=(.*)", re.DOTALL)
 _HEREDOC = re.compile(r"(?<!<)<<-? *[\"'\\]?([A-Za-z_]\w*+)[\"']?")
 _QUOTED = re.compile(r"""\\.|(?<!\S)#.*|"(?:[^"\\]|\\[\s\S])*+"|'[^']*+'|(["'])""")
 _PYTHON = re.compile(r"(?:\S*/)?(?:i?python[\d.]*(?:\.exe)?|py)")
-_INSTALL = re.compile(r"(?:\S*python\S* -m ?|uv )?(?:pip[\d.]*|uv|conda|mamba|poetry) (?:install|add) ")
+_INSTALL = re.compile(
+    r"(?:\S*python\S* -m ?|uv )?(?:pip[\d.]*|uv|conda|mamba|poetry) (?:install|add) "
+)
 _SET_UP = re.compile(
     r"(?:sudo )?(?:(?:\S*python\S* -m ?)?(?:pip[\d.]*|venv|virtualenv)|uv (?!run)|conda|mamba|apt|apt-get|"
     r"brew|source|docker|nvidia-smi|lspci|lscpu|uname|which|clear|nvcc (?:-V|--version))\b|\. |"
@@ -113,7 +115,8 @@ def _simple_commands(command: str) -> list[list[str]]:
 
 def _note(words: list[str], document: list[str], found: Commands) -> bool:
     """Records what one command does, and says whether a shell reproducer would need it."""
-    words = words[1:] if words[0] in ("export", "env", "time") else words
+    sets = words[0] in ("export", "env", "time") or (words[0] == "set" and "=" in words[-1])
+    words = words[1:] if sets else [words[0].removeprefix("$env:"), *words[1:]]
     while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
         if assignment[1].isupper():
             found.variables[assignment[1]] = assignment[2]

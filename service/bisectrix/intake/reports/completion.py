@@ -55,10 +55,12 @@ def with_calls(source: str) -> Repaired:
     classes = [n for n in tree.body if isinstance(n, ast.ClassDef) and n.name not in used]
     tests = [function for function in functions if function.name.startswith("test")]
     cases = [n for n in classes if any(dotted(base).endswith("TestCase") for base in n.bases)]
-    if any(n.name.startswith("Test") and _has_tests(n) for n in classes if n not in cases) or not all(
-        map(_is_callable_bare, tests)
-    ):
-        call = 'import pytest\n\nraise SystemExit(pytest.main([__file__, "-x", "-q", "--tb=native"]))'
+    if any(
+        n.name.startswith("Test") and _has_tests(n) for n in classes if n not in cases
+    ) or not all(map(_is_callable_bare, tests)):
+        call = (
+            'import pytest\n\nraise SystemExit(pytest.main([__file__, "-x", "-q", "--tb=native"]))'
+        )
         return _appended(source, call), ["Added a call of pytest, as nothing runs the tests."]
     if cases and not tests:
         call = "import unittest\n\nunittest.main()"
@@ -71,7 +73,9 @@ def with_calls(source: str) -> Repaired:
         return source, []
     waits = any(isinstance(test, ast.AsyncFunctionDef) for test in tests)
     calls = [
-        f"asyncio.run({test.name}())" if isinstance(test, ast.AsyncFunctionDef) else f"{test.name}()"
+        f"asyncio.run({test.name}())"
+        if isinstance(test, ast.AsyncFunctionDef)
+        else f"{test.name}()"
         for test in tests
     ]
     repairs = [f"Added the call `{call}`, which nothing made." for call in calls]
@@ -111,7 +115,11 @@ def with_prints(source: str, shown: Sequence[str]) -> Repaired:
     is_mute = "print" not in names_of(tree).used and not re.search(r"\bassert|\braise\b", source)
     inputs, count = {text.strip().split("\n")[-1].strip() for text in shown}, 0
     for node in tree.body:
-        if not isinstance(node, ast.Expr) or node.col_offset or isinstance(node.value, ast.Constant):
+        if (
+            not isinstance(node, ast.Expr)
+            or node.col_offset
+            or isinstance(node.value, ast.Constant)
+        ):
             continue
         first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
         if last >= len(lines) or re.match(r"p?print\b|display\b", lines[first]):

@@ -10,7 +10,7 @@ _GOOD = (
     r"unaffected|clean(?:ly)?|happ(?:y|ily)|fast(?:er)?|silent|(?:runs?|ran|go(?:es)?|went) through|"
     r"accept(?:s|ed)|handle[sd]|complete[sd]|finishe[sd]|normal(?:ly)?|stable(?! release| version)|"
     r"(?:fix|solv|resolv|cur|restor)(?:es|ed)|helps|helped|go(?:es)? away|went away|disappear(?:s|ed)?|"
-    r"gone|used to|previously|formerly|the right \w+|allowed|(?:was|were) (?:able|possible)|compatible"
+    r"behave[sd]?(?! differ)|before (?:that|this|then)|before(?=\W{0,3}$)|gone|used to|previously|formerly|the right \w+|allowed|(?:was|were) (?:able|possible)|compatible"
 )
 _BAD = (
     r"fail\w*|br(?:eaks?|oken?|eaking|eakage)|crash\w*|\w*errors?|errored|\w*exceptions?|raise[sd]?|"
@@ -19,10 +19,10 @@ _BAD = (
     r"slow\w*|leak\w*|nans?|garbage|oom|out of memory|red|refuse[sd]|reject(?:s|ed)|complain\w*|"
     r"issues?|problems?|trouble|happen\w*|occur\w*|reproduc\w+|repros?|affect(?:s|ed)|present|persists?|"
     r"appear(?:s|ed)|shows? up|introduced|started|blows? up|trips?|warn\w*|traceback|incompatible|"
-    r"(?:get|got|see|saw|hit)s? (?:it|this)|the case"
+    r"(?:get|got|see|saw|hit)s? (?:it|this)|the case|exists?|existed|ng|ko"
 )
 _CUE = re.compile(
-    rf"\b(?:(?P<good>{_GOOD})|{_BAD}|(?P<help>help|fix|solve))\b|"
+    rf"(?<![a-z]-)\b(?:(?P<good>{_GOOD})|{_BAD}|(?P<help>help|fix|solve))\b|"
     r"(?P<tick>[\u2705\u2713\u2714\U0001f7e2]|:white_check_mark:|:heavy_check_mark:)|"
     r"[\u274c\u2717\u2718\U0001f534\U0001f4a5]|:x:",
     re.IGNORECASE,
@@ -39,6 +39,7 @@ class Cue:
     start: int
     end: int
     is_good: bool
+    is_negated: bool
 
 
 def cues_in(clause: str) -> list[Cue]:
@@ -54,10 +55,12 @@ def cues_in(clause: str) -> list[Cue]:
             # One phrase: "does not work correctly", "fixes the crash", "the error goes away".
             cures = match["good"] and re.match(r"(?i)go|went|disap|fix|solv|resolv", match[0])
             first = cues.pop()
-            cues.append(Cue(first.start, match.end(), bool(cures) or first.is_good))
+            cues.append(
+                Cue(first.start, match.end(), bool(cures) or first.is_good, first.is_negated)
+            )
         elif cues and negated and len(before.split()) <= 3 and not re.search(r"[\d,;:|]", before):
             # "The error does not happen": the verb decides.
-            cues.append(Cue(cues.pop().start, match.end(), is_good))
+            cues.append(Cue(cues.pop().start, match.end(), is_good, negated))
         else:
-            cues.append(Cue(match.start(), match.end(), is_good))
+            cues.append(Cue(match.start(), match.end(), is_good, negated))
     return cues

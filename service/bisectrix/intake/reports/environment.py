@@ -17,7 +17,9 @@ _LISTED = re.compile(
     rf"v?(?P<version>{VERSION})(?:\s++(?:\S*[_/]\S*+|pypi|\d|<pip>)(?:\s++\S++)?)?[\s`]*+"
 )
 _FIRST_VERSION = re.compile(rf"(?:[Vv]ersion:? |v)?({VERSION})(?![\w])")
-_KEY_NOISE = re.compile(r"(?i)\([^()]*+\)|[`*'\"]|\b(?:versions?|installed|your|the)\b|\.?__version__")
+_KEY_NOISE = re.compile(
+    r"(?i)\([^()]*+\)|[`*'\"]|\b(?:versions?|installed|your|the)\b|\.?__version__"
+)
 _SYSTEM = re.compile(
     r"(?i)\b(?:ubuntu|debian|centos|rhel|fedora|rocky linux|amazon linux|windows|macos)"
     r"(?: GNU/Linux)?[ -]?\d{1,4}(?:\.\d{1,2})?"
@@ -95,18 +97,24 @@ class Environment:
 
 
 def environment_of(blocks: list[Block], code: set[int], packages: Collection[str]) -> Environment:
-    environment = Environment()
+    environment, section = Environment(), ""
+    asked: list[str] = []
     for position, block in enumerate(blocks):
         if position in code or _is_the_working_one(block):
             continue
-        lines = [line.strip() for line in block.text.split("\n")]
-        for before, line in zip(["", *lines], lines, strict=False):
-            if line and (
-                _read_listed(line[:300], block, packages, environment)
-                or _read_field(line[:300], before, packages, environment)
+        for line in filter(None, map(str.strip, block.text.split("\n"))):
+            if opening := re.fullmatch(r"Name: ([\w.-]{1,60})|\* (\w{1,20}):", line):
+                section = opening[1] or opening[2]
+            # An issue form puts its question in a heading, and the bare answer below.
+            is_answer = _FIRST_VERSION.match(line.strip("`")) and block.heading
+            entry = f"{block.heading.rstrip(':')}: {line}" if is_answer else line
+            if _read_listed(line[:300], block, packages, environment) or _read_field(
+                entry[:300], section, packages, environment
             ):
                 environment.listings.add(line)
             _read_traces(line[:1000], environment)
+            _read_printed(asked, line[:300], environment)
+            asked = re.findall(r"\b(\w{1,40})\.__version__", line[:300])
     text = "\n".join(block.text for block in blocks).lower()
     environment.template = next((name for mark, name in _TEMPLATES if re.search(mark, text)), None)
     if "lightning" in environment.packages and "pytorch_lightning" not in text:
@@ -115,7 +123,7 @@ def environment_of(blocks: list[Block], code: set[int], packages: Collection[str
 
 
 def _is_the_working_one(block: Block) -> bool:
-    cues = cues_in(block.lead) if block.label is not None else []
+    cues = cues_in(block.lead) if block.lead.endswith(":") and block.label is not None else []
     return bool(cues) and all(cue.is_good for cue in cues)
 
 
@@ -131,20 +139,29 @@ def _read_listed(line: str, block: Block, packages: Collection[str], found: Envi
     return True
 
 
-def _read_field(line: str, before: str, packages: Collection[str], found: Environment) -> bool:
+def _read_field(line: str, section: str, packages: Collection[str], found: Environment) -> bool:
     field = _FIELD.fullmatch(_EXAMPLE.sub("", line))
     if not field:
         return False
-    key, value = " ".join(_KEY_NOISE.sub("", field["key"]).lower().split()), field["value"].strip("`*| ")
-    if not key and before.startswith("Name: "):  # pip show
-        key = before[6:100]
+    key, value = (
+        " ".join(_KEY_NOISE.sub("", field["key"]).lower().split()),
+        field["value"].strip("`*| "),
+    )
+    key = key or section.lower()
     version = _FIRST_VERSION.match(value)
     for pattern, fact, rank in _KEYS:
         if re.fullmatch(pattern, key):
             return "NVIDIA-SMI" in line or _read_fact(fact, value, rank, found)
     name = package_named(key.replace(" ", "-"))
-    is_named = name in packages or (" " not in key and "version" in line.lower() and not cues_in(key))
-    if not version or not key or not is_named or key in ("current", "previous", "old", "new", "last"):
+    is_named = name in packages or (
+        " " not in key and "version" in line.lower() and not cues_in(key)
+    )
+    if (
+        not version
+        or not key
+        or not is_named
+        or key in ("current", "previous", "old", "new", "last")
+    ):
         return False
     rest = value[version.end() :]
     if cues_in(rest) or re.search(r"^\W*(?:to |and |\u2192)?\d+\.\d", rest):
@@ -167,10 +184,22 @@ def _read_fact(fact: str, value: str, rank: int, found: Environment) -> bool:
     return not cues_in(value)
 
 
+def _read_printed(modules: list[str], line: str, found: Environment) -> None:
+    """The line after `print(numpy.__version__)`."""
+    if modules and re.match(r"(?:Out\[\d++\]: )?[('\"]{0,2}\d", line):
+        for module, version in zip(modules, re.findall(VERSION, line), strict=False):
+            found.add(package_named(module), version)
+
+
 def _read_traces(line: str, found: Environment) -> None:
     """What a line gives away in passing."""
-    if python := re.search(r"^Python (3\.\d\d?\.\d\d?) [(|]|(3\.\d\d?\.\d\d?) (?:\((?:main|default|tags)|\| packaged)", line):
+    if python := re.search(
+        r"^Python (3\.\d\d?\.\d\d?) [(|]|(3\.\d\d?\.\d\d?) (?:\((?:main|default|tags)|\| packaged)",
+        line,
+    ):
         found.note("python", python[1] or python[2], 2)
+    elif python := re.search(r"version_info\(major=(3), minor=(\d\d?)", line):
+        found.note("python", f"{python[1]}.{python[2]}", 2)
     elif python := re.search(r"[/\\][Pp]ython(3)\.?(\d\d?)[/\\]", line):
         found.note("python", f"{python[1]}.{python[2]}", 8)
     if nvcc := re.search(r"Cuda compilation tools, release (\d\d?\.\d)", line):

@@ -15,19 +15,23 @@ from bisectrix.intake.reports.lines import (
     goes_on_python,
 )
 from bisectrix.intake.reports.snippets import is_workaround
+from bisectrix.intake.reports.transcripts import without_slips
 from bisectrix.intake.typography import PLAIN
 
 _MAX_ERRORS = 200
-_PREFIX = r"(?:[>#*`\"-]++ *+|E {2,}+|\[[\w: -]{1,30}\]:? *+){0,3}"
+_PREFIX = r"(?:[>#*`\"|-]++ *+|E {2,}+|\[[\w: -]{1,30}\]:? *+){0,3}"
 _RAISED = re.compile(rf"{_PREFIX}({EXCEPTION_NAME}(?::.*|$))")
 _ENDS_TRACEBACK = re.compile(rf"{_PREFIX}((?:[a-z_]\w*+\.)*+[A-Z][a-z]\w*+(?:: .*|$))")
+_DOTTED = re.compile(r"`?((?:[a-z_]\w*+\.)++[A-Z][a-z]\w*+: [^`]++)`?")
 _IN_A_SENTENCE = re.compile(rf"([\"`']?)(?<![\w.])({EXCEPTION_NAME})(?!\w)(: .*)?")
 _PYTEST = re.compile(r"E {2,}+(assert .*)")
 _CRASH = re.compile(
     r"(?i)(?:segmentation fault|segfault|aborted \(core dumped\)|illegal instruction|bus error|"
     r"floating point exception|fatal python error|terminate called|double free|\bSIG(?:SEGV|ABRT|ILL|BUS|FPE))"
 )
-_COMPLAINT = re.compile(r"(?i)error\b|\bcudaError|\bfail|\bdiffer\b|\bmismatch|\bfatal\b|\bpanic|^killed$")
+_COMPLAINT = re.compile(
+    r"(?i)error\b|\bcudaError|\bfail|\bdiffer\b|\bmismatch|\bfatal\b|\bpanic|^killed$"
+)
 _WARNING = re.compile(r"\b[A-Z]\w{0,40}Warning: .*")
 _CHAINED = re.compile(r"During handling of the above|The above exception was the direct")
 _SETS_ASIDE = re.compile(r"(?i)^\W*expected|\bshould\b|\bunrelated\b|\b(?:different|another) error")
@@ -70,9 +74,11 @@ def reported_error(errors: list[Quoted], after: int) -> str | None:
 
 def _lines(blocks: list[Block], code: set[int]) -> Iterator[tuple[int, Block, str]]:
     for position, block in enumerate(blocks):
-        if block.label is not None and (is_workaround(block.lead) or _SETS_ASIDE.search(block.lead)):
+        if block.label is not None and (
+            is_workaround(block.lead) or _SETS_ASIDE.search(block.lead)
+        ):
             continue
-        for line in block.text.split("\n"):
+        for line in without_slips(block.text).split("\n"):
             line = line[:MAX_LINE].translate(PLAIN).strip()
             if position in code:
                 comment = line.partition("# ")[2]
@@ -85,6 +91,8 @@ def _lines(blocks: list[Block], code: set[int]) -> Iterator[tuple[int, Block, st
 def _error_in(line: str, block: Block, in_traceback: bool) -> tuple[str, int] | None:
     if raised := _RAISED.fullmatch(line):
         return raised[1].rstrip("`*"), 0
+    if (dotted := _DOTTED.fullmatch(line)) and not _WARNING.search(line):
+        return dotted[1], 0
     if failed := _PYTEST.fullmatch(line):
         return f"AssertionError: {failed[1]}", 0
     ending = in_traceback and _ENDS_TRACEBACK.fullmatch(line)
@@ -98,7 +106,9 @@ def _error_in(line: str, block: Block, in_traceback: bool) -> tuple[str, int] | 
         return None
     if _CRASH.search(line):
         return line, 1
-    is_fine = re.search(r"(?i)\b(?:no|0|max|abs|rel|mean|relative|absolute)[ _](?:error|fail)", line)
+    is_fine = re.search(
+        r"(?i)\b(?:no|0|max|abs|rel|mean|relative|absolute)[ _](?:error|fail)", line
+    )
     is_environment = re.search(r"(?i)version|environment|system", block.heading)
     return (line, 3) if _COMPLAINT.search(line) and not is_fine and not is_environment else None
 
@@ -110,7 +120,9 @@ def _error_in_prose(line: str, block: Block) -> tuple[str, int] | None:
         return None
     before = re.split(r"[.;!?] |, but ", line[: match.start()])[-1][-80:]
     cues = cues_in(before + "error")
-    if (cues and cues[-1].is_good) or re.search(r"(?i)should|expect|used to|instead of|catch|except", before):
+    if (cues and cues[-1].is_good) or re.search(
+        r"(?i)should|expect|used to|instead of|catch|except", before
+    ):
         return None
     if not named:
         return ("Segmentation fault" if "seg" in match[0].lower() else match[0]), 2

@@ -50,7 +50,9 @@ def extraction_of(text: str) -> Extraction:
     known = WELL_KNOWN.union(imported, installs) - PLATFORM
     environment = environment_of(blocks, pieces.code, known)
     _add_installs(installs, environment)
-    claims = claims_in(blocks, set(failures), environment.listings, known | environment.packages.keys())
+    claims = claims_in(
+        blocks, set(failures), environment.listings, known | environment.packages.keys()
+    )
     subject = _subject(claims, environment, imported, text, reproducer, needs.header)
     _add_named(claims, subject, environment)
     reasons = [obstacles.NO_CODE]
@@ -59,6 +61,8 @@ def extraction_of(text: str) -> Extraction:
         listed = {*environment.packages, *installs}
         reasons = obstacles.in_script(reproducer, error) or list(filter(None, [needs.refusal]))
         reasons += obstacles.in_imports(needs.modules, listed, builds)
+    if reasons and pieces.is_too_long:
+        reasons = [obstacles.TOO_LONG]
     facts = environment.facts
     return Extraction(
         runnable=not reasons,
@@ -86,11 +90,17 @@ def extraction_of(text: str) -> Extraction:
 def _needs(reproducer: Reproducer) -> _Needs:
     traits = traits_of(reproducer.script, reproducer.language, reproducer.files)
     required = [module for module in traits.imports if module not in traits.optional_imports]
-    needs = _Needs(list(dict.fromkeys(module.partition(".")[0] for module in required))[:100], traits.gpus)
+    needs = _Needs(
+        list(dict.fromkeys(module.partition(".")[0] for module in required))[:100], traits.gpus
+    )
     try:
         request = parse_request({"script": reproducer.script, "language": reproducer.language})
         needs.header, _ = read_script(request)
-        needs.gpus = needs.header.gpus if "/// script" in reproducer.script and needs.header.gpus is not None else needs.gpus
+        needs.gpus = (
+            needs.header.gpus
+            if "/// script" in reproducer.script and needs.header.gpus is not None
+            else needs.gpus
+        )
     except BadInput as refusal:
         needs.refusal = f"{refusal} Ask the reporter for the mended script."
     return needs
@@ -102,8 +112,16 @@ def _parsed(words: list[str]) -> dict[str, Requirement]:
         with suppress(InvalidRequirement):
             requirement = Requirement(re.sub(r"(?<=\w)=(?=\d)", "==", word[:200]))
             if not requirement.url and not requirement.marker:
-                requirements[package_named(requirement.name)] = requirement
+                name = package_named(requirement.name)
+                requirements[name] = max(
+                    requirement, requirements.get(name, requirement), key=_numbers
+                )
     return requirements
+
+
+def _numbers(requirement: Requirement) -> list[int]:
+    """Of two releases that a reporter installs in turn, the newer is the one with the bug."""
+    return [int(number) for number in re.findall(r"\d+", str(requirement.specifier))]
 
 
 def _add_installs(installs: dict[str, Requirement], environment: Environment) -> None:
@@ -143,7 +161,10 @@ def _add_named(claims: list[Claim], subject: Subject, environment: Environment) 
 
 
 def _requirements(
-    package: str | None, imported: list[str], installs: dict[str, Requirement], environment: Environment
+    package: str | None,
+    imported: list[str],
+    installs: dict[str, Requirement],
+    environment: Environment,
 ) -> list[str]:
     beneath = ["torch"] if "torch" in environment.packages and package in _ON_TORCH else []
     requirements = []

@@ -71,9 +71,33 @@ def reindented(source: str) -> list[str]:
     for statement in statements:
         grown = (r for reading in beam for r in _extended(reading, previous, statement))
         beam, previous = sorted(grown, key=lambda reading: reading.cost)[:_BEAM], statement
-    texts = ((reading.cost, _text(statements, reading.depths)) for reading in beam)
-    compiled = [(cost, text) for cost, text in texts if tree_of(text)]
-    return [text for cost, text in compiled if cost < compiled[0][0] + _PLAUSIBLE][:_MAX_READINGS]
+    found: dict[tuple[int, ...], tuple[float, str]] = {}
+    for reading in beam:
+        # Where a print stands does not decide whether a bug shows.
+        placed = zip(statements, reading.depths, strict=True)
+        shape = tuple(depth for statement, depth in placed if statement.word != "print")
+        if shape not in found and (tree := tree_of(text := _text(statements, reading.depths))):
+            found[shape] = (reading.cost + 2 * sum(map(_half_returns, ast.walk(tree))), text)
+    ranked = sorted(found.values(), key=lambda pair: pair[0])
+    return [text for cost, text in ranked if cost < ranked[0][0] + _PLAUSIBLE][:_MAX_READINGS]
+
+
+def _half_returns(node: ast.AST) -> bool:
+    """A function that returns a value on some paths and falls off its end on others."""
+    if not isinstance(node, ast.FunctionDef):
+        return False
+    returns = any(isinstance(part, ast.Return) and part.value for part in ast.walk(node))
+    return returns and _falls_off(node.body)
+
+
+def _falls_off(body: list[ast.stmt]) -> bool:
+    match body[-1] if body else None:
+        case ast.If(body=then, orelse=otherwise):
+            return _falls_off(then) or _falls_off(otherwise)
+        case ast.With(body=inner) | ast.Try(body=inner):
+            return _falls_off(inner)
+        case last:
+            return not isinstance(last, ast.Return | ast.Raise | ast.While)
 
 
 def _statements(lines: list[str]) -> list[_Statement]:
@@ -132,7 +156,9 @@ def _statement(lines: list[str], first: int, code: str) -> _Statement | None:
     )
 
 
-def _extended(reading: _Reading, previous: _Statement | None, line: _Statement) -> Iterator[_Reading]:
+def _extended(
+    reading: _Reading, previous: _Statement | None, line: _Statement
+) -> Iterator[_Reading]:
     stack = reading.stack
     if previous and previous.opens:
         depths = [len(stack)]
@@ -210,8 +236,9 @@ def _layout(stack: tuple[_Open, ...], depth: int, line: _Statement) -> float:
             cost += 0.4 * (line.after_gap and not related and word == "def") if stays else leaving
         elif line.after_gap:
             cost += (0.5 if related else 1.6) * stays
-        elif word in _LOOPS and related:
-            cost += 0.3 * (stays == (line.word == "return" or "print" in line.uses))
+        elif word in _LOOPS:
+            sums_up = line.word in ("return", "assert") or (line.word == "print" and not related)
+            cost += 0.3 * (stays == sums_up)
         elif word == "with" and related:
             cost += 0.3 * (stays != bool(line.uses & block.header.binds))
         else:

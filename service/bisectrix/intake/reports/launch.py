@@ -13,10 +13,18 @@ from bisectrix_runner.contract import Language
 
 # What the script is called when a command starts it.
 STARTED_NAMES = {Language.PYTHON: "reproducer.py", Language.CUDA: "reproducer.cu"}
-_INLINE_VARIABLE = re.compile(r"(?<![\w$-])([A-Z][A-Z\d]*+_[A-Z\d_]++)=(\"[^\"\s]*+\"|[\w:,.+/-]*\w)")
-_SETS = re.compile(r"(?i)\b(?:run|ran|running|set|setting|export|launch\w*|start\w*|with|only|needs?)\b")
-_ADVISES = re.compile(r"(?i)\b(?:consider|try|tried|for debugging|unless|without|even|same|no difference)\b")
-_NVCC_FLAG = re.compile(r"-(?:l\w+|D\S+|G|rdc\S*|-?use_fast_math|-?expt\S+|-?extended-lambda|-?fmad\S+)")
+_INLINE_VARIABLE = re.compile(
+    r"(?<![\w$-])([A-Z][A-Z\d]*+_[A-Z\d_]++)=(\"[^\"\s]*+\"|[\w:,.+/-]*\w)"
+)
+_SETS = re.compile(
+    r"(?i)\b(?:run|ran|running|set|setting|export|launch\w*|start\w*|with|only|needs?)\b"
+)
+_ADVISES = re.compile(
+    r"(?i)\b(?:consider|try|tried|for debugging|unless|without|even|same|no difference)\b"
+)
+_NVCC_FLAG = re.compile(
+    r"-(?:l\w+|D\S+|G|rdc\S*|-?use_fast_math|-?expt\S+|-?extended-lambda|-?fmad\S+)"
+)
 
 
 @dataclass
@@ -38,7 +46,9 @@ def launch_of(reproducer: Reproducer, commands: list[Commands], blocks: list[Blo
         at = next((n for n, word in enumerate(words) if word.endswith(suffix)), None)
         if at and (not reproducer.name or words[at].endswith(reproducer.name)):
             launch.command = _command(words, at, reproducer)
-            count = re.search(r"(?:--nproc[-_]per[-_]node|--num_processes)[= ](\d\d?)\b", " ".join(words))
+            count = re.search(
+                r"(?:--nproc[-_]per[-_]node|--num_processes)[= ](\d\d?)\b", " ".join(words)
+            )
             launch.processes = int(count[1]) if count else 0
             break
     return launch
@@ -50,8 +60,12 @@ def _command(words: list[str], at: int, reproducer: Reproducer) -> str | None:
         flags = [word for word in words if _NVCC_FLAG.fullmatch(word)]
         build = shlex.join(["nvcc", "-arch=native", name, *flags, "-o", "reproducer"])
         return f"{build} && ./reproducer" if flags else None
-    end = next((n for n, word in enumerate(words) if n > at and re.match(r"\d?[|>&]", word)), len(words))
-    takes_arguments = end > at + 1 and re.search(r"argv|argparse|click|typer|fire", reproducer.script)
+    end = next(
+        (n for n, word in enumerate(words) if n > at and re.match(r"\d?[|>&]", word)), len(words)
+    )
+    takes_arguments = end > at + 1 and re.search(
+        r"argv|argparse|click|typer|fire", reproducer.script
+    )
     flags = [word for word in words[1:at] if word not in ("-u", "-i")]
     is_python = re.search(r"python|^py$", words[0])
     if "pytest" in words[:at] or (is_python and not flags and not takes_arguments):

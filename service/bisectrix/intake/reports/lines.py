@@ -10,7 +10,7 @@ PROMPT = re.compile(r"\s*+(?:>>>|In ?\[[\d *]*+\]:)(?: |$|(?=[a-z]))")
 MAGIC = re.compile(r"\s*+(?:![a-z./]|%%?[a-z])")
 EXCEPTION_NAME = (
     r"(?:[A-Za-z_]\w{0,60}\.){0,8}"
-    r"(?:(?:[A-Z_]\w{0,60})?(?:[a-zA-Z]Error|Exception)|[A-Z]\w{0,60}(?:Failed|Failure|Interrupt))"
+    r"(?:(?:[A-Z_]\w{0,60})?(?:[a-zA-Z]Error|Exception(?:Group)?)|[A-Z]\w{0,60}(?:Failed|Failure|Interrupt))"
 )
 EXCEPTION = re.compile(rf"{EXCEPTION_NAME}(?::|$)")
 TRACEBACK = re.compile(r"Traceback \(most recent call last\)|^=+ (?:FAILURES|ERRORS) =+$")
@@ -83,4 +83,6 @@ def bracket_balance(code: str) -> int:
 
 
 def _has_no_words(code: str) -> bool:
-    return not _TWO_WORDS.search(code) and not re.search(r'\) ?(?!(?:if|else|for|in|is|and|or|not|as|from)\b)[A-Za-z]|\)\.$', code)
+    return not _TWO_WORDS.search(code) and not re.search(
+        r"\) ?(?!(?:if|else|for|in|is|and|or|not|as|from)\b)[A-Za-z]|\)\.$", code
+    )

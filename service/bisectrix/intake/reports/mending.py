@@ -61,7 +61,9 @@ def _with_underscores(source: str) -> str:
     for lost, whole in _DUNDERS:
         source = re.sub(lost, whole, source)
     calls_super = any(match[1] != "def " for match in _LOST_INIT.finditer(source))
-    return _LOST_INIT.sub(r"\1__init__(", source) if calls_super and "__init" not in source else source
+    return (
+        _LOST_INIT.sub(r"\1__init__(", source) if calls_super and "__init" not in source else source
+    )
 
 
 def _straighten(mended: Mended) -> None:
@@ -73,7 +75,9 @@ def _straighten(mended: Mended) -> None:
 
 def _unescape(mended: Mended) -> None:
     def unescaped(source: str) -> str:
-        source = re.sub(r"&(?:[lg]t|amp|quot|nbsp|#39|#x27);", lambda m: html.unescape(m[0]), source)
+        source = re.sub(
+            r"&(?:[lg]t|amp|quot|nbsp|#39|#x27);", lambda m: html.unescape(m[0]), source
+        )
         return source.replace("\u00a0", " ").replace("\\_", "_")
 
     _apply(mended, unescaped, "Undid HTML and Markdown escapes.")

@@ -24,10 +24,12 @@ _FILLERS = words(
 )
 _FILLERS_OF_PLATFORMS = words("version versions v is from to runtime toolkit release")
 _VERSION_WORDS = re.compile(
-    r"(?i)(?:\b(?:in|on|with|since|from|to|under|at|until|till|before|after|of|for|using|versions?|"
+    r"(?i)(?:\b(?:in|on|with|since|from|to|under|at|until|till|before|after|(?:as|instead) of|for|using|versions?|"
     r"release|between|off|including|through|than|vs|and|or|but|not|is|was|nightly)|[<>=:|(,]|^\W*)\W*$"
 )
-_JOINS = re.compile(r"(?i)[\s,/|()`*=<>-]*+(?:(?:and|or|to|through|vs\.?|\u2192|and also)[\s`*]*+)?")
+_JOINS = re.compile(
+    r"(?i)[\s,/|()`*=<>-]*+(?:(?:and|or|to|through|vs\.?|\u2192|and also)[\s`*]*+)?"
+)
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,20 @@ def mentions_in(sentence: str, packages: Collection[str]) -> list[Mention]:
         before = sentence[max(0, match.start() - 80) : match.start()]
         owner = _owner(before, packages)
         previous = mentions[-1] if mentions else None
+        is_plain = not owner and not match["v"] and not local and version.count(".") == 1
+        is_listed = False
         if previous and not owner:
             between = sentence[previous.end : match.start()]
-            is_listed = len(between) < 20 and _JOINS.fullmatch(between)
+            is_listed = len(between) < 20 and bool(_JOINS.fullmatch(between))
             alike = previous.version.split(".")[0] == version.split(".")[0]
             if previous.owner not in PLATFORM or (is_listed and (alike or "to" in between)):
                 owner = previous.owner
-        is_plain = not owner and not match["v"] and not local and version.count(".") == 1
-        is_glued = before[-1:].isalpha() and not owner
-        if not is_glued and _is_version(version) and (not is_plain or _VERSION_WORDS.search(before[-30:])):
+        is_plain = is_plain and not (is_listed and owner)
+        is_other = not owner and (
+            before[-1:].isalpha() or re.fullmatch(r"(?:\d+\.){3}\d+", version)
+        )
+        is_placed = not is_plain or _VERSION_WORDS.search(before[-30:])
+        if is_placed and not is_other and _is_version(version):
             mentions.append(Mention(version, local, owner, match.start(), match.end(), is_plain))
     return mentions
 

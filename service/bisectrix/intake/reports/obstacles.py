@@ -17,6 +17,10 @@ NO_CODE = (
     "The report has no code that shows the bug. Ask for a short script, with its imports, that "
     "makes its own data and fails or prints the wrong result."
 )
+TOO_LONG = (
+    "The report's code is too long to be read as a report. Ask for it to be cut down to what shows "
+    "the bug, or submit it as a script."
+)
 _READS = re.compile(
     r"load\w*|read\w*|open\w*|im(?:age)?read|genfromtxt|from_?file|from_pretrained|scan_\w+|File|"
     r"InferenceSession|ImageFolder|ParquetFile|load_from_checkpoint|parse"
@@ -63,7 +67,9 @@ def in_script(reproducer: Reproducer, error: str | None) -> list[str]:
 
 def in_imports(modules: list[str], listed: Collection[str], builds: list[str]) -> list[str]:
     """`listed` are the packages that the report shows to be installed from an index."""
-    unknown = [m for m in modules if package_named(m) not in WELL_KNOWN and package_named(m) not in listed]
+    unknown = [
+        m for m in modules if package_named(m) not in WELL_KNOWN and package_named(m) not in listed
+    ]
     built = " ".join(builds).lower().replace("-", "_")
     own = [m for m in unknown if _OWN_MODULE.fullmatch(m[:100]) or m.lower().split("_")[0] in built]
     if not own:
@@ -106,7 +112,9 @@ def _is_elided_call(node: ast.AST) -> bool:
     if not isinstance(node, ast.Call) or not node.args or literal(node.args[-1]) is not ...:
         return False
     # Pydantic and its kin write a required field this way.
-    return not re.search(r"Field|Query|Path|Body|Option|Argument|Header|Form|File|getitem", dotted(node.func))
+    return not re.search(
+        r"Field|Query|Path|Body|Option|Argument|Header|Form|File|getitem", dotted(node.func)
+    )
 
 
 def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Iterator[str]:
@@ -135,7 +143,9 @@ def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Itera
             written.update(text.removeprefix("./") for text in given)
     downloads += filter(_URL.match, read)
     outside = [text for text in read + downloads if text.removeprefix("./") not in written]
-    paths = [text for text in outside if _PATH.fullmatch(text) and not text.startswith(_SYSTEM_PATH)]
+    paths = [
+        text for text in outside if _PATH.fullmatch(text) and not text.startswith(_SYSTEM_PATH)
+    ]
     paths = [path for path in paths if path not in error and path.split("/")[0] not in written]
     if paths:
         yield (

@@ -55,7 +55,12 @@ PLATFORM = words(
     java postgres postgresql mysql sqlite capability milestone section figure opset nvidia
     nvidia-smi smi toolkit pcie jetpack pypy"""
 )
-_PLATFORM_SPELLINGS = {"py": "python", "cpython": "python", "python3": "python", "cudatoolkit": "cuda"}
+_PLATFORM_SPELLINGS = {
+    "py": "python",
+    "cpython": "python",
+    "python3": "python",
+    "cudatoolkit": "cuda",
+}
 _PLATFORM_SPELLINGS |= {"pytorch-cuda": "cuda", "toolkit": "cuda", "g++": "gcc", "nvcc": "cuda"}
 
 _MODULES = {

@@ -7,6 +7,7 @@ from bisectrix.intake.files import language_of
 from bisectrix.intake.reports import completion
 from bisectrix.intake.reports.packages import usual_import
 from bisectrix.intake.reports.snippets import Pieces, Role, Snippet
+from bisectrix.intake.shell import files_written
 from bisectrix_runner.contract import Language
 
 _MAX_ALTERNATIVES = 8
@@ -46,6 +47,7 @@ def reproducer_of(pieces: Pieces, failures: list[int], report: str) -> Reproduce
     script, *alternatives = (script.rstrip() + "\n" for script in scripts)
     named = pieces.files | {s.name: s.source + "\n" for s in helpers if s.name}
     name = next((snippet.name for snippet in chain if snippet.name), None)
+    own = [name, *files_written(script)] if chain[0].language is Language.SHELL else [name]
     return Reproducer(
         chain[0].language,
         script,
@@ -53,7 +55,7 @@ def reproducer_of(pieces: Pieces, failures: list[int], report: str) -> Reproduce
         name,
         list(dict.fromkeys(repairs)),
         alternatives,
-        _files_used(script, {path: text for path, text in named.items() if path != name}),
+        _files_used(script, {path: text for path, text in named.items() if path not in own}),
     )
 
 
@@ -62,7 +64,9 @@ def _completed(
 ) -> completion.Repaired:
     script, imports = completion.with_imports(script, elsewhere, script + report)
     script, calls = completion.with_calls(script)
-    script, prints = (script, []) if shown is None or calls else completion.with_prints(script, shown)
+    script, prints = (
+        (script, []) if shown is None or calls else completion.with_prints(script, shown)
+    )
     return script, imports + calls + prints
 
 
@@ -90,7 +94,9 @@ def _is_helper(snippet: Snippet, snippets: list[Snippet]) -> bool:
 
 
 def _runs_twice(shell: Snippet, name: str) -> bool:
-    return shell.source.count(name) > 1 or bool(re.search(r"\b(?:for|while|cmp|diff) ", shell.source))
+    return shell.source.count(name) > 1 or bool(
+        re.search(r"\b(?:for|while|cmp|diff) ", shell.source)
+    )
 
 
 def _files_used(script: str, named: dict[str, str]) -> dict[str, str]:
@@ -142,12 +148,16 @@ def _with_definitions(chain: list[Snippet], snippets: list[Snippet]) -> list[Sni
     """With the other snippets that define what the chain uses, wherever they stand."""
     for _ in range(5):
         missing = _missing(chain)
-        givers = [s for s in snippets if s.tree and missing & (s.names.bound - s.names.imports.keys())]
+        givers = [
+            s for s in snippets if s.tree and missing & (s.names.bound - s.names.imports.keys())
+        ]
         givers = [s for s in givers if s.position < chain[0].position or not _acts([s])] or givers
         if not givers or len(chain) > 20:
             break
         giver = min(givers, key=lambda s: abs(s.position - chain[0].position))
-        at = next(n for n, link in enumerate(chain) if giver.names.bound & missing & set(link.names.free))
+        at = next(
+            n for n, link in enumerate(chain) if giver.names.bound & missing & set(link.names.free)
+        )
         chain = [*chain[:at], giver, *chain[at:]]
     return chain
 

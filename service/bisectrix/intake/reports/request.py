@@ -16,7 +16,9 @@ _PLACEHOLDER = "# The report holds no script that can be run.\n"
 _MAX_ENTRIES = 50
 _MAX_LINE = 2000
 # These name places on the reporter's machine, or are secrets that should go no further.
-_THEIR_OWN = re.compile(r"(?:\w*_)?(?:\w*PATH|HOME|DIR|ROOT|PRELOAD|PROXY|TOKEN|SECRET|PASSWORD|KEY)|USER|SHELL")
+_THEIR_OWN = re.compile(
+    r"(?:\w*_)?(?:\w*PATH|HOME|DIR|ROOT|PRELOAD|PROXY|TOKEN|SECRET|PASSWORD|KEY)|USER|SHELL"
+)
 
 
 def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRequest:
@@ -113,7 +115,9 @@ def _variables(extraction: Extraction) -> tuple[dict[str, str], list[str]]:
         picks_gpus = name == "CUDA_VISIBLE_DEVICES" and value not in ("", "-1", first_gpus)
         is_their_own = picks_gpus or _THEIR_OWN.fullmatch(name[:128]) or "$" in value
         if is_their_own or not _is_accepted("env", {name: value}):
-            repairs.append(f"Left out the variable {name[:128]}, which is for the reporter's machine.")
+            repairs.append(
+                f"Left out the variable {name[:128]}, which is for the reporter's machine."
+            )
         else:
             kept[name] = value
     return kept, repairs

@@ -20,13 +20,26 @@ from bisectrix.intake.reports.transcripts import (
     is_transcript,
     without_magics,
 )
-from bisectrix.intake.syntax import dotted, tree_of
+from bisectrix.intake.syntax import dotted, tree_of, without_text
 from bisectrix.intake.typography import changes, straighten_uncompiled
 from bisectrix_runner.contract import Language
 
 MAX_BLOCKS = 60
+# Names and numbers in all of a report's code. Each costs many walks of a syntax tree.
+MAX_WORDS = 20_000
 _SHELL_LABELS = ("sh", "bash", "shell", "zsh", "console", "shell-session", "terminal", "cmd")
-_OTHER_LABELS = ("diff", "patch", "dockerfile", "docker", "yaml", "yml", "json", "toml", "ini", "csv")
+_OTHER_LABELS = (
+    "diff",
+    "patch",
+    "dockerfile",
+    "docker",
+    "yaml",
+    "yml",
+    "json",
+    "toml",
+    "ini",
+    "csv",
+)
 _FILE_NAME = re.compile(
     r"(?<![\w./-])(?:\./)?((?:[\w-]{1,40}/){0,3}[\w-]{1,60}"
     r"\.(?:py|cu|cuh|h|cpp|sh|txt|csv|tsv|jsonl?|ya?ml|toml|ini|cfg|xml|html|j2))\b(?![./]\w)"
@@ -42,8 +55,12 @@ _QUOTES_LIBRARY = re.compile(
     r"(?i)site-packages|/blob/|\bimplementation\b|\bculprit\b|\bsource\b|\bline \d|\.py[:#]L?\d|"
     r"\bupstream\b|\binternally\b|\bcomes from\b|\bcaused by\b|\bdocs\b.*\bsay"
 )
-_OUTPUT = re.compile(r"(?i)\b(?:outputs?|prints?|results?|returns|gives|i get|got|expected|logs?)\b")
-_ASKS_VERSION = re.compile(r"__version__|\bversion\b|show_(?:config|versions|runtime)|environment_info|collect_env")
+_OUTPUT = re.compile(
+    r"(?i)\b(?:outputs?|prints?|results?|returns|gives|i get|got|expected|logs?)\b"
+)
+_ASKS_VERSION = re.compile(
+    r"__version__|\bversion\b|show_(?:config|versions|runtime)|environment_info|collect_env"
+)
 
 
 class Role(Enum):
@@ -73,6 +90,8 @@ class Pieces:
     commands: list[Commands] = field(default_factory=list)  # but for those of workarounds
     files: dict[str, str] = field(default_factory=dict)  # every block that has a name
     code: set[int] = field(default_factory=set)  # the blocks that hold code and no output
+    words_left: int = MAX_WORDS
+    is_too_long: bool = False  # code was passed over for that reason
 
 
 def pieces_of(blocks: list[Block]) -> Pieces:
@@ -125,7 +144,9 @@ def _read(block: Block, position: int, pieces: Pieces) -> None:
         _add_cuda(text, block, position, name, pieces)
     else:
         if is_shell:
-            _read_shell("\n".join(filter(looks.is_command, text.split("\n"))), block, position, pieces)
+            _read_shell(
+                "\n".join(filter(looks.is_command, text.split("\n"))), block, position, pieces
+            )
         _add_python(Typed(text), block, position, name, pieces)
 
 
@@ -141,8 +162,10 @@ def _is_python(line: str) -> bool:
 
 def _is_c(text: str, first: str) -> bool:
     has_c = any(looks.C_START.match(line) for line in text.split("\n"))
-    return has_c and (first.rstrip().endswith((";", "{")) or not _is_python(first)) and not (
-        looks.MAGIC.match(first) and "import " in text
+    return (
+        has_c
+        and (first.rstrip().endswith((";", "{")) or not _is_python(first))
+        and not (looks.MAGIC.match(first) and "import " in text)
     )
 
 
@@ -157,13 +180,18 @@ def _name(block: Block, text: str) -> str | None:
 
 def _role(block: Block, text: str, has_imports: bool) -> Role:
     comment = text[:200].partition("\n")[0] if text.startswith("#") else ""
-    if any(map(is_workaround, (block.lead, comment))):
+    # A sentence that ends with a full stop need not be about the block below it.
+    points_on = re.search(
+        r"(?i)\b(?:following|below|here|like (?:this|so))\b|^\W*workaround", block.lead
+    )
+    lead = block.lead if points_on or not block.lead.endswith((".", "!")) else ""
+    if any(map(is_workaround, (lead, comment))):
         return Role.ASIDE
     if _REPRODUCES.search(block.lead):
         return Role.CANDIDATE
-    if is_workaround(block.heading) or (not has_imports and _QUOTES_LIBRARY.search(block.lead)):
+    if is_workaround(block.heading) or (not has_imports and _QUOTES_LIBRARY.search(lead)):
         return Role.ASIDE
-    words = f"{block.lead} {comment}"
+    words = f"{lead} {comment}"
     cues = cues_in(words)
     if cues and cues[-1].is_good and not re.search(r"\d\.\d|used to|previous|before|until", words):
         return Role.WORKS
@@ -178,14 +206,22 @@ def _snippet(language: Language, source: str, block: Block, position: int) -> Sn
 
 def _read_shell(text: str, block: Block, position: int, pieces: Pieces) -> None:
     plain = straighten_uncompiled(text, Language.SHELL)
-    commands = read_commands(plain)
+    lines = plain.split("\n")
+    commands = read_commands(
+        "\n".join(x for x in lines if not is_workaround(x.partition(" # ")[2]))
+    )
     snippet = _snippet(Language.SHELL, "\n".join(commands.steps), block, position)
     if snippet.role is Role.CANDIDATE:
         pieces.commands.append(commands)
     for name, listing in commands.listings.items():
         pieces.files.setdefault(name, listing + "\n")
     runs = len(commands.programs) + len(commands.launches)
-    if (commands.others and _is_script(commands, block, snippet)) or runs > 1 <= len(commands.programs):
+    if (commands.others and _is_script(commands, block, snippet)) or runs > 1 <= len(
+        commands.programs
+    ):
+        if _count_words(snippet.source) > pieces.words_left:
+            pieces.is_too_long = True
+            return
         snippet.repairs = changes(text, plain)
         if snippet.source.split() != plain.split():
             snippet.repairs.append("Left out the shell's prompts, output and set-up commands.")
@@ -210,7 +246,9 @@ def _is_script(commands: Commands, block: Block, snippet: Snippet) -> bool:
         return False
     is_typed = looks.SHELL_PROMPT.match(block.text) or SHELL_COMMAND.search(snippet.source[:2000])
     runs_module = re.search(r"python[\d.]*+ -m ", snippet.source)
-    return bool(runs_module or is_typed or (snippet.is_announced and not _OUTPUT.search(block.lead)))
+    return bool(
+        runs_module or is_typed or (snippet.is_announced and not _OUTPUT.search(block.lead))
+    )
 
 
 def _add_cuda(text: str, block: Block, position: int, name: str | None, pieces: Pieces) -> None:
@@ -225,18 +263,31 @@ def _add_cuda(text: str, block: Block, position: int, name: str | None, pieces: 
     pieces.code.add(position)
 
 
-def _add_python(typed: Typed, block: Block, position: int, name: str | None, pieces: Pieces) -> None:
+def _add_python(
+    typed: Typed, block: Block, position: int, name: str | None, pieces: Pieces
+) -> None:
+    words = _count_words(typed.source.partition("Traceback (most recent")[0])
+    if words > pieces.words_left:
+        pieces.is_too_long |= _is_broken_python(typed.source)
+        return
     typed = without_magics(typed)
     mended = mend(typed.source)
+    pieces.words_left -= words if mended.tree else 0
     snippet = _snippet(Language.PYTHON, mended.source, block, position)
     if typed.commands:
         _read_notebook_commands(typed.commands, snippet, pieces)
     snippet.name = name if name and name.endswith(".py") else None
-    snippet.tree, snippet.alternatives, snippet.shown = mended.tree, mended.alternatives, typed.shown
+    snippet.tree, snippet.alternatives, snippet.shown = (
+        mended.tree,
+        mended.alternatives,
+        typed.shown,
+    )
     snippet.repairs = typed.repairs + mended.repairs
     if mended.tree:
         snippet.names = names_of(mended.tree)
-        is_output = _OUTPUT.search(block.lead) and not snippet.names.imports and _is_values(mended.tree)
+        is_output = (
+            _OUTPUT.search(block.lead) and not snippet.names.imports and _is_values(mended.tree)
+        )
         if is_output or not _does_something(mended.tree, bool(typed.shown)):
             return
     elif not _is_broken_python(mended.source):
@@ -255,11 +306,15 @@ def _read_notebook_commands(lines: list[str], snippet: Snippet, pieces: Pieces) 
         pieces.commands.append(read_commands("\n".join(lines)))
 
 
+def _count_words(code: str) -> int:
+    return re.subn(r"\w++|[\[({]|\.\.\.", "", without_text(code))[1] + code.count("{")
+
+
 def _is_values(tree: ast.Module) -> bool:
     """As in `loss = 0.3` or `Linear(in_features=3)`, which programs print."""
-    return not any(isinstance(node, ast.Attribute | ast.FunctionDef) for node in ast.walk(tree)) and (
-        "print" not in names_of(tree).used
-    )
+    return not any(
+        isinstance(node, ast.Attribute | ast.FunctionDef) for node in ast.walk(tree)
+    ) and ("print" not in names_of(tree).used)
 
 
 def _does_something(tree: ast.Module, shows_values: bool) -> bool:
@@ -286,6 +341,8 @@ def _asks_version(node: ast.stmt) -> bool:
 
 def _is_broken_python(source: str) -> bool:
     codes = [code for code in map(looks.bare, source.split("\n", 200)[:200]) if code]
-    return bool(codes) and looks.opens_python(codes[0]) and (
-        2 * sum(map(looks.goes_on_python, codes)) >= len(codes)
+    return (
+        bool(codes)
+        and looks.opens_python(codes[0])
+        and (2 * sum(map(looks.goes_on_python, codes)) >= len(codes))
     )

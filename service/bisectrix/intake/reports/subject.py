@@ -11,7 +11,17 @@ from bisectrix.intake.reports.environment import Environment
 from bisectrix.intake.reports.packages import FOUNDATIONS, PLATFORM, WELL_KNOWN, package_named
 
 _FRAME = re.compile(r"(?:site|dist)-packages[/\\](\w++)[/\\]")
-_ENGLISH = {"arrow", "black", "click", "rich", "requests", "datasets", "packaging", "ray", "optimum"}
+_ENGLISH = {
+    "arrow",
+    "black",
+    "click",
+    "rich",
+    "requests",
+    "datasets",
+    "packaging",
+    "ray",
+    "optimum",
+}
 
 
 @dataclass(frozen=True)
@@ -21,12 +31,19 @@ class Subject:
     bad: str | None = None
 
 
-def subject_of(claims: list[Claim], environment: Environment, imported: list[str], text: str, package: str | None) -> Subject:
+def subject_of(
+    claims: list[Claim],
+    environment: Environment,
+    imported: list[str],
+    text: str,
+    package: str | None,
+) -> Subject:
     package = package or _package(claims, environment, imported, text)
     installed = _release(environment.packages.get(package or ""))
-    own = [claim for claim in claims if claim.mention.owner == package and package]
+    possible = [claim for claim in claims if claim.mention.owner in (package, None)]
+    own = [c for c in possible if c.mention.owner and not c.mention.is_plain_number]
     anchors = [claim.mention.release for claim in own] + ([installed] if installed else [])
-    unowned = [claim for claim in claims if not claim.mention.owner]
+    unowned = [c for c in possible if not c.mention.owner or c.mention.is_plain_number]
     anchors = anchors or [c.mention.release for c in unowned if not c.mention.is_plain_number]
     own += [claim for claim in unowned if _fits(claim, anchors)]
     good, bad = _closest_pair(own, environment.packages.get(package or "") if installed else None)
@@ -40,7 +57,9 @@ def _release(version: str | None) -> Version | None:
         return None
 
 
-def _package(claims: list[Claim], environment: Environment, imported: list[str], text: str) -> str | None:
+def _package(
+    claims: list[Claim], environment: Environment, imported: list[str], text: str
+) -> str | None:
     merit: Counter[str] = Counter()
     words = Counter(map(package_named, re.findall(r"[A-Za-z][\w-]{2,40}", text[:20_000])))
     for name in (WELL_KNOWN - _ENGLISH) | set(imported):
@@ -95,7 +114,11 @@ def _closest_pair(claims: list[Claim], installed: str | None) -> tuple[str | Non
         spelling[release] = max(spelling.get(release, ""), version, key=len)
         if claim.is_good is not None:
             votes[release] = votes.get(release, 0) + (2 if claim.is_good else -3)
-    listed = [c.mention.release for c in claims if re.search(r"(?i)version|environ|system", c.heading)]
+    listed = [
+        c.mention.release
+        for c in claims
+        if c.is_good is None and re.search(r"(?i)version|environ|system", c.heading)
+    ]
     for release in [Version(installed)] if installed else listed[:1]:
         # "Worked until 2.4", from someone who has 2.4, says that 2.4 is where it stopped.
         others_fail = any(vote < 0 for vote in votes.values())

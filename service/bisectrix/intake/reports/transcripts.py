@@ -8,7 +8,7 @@ from bisectrix.intake.reports import lines as looks
 from bisectrix.intake.syntax import tree_of
 
 _CONTINUATION = re.compile(r"\s*+(?:\.{3,}+:|\.\.\.|\u2026:?)(?: |$)")
-_SLIP = re.compile(r"(?m)^\s*+(?:Name|Syntax|Indentation)Error: ")
+_SLIP = re.compile(r"(?m)^[ \t]*+(?:Name|Syntax|Indentation)Error: .*")
 _LEAVES = re.compile(r"(?:exit|quit)(?:\(\))?|help\(.*|.*\?")
 _TIMED = re.compile(r"(\s*+)%(?:time|timeit|prun)(?: +-[a-z] ?\d*+){0,5} +(\S.*)")
 _ENV = re.compile(r"%(?:set_)?env +(\w++)[= ] *+(.*)")
@@ -37,16 +37,23 @@ def is_transcript(text: str) -> bool:
 def from_transcript(text: str) -> Typed:
     entries = _entries(text)
     typed, inputs = Typed(repairs=["Removed the session's prompts and output."]), []
+    last = next((entry for entry in reversed(entries) if entry.code[0].strip()), None)
     for entry in entries:
         code, output = "\n".join(entry.code).rstrip(), "\n".join(entry.output).strip()
-        if entry is not entries[-1] and _SLIP.search(output[-300:]):
+        if entry is not last and _SLIP.search(output[-300:]):
             typed.repairs.append(f"Left out `{code[:60]}`, a slip that the session went on from.")
         elif code and not _LEAVES.fullmatch(code):
             inputs.append(code)
-            if output and not looks.TRACEBACK.search(output):
+            if output and not looks.TRACEBACK.search(output) and "__version__" not in code:
                 typed.shown.append(code)
     typed.source = "\n".join(inputs)
     return typed
+
+
+def without_slips(text: str) -> str:
+    """Without the errors of typing mistakes, which show by the session going on after them."""
+    end = max((prompt.start() for prompt in re.finditer(r"(?:>>>|\]:) \w", text)), default=0)
+    return _SLIP.sub("", text[:end]) + text[end:]
 
 
 def _entries(text: str) -> list[_Entry]:

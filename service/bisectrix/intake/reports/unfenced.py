@@ -158,6 +158,10 @@ def _end_of_statement(lines: list[str], at: int) -> int:
         depth += looks.bracket_balance(code)
         if depth <= 0 and not code.endswith("\\"):
             break
-        if at < last and looks.is_sentence(looks.bare(lines[at])) and " for " not in f" {lines[at]}":
+        if (
+            at < last
+            and looks.is_sentence(looks.bare(lines[at]))
+            and " for " not in f" {lines[at]}"
+        ):
             break
     return at

@@ -1,0 +1,66 @@
+"""Whole reports, and the extraction that each must give."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from bisectrix.intake import extract, read_script, to_request
+
+FOLDER = Path(__file__).parent / "reports"
+SAMPLES = {path.stem: path for path in sorted(FOLDER.glob("*.md"))}
+FORMS = tomllib.loads((FOLDER / "forms.toml").read_text())
+DEFAULTS = {
+    "runnable": True,
+    "language": "python",
+    "gpus": 0,
+    "env": {},
+    **dict.fromkeys(["package", "good", "bad", "python", "cuda", "command"]),
+}
+SAVED_AS = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "bom": lambda text: "\ufeff" + text,
+    "no final newline": str.rstrip,
+    "empty lines around": lambda text: f"\n\n{text}\n\n",
+}
+
+
+def check(report, expected, has, lacks):
+    found = extract(report)
+    fields = found.model_dump(mode="json")
+    wanted = {name: expected.get(name, default) for name, default in DEFAULTS.items()}
+    assert {name: fields[name] for name in wanted} == wanted | {
+        "language": wanted["language"] or None
+    }
+    assert [part for part in has if part not in (found.script or "")] == []
+    assert [part for part in lacks if part in (found.script or "")] == []
+    assert expected["error"] in (found.error or "") if expected.get("error") else not found.error
+    assert bool(found.why_not) != found.runnable
+    assert bool(found.alternatives) == expected.get("alternatives", False)
+    request, _ = read_script(to_request(found))
+    assert request.reported.why_not == found.why_not
+    return found
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_sample(name):
+    expected = json.loads(SAMPLES[name].with_suffix(".json").read_text())
+    report = SAMPLES[name].read_bytes().decode()
+    check(report, expected, expected["script_has"], expected["script_lacks"])
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_form(name):
+    form = FORMS[name]
+    found = check(form["report"], form, form.get("has", []), form.get("lacks", []))
+    assert form.get("why_not", "") in (found.why_not or "")
+    assert sorted(found.files) == form.get("files", [])
+    assert found.requirements == form.get("requirements", found.requirements)
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+def test_how_a_report_was_saved_changes_nothing(saved_as):
+    for path in SAMPLES.values():
+        text = path.read_text()
+        assert extract(SAVED_AS[saved_as](text)) == extract(text), path.name
