@@ -15,7 +15,7 @@ from bisectrix.catalog.disk import Disk
 from bisectrix.catalog.files import File
 from bisectrix.catalog.index import path_of
 from bisectrix.catalog.metadata import Metadata
-from bisectrix.catalog.web import Web, is_loopback
+from bisectrix.catalog.web import MISSING, Web, is_loopback
 from bisectrix.model.errors import Unavailable
 from bisectrix_runner.contract import Wheel, content_key
 
@@ -43,7 +43,18 @@ class Archives:
             self._disk.write("metadata", key, metadata)
             return metadata
 
-    def modules(self, wheel: File) -> list[str]:
+    def provides(self, wheel: File, module: str) -> bool:
+        try:
+            modules = self._modules(wheel)
+        except Unusable:
+            return False
+        top, *below = module.split(".")
+        if not below:
+            return any(each.partition(".")[0] == top for each in modules)
+        # A namespace such as `google` is shared, so there the next level decides.
+        return not {top, f"{top}.__init__", f"{top}.{below[0]}"}.isdisjoint(modules)
+
+    def _modules(self, wheel: File) -> list[str]:
         """What it offers for import, two levels deep."""
         with self._disk.turn(key := _key(wheel)):
             kept: list[str] | None = self._disk.read("modules", key, _lifetime(wheel))
@@ -83,7 +94,7 @@ class Archives:
         url, sha256, size = file.url, file.sha256, file.size
         if url.startswith("file:") or self._web.needs_credentials(url):
             path = self.download(file)
-            url, sha256, size = path.as_uri(), sha256 or self._hash(file, path), size
+            url, sha256 = path.as_uri(), sha256 or self._hash(file, path)
         size = size or self.metadata(file).size
         return Wheel(file.name, file.version, file.filename, url, sha256, size)
 
@@ -163,9 +174,13 @@ class _Remote(io.RawIOBase):
     def _fetch(self, span: str) -> None:
         headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
         url = self._file.url
-        if not self._web.fetch(url, self._take, headers=headers, missing=(404, 410, 416, 501)):
-            if not self._web.fetch(url, self._take):
-                raise Unusable(f"{self._file.filename} is listed, but the index does not have it.")
+        # Some servers refuse a range where others ignore it.
+        refused = (*MISSING, 400, 416, 501)
+        if not (
+            self._web.fetch(url, self._take, headers=headers, missing=refused)
+            or self._web.fetch(url, self._take)
+        ):
+            raise Unusable(f"{self._file.filename} is listed, but the index does not have it.")
 
     def _take(self, response: "httpx.Response") -> bool:
         part = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))

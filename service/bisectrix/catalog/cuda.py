@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from bisectrix.catalog.files import File, numbers, series
-from bisectrix.catalog.rules import CPU, in_range, table
+from bisectrix.catalog.rules import CPU, in_range, is_labelled, table
 
 _RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?|cuda-toolkit")
 
@@ -52,7 +52,8 @@ def brought_by(files: Iterable[File]) -> str | None:
     """The CUDA that these wheels run on whatever the base has, or `cpu` for a CPU build."""
     by_name = {file.name: file for file in files}
     torch = by_name.get("torch")
-    label = (torch and torch.parsed.local) or ""
+    labels = (file.parsed.local for name, file in by_name.items() if is_labelled(name))
+    label = next(filter(None, labels), "")
     if label == CPU:
         return CPU
     if match := re.fullmatch(r"cu(\d+)(\d)", label):

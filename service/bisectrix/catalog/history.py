@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from bisectrix.catalog import cuda, pythons, rules
 from bisectrix.catalog.archives import Archives, Unusable
 from bisectrix.catalog.files import File, Target, by_release, first_upload
-from bisectrix.catalog.metadata import dependencies
+from bisectrix.catalog.metadata import Dependency, dependencies
 from bisectrix.catalog.offer import buildable
 from bisectrix.catalog.sources import CANDIDATES, NIGHTLY, Source, Sources
 from bisectrix.model.plan import Release
@@ -54,6 +54,17 @@ class History:
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(complete, releases))
 
+    def requirements(self, files: Sequence[File]) -> list[Dependency]:
+        """Those of the newest wheel among them."""
+        with contextlib.suppress(Unusable):
+            if wheel := _newest_wheel(files):
+                return dependencies(self._archives.metadata(wheel).requires)
+        return []
+
+    def provides(self, package: str, module: str) -> bool:
+        wheel = _newest_wheel(self.files(package, [None]))
+        return bool(wheel and self._archives.provides(wheel, module))
+
     def _completed(self, file: File) -> File:
         if file.is_wheel and (not file.is_compiled or "-abi3-" in file.filename):
             with contextlib.suppress(Unusable):
@@ -62,15 +73,13 @@ class History:
 
     def _usual_cuda(self) -> str | None:
         """That of the newest torch on the main index, so that a nightly differs in code alone."""
-        wheels = [file for file in self._sources.main.files("torch") if file.glibc is not None]
-        if not wheels:
-            return None
-        newest = max(wheels, key=lambda file: file.parsed)
-        with contextlib.suppress(Unusable):
-            needs = dependencies(self._archives.metadata(newest).requires)
-            pinned = [File(each.name, each.exact) for each in needs if each.exact]
-            return cuda.brought_by([newest, *pinned])
-        return None
+        needs = self.requirements(self._sources.main.files("torch"))
+        return cuda.brought_by(File(each.name, each.exact) for each in needs if each.exact)
+
+
+def _newest_wheel(files: Sequence[File]) -> File | None:
+    wheels = [file for file in files if file.glibc is not None]
+    return max(wheels, key=lambda file: file.parsed, default=None)
 
 
 def _release(version: str, files: list[File]) -> Release:

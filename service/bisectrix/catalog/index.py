@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from bisectrix.catalog.disk import Disk
 from bisectrix.catalog.files import File, named
 from bisectrix.catalog.pages import ACCEPT, read_page
-from bisectrix.catalog.web import MISSING, Web, is_loopback, without_credentials
+from bisectrix.catalog.web import MISSING, Web, is_loopback
 from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix_runner.contract import content_key
 
@@ -119,13 +119,14 @@ class Index:
 def _checked(url: str) -> str:
     try:
         parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+        plain = not (parts.query or parts.fragment or "@" in parts.path)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and plain:
             return url
     except ValueError:
         pass
     raise BadInput(
-        f"The index {without_credentials(url).rpartition('@')[2]} is neither a web address nor a "
-        "folder. Start it with https://, and percent-encode any password in it.",
+        f"The index {url.rpartition('@')[2].partition('?')[0]} is neither a plain web address nor "
+        "a folder. Write it like https://host/simple, and percent-encode any password in it.",
         "index",
     )
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from bisectrix.catalog import pythons
+from bisectrix.catalog import pythons, rules
 from bisectrix.catalog.archives import Archives, Unusable
 from bisectrix.catalog.builds import FAILURE_SECONDS, Builds, BuildWheel
 from bisectrix.catalog.disk import Disk
@@ -41,7 +41,7 @@ class Locks:
 
     def lock(self, wanted: Wanted, source: Source, build: BuildWheel, depth: int = 0) -> Locked:
         """Raises NoSolution."""
-        key = content_key(source.identity, asdict(wanted), depth)
+        key = content_key(source.identity, asdict(wanted), depth, rules.table())
         with self._disk.turn(key):
             entry = self._disk.read("locks", key)
             if not entry or not _still_holds(entry, source):
@@ -190,9 +190,8 @@ def _notes(solution: Solution, offer: Offer) -> list[str]:
 def _reason(failure: NoSolution, solver: Solver) -> str:
     absent = [
         _why_no_wheel(name, solver.offer)
-        for name in sorted(solver.consulted)
-        if f" {name}" in str(failure)
-        and name not in solver.offer.installed
+        for name in sorted(solver.consulted & failure.packages)
+        if name not in solver.offer.installed
         and name not in solver.unusable
         and not any(map(solver.offer.target.fit, solver.offer.source.files(name)))
     ]

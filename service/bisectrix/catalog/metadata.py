@@ -76,6 +76,6 @@ class Metadata(NamedTuple):
             requires=every("Requires-Dist"),
             extras=[canonicalize_name(extra) for extra in every("Provides-Extra")],
             requires_python=next(iter(every("Requires-Python")), None),
-            urls=urls | {"Homepage": url for url in every("Home-page")},
+            urls=urls | dict(zip(["Homepage"], every("Home-page"), strict=False)),
             size=size,
         )

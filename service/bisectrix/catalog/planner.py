@@ -69,13 +69,14 @@ class Planner:
         axes, layered = self.cell.axes, self._preinstalled
         brought = cuda.brought_by(file for file in locked.files if file.filename)
         version = needs.cuda if brought in (None, rules.CPU) else brought
-        gpu = None
+        gpu: str | None = None
         if self._gpus:
             torch = next((f.version for f in locked.wheels if f.name == "torch"), None)
             torch = torch if version == brought else None
-            gpu = choose_gpu(self.runners, self._gpus, axes.get(GPU), version, torch)
-            if isinstance(gpu, Hole):
-                return gpu
+            chosen = choose_gpu(self.runners, self._gpus, axes.get(GPU), version, torch)
+            if isinstance(chosen, Hole):
+                return chosen
+            gpu = chosen
         variables = dict(self.request.env)
         for name, value in axes.items():
             if name.startswith(ENV_PREFIX):
@@ -143,6 +144,8 @@ class Planner:
             except NoSolution as error:
                 # What the variant's own index lacks is the more telling.
                 failure = error if source.variant or not failure else failure
+                if not any(map(rules.is_labelled, error.packages)):
+                    break
         raise failure or NoSolution("No index has this release.")
 
     def _sources(self) -> Iterator[Source]:
@@ -182,17 +185,18 @@ class Planner:
 
     def _wanted(self, source: Source, glibc: int) -> Wanted:
         held, day = {}, math.inf
+        today = self.cell.dependencies is Dependencies.TODAY
         for package, release in self.cell.values:
             if is_package_axis(package):
                 name = self._distribution(package, release, source)
                 held[name] = release
-                of_the_day = self.cell.dependencies is Dependencies.OF_THE_DAY
-                if package == self.package and of_the_day and not self._is_installed(name, release):
+                if package == self.package and not today and not self._is_installed(name, release):
                     day = day_of(release, source.files(name))
         tools = rules.table()["tools"] + rules.table()["build_tools"] * self.traits.compiles
         return Wanted(
             target=Target(self._python, glibc),
             day=day,
+            today=today,
             held=held,
             requirements=tuple(self.request.with_),
             imports=self.traits.imports,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from bisectrix.catalog.files import File, Target, numbers
+from bisectrix.catalog.files import File, Target, numbers, series
 from bisectrix.model.plan import Release
 
 OWN = f"3.{sys.version_info.minor}"
@@ -45,13 +45,17 @@ def likeliest(pythons: Iterable[str], uploaded: datetime | None) -> str:
     return next((p for p in reversed(ordered) if released(p) <= uploaded), ordered[0])
 
 
-def assign(releases: Sequence[Release], asked: str | None, fallback: str) -> dict[str, str]:
-    """A Python for each release, changing as seldom and as little as the wheels allow."""
+def assign(
+    releases: Sequence[Release], asked: str | None, fallback: str, moves: Counter[str]
+) -> dict[str, str]:
+    """A Python for each release, changing as seldom and as little as the wheels allow.
+
+    `moves` counts the cut-offs that a Python would move, for want of a dependency's wheel.
+    """
     chosen: dict[str, str] = {}
     first = asked
     if asked:
-        series = ".".join(asked.split(".")[:2])
-        covered = [at for at, release in enumerate(releases) if series in release.pythons]
+        covered = [at for at, release in enumerate(releases) if series(asked) in release.pythons]
         # A gap among the releases that have it is a hole, not a reason to change the Python.
         span = releases[covered[0] : covered[-1] + 1] if covered else releases
         chosen = {release.version: asked for release in span}
@@ -62,7 +66,9 @@ def assign(releases: Sequence[Release], asked: str | None, fallback: str) -> dic
             python = min(widest, key=lambda python: _distance(python, first or python))
         else:
             dates = [r.uploaded for r in left if r.uploaded and set(widest) & set(r.pythons)]
-            python = first = likeliest(widest, min(dates, default=None))
+            fewest = min(moves[python] for python in widest)
+            timely = [python for python in widest if moves[python] == fewest]
+            python = first = likeliest(timely, min(dates, default=None))
         chosen |= {release.version: python for release in left if python in release.pythons}
     return {release.version: chosen.get(release.version, first or fallback) for release in releases}
 

@@ -30,6 +30,11 @@ _PINNED = re.compile(r"^([\w.-]+)(?:\[(.*)\])?==(\S+)", re.MULTILINE)
 class NoSolution(Exception):
     """The message says why, for a person."""
 
+    @property
+    def packages(self) -> set[str]:
+        """Every package that it names, among other words."""
+        return set(re.findall(r"[a-z0-9][a-z0-9-]*", str(self)))
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -141,7 +146,7 @@ class Resolver:
                 except OSError as error:
                     raise Unavailable(f"Cannot listen on 127.0.0.1 for uv: {error}.") from None
                 serve = self._server.serve_forever
-                threading.Thread(target=serve, args=(0.05,), daemon=True).start()
+                threading.Thread(target=serve, args=(0.02,), daemon=True).start()
             return self._server
 
 

@@ -1,8 +1,7 @@
 """Solving requirements on a day, and going past that day as little as will do."""
 
 import math
-import re
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from bisectrix.catalog import rules
@@ -40,7 +39,7 @@ class Solver:
             except NoSolution as failure:
                 if not widen:
                     raise
-                solution = self._widened(requirements, opened, failure)
+                solution, opened = self._widened(requirements, failure)
             # An archive's requirements are known only once it is built.
             unbuilt = [f for f in solution.files.values() if f.is_source and f not in self._built]
             if not unbuilt:
@@ -71,48 +70,64 @@ class Solver:
         )
 
     def _widened(
-        self, requirements: Sequence[Dependency], opened: dict[str, Opening], failure: NoSolution
-    ) -> Solution:
-        """Open every package that a failure names until there is none, then close what can be."""
-        before = dict(opened)
-        while True:
-            named = set(re.findall(r"[a-z0-9][a-z0-9-]*", str(failure))) & self.consulted
-            closed = {n for n in named if n not in self.offer.exact and opened.get(n) != Opening()}
-            if not closed:
-                raise failure
-            opened |= dict.fromkeys(sorted(closed), Opening())
-            try:
-                solution = self._attempt(requirements, opened)
-                break
-            except NoSolution as next_failure:
-                failure = next_failure
+        self, requirements: Sequence[Dependency], failure: NoSolution
+    ) -> tuple[Solution, dict[str, Opening]]:
+        """Open what it takes to find a solution, then close again all that can be closed."""
+        before = self.offer.opened
+        solution, opened = self._opened_wide(requirements, failure)
 
-        def works(name: str, opening: Opening | None) -> bool:
-            nonlocal solution
-            trial = {n: each for n, each in {**opened, name: opening}.items() if each}
+        def works(changes: Mapping[str, Opening | None]) -> bool:
+            nonlocal solution, opened
+            trial = {name: each for name, each in {**opened, **changes}.items() if each}
             try:
-                solution = self._attempt(requirements, trial)
+                solution, opened = self._attempt(requirements, trial), trial
             except NoSolution:
                 return False
-            opened.clear()
-            opened.update(trial)
             return True
 
-        widened = [name for name in opened if opened[name] != before.get(name)]
-        fixed = {each.name for each in self.declared(solution) if each.exact}
-        needed = [n for n in widened if n in fixed or not works(n, before.get(n))]
-        for name in needed:
-            if name not in {each.name for each in self.declared(solution) if each.exact}:
-                any_kind = not works(name, Opening(any_kind=False))
-                dates = self._dates(name)
-                low, high = 0, len(dates)
-                while low < high:
-                    middle = (low + high) // 2
-                    if works(name, Opening(dates[middle], any_kind)):
-                        high = middle
-                    else:
-                        low = middle + 1
-        return solution
+        def go_back(names: list[str]) -> None:
+            dates = sorted({date for name in names for date in self._dates(name)})
+            dates = [date for date in dates if date < max(opened[name].until for name in names)]
+            low, high = 0, len(dates)
+            while low < high:
+                middle = (low + high) // 2
+                until = {name: max(dates[middle], self.offer.cutoff(name)) for name in names}
+                if works({name: opened[name]._replace(until=until[name]) for name in names}):
+                    high = middle
+                else:
+                    low = middle + 1
+
+        def unsettled() -> list[str]:
+            """One that another package needs at an exact release leaves nothing to choose."""
+            settled = {each.name for each in self.declared(solution) if each.exact}
+            return [n for n in opened if opened[n] != before.get(n) and n not in settled]
+
+        if not works(dict.fromkeys(unsettled(), Opening(any_kind=False))):
+            for name in unsettled():
+                works({name: Opening(any_kind=False)})
+        go_back(unsettled())
+        for name in unsettled():
+            works({name: before.get(name)})
+        if len(left := unsettled()) > 1:
+            for name in left:
+                go_back([name])
+        return solution, opened
+
+    def _opened_wide(
+        self, requirements: Sequence[Dependency], failure: NoSolution
+    ) -> tuple[Solution, dict[str, Opening]]:
+        """Open each package that a failure names, until there is no failure or no such package."""
+        opened = dict(self.offer.opened)
+        while True:
+            named = (failure.packages & self.consulted) - self.offer.exact.keys()
+            closed = sorted(name for name in named if opened.get(name) != Opening())
+            if not closed:
+                raise failure
+            opened |= dict.fromkeys(closed, Opening())
+            try:
+                return self._attempt(requirements, opened), opened
+            except NoSolution as next_failure:
+                failure = next_failure
 
     def _dates(self, name: str) -> list[float]:
         """The cut-off, and each later moment at which the package's offer grew."""

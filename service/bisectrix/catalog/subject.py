@@ -12,7 +12,7 @@ from bisectrix.catalog.history import History
 from bisectrix.catalog.index import Index
 from bisectrix.catalog.metadata import dependencies
 from bisectrix.catalog.wanted import installed_files
-from bisectrix.model.cell import is_package_axis
+from bisectrix.model.cell import PLATFORM_AXES, is_package_axis
 from bisectrix.model.checked import is_range
 from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.model.plan import Release, Traits
@@ -39,10 +39,8 @@ class Subject:
         if request.over and is_package_axis(request.over):
             return request.over
         companions = dependencies(request.with_)
-        named = [
-            *rules.likely_packages(self.traits),
-            *(rules.package_of(c.name) for c in companions),
-        ]
+        names = [rules.package_of(each.name) for each in companions]
+        named = [*self._imported(names), *names]
         fixed = {rules.package_of(each.name) for each in companions if each.exact}
         candidates = sorted(dict.fromkeys(named), key=lambda name: name in fixed)
         axes = [name for name in request.axes if is_package_axis(name)]
@@ -58,6 +56,24 @@ class Subject:
         if candidates and (varies or request.range):
             raise self._unknown(candidates[0], "package")
         return None
+
+    def _imported(self, companions: list[str]) -> list[str]:
+        """A companion, or a wheel in a folder, may offer a module under another name."""
+        guesses = rules.likely_packages(self.traits)
+        modules = {rules.distribution_of(module): module for module in self.traits.imports}
+        in_folder = self.index.names()
+
+        def provider(guess: str) -> str:
+            if guess in companions or self.installed(guess):
+                return guess
+            others = [*companions, *([] if guess in in_folder else in_folder)]
+            offering = (n for n in others if n not in guesses and provides(n, modules[guess]))
+            return rules.package_of(next(offering, guess))
+
+        def provides(name: str, module: str) -> bool:
+            return not self.installed(name) and self.history.provides(name, module)
+
+        return [provider(guess) for guess in guesses]
 
     def installed(self, package: str) -> Release | None:
         if not self.preinstalled:
@@ -147,6 +163,7 @@ class Subject:
 
     def _unknown(self, package: str, field: str) -> BadInput:
         names = {*rules.known_names(), *rules.likely_packages(self.traits), *self.index.names()}
+        names |= set(PLATFORM_AXES if field == "axes" else ())
         renamed = rules.distribution_of(package.replace("-", "_"))
         close = difflib.get_close_matches(package, names - {package}, n=1, cutoff=0.75)
         close = [renamed] if renamed and renamed != package else close

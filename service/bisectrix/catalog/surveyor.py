@@ -2,15 +2,17 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bisectrix.catalog import pythons, rules
 from bisectrix.catalog.axes import oldest_first, platform_axes
+from bisectrix.catalog.companions import with_companions
 from bisectrix.catalog.files import Target, lenient_specifier, parse_version, series
 from bisectrix.catalog.history import History
 from bisectrix.catalog.index import Index
-from bisectrix.catalog.metadata import dependencies
+from bisectrix.catalog.metadata import Dependency, dependencies
 from bisectrix.catalog.subject import Subject, find
 from bisectrix.catalog.systems import Systems
 from bisectrix.model.cell import CUDA, GCC, PYTHON, Cell, is_package_axis
@@ -43,6 +45,7 @@ class Surveyor:
         self._axes = platform_axes(request, systems)
         cudas: list[str | None] = [*self._axes.get(CUDA, [])] or [None]
         self._subject = Subject(history, index, request, traits, cudas, self._preinstalled)
+        self._allowed_pythons = _allowed_pythons(request.requires_python)
         self._notes: list[str] = []
 
     def survey(self) -> Survey:
@@ -50,7 +53,7 @@ class Surveyor:
         over_package = not request.is_grid and is_package_axis(request.over or "package")
         package = self._subject.package(varies=over_package)
         over = None if request.is_grid else request.over or package
-        if not request.is_grid and not over:
+        if not package and (request.range or not (request.is_grid or over)):
             raise BadInput(
                 "The script imports no package to bisect. Name one with --package, or another "
                 "axis with --over, as in --over gcc.",
@@ -61,20 +64,21 @@ class Surveyor:
         releases = self._package_axes(package, over)
         own = releases[package] if package else []
         if package and CUDA not in axes:
-            own = self._choose_cuda(package, own)
+            own = releases[package] = self._choose_cuda(package, own)
         axes |= {name: [r.version for r in found] for name, found in releases.items()}
         self._keep_asked_order(releases, over)
         if over and not is_package_axis(over):
             axes[over] = oldest_first(over, axes[over], self._systems)
         if over == PYTHON and PYTHON not in request.axes and own and own[0].pythons:
-            axes[PYTHON] = list(self._narrowed(own, package)[0].pythons or own[0].pythons)
+            axes[PYTHON] = list(self._narrowed(own)[0].pythons or own[0].pythons)
         leading = over if over and is_package_axis(over) else package
-        line = self._narrowed(releases[leading], leading) if leading else []
-        python_of = self._pythons(line, over)
+        line = self._narrowed(releases[leading]) if leading else []
+        python_of = self._pythons(leading, line)
         if over is None:
             _check_size([len(values) for values in axes.values()])
-            combinations = itertools.product(*axes.values())
-            cells = [dict(zip(axes, values, strict=True)) for values in combinations]
+            names = list(dict.fromkeys([*request.axes, *axes]))
+            combinations = itertools.product(*(axes[name] for name in names))
+            cells = [dict(zip(names, values, strict=True)) for values in combinations]
         else:
             _check_size([len(axes[over])], "Narrow the range.")
             first = {name: values[0] for name, values in axes.items()}
@@ -122,19 +126,24 @@ class Surveyor:
                     "range",
                 )
         elif over == package or (request.is_grid and bounds):
+            for each in self._own_requirements(package):
+                if each.exact or request.range:
+                    self._notes.append(f"{each} is set aside, since its releases are what varies.")
+                else:
+                    bounds = [each.bounds]
             releases[package] = subject.releases(package, bounds, "range")
         else:
             releases[package] = [self._held(package, bounds)]
         return releases
 
+    def _own_requirements(self, package: str) -> list[Dependency]:
+        every = dependencies(self._request.with_)
+        return [each for each in every if each.bounds and rules.package_of(each.name) == package]
+
     def _held(self, package: str, bounds: list[str]) -> Release:
         """The one release of a job that varies something else."""
         request, installed = self._request, self._subject.installed(package)
-        bounds = bounds or [
-            each.bounds
-            for each in dependencies(request.with_)
-            if each.bounds and rules.package_of(each.name) == package
-        ]
+        bounds = bounds or [each.bounds for each in self._own_requirements(package)]
         if installed and installed.version in lenient_specifier(",".join(bounds)):
             claim = (
                 request.bad if request.bad not in self._axes.get(request.over or "", []) else None
@@ -148,7 +157,7 @@ class Surveyor:
             self._notes.append(f"{package} has no release {request.bad} in the range.")
         asked = {series(python) for python in self._axes.get(PYTHON, [])}
         newest = max(
-            reversed(self._narrowed(releases, package)),
+            reversed(self._narrowed(releases)),
             key=lambda r: (bool(r.pythons), not r.yanked, bool(asked & set(r.pythons))),
         )
         self._notes.append(f"{package} is held at {newest.version}. --bad names another release.")
@@ -159,14 +168,16 @@ class Surveyor:
         installed = self._subject.installed(package)
         if not rules.default_cudas(package) or (installed and installed in releases):
             return releases
-        wanted = {parse_version(release.version) for release in releases}
-
-        def coverage(version: str) -> int:
-            return len(wanted & {file.release for file in self._history.files(package, [version])})
-
-        self._axes[CUDA] = [best := max(rules.default_cudas(package), key=coverage)]
+        request = self._request
+        anchor = find(releases, request.bad or releases[-1].version) or releases[-1]
+        offered = {}
+        for version in rules.default_cudas(package):
+            listed = {file.release for file in self._history.files(package, [version])}
+            offered[version] = [r for r in releases if parse_version(r.version) in listed]
+        best = max(offered, key=lambda version: (anchor in offered[version], len(offered[version])))
+        self._axes[CUDA] = [best]
         self._notes.append(f"CUDA {best} has the most of these releases. --cuda names another.")
-        return releases
+        return releases if request.range or package in request.axes else offered[best]
 
     def _keep_asked_order(self, releases: Mapping[str, list[Release]], over: str | None) -> None:
         """The line has the first value of each alternative, so those stay as they were given."""
@@ -175,66 +186,39 @@ class Surveyor:
                 listed = filter(None, (find(found, value) for value in values))
                 self._axes[name] = list(dict.fromkeys(release.version for release in listed))
 
-    def _narrowed(self, releases: list[Release], package: str | None) -> list[Release]:
-        """With only the Pythons that the script allows."""
-        bounds = self._request.requires_python
-        allowed = [python for python in pythons.known() if _admits(bounds, python)]
-        if not allowed:
-            raise BadInput(
-                f"No Python that can be had meets {bounds!r}. Loosen requires-python.",
-                "requires_python",
-            )
+    def _narrowed(self, releases: list[Release]) -> list[Release]:
+        allowed = self._allowed_pythons
         return [replace(r, pythons=tuple(p for p in r.pythons if p in allowed)) for r in releases]
 
-    def _pythons(self, line: list[Release], over: str | None) -> dict[str, str]:
+    def _pythons(self, package: str | None, line: list[Release]) -> dict[str, str]:
         """The Python for each release of the line, or for "" if there is no package."""
-        request, asked = self._request, self._axes.get(PYTHON, [])
-        varies = PYTHON in request.axes or over == PYTHON
-        if varies or (asked and (request.is_grid or len(line) < 2)):
+        request = self._request
+        asked = next(iter(self._axes.get(PYTHON, [])), None)
+        if asked and (request.is_grid or PYTHON in (request.over, *request.axes) or not line):
             return {}
         if not line and not self._uses_python():
             return {}
-        if not asked and self._preinstalled:
-            return dict.fromkeys([r.version for r in line] or [""], self._preinstalled.python)
-        allowed = [p for p in pythons.known() if _admits(request.requires_python, p)]
-        self._narrowed([], None)
-        fallback = pythons.likeliest(allowed, None)
-        if not line:
+        versions = [release.version for release in line] or [""]
+        if self._preinstalled and asked in (None, self._preinstalled.python):
+            return dict.fromkeys(versions, self._preinstalled.python)
+        fallback = pythons.likeliest(self._allowed_pythons, None)
+        if not package:
             return {"": fallback}
-        wanted = asked[0] if asked else None
-        if wanted and request.reported and not any(series(wanted) in r.pythons for r in line):
-            wanted = None
-        common = self._companions_pythons()
-        line = [
-            replace(r, pythons=tuple(p for p in r.pythons if p in common) or r.pythons)
-            for r in line
-        ]
-        chosen = pythons.assign(line, wanted, fallback)
-        runs = [(python, list(group)) for python, group in itertools.groupby(chosen, chosen.get)]
+        covered = [r for r in line if asked and series(asked) in r.pythons]
+        if request.reported and not covered:
+            asked = None
+        moves = Counter[str]()
+        if len(covered) < len(line):
+            narrowed, moves = with_companions(
+                self._history, request, self._traits, self._axes, package, line
+            )
+            line = [old if old in covered else new for old, new in zip(line, narrowed, strict=True)]
+        chosen = pythons.assign(line, asked, fallback, moves)
+        runs = [(python, next(group)) for python, group in itertools.groupby(chosen, chosen.get)]
         if len(runs) > 1:
-            spans = ", ".join(f"{python} from {versions[0]}" for python, versions in runs)
-            self._notes.append(f"The releases have no wheels for one Python: it is {spans}.")
+            spans = ", ".join(f"{python} from {version}" for python, version in runs)
+            self._notes.append(f"No one Python has wheels for all these releases: it is {spans}.")
         return chosen
-
-    def _companions_pythons(self) -> set[str]:
-        """The Pythons for which all else that the script needs has wheels."""
-        common = set(pythons.known())
-        bounds = {
-            name: ""
-            for module in self._traits.imports
-            if module not in self._traits.optional_imports
-            and (name := rules.distribution_of(module))
-        }
-        bounds |= {each.name: each.bounds for each in dependencies(self._request.with_)}
-        for name, text in bounds.items():
-            specifier, values = lenient_specifier(text), self._axes.get(name)
-            files = [
-                file
-                for file in self._history.files(name, self._subject.cudas)
-                if (any(map(file.is_release, values)) if values else file.release in specifier)
-            ]
-            common = common.intersection(pythons.with_wheels(files)) or common
-        return common
 
     def _uses_python(self) -> bool:
         request = self._request
@@ -267,8 +251,18 @@ class Surveyor:
         return on_line(self._request.good, "good"), on_line(self._request.bad, "bad")
 
 
-def _admits(requires_python: str | None, python: str) -> bool:
-    return Target(python).allows(requires_python) or Target(f"{python}.0").allows(requires_python)
+def _allowed_pythons(bounds: str | None) -> list[str]:
+    allowed = [
+        python
+        for python in pythons.known()
+        if Target(python).allows(bounds) or Target(f"{python}.0").allows(bounds)
+    ]
+    if not allowed:
+        raise BadInput(
+            f"No Python that can be had meets {bounds!r}. Loosen requires-python.",
+            "requires_python",
+        )
+    return allowed
 
 
 def _check_size(lengths: list[int], cure: str = "Give fewer values, or bisect.") -> None:

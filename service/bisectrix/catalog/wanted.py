@@ -9,7 +9,7 @@ from datetime import timedelta
 from packaging.version import InvalidVersion
 
 from bisectrix.catalog import cuda, pythons, rules
-from bisectrix.catalog.archives import Archives, Unusable
+from bisectrix.catalog.archives import Archives
 from bisectrix.catalog.files import (
     File,
     Target,
@@ -18,7 +18,6 @@ from bisectrix.catalog.files import (
     lenient_specifier,
     numbers,
     parse_version,
-    series,
 )
 from bisectrix.catalog.metadata import Dependency, dependencies
 from bisectrix.catalog.offer import Offer
@@ -35,7 +34,8 @@ class Wanted:
     """With the source, all that a lock depends on."""
 
     target: Target
-    day: float = math.inf
+    day: float = math.inf  # the cut-off
+    today: bool = False  # asked for, rather than for want of a date
     held: Mapping[str, str] = field(default_factory=dict)  # the cell's releases, by distribution
     requirements: tuple[str, ...] = ()
     imports: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ class Demands:
         self._installed = installed_files(wanted.installed)
         self.notes: list[str] = []
         self.missed_the_index = False
-        self.required = [Dependency(name, "", "", "") for name in wanted.held]
+        self.required = [Dependency(name, "", f"=={v}", "") for name, v in wanted.held.items()]
         self.optional: list[Dependency] = []
         self._exact = dict(wanted.held)
         self._cutoffs: dict[str, float] = {}
@@ -92,9 +92,8 @@ class Demands:
 
     def assumed_by(self, files: list[File]) -> list[Dependency]:
         """What these releases use without declaring it."""
-        of_the_day = self._wanted.day != math.inf
         found = [
-            each if of_the_day and each.name not in self._exact else each._replace(bounds="")
+            each._replace(bounds="") if self._wanted.today or each.name in self._exact else each
             for file in files
             if file.filename
             for each in rules.assumed(file)
@@ -173,13 +172,7 @@ class Demands:
         if name in self._installed:
             return False
         wheels = [file for file in self.offer().candidates(name) if file.is_wheel]
-        try:
-            modules = self._archives.modules(max(wheels, key=lambda f: f.parsed)) if wheels else []
-        except Unusable:
-            return False
-        top = module.partition(".")[0]
-        is_package = top in modules or f"{top}.__init__" in modules
-        return is_package or any(f"{each}.".startswith(f"{series(module)}.") for each in modules)
+        return bool(wheels) and self._archives.provides(max(wheels, key=lambda f: f.parsed), module)
 
     def _distribution(self, package: str, bounds: str) -> str:
         names = rules.distributions(package, self._wanted.cuda)

@@ -1,5 +1,6 @@
 """Requests to indexes, with retries. Credentials are added here and appear nowhere else."""
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Container, Mapping
@@ -9,6 +10,8 @@ from urllib.parse import unquote, urlsplit
 from bisectrix.model.errors import Unavailable
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx
 
 T = TypeVar("T")
@@ -16,6 +19,7 @@ MISSING = (404, 410)
 _PAUSES = (0.1, 0.3, 0.8, 2.0, 4.0)
 _CONNECTION_TRIES = 3  # a host that is not there should be reported soon
 _LONGEST_PAUSE = 30.0
+_NEVER_PROXIED = ("all://127.0.0.1", "all://localhost", "all://[::1]")
 
 
 def without_credentials(url: str) -> str:
@@ -32,7 +36,7 @@ def is_loopback(url: str) -> bool:
 class Web:
     def __init__(self) -> None:
         self._credentials: dict[tuple[str, str], tuple[str, str]] = {}
-        self._clients: dict[bool, httpx.Client] = {}
+        self._client: httpx.Client | None = None
         self._guard = threading.Lock()
 
     def take_credentials(self, url: str) -> str:
@@ -58,7 +62,7 @@ class Web:
         """What `read` makes of the answer, or None if there is no such page."""
         import httpx
 
-        client, auth = self._client(url), self._credentials.get(urlsplit(url)[:2])
+        client, auth = self._connected(), self._credentials.get(urlsplit(url)[:2])
         for attempt, pause in enumerate((*_PAUSES, None), 1):
             try:
                 with client.stream(method, url, headers=headers, auth=auth) as response:
@@ -87,22 +91,32 @@ class Web:
 
     def close(self) -> None:
         with self._guard:
-            while self._clients:
-                self._clients.popitem()[1].close()
+            if self._client:
+                self._client.close()
+                self._client = None
 
-    def _client(self, url: str) -> "httpx.Client":
-        import ssl
-
+    def _connected(self) -> "httpx.Client":
         import httpx
 
-        proxied = not is_loopback(url)
         with self._guard:
-            if proxied not in self._clients:
-                self._clients[proxied] = httpx.Client(
-                    verify=ssl.create_default_context(),
-                    trust_env=proxied,
+            try:
+                self._client = self._client or httpx.Client(
+                    verify=_system_certificates(),
+                    mounts=dict.fromkeys(_NEVER_PROXIED),
                     follow_redirects=True,
                     timeout=httpx.Timeout(60, connect=10, pool=None),
                     headers={"User-Agent": "bisectrix"},
                 )
-            return self._clients[proxied]
+            except (ImportError, ValueError, httpx.InvalidURL):
+                raise Unavailable(
+                    "The proxy named in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. "
+                    "Write it like http://host:port."
+                ) from None
+            return self._client
+
+
+@functools.cache
+def _system_certificates() -> "ssl.SSLContext":
+    import ssl
+
+    return ssl.create_default_context()
