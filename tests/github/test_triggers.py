@@ -110,6 +110,14 @@ def test_an_issue_that_must_wait_keeps_its_order_and_holds_up_no_other(rig):
     assert [job.request.timeout for job in rig.all_jobs()] == [None, 5, 9]
 
 
+def test_a_retry_that_falls_due_within_a_round_is_not_overtaken(rig):
+    rig.github.fail("GET", "permission", 503)
+    for seconds in (5, 9):
+        rig.post(commented(f"/bisect --timeout {seconds}"))
+    rig.turn(2)
+    assert [job.request.timeout for job in rig.all_jobs()] == [5, 9]
+
+
 def test_a_full_queue_delays_a_delivery_and_does_not_lose_it(rig):
     rig.start(max_queued=1)
     rig.deliver(labeled())

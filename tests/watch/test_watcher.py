@@ -54,7 +54,7 @@ def served(tmp_path, index, shared_cache):
 
 
 def test_a_bugs_life(served, index):
-    job = served.bisect(stop_at="first-bad")
+    job = served.bisect(stop_at="first-bad", max_runs=10)
     assert not served.watch().reruns
     start = "Passes on widget 1.0, fails from 1.1"
     candidate = "is a candidate, not a final release."
@@ -91,7 +91,8 @@ def test_which_jobs_are_open(served, index, monkeypatch):
         return job.id
 
     served.bisect()  # an older job with the same script
-    superseded, on_open = on_issue("open", False), on_issue("open", False)
+    on_issue("open", False)  # superseded
+    on_open = on_issue("open", False)
     newest = served.bisect().id
     on_closed = on_issue("closed", True)
     served.bisect(axes={"widget": ["1.0"]})
@@ -104,7 +105,7 @@ def test_which_jobs_are_open(served, index, monkeypatch):
     queued = []
     served.jobs.subscribe(lambda _: queued.append(len(served.jobs.store.unfinished(served=True))))
     assert {one.job.id for one in served.watch().reruns} == {on_open, newest, never_failed}
-    assert max(queued) <= 2 and superseded != on_open
+    assert max(queued) <= 2
     issues.update("closed", closed=False)
     assert [one.job.id for one in served.watch().reruns] == [on_closed]
 

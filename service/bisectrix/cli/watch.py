@@ -3,6 +3,7 @@
 import sys
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -31,12 +32,12 @@ def watch(
     if not once and not settings.watch_seconds:
         raise BadInput("watch_seconds is 0, which means never. Raise it, or give --once.")
     try:
-        with App(settings) as app:
-            while True:
+        while True:
+            with App(settings) as app:
                 complete = _one_pass(app)
-                if once:
-                    raise typer.Exit(Exit.ANSWER if complete else Exit.NO_ANSWER)
-                time.sleep(settings.watch_seconds)
+            if once:
+                raise typer.Exit(Exit.ANSWER if complete else Exit.NO_ANSWER)
+            time.sleep(settings.watch_seconds)
     except KeyboardInterrupt:
         print("Stopped. Finished runs are kept: the next pass goes on.", file=sys.stderr)
         raise typer.Exit(Exit.INTERRUPTED) from None
@@ -78,9 +79,10 @@ def _one_pass(app: "App") -> bool:
     from bisectrix.jobs.watch import Watcher
     from bisectrix.report.words import listed, plain
 
-    stand_in = _StandIn(app)
-    with stand_in:
-        result = Watcher(app.settings, app.database, app.catalog, app.jobs).once(stand_in.pause)
+    tell = partial(print, file=sys.stderr)
+    watcher = Watcher(app.settings, app.database, app.catalog, app.jobs, tell)
+    with _StandIn(app) as stand_in:
+        result = watcher.once(stand_in.pause)
         print(plain("\n".join([*map(_change, result.reruns), _tally(result)])), flush=True)
         troubles = result.troubles
         if owed := stand_in.undelivered():

@@ -38,14 +38,17 @@ class Inbox:
 
     def work(self, stopping: threading.Event) -> None:
         """An issue's deliveries keep their order; one that has to wait holds up no other issue."""
+        held: set[str] = set()
         for waiting in self._deliveries.waiting():
             if stopping.is_set():
                 return
-            if not self._retries.is_due(waiting.issue_key):
+            if waiting.issue_key in held or not self._retries.is_due(waiting.issue_key):
+                held.add(waiting.issue_key)
                 continue
             try:
                 self._act(waiting.id, Event.model_validate(self._deliveries.event(waiting.id)))
             except (Unavailable, QueueFull) as error:
+                held.add(waiting.issue_key)
                 wait = self._retries.put_off(waiting.issue_key)
                 log.warning("Delivery %s is tried again in %.0f s: %s", waiting.id, wait, error)
                 continue

@@ -56,14 +56,16 @@ class _Rejected(Exception):
 def router_for(settings: Settings, keep: Callable[[str, Event], bool]) -> APIRouter:
     """`keep` stores an event under its delivery's id, and gives False if it has come before."""
     router = APIRouter(tags=["github"])
+    setting = settings.github_webhook_secret
+    secret = setting.get_secret_value().strip() if setting else ""  # a file's ends in a new line
 
     @router.post("/webhooks/github", status_code=202, response_model=Receipt, **_described())
     async def github_webhook(request: Request) -> Receipt | Response:
         """Take a signed delivery from GitHub. It is stored before the answer and acted on after."""
         try:
-            if not settings.github_webhook_secret:
+            if not secret:
                 raise _Rejected(404, "The webhook is off. Set BISECTRIX_GITHUB_WEBHOOK_SECRET.")
-            body = await _signed_body(request, settings.github_webhook_secret.get_secret_value())
+            body = await _signed_body(request, secret)
             name, delivery_id = (
                 _word(request, "X-GitHub-Event"),
                 _word(request, "X-GitHub-Delivery"),

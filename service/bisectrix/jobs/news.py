@@ -9,10 +9,12 @@ from packaging.version import Version
 from bisectrix.model.checked import is_range
 from bisectrix.model.job import Job
 from bisectrix.model.plan import Release
+from bisectrix.model.space import Space
 from bisectrix.settings import Settings
 from bisectrix_runner.contract import content_key
 
 _MOST_CANDIDATES = 10
+_MORE_RUNS = 60  # enough to find a fix, unless the bug is flaky
 
 
 def index_key(settings: Settings) -> str:
@@ -59,6 +61,9 @@ def changes_for(job: Job, news: Sequence[str], offered: Sequence[str]) -> dict[s
     failing = [cell.axes[package] for cell in job.cells if cell.verdict.shows_bug]
     if job.finding and failing and request.bad not in failing:
         changes["bad"] = job.finding.first_bad or failing[-1]
+    budget = sum(cell.runs for cell in job.cells + job.experiments) + _MORE_RUNS
+    if budget > (request.max_runs or Space.max_runs):
+        changes["max_runs"] = budget
     listed = request.axes.get(package, [])
     if listed and not is_range(listed[0]):
         last = max(map(Version, listed))

@@ -49,12 +49,18 @@ class _Due:
 
 class Watcher:
     def __init__(
-        self, settings: Settings, database: Database, catalog: Catalog, jobs: Jobs
+        self,
+        settings: Settings,
+        database: Database,
+        catalog: Catalog,
+        jobs: Jobs,
+        tell: Callable[[str], None] = log.info,
     ) -> None:
         self._settings = settings
         self._store = WatchStore(database)
         self._catalog = catalog
         self._jobs = jobs
+        self._tell = tell
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -98,8 +104,6 @@ class Watcher:
                 continue
             for trouble in result.troubles:
                 log.warning("Watching: %s", trouble)
-            for rerun in result.reruns:
-                log.info("Ran job %s on %s", rerun.job.id, ", ".join(rerun.releases))
 
     def _look(self, result: Pass) -> list[_Due]:
         here = index_key(self._settings)
@@ -144,6 +148,7 @@ class Watcher:
         with suppress(Conflict):
             self._jobs.revise(job.id, changes_for(job, due.releases, due.offered), None)
             due.is_ours = True
+            self._tell(f"Running job {job.id} on {job.package} {', '.join(due.releases)}")
         return True
 
     def _has_ended(self, result: Pass, due: _Due) -> bool:
