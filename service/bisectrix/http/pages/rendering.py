@@ -1,6 +1,7 @@
 """Templates, and the words and helpers that all of them have."""
 
 import functools
+import re
 import zlib
 from datetime import UTC, datetime
 from urllib.parse import urlencode
@@ -81,6 +82,7 @@ _templates.globals |= {"words": words, "static": _static, "version": __version__
 _templates.filters |= {
     "duration": _duration,
     "ago": _ago,
+    "without_keys": functools.partial(re.compile(r"\b[0-9a-f]{32}\b").sub, "an environment"),
     "size": format_size,
     "counted": words.counted,
     "percent": words.percent,

@@ -27,6 +27,8 @@ def tiles(job: Job) -> list[Tile]:
     cells = [GridCell(**dict(cell), job_id=job.id) for cell in job.cells]
     row = GridRow(title=job.title, job_id=job.id, releases=job.releases, cells=cells)
     found, marks, suspects = spots(row, job.over, job.over), _marks(job), _suspects(job)
+    if not job.finding:  # until the search has ended, what lies between two releases is open
+        found = {release: spot for release, spot in found.items() if spot.cell}
     running = {axes.get(job.over) for axes in job.progress.running} if job.progress else set()
     every = [
         Tile(

@@ -32,8 +32,7 @@ def new_job(
         chosen = next((one for one in _examples() if one.name == example), None)
         if not chosen:
             raise NotFound(f"There is no example {example[:50]!r}. The submit page lists them.")
-        with_header, _ = intake.read_script(intake.parse_request(chosen.options))
-        fields |= job_form.fields_of(with_header, with_header.package)
+        fields["script"] = chosen.options["script"]
     return _form_page(request, service, "new.html", fields)
 
 

@@ -1,0 +1,91 @@
+"""The pages in real Chromium."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.http.toy import SCRIPT, fresh
+
+pytestmark = [pytest.mark.browser, pytest.mark.bubblewrap]
+expect.set_options(timeout=200_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    quiet = ["--disable-background-networking", "--no-proxy-server"]
+    quiet += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+
+
+@pytest.fixture
+def open_page(browser, site):
+    """Signed in. A script's error, or anything that the CSP blocks, fails the test."""
+    troubles, contexts = [], []
+
+    def opened(**options):
+        contexts.append(browser.new_context(base_url=site.url, **options))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(200_000)
+        page.on("pageerror", troubles.append)
+        page.on("console", lambda line: "Security Policy" in line.text and troubles.append(line))
+        page.goto(f"/login?token={site.token}")
+        return page
+
+    yield opened
+    for context in contexts:
+        context.close()
+    assert troubles == []
+
+
+def test_submit_a_script_watch_it_finish_and_open_a_log_and_the_grid(open_page):
+    page = open_page(permissions=["clipboard-read", "clipboard-write"])
+    page.get_by_role("link", name="Bisect a script").click()
+    page.get_by_label("Script", exact=True).fill(fresh(f'"""Seen in a browser."""\n{SCRIPT}'))
+    expect(page.locator("#preview")).to_contain_text("8 releases of toy")
+    page.get_by_text("Other axes").click()
+    page.get_by_label("Python", exact=True).fill("3.11")
+    page.get_by_role("button", name="Start").click()
+
+    summary = "Passes on toy 1.2, fails from 1.3, fixed in 1.6."
+    expect(page.get_by_role("heading", level=1)).to_have_text(summary)
+    expect(page.locator(".strip .first-bad")).to_contain_text("1.3")
+    expect(page.get_by_role("row", name="cog 1.0 2.0")).to_be_visible()
+    page.wait_for_load_state()
+    page.get_by_role("link", name="Copy Markdown report").click()
+    expect(page.locator("#report")).to_have_text("Copied ✓")
+    assert "1.3" in page.evaluate("navigator.clipboard.readText()").splitlines()[0]
+
+    page.get_by_role("link", name="toy 1.3: fail").click()
+    expect(page.locator("pre.log").nth(1)).to_contain_text("AssertionError: the answer is wrong")
+
+    page.goto("/grid?package=toy")
+    page.get_by_label("Affects").select_option("1.3")
+    page.get_by_role("button", name="Apply").click()
+    expect(page).to_have_url(re.compile(r"affects=1\.3"))
+    row = page.get_by_role("row", name="Seen in a browser")
+    expect(row.get_by_role("link", name="1.3: fail")).to_have_text("✗")
+
+
+def test_on_a_phone_without_javascript(open_page, bisected):
+    page = open_page(java_script_enabled=False, viewport={"width": 360, "height": 700})
+    job = f"/jobs/{bisected['id']}"
+    for path in ("/", "/new", "/new/report", "/grid", "/runners", f"{job}/cells/1", job):
+        assert page.goto(path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+    page.get_by_role("link", name="Run again with changes").click()
+    page.get_by_label("Releases").fill("newest")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#range-help")).to_contain_text("is not a version range")
+    expect(page.get_by_label("Releases")).to_be_focused()
+    expect(page.get_by_label("Script", exact=True)).to_have_value(SCRIPT)
+    page.get_by_label("Releases").fill("1.2, 1.3")
+    page.get_by_label("Package").fill("toy")
+    page.get_by_label("Job").select_option("grid")
+    page.get_by_role("button", name="Check").click()
+    expect(page.locator("#preview")).to_contain_text("2 cells")
+    page.get_by_label("Releases").press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("2 cells: 1 pass, 1 fail.")
