@@ -84,6 +84,7 @@ class Bisection:
 
 def _space(setup: Setup) -> Space:
     request, survey = setup.request, setup.survey
+    sizes = [release.size for release in survey.releases if release.size]
     return Space(
         over=survey.over or "",
         package=survey.package,
@@ -98,6 +99,7 @@ def _space(setup: Setup) -> Space:
         max_runs=request.max_runs or min(Space.max_runs, setup.settings.max_runs),
         slots=setup.slots,
         build_seconds=_build_seconds(setup),
+        cold_build_seconds=_BUILD_SECONDS + statistics.median(sizes or [0]) / _BYTES_PER_SECOND,
     )
 
 
