@@ -12,7 +12,8 @@ _DEVICE = re.compile(r"(?:cuda|/(?:device:)?(?i:gpu))(?::(\d{1,2})?)?")
 _CHECKS = ("is_available", "device_count", "is_built", "list_physical_devices")
 # These answer without a GPU.
 _HARMLESS = re.compile(
-    r"is_\w+|_\w+|\w*device_count|\w*seed\w*|empty_cache|get_arch_list|autocast|GradScaler|custom_.wd"
+    r"is_\w+|_\w+|\w*device_count|\w*seed\w*|empty_cache|get_arch_list|autocast|GradScaler|"
+    r"custom_.wd"
 )
 # The text "cuda" is only a word to these.
 _TAKE_WORDS = re.compile(
@@ -23,12 +24,14 @@ _TAKE_WORDS = re.compile(
 
 def gpus_used(tree: ast.Module) -> int:
     """Code that first asks whether there is a GPU runs without one, so it does not count."""
-    needed = processes = 0
+    needed, numbers, counts = 0, {}, []
     for node in _unguarded(tree):
         needed = max(needed, _needed_by(node))
-        if isinstance(node, ast.Call):
-            keywords = {keyword.arg: keyword.value for keyword in node.keywords}
-            processes = max(processes, _number(keywords.get("nprocs")) or 0)
+        if isinstance(node, ast.Assign):
+            numbers[dotted(node.targets[0])] = _number(node.value)
+        elif isinstance(node, ast.keyword) and node.arg == "nprocs":
+            counts.append(node.value)
+    processes = max((_number(n) or numbers.get(dotted(n)) or 0 for n in counts), default=0)
     return min(max(needed, processes) if needed else 0, MAX_GPUS)
 
 

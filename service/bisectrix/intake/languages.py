@@ -8,8 +8,8 @@ from bisectrix_runner.contract import Language
 _PYTHON = re.compile(r"(?m)^[ \t]*+(?:import [\w.]+|from [\w.]+ import |def \w+\(|class \w+[(:])")
 _CUDA = re.compile(r"(?m)^[ \t]*+(?:# ?include *[<\"]|__global__ |int main *\()")
 SHELL_COMMAND = re.compile(
-    r"[ \t]*+(?:\w++=\S*+ ++){0,20}(?:set [-+][a-z]|export \w+=|for \w+ in [^\n:]*; *do\b|"
-    r"(?:fi|done|esac)[ \t]*$|if \[\[? |\./\w|(?:i?python[\d.]*|pip3?|uv|conda|mamba|pytest|torchrun|"
+    r"[ \t]*+(?:\w++=\S*+ ++){0,20}(?:set [-+][a-z]|export \w+=|for \w+ in [^\n:]*; *do\b|(?:fi|"
+    r"done|esac)[ \t]*$|if \[\[? |\./\w|(?:i?python[\d.]*|pip3?|uv|conda|mamba|pytest|torchrun|"
     r"bash|sh|cd|echo|mkdir|cat|git|wget|curl|nvcc|gcc|g\+\+|make|cmake|docker|sudo|apt|apt-get|"
     r"source|rm|cp|ls|cmp|diff|grep|exit|test|sleep|printf|touch|nvidia-smi) ++[^\s=(])",
     re.MULTILINE,

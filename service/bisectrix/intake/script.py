@@ -22,7 +22,7 @@ _MINORS = range(40)
 
 
 def read_script(request: JobRequest) -> tuple[JobRequest, Traits]:
-    """The request with its language, header and GPUs filled in. Reading it again changes nothing."""
+    """The request with its language, header and GPUs filled in. A second read changes nothing."""
     language = request.language or guess_language(request.script)
     if language is Language.PYTHON:
         script = _mended(declare_utf8(request.script))

@@ -71,7 +71,7 @@ def traits_of(script: str, language: Language, files: Mapping[str, str]) -> Trai
 
 def full_names(tree: ast.Module) -> dict[str, str]:
     """The dotted name behind each imported name."""
-    names = {}
+    names: dict[str, str] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names |= {alias.asname: alias.name for alias in node.names if alias.asname}
@@ -145,11 +145,8 @@ def _compilers(tree: ast.Module) -> set[str]:
                 found |= set(_COMPILER.findall(_first_text(node.args[0])))
             if _builds_cuda(name, node):
                 found.add("nvcc")
-        elif isinstance(node, ast.Name) or (
-            isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name | ast.Attribute)
-        ):
-            if _BUILDERS.fullmatch(full_name(node, names)):
-                found.add("g++")
+        elif isinstance(node, ast.Name | ast.Attribute):
+            found |= {"g++"} if _BUILDERS.fullmatch(full_name(node, names)) else set()
     return found
 
 

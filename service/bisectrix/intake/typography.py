@@ -40,7 +40,7 @@ _COMMENTS = {
 
 
 def straightened(source: str, language: Language) -> Iterator[str]:
-    """Plain versions of the source, the most careful first: strings and comments keep their text."""
+    """Plain versions of the source, the most careful first: strings and comments stay as is."""
 
     def mend(token: re.Match[str]) -> str:
         text = token[0]

@@ -26,9 +26,10 @@ _MISTYPED = (
     (r"(?m)^( *+```)([^`\n]++)``` *+$", r"\1\n\2\n\1"),
 )
 _HEADING = re.compile(
-    r"#{1,6} +(.+)|\*\*([^*]+)\*\*:?|.*<summary>(.+)</summary>.*|\W{0,4}((?i:"
-    r"(?:bug )?description|describe the \w+|(?:how |steps |code )?to reproduce(?: the bug)?|reproduc\w+(?: example)?|"
-    r"versions?|environment|system info\w*|(?:expected|actual) (?:behaviou?r|results?|output)|"
+    r"#{1,6} +(.+)|\*\*([^*]+)\*\*:?|.*<summary>(.+)</summary>.*|"
+    r"\W{0,4}((?i:(?:bug )?description|describe the \w+|(?:how |steps |"
+    r"code )?to reproduce(?: the bug)?|reproduc\w+(?: example)?|versions?|environment|"
+    r"system info\w*|(?:expected|actual) (?:behaviou?r|results?|output)|"
     r"error (?:logs?|messages?)(?: and logs)?|(?:more|important|additional) (?:info\w*|context)|"
     r"work-?arounds?|installed versions|related topics)):?"
 )
@@ -40,15 +41,14 @@ class Block:
     label: str | None  # a fence's info string, in lower case; None for prose
     heading: str = ""
     lead: str = ""  # the last sentence before it
-    is_fenced: bool = False
 
 
 def blocks_of(text: str) -> list[Block]:
     blocks: list[Block] = []
     heading = lead = ""
-    for body, label, is_fenced in _parts(_tidied(text)):
+    for body, label in _parts(_tidied(text)):
         if label is not None:
-            blocks.append(Block(body, label, heading, lead, is_fenced))
+            blocks.append(Block(body, label, heading, lead))
             lead = ""
             continue
         for line in filter(None, map(str.strip, body.translate(PLAIN).split("\n"))):
@@ -75,20 +75,20 @@ def _without_html(match: re.Match[str]) -> str:
     return "" if match["closed"] else match[0]
 
 
-def _parts(text: str) -> Iterator[tuple[str, str | None, bool]]:
+def _parts(text: str) -> Iterator[tuple[str, str | None]]:
     lines, done = text.split("\n"), 0
     fences = _parser().parse(text) if "```" in text or "~~~" in text else []
     for token in fences:
         if token.type == "fence" and token.map:
             yield from _unfenced(lines[done : token.map[0]])
-            yield token.content, token.info.strip().lower()[:200], True
+            yield token.content, token.info.strip().lower()[:200]
             done = token.map[1]
     yield from _unfenced(lines[done:])
 
 
-def _unfenced(lines: list[str]) -> Iterator[tuple[str, str | None, bool]]:
+def _unfenced(lines: list[str]) -> Iterator[tuple[str, str | None]]:
     for stretch in stretches("\n".join(lines)):
-        yield textwrap.dedent("\n".join(stretch.lines)), stretch.label, False
+        yield textwrap.dedent("\n".join(stretch.lines)), stretch.label
 
 
 def _parser() -> MarkdownIt:

@@ -12,27 +12,31 @@ from bisectrix.intake.reports.sentences import sentences_of
 
 _MAX_CLAIMS = 500
 _CLAUSE_END = re.compile(
-    r"(?i)[;()]|, | -+ |\b(?:but|while|whereas|however|(?:al)?though|yet|unlike|because|where|instead of|rather than|that(?= v?\d)|and(?! (?:later|above|newer|up|"
-    r"earlier|older|below|before|including|after)))\b"
+    r"(?i)[;()]|, | -+ |\b(?:but|while|whereas|however|(?:al)?though|yet|unlike|because|where|"
+    r"instead of|rather than|that(?= v?\d)|"
+    r"and(?! (?:later|above|newer|up|earlier|older|below|before|including|after)))\b"
 )
 _NAME = r"(?:[\w-]++[ =]{0,2}+){0,3}?[ `*=v]*$"
 _UPGRADE = r"(?:upgrad|updat|bump|mov|migrat|switch|went|going|jump)\w*+"
 _GOES_BACK = re.compile(
-    r"(?i)\b(?:down-?grad|roll\w* ?back|revert|pin(?:ning|ned|s)?\b|back to|stay\w* on|stick\w* (?:to|with))"
+    r"(?i)\b(?:down-?grad|roll\w* ?back|revert|pin(?:ning|ned|s)?\b|back to|stay\w* on|"
+    r"stick\w* (?:to|with))"
 )
 _LEAVES = re.compile(
-    rf"(?i)\b(?:{_UPGRADE}|coming|came|regress\w+|change) (?:[\w-]++ ){{0,4}}?(?:from|off(?: of)?|relative to) {_NAME}"
+    rf"(?i)\b(?:{_UPGRADE}|coming|came|regress\w+|change) (?:[\w-]++ ){{0,4}}?(?:from|"
+    rf"off(?: of)?|relative to) {_NAME}"
 )
 _ARRIVES = re.compile(rf"(?i)\b{_UPGRADE} (?:[\w-]++ ){{0,4}}?to {_NAME}")
 _SINCE = re.compile(
     rf"(?i)(?:\b(?:since|starting|beginning|as of|after|new in|changed in)\b ?|>=? ?){_NAME}"
 )
 _BEFORE = re.compile(
-    rf"(?i)(?:\b(?:before|prior to|(?:older|earlier|lower) than|below|pre)\b[ -]?|<(?!=) ?){_NAME}"
+    rf"(?i)(?:\b(?:before(?! th)|prior to|(?:older|earlier|lower) than|below|pre)\b[ -]?|<(?!=) ?){_NAME}"
 )
 _ONWARDS = re.compile(r"(?i)\+|`? ?(?:onwards?|(?:and|or) (?:later|above|newer|up))\b")
 _LIKE = re.compile(
-    rf"(?i)\b(?:as|like|unlike|compared (?:to|with)|than) (?:it \w+ )?(?:in|on|with|under)? ?{_NAME}"
+    rf"(?i)\b(?:as|like|unlike|compared (?:to|with)|than) (?:it \w+ )?(?:in|on|with|"
+    rf"under)? ?{_NAME}"
 )
 _STEP = re.compile(r"(?i)[\s`*]*+(?:to|-+>|=>|\u2192)[\s`*]*+(?:[\w-]++[ =]*+)?")
 _DENIES = re.compile(
@@ -43,8 +47,8 @@ _AFFIRMS = re.compile(
     r"(?i)\b(?:does|did|do|can|is|was)(?: too)?\W*$|\b(?:does|did|can) (?:in|on|with|is)\b"
 )
 _UNTRIED = re.compile(
-    r"(?i)(?:\bnot|n't|\bnever) (?:yet )?(?:tr(?:y|ied)|test|check|know|sure)|\bwill be\b|\bplanned\b|"
-    r"\bmilestone\b|\bdeprecated in\b|\brequires?\b"
+    r"(?i)(?:\bnot|n't|\bnever) (?:yet )?(?:tr(?:y|ied)|test|check|know|sure)|\bwill be\b|"
+    r"\bplanned\b|\bmilestone\b|\bdeprecated in\b|\brequires?\b"
 )
 
 
@@ -89,7 +93,8 @@ def _clauses(sentence: str, mentions: list[Mention], earlier: Cue | None) -> lis
         range(a.end, b.start)
         for a, b in pairwise(mentions)
         if re.fullmatch(
-            r"(?i)[\s,`*]*+(?:(?:and|or) )?(?:(?!but|because|wh|that|yet|unlike|though)[\w-]++[ =]*+)?`?",
+            r"(?i)[\s,`*]*+(?:(?:and|or) )?(?:(?!but|because|wh|that|yet|unlike|"
+            r"though)[\w-]++[ =]*+)?`?",
             sentence[a.end : b.start],
         )
         and not _has_own_verdicts(sentence, a, b)
@@ -149,7 +154,7 @@ def _end(clauses: list[_Clause], at: int) -> int:
 
 def _steps(sentence: str, mentions: list[Mention]) -> dict[int, bool]:
     """In "from A to B" and "between A and B" the older is the good one, whichever way they went."""
-    verdicts = {}
+    verdicts: dict[int, bool] = {}
     for first, second in pairwise(mentions):
         between, before = sentence[first.end : second.start], sentence[: first.start][-80:]
         moved = re.search(rf"(?i)\b(?:{_UPGRADE}|downgrad|regress|chang|roll|revert)", sentence)
@@ -162,7 +167,7 @@ def _steps(sentence: str, mentions: list[Mention]) -> dict[int, bool]:
 
 
 def _said(sentence: str, mention: Mention, clauses: list[_Clause], at: int) -> bool | None:
-    """What the nearest cue says, in the mention's clause or in one beside it that names no version."""
+    """What the nearest cue says, in this clause or in one beside it that names no version."""
     clause = clauses[at]
     if clause.cues:
         cues = clause.cues

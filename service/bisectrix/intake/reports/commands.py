@@ -20,10 +20,11 @@ _INSTALL = re.compile(
     r"(?:\S*python\S* -m ?|uv )?(?:pip[\d.]*|uv|conda|mamba|poetry) (?:install|add) "
 )
 _SET_UP = re.compile(
-    r"(?:sudo )?(?:(?:\S*python\S* -m ?)?(?:pip[\d.]*|venv|virtualenv)|uv (?!run)|conda|mamba|apt|apt-get|"
-    r"brew|source|docker|nvidia-smi|lspci|lscpu|uname|which|clear|nvcc (?:-V|--version))\b|\. |"
-    r"(?:ls|pwd|cat \S+|\S+ (?:--version|-V)|\S+-cli env|transformers env)$|"
-    r".*(?:collect_env|__version__|show_config|show_versions|print_environment_info)"
+    r"(?:sudo )?(?:(?:\S*python\S* -m ?)?(?:pip[\d.]*|venv|virtualenv)|uv (?!run)|conda|mamba|"
+    r"apt|apt-get|brew|source|docker|nvidia-smi|lspci|lscpu|uname|which|clear|"
+    r"nvcc (?:-V|--version))\b|\. |(?:ls|pwd|cat \S+|\S+ (?:--version|-V)|\S+-cli env|"
+    r"transformers env)$|.*(?:collect_env|__version__|show_config|show_versions|"
+    r"print_environment_info)"
 )
 _BUILDS = re.compile(r"git clone|\S*python\S* setup\.py|.*install .*(?:git\+|-e | \.(?: |$))")
 _OPTIONS_WITH_VALUE = ("-r", "-c", "-f", "-i", "-e", "-n", "--index-url", "--extra-index-url")

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
+from typing import TypeGuard
 
 from bisectrix.intake.reports.names import names_of
 from bisectrix.intake.reports.packages import usual_import
@@ -20,7 +21,7 @@ def with_imports(source: str, elsewhere: Mapping[str, str], report: str) -> Repa
     if not tree:
         return source, []
     names = names_of(tree)
-    owners = {node.value.id for node in ast.walk(tree) if _is_member(node)}  # type: ignore[attr-defined]
+    owners = {dotted(node.value) for node in ast.walk(tree) if _is_member(node)}
     free = [name for name in names.free[:_MAX_FREE_NAMES] if name in owners or not names.has_star]
     found = (elsewhere.get(name) or usual_import(name, report, name in owners) for name in free)
     added = sorted(filter(None, found), key=lambda line: (line.startswith("from"), line))
@@ -29,12 +30,12 @@ def with_imports(source: str, elsewhere: Mapping[str, str], report: str) -> Repa
     return "\n".join(lines[:at] + added + lines[at:]), [f"Added `{line}`." for line in added]
 
 
-def _is_member(node: ast.AST) -> bool:
+def _is_member(node: ast.AST) -> TypeGuard[ast.Attribute]:
     return isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
 
 
 def _place_for_imports(tree: ast.Module, lines: list[str]) -> int:
-    """Below what must come first: `__future__`, and variables that libraries read on import."""
+    """Below what must come first: a header in comments, and `__future__`."""
     at = 0
     for node in tree.body:
         if isinstance(node, ast.ImportFrom) and node.module == "__future__":
@@ -65,10 +66,10 @@ def with_calls(source: str) -> Repaired:
     if cases and not tests:
         call = "import unittest\n\nunittest.main()"
         return _appended(source, call), ["Added `unittest.main()`, as nothing runs the tests."]
-    if not tests and not acts(tree):
+    if not tests:
         tests = [function for function in functions if _is_callable_bare(function)]
         named = [function for function in tests if _ENTRY_POINT.fullmatch(function.name)]
-        tests = named or (tests if len(tests) == 1 else [])
+        tests = named or (tests if len(tests) == 1 and not acts(tree) else [])
     if not tests:
         return source, []
     waits = any(isinstance(test, ast.AsyncFunctionDef) for test in tests)

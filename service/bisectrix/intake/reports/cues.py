@@ -4,22 +4,26 @@ import re
 from dataclasses import dataclass
 
 _GOOD = (
-    r"work(?:s|ed|ing)?(?![ -]?around| on (?:a|an|my|the|our) (?:project|model|fix))|fine|ok(?:ay)?|good|"
-    r"pass(?:es|ed|ing)?(?! (?:an?|the|in|to|it)\b(?! \d))|succe(?:eds?|eded|ss(?:ful(?:ly)?)?)|"
-    r"(?<!in)correct(?:ly)?|properly|as expected|expected (?:result|output|value|behaviou?r)s?|green|"
-    r"unaffected|clean(?:ly)?|happ(?:y|ily)|fast(?:er)?|silent|(?:runs?|ran|go(?:es)?|went) through|"
-    r"accept(?:s|ed)|handle[sd]|complete[sd]|finishe[sd]|normal(?:ly)?|stable(?! release| version)|"
-    r"(?:fix|solv|resolv|cur|restor)(?:es|ed)|helps|helped|go(?:es)? away|went away|disappear(?:s|ed)?|"
-    r"behave[sd]?(?! differ)|before (?:that|this|then)|before(?=\W{0,3}$)|gone|used to|previously|formerly|the right \w+|allowed|(?:was|were) (?:able|possible)|compatible"
+    r"work(?:s|ed|ing)?(?![ -]?around| code| script| dir| on (?:a|an|my|the|our) (?:project|"
+    r"model|fix))|fine|ok(?:ay)?|good|pass(?:es|ed|ing)?(?! (?:an?|the|in|to|it)\b(?! \d))|"
+    r"succe(?:eds?|eded|ss(?:ful(?:ly)?)?)|(?<!in)correct(?:ly)?|properly|as expected|"
+    r"expected (?:result|output|value|behaviou?r)s?|green|unaffected|clean(?:ly)?|happ(?:y|ily)|"
+    r"fast(?:er)?|silent|(?:runs?|ran|go(?:es)?|went) through|accept(?:s|ed)|handle[sd]|"
+    r"complete[sd]|finishe[sd]|normal(?:ly)?|stable(?! release| version)|"
+    r"(?:fix|solv|resolv|cur|restor)(?:es|ed)|helps|helped|go(?:es)? away|went away|"
+    r"disappear(?:s|ed)?|behave[sd]?(?! differ)|before (?:that|this|then)|before(?=\W{0,3}$)|"
+    r"gone|used to|previously|formerly|the right \w+|allowed|(?:was|were) (?:able|possible)|"
+    r"compatible"
 )
 _BAD = (
-    r"fail\w*|br(?:eaks?|oken?|eaking|eakage)|crash\w*|\w*errors?|errored|\w*exceptions?|raise[sd]?|"
-    r"raising|thr(?:ows?|ew|own|owing)|bug(?:gy|s)?|bad|wrong(?:ly)?|incorrect(?:ly)?|regress\w*|"
-    r"segfault\w*|segmentation fault|abort\w*|hangs?|hanging|hung|freez\w+|deadlock\w*|stuck|dies|"
-    r"slow\w*|leak\w*|nans?|garbage|oom|out of memory|red|refuse[sd]|reject(?:s|ed)|complain\w*|"
-    r"issues?|problems?|trouble|happen\w*|occur\w*|reproduc\w+|repros?|affect(?:s|ed)|present|persists?|"
-    r"appear(?:s|ed)|shows? up|introduced|started|blows? up|trips?|warn\w*|traceback|incompatible|"
-    r"(?:get|got|see|saw|hit)s? (?:it|this)|the case|exists?|existed|ng|ko"
+    r"fail\w*|br(?:eaks?|oken?|eaking|eakage)|crash\w*|\w*errors?|errored|\w*exceptions?|"
+    r"raise[sd]?|raising|thr(?:ows?|ew|own|owing)|bug(?:gy|s)?|bad|wrong(?:ly)?|incorrect(?:ly)?|"
+    r"regress\w*|segfault\w*|segmentation fault|abort\w*|hangs?|hanging|hung|freez\w+|"
+    r"deadlock\w*|stuck|dies|slow\w*|leak\w*|nans?|garbage|oom|out of memory|red|refuse[sd]|"
+    r"reject(?:s|ed)|complain\w*|issues?|problems?|trouble|happen\w*|occur\w*|reproduc\w+|"
+    r"repros?|affect(?:s|ed)|present|persists?|appear(?:s|ed)|shows? up|introduced|started|"
+    r"blows? up|trips?|warn\w*|traceback|incompatible|(?:get|got|see|saw|hit)s? (?:it|this)|"
+    r"the case|exists?|existed|ng|ko"
 )
 _CUE = re.compile(
     rf"(?<![a-z]-)\b(?:(?P<good>{_GOOD})|{_BAD}|(?P<help>help|fix|solve))\b|"

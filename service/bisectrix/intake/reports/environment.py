@@ -13,7 +13,8 @@ _MAX_PACKAGES = 2000
 _EXAMPLE = re.compile(r"(?i)\((?:e\.?g|for example|ex\b|such as|GPU\?|use |you |if |or )[^()]*+\)")
 _FIELD = re.compile(r"[\s#>*`'\"{\[|-]*+(?P<key>[A-Za-z][^:|]{0,70}+)[:|][\s*`'\"]*+(?P<value>.*)")
 _LISTED = re.compile(
-    r"[\s>*`-]*+(?:\[(?:pip3?|conda)\] )?(?P<name>[A-Za-z][\w.-]{0,60}+)(?:\[[\w,]++\])?(?:\s*+==?\s*+|\s++)"
+    r"[\s>*`-]*+(?:\[(?:pip3?|conda)\] )?(?P<name>[A-Za-z][\w.-]{0,60}+)(?:\[[\w,]++\])?"
+    r"(?:\s*+==?\s*+|\s++)"
     rf"v?(?P<version>{VERSION})(?:\s++(?:\S*[_/]\S*+|pypi|\d|<pip>)(?:\s++\S++)?)?[\s`]*+"
 )
 _FIRST_VERSION = re.compile(rf"(?:[Vv]ersion:? |v)?({VERSION})(?![\w])")

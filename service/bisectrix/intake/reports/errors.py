@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bisectrix.intake.reports.blocks import Block
+from bisectrix.intake.reports.context import is_workaround
 from bisectrix.intake.reports.cues import cues_in
 from bisectrix.intake.reports.lines import (
     EXCEPTION_NAME,
@@ -14,7 +15,6 @@ from bisectrix.intake.reports.lines import (
     bare,
     goes_on_python,
 )
-from bisectrix.intake.reports.snippets import is_workaround
 from bisectrix.intake.reports.transcripts import without_slips
 from bisectrix.intake.typography import PLAIN
 
@@ -27,7 +27,8 @@ _IN_A_SENTENCE = re.compile(rf"([\"`']?)(?<![\w.])({EXCEPTION_NAME})(?!\w)(: .*)
 _PYTEST = re.compile(r"E {2,}+(assert .*)")
 _CRASH = re.compile(
     r"(?i)(?:segmentation fault|segfault|aborted \(core dumped\)|illegal instruction|bus error|"
-    r"floating point exception|fatal python error|terminate called|double free|\bSIG(?:SEGV|ABRT|ILL|BUS|FPE))"
+    r"floating point exception|fatal python error|terminate called|double free|"
+    r"\bSIG(?:SEGV|ABRT|ILL|BUS|FPE))"
 )
 _COMPLAINT = re.compile(
     r"(?i)error\b|\bcudaError|\bfail|\bdiffer\b|\bmismatch|\bfatal\b|\bpanic|^killed$"
@@ -93,6 +94,8 @@ def _error_in(line: str, block: Block, in_traceback: bool) -> tuple[str, int] | 
         return raised[1].rstrip("`*"), 0
     if (dotted := _DOTTED.fullmatch(line)) and not _WARNING.search(line):
         return dotted[1], 0
+    if line.startswith("what(): "):
+        return line.removeprefix("what(): "), 1
     if failed := _PYTEST.fullmatch(line):
         return f"AssertionError: {failed[1]}", 0
     ending = in_traceback and _ENDS_TRACEBACK.fullmatch(line)

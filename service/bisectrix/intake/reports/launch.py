@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from bisectrix.intake.reports.blocks import Block
 from bisectrix.intake.reports.commands import Commands
+from bisectrix.intake.reports.context import is_workaround
 from bisectrix.intake.reports.cues import cues_in
 from bisectrix.intake.reports.reproducer import Reproducer
-from bisectrix.intake.reports.snippets import is_workaround
 from bisectrix_runner.contract import Language
 
 # What the script is called when a command starts it.

@@ -9,8 +9,8 @@ MAX_LINE = 2000
 PROMPT = re.compile(r"\s*+(?:>>>|In ?\[[\d *]*+\]:)(?: |$|(?=[a-z]))")
 MAGIC = re.compile(r"\s*+(?:![a-z./]|%%?[a-z])")
 EXCEPTION_NAME = (
-    r"(?:[A-Za-z_]\w{0,60}\.){0,8}"
-    r"(?:(?:[A-Z_]\w{0,60})?(?:[a-zA-Z]Error|Exception(?:Group)?)|[A-Z]\w{0,60}(?:Failed|Failure|Interrupt))"
+    r"(?:[A-Za-z_]\w{0,60}\.){0,8}(?:(?:[A-Z_]\w{0,60})?(?:[a-zA-Z]Error|Exception(?:Group)?)|"
+    r"[A-Z]\w{0,60}(?:Failed|Failure|Interrupt))"
 )
 EXCEPTION = re.compile(rf"{EXCEPTION_NAME}(?::|$)")
 TRACEBACK = re.compile(r"Traceback \(most recent call last\)|^=+ (?:FAILURES|ERRORS) =+$")
@@ -29,10 +29,12 @@ _KEYWORDS = "|".join([*keyword.kwlist, "match", "case", "type"])
 _TWO_WORDS = re.compile(rf"\b(?!(?:{_KEYWORDS})\b)\w++ ++(?!(?:{_KEYWORDS})\b)\w|[`?$]")
 _TARGET = r"\(?[*A-Za-z_][\w.]*+(?:\[[^=]{0,200}\][\w.]*+)?"
 _OPENS_PYTHON = re.compile(
-    r"import [\w.]++(?: as \w++)?(?:, *[\w.]++(?: as \w++)?)*+\s*+(?:;|$)|from [\w.]++ import [\w(*]|"
-    r"(?:async )?def \w++ ?\(|class \w++ ?[(:]|@\w++[.(]|assert \S.*[(=<>]|try:$|if __name__|"
+    r"import [\w.]++(?: as \w++)?(?:, *[\w.]++(?: as \w++)?)*+\s*+(?:;|$)|"
+    r"from [\w.]++ import [\w(*]|(?:async )?def \w++ ?\(|class \w++ ?[(:]|@\w++[.(]|"
+    r"assert \S.*[(=<>]|try:$|if __name__|"
     r"(?:for .* in |with [\w.]++\(|(?:while|if) .*[(=<>]).*:$|[A-Za-z_][\w.]*+\(|"
-    rf"{_TARGET}(?:, *{_TARGET}){{0,20}}\)?(?:: *[\w.\[\], |]{{1,80}}?)? *(?:[-+*/|&@%]|//|\*\*)?=(?!=) *\S"
+    rf"{_TARGET}(?:, *{_TARGET}){{0,20}}\)?(?:: *[\w.\[\], |]{{1,80}}?)? *(?:[-+*/|&@%]|//|"
+    rf"\*\*)?=(?!=) *\S"
 )
 _GOES_ON = re.compile(
     r"(?:return|yield|raise|del|assert|global|nonlocal|await)\b|(?:pass|break|continue|\.\.\.)$|"
@@ -42,10 +44,10 @@ _GOES_ON = re.compile(
 )
 _SENTENCE = re.compile(r"(?:\b[A-Za-z][a-z'\u2019]*+,? ){4}[a-z]")
 _COMMAND = re.compile(
-    r"(?:[A-Z_][A-Z\d_]*+=(?:\"[^\"]*+\"|\S*+) ++){0,20}"
-    r"(?:export \w++=|(?:pip3?|uv pip|conda|mamba) (?:un)?install |git clone |wget http|"
-    r"i?python[\d.]*+ (?:-[cmuXW-]|- ?<<|<<|\S+\.py\b)|(?:torchrun|pytest|nvcc) (?:-|\S+\.(?:py|cu)\b)|"
-    r"\./\w\S*+\s*+$|#!/\S*(?: |/)(?:ba)?sh)"
+    r"(?:[A-Z_][A-Z\d_]*+=(?:\"[^\"]*+\"|\S*+) ++){0,20}(?:export \w++=|(?:pip3?|uv pip|conda|"
+    r"mamba) (?:un)?install |git clone |wget http|i?python[\d.]*+ (?:-[cmuXW-]|- ?<<|<<|"
+    r"\S+\.py\b)|(?:torchrun|pytest|nvcc) (?:-|\S+\.(?:py|cu)\b)|\./\w\S*+\s*+$|#!/\S*(?: |"
+    r"/)(?:ba)?sh)"
 )
 SHELL_PROMPT = re.compile(
     r"\s*+(?:\([\w.-]++\) )?(?:(?:[\w.-]++@[\w.-]++[: ][^$#%\n]{0,100}|\[[^\]\n]{1,100}\])[$#%] ?|"

@@ -9,8 +9,8 @@ from packaging.version import InvalidVersion, Version
 from bisectrix.intake.reports.packages import PLATFORM, package_named, words
 
 VERSION = (
-    r"\d{1,4}(?:\.\d{1,8}){1,3}(?:[.-]?(?:a|b|rc)\d{1,3}(?![a-z\d]))?(?:\.?post\d{1,3})?(?:\.?dev\d{0,14})?"
-    r"(?:\+[\w.]{0,40}\w)?"
+    r"\d{1,4}(?:\.\d{1,8}){1,3}(?:[.-]?(?:a|b|"
+    r"rc)\d{1,3}(?![a-z\d]))?(?:\.?post\d{1,3})?(?:\.?dev\d{0,14})?(?:\+[\w.]{0,40}\w)?"
 )
 _MENTION = re.compile(
     rf"(?<![\d.,/#$])(?P<v>\bv\.?)?(?P<version>{VERSION})(?:\.[x*])?+(?!\.?\d|[\w%/]|-\d+-|e-)"
@@ -24,8 +24,9 @@ _FILLERS = words(
 )
 _FILLERS_OF_PLATFORMS = words("version versions v is from to runtime toolkit release")
 _VERSION_WORDS = re.compile(
-    r"(?i)(?:\b(?:in|on|with|since|from|to|under|at|until|till|before|after|(?:as|instead) of|for|using|versions?|"
-    r"release|between|off|including|through|than|vs|and|or|but|not|is|was|nightly)|[<>=:|(,]|^\W*)\W*$"
+    r"(?i)(?:\b(?:in|on|with|since|from|to|under|at|until|till|before|after|(?:as|instead) of|"
+    r"for|using|versions?|release|between|off|including|through|than|vs|and|or|but|not|is|was|"
+    r"nightly)|[<>=:|(,]|^\W*)\W*$"
 )
 _JOINS = re.compile(
     r"(?i)[\s,/|()`*=<>-]*+(?:(?:and|or|to|through|vs\.?|\u2192|and also)[\s`*]*+)?"

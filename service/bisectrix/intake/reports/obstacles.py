@@ -13,10 +13,6 @@ from bisectrix.intake.syntax import dotted, literal, parse
 from bisectrix.intake.traits import full_name, full_names
 from bisectrix_runner.contract import Language
 
-NO_CODE = (
-    "The report has no code that shows the bug. Ask for a short script, with its imports, that "
-    "makes its own data and fails or prints the wrong result."
-)
 TOO_LONG = (
     "The report's code is too long to be read as a report. Ask for it to be cut down to what shows "
     "the bug, or submit it as a script."
@@ -26,14 +22,15 @@ _READS = re.compile(
     r"InferenceSession|ImageFolder|ParquetFile|load_from_checkpoint|parse"
 )
 _PATH = re.compile(
-    r"(?:[~.]{0,2}/|[A-Z]:\\)\S.*|[\w./\\ -]+\.(?:pth?|ckpt|bin|safetensors|onnx|np[yz]|pkl|pickle|h5|hdf5|nc|"
-    r"[ct]sv|jsonl?|parquet|feather|xlsx?|txt|ya?ml|toml|xml|png|jpe?g|tiff?|gif|wav|mp[34]|flac|mat|"
-    r"zarr|gz|zip|dat|db|pb|keras|pdf|fits|shp)"
+    r"(?:[~.]{0,2}/|[A-Z]:\\)\S.*|[\w./\\ -]+\.(?:pth?|ckpt|bin|safetensors|onnx|np[yz]|pkl|"
+    r"pickle|h5|hdf5|nc|[ct]sv|jsonl?|parquet|feather|xlsx?|txt|ya?ml|toml|xml|png|jpe?g|tiff?|"
+    r"gif|wav|mp[34]|flac|mat|zarr|gz|zip|dat|db|pb|keras|pdf|fits|shp)"
 )
 _SYSTEM_PATH = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/")
 _URL = re.compile(r"(?:https?|s3|gs|hf|ftp)://(?!localhost|127\.|0\.0\.0\.0|test)")
 _FETCHES_URL = re.compile(
-    r"(?:requests|httpx)\.(?:get|post|head|put|request|stream)|.*\b(?:urlopen|urlretrieve|\w*download\w*)"
+    r"(?:requests|httpx)\.(?:get|post|head|put|request|stream)|"
+    r".*\b(?:urlopen|urlretrieve|\w*download\w*)"
 )
 _FETCHES_BY_NAME = re.compile(
     r".*\.from_pretrained|datasets\.load_dataset|transformers\.pipeline|torch\.hub\.load\w*|"
@@ -42,9 +39,18 @@ _FETCHES_BY_NAME = re.compile(
     r"nltk\.download|xarray\.tutorial\.\w+"
 )
 _OWN_MODULE = re.compile(
-    r"(?:my|our)(?!py|sql|st)\w*|your\w*|utils?|models?|src|config|app|data(?:set)?|train|lib|common|helpers?|"
-    r"main|core|\w*(?:custom|internal|private)\w*|\w+_(?:ext|cuda|cpp|kernels?)"
+    r"(?:my|our)(?!py|sql|st)\w*|your\w*|utils?|models?|src|config|app|data(?:set)?|train|lib|"
+    r"common|helpers?|main|core|\w*(?:custom|internal|private)\w*|\w+_(?:ext|cuda|cpp|kernels?)"
 )
+
+
+def no_code(launches: list[list[str]]) -> str:
+    started = [word for words in launches for word in words if word.endswith((".py", ".cu"))]
+    only = f", only a command that runs {_listed(started)}" if started else ""
+    return (
+        f"The report has no code that shows the bug{only}. Ask for a short script, with its "
+        "imports, that makes its own data and fails or prints the wrong result."
+    )
 
 
 def in_script(reproducer: Reproducer, error: str | None) -> list[str]:
@@ -100,12 +106,15 @@ def _gaps(tree: ast.Module, error: str) -> Iterator[str]:
         )
     elif any(map(_is_elided_call, ast.walk(tree))):
         yield "The code has `...` in place of a call's arguments. Ask for the whole script."
-    elif not acts(tree) and not error and not all(map(_is_import, tree.body)):
+    elif not acts(tree) and _is_never_called(tree.body[-1] if tree.body else None, error):
         yield "The code defines things but runs nothing. Ask for the call that shows the bug."
 
 
-def _is_import(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Import | ast.ImportFrom)
+def _is_never_called(last: ast.stmt | None, error: str) -> bool:
+    """A class's statement or a decorator can itself raise the error; a plain function's cannot."""
+    if isinstance(last, ast.FunctionDef) and not last.decorator_list:
+        return True
+    return isinstance(last, ast.FunctionDef | ast.ClassDef) and not error
 
 
 def _is_elided_call(node: ast.AST) -> bool:
@@ -188,4 +197,7 @@ def _in_shell(reproducer: Reproducer) -> Iterator[str]:
             "code, cut down to one script that shows the bug."
         )
     if re.search(r"(?m)^[ \t]*+(?:wget|curl) .{0,200}https?://(?!localhost|127\.)", script):
-        yield "The commands download files, and runs have no network. Ask for a script that makes its own data."
+        yield (
+            "The commands download files, and runs have no network. Ask for a script that makes "
+            "its own data."
+        )

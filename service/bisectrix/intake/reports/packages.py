@@ -110,12 +110,17 @@ _MEMBERS = {
 _MEMBER_OF = {name: module for module, names in _MEMBERS.items() for name in names.split()}
 # A name that means something else where a report speaks of this.
 _IN_CONTEXT = {
-    "pl": ((r"lightning\.pytorch", "import lightning.pytorch as pl"), ("(?i)lightning", "import pytorch_lightning as pl")),
+    "pl": (
+        (r"lightning\.pytorch", "import lightning.pytorch as pl"),
+        ("(?i)lightning", "import pytorch_lightning as pl"),
+    ),
     "nn": ((r"(?i)\bflax\b", "import flax.linen as nn"),),
     "mp": ((r"mp\.spawn", "import torch.multiprocessing as mp"),),
-    "datetime": ((r"(?<![\w.])datetime(?:\(|\.now|\.strptime|\.from)", "from datetime import datetime"),),
+    "datetime": (
+        (r"(?<![\w.])datetime(?:\(|\.now|\.strptime|\.from)", "from datetime import datetime"),
+    ),
     "tqdm": ((r"(?<![\w.])tqdm\(", "from tqdm import tqdm"),),
-}  # fmt: skip
+}
 _USUAL_MODULES = words(
     """argparse asyncio collections contextlib copy ctypes dataclasses datetime decimal enum
     functools gc io itertools json logging math multiprocessing operator os pathlib pickle random

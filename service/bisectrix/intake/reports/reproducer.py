@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from bisectrix.intake.files import language_of
 from bisectrix.intake.reports import completion
+from bisectrix.intake.reports.context import Role
 from bisectrix.intake.reports.packages import usual_import
-from bisectrix.intake.reports.snippets import Pieces, Role, Snippet
+from bisectrix.intake.reports.snippets import Pieces, Snippet
 from bisectrix.intake.shell import files_written
 from bisectrix_runner.contract import Language
 
@@ -25,7 +26,7 @@ class Reproducer:
     files: dict[str, str] = field(default_factory=dict)
 
 
-def reproducer_of(pieces: Pieces, failures: list[int], report: str) -> Reproducer | None:
+def reproducer_of(pieces: Pieces, failures: set[int], report: str) -> Reproducer | None:
     """`failures` are the positions of the blocks that quote an error."""
     report = report[:_CONTEXT]
     usable = [snippet for snippet in pieces.snippets if snippet.role is not Role.ASIDE]
@@ -106,7 +107,7 @@ def _files_used(script: str, named: dict[str, str]) -> dict[str, str]:
     return direct | {path: text for path, text in named.items() if _refers_to(texts, path)}
 
 
-def _chains(snippets: list[Snippet], failures: list[int]) -> list[list[Snippet]]:
+def _chains(snippets: list[Snippet], failures: set[int]) -> list[list[Snippet]]:
     chains: list[list[Snippet]] = []
     current: list[Snippet] = []
     for snippet in snippets:
@@ -119,7 +120,7 @@ def _chains(snippets: list[Snippet], failures: list[int]) -> list[list[Snippet]]
     return chains
 
 
-def _goes_on(chain: list[Snippet], snippet: Snippet, failures: list[int]) -> bool:
+def _goes_on(chain: list[Snippet], snippet: Snippet, failures: set[int]) -> bool:
     if any(chain[-1].position <= at < snippet.position for at in failures) and _acts(chain):
         return False
     bound = {name for link in chain for name in link.names.bound}
@@ -162,7 +163,7 @@ def _with_definitions(chain: list[Snippet], snippets: list[Snippet]) -> list[Sni
     return chain
 
 
-def _merit(chain: list[Snippet], failures: list[int]) -> float:
+def _merit(chain: list[Snippet], failures: set[int]) -> float:
     first, last = chain[0], chain[-1]
     merit = 3.0 * any(link.is_announced for link in chain)
     merit -= 5 * all(link.role is Role.WORKS for link in chain)

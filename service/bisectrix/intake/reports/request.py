@@ -15,6 +15,7 @@ from bisectrix_runner.contract import Language
 _PLACEHOLDER = "# The report holds no script that can be run.\n"
 _MAX_ENTRIES = 50
 _MAX_LINE = 2000
+_OF_THE_SCRIPT = {"script", "command", "why_not", "repairs", "alternatives", "files"}
 # These name places on the reporter's machine, or are secrets that should go no further.
 _THEIR_OWN = re.compile(
     r"(?:\w*_)?(?:\w*PATH|HOME|DIR|ROOT|PRELOAD|PROXY|TOKEN|SECRET|PASSWORD|KEY)|USER|SHELL"
@@ -25,7 +26,7 @@ def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRe
     given = parse_request({"script": _PLACEHOLDER, **_set(overrides)})
     chosen = given.model_dump(include={"with_" if k == "with" else k for k in _set(overrides)})
     if "script" in chosen:
-        extraction = extraction.model_copy(update=_NO_SCRIPT)
+        extraction = Extraction(**extraction.model_dump(exclude=_OF_THE_SCRIPT))
     variables, dropped = _variables(extraction)
     options = _script(extraction) | _claims(extraction, given) | {"title": extraction.title}
     options = {name: value for name, value in options.items() if _is_accepted(name, value)}
@@ -49,9 +50,6 @@ def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRe
         "env": dict(list(variables.items())[: 100 - len(given.env)]) | given.env,
     }
     return parse_request({"script": _PLACEHOLDER, "reported": reported} | options | chosen | merged)
-
-
-_NO_SCRIPT = {"script": None, "command": None, "why_not": None, "repairs": [], "alternatives": []}
 
 
 def _set(overrides: Mapping[str, object]) -> dict[str, object]:
@@ -100,7 +98,7 @@ def _name(requirement: str) -> str:
 
 
 def _requirements(extraction: Extraction, package: str | None) -> list[str]:
-    """Unpinned while there is a range to go through: a pin fits only the releases of its own day."""
+    """Unpinned where there is a range to go through: a pin fits only the releases of its day."""
     requirements = extraction.requirements[:_MAX_ENTRIES]
     if package:
         requirements = [re.split(r"[<>=!~ ;@]", text)[0] for text in requirements]

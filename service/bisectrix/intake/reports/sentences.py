@@ -66,7 +66,7 @@ def _paragraphs(
 
 
 def _remarks(block: Block) -> list[str]:
-    """Comments in code, and lines such as `2.3.1: ok` where a reporter lists what each release did."""
+    """Comments in code, install commands, and lines such as `2.3.1: ok`."""
     comments = re.findall(r"(?m)(?:^|(?<=\s))(?:#|//)(?!-)(.*)", block.text)
     lines = comments + _RESULT.findall(block.text)
     judged = [line for line in lines if re.search(r"\d\.\d", line) and cues_in(line[:300])]

@@ -71,7 +71,7 @@ def _package(
         merit[name] += 25
     if environment.template:
         merit[environment.template] += 150
-    for name in {claim.mention.owner for claim in claims}:
+    for name in {claim.mention.owner or "" for claim in claims}:
         verdicts = {claim.is_good for claim in claims if claim.mention.owner == name}
         versions = {claim.mention.release for claim in claims if claim.mention.owner == name}
         if name and name not in PLATFORM:
@@ -137,5 +137,5 @@ def _closest_pair(claims: list[Claim], installed: str | None) -> tuple[str | Non
 
 
 def _are_compared(claims: list[Claim]) -> bool:
-    """Two versions side by side with no verdict in words, as in a table or two listings of output."""
+    """Versions side by side with no verdict in words, as in a table or two listings of output."""
     return any(claim.is_good is None and not claim.mention.is_plain_number for claim in claims)
