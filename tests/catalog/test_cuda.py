@@ -142,6 +142,14 @@ def test_cupys_distributions_are_one_history(ask, cupy):
     )
 
 
+@pytest.mark.parametrize(
+    "options", [{"with": ["cupy-cuda11x==11.0.0"]}, {"package": "cupy-cuda11x"}]
+)
+def test_one_of_cupys_distributions_may_be_named(ask, cupy, options):
+    plan = ask.plan("import cupy", gpus=0, **options)
+    assert (plan.lock.versions, plan.base.cuda_libraries) == ({"cupy-cuda11x": "12.0.0"}, "11.8")
+
+
 def test_cupy_beside_another_package(ask, index, cupy):
     index.add("lib", "1.0")
     plan = ask.plan("import lib, cupy", gpus=0)

@@ -163,8 +163,9 @@ def test_the_default_range_is_what_can_be_installed(ask, index):
     index.add("lib", "0.5", tag="cp311-cp311-win_amd64", uploaded="2023-01-01")
     add_source(index, "lib", "1.0", uploaded="2023-02-01")
     index.add("lib", "1.1", uploaded="2023-03-01")
-    assert line(ask.survey()) == ["1.0", "1.1"]
-    assert line(ask.survey(range=">=0.5")) == ["0.5", "1.0", "1.1"]
+    index.add("lib", "1.0.5", tag="cp311-cp311-win_amd64", uploaded="2023-02-05")
+    assert line(ask.survey()) == ["1.0", "1.0.5", "1.1"]
+    assert line(ask.survey(range=">=0.5")) == ["0.5", "1.0", "1.0.5", "1.1"]
 
 
 def test_a_grid_is_the_product_of_its_axes(ask, history):

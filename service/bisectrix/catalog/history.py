@@ -34,7 +34,9 @@ class History:
 
     def previews(self, package: str, version: str | None) -> Iterator[Source]:
         """Where torch's candidates and nightlies may be, likeliest first."""
-        if rules.is_labelled(package):
+        # Public nightlies have nothing to do with the releases in a folder.
+        related = self._sources.has_own_torch_index or not self._sources.main.main.is_local
+        if rules.is_labelled(package) and related:
             for each in [version] if version else filter(None, [self._usual_cuda(), rules.CPU]):
                 for channel in (NIGHTLY, CANDIDATES):
                     yield self._sources.variant(cuda.label_of(each), channel)

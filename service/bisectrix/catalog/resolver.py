@@ -5,6 +5,7 @@ All traffic is our own, which tells an unreachable index from requirements that 
 """
 
 import json
+import os
 import re
 import secrets
 import subprocess
@@ -24,6 +25,8 @@ from bisectrix.catalog.metadata import Metadata
 from bisectrix.model.errors import Unavailable
 
 _SECONDS = 600
+_SETTINGS = {"UV_HTTP_TIMEOUT": str(_SECONDS), "UV_HTTP_RETRIES": "0", "UV_NO_WRAP": "1"}
+_PASSED = ("LD_LIBRARY_PATH", "TMPDIR")  # uv starts our own interpreter once, to inspect it
 _PINNED = re.compile(r"^([\w.-]+)(?:\[(.*)\])?==(\S+)", re.MULTILINE)
 
 
@@ -128,7 +131,7 @@ class Resolver:
                 capture_output=True,
                 encoding="utf-8",
                 cwd="/",
-                env={"UV_HTTP_TIMEOUT": str(_SECONDS), "UV_HTTP_RETRIES": "0", "UV_NO_WRAP": "1"},
+                env=_SETTINGS | {name: os.environ[name] for name in _PASSED if name in os.environ},
                 timeout=_SECONDS,
             )
         except subprocess.TimeoutExpired:

@@ -79,7 +79,9 @@ class Subject:
         if not self.preinstalled:
             return None
         packages = self.preinstalled.packages
-        own = {name: packages[name] for name in packages if rules.package_of(name) == package}
+        own = {
+            name: packages[name] for name in packages if package in (name, rules.package_of(name))
+        }
         files = installed_files(own).values()
         python = (self.preinstalled.python,)
         return next((Release(str(file.release), pythons=python) for file in files), None)
@@ -182,8 +184,11 @@ def _same(value: str, version: str) -> bool:
 
 
 def _installable(releases: list[Release]) -> list[Release]:
-    """Without what is only source and older than every Python that we have."""
+    """From the first to the last that can be installed; a gap stays, to be reported as untested."""
     oldest = pythons.released(pythons.known()[0])
-    usable = [release for release in releases if release.pythons]
-    recent = [r for r in usable if r.size or not r.uploaded or r.uploaded >= oldest]
-    return recent or usable
+    usable = [at for at, release in enumerate(releases) if release.pythons]
+    # Source from before every Python that we have is not worth building.
+    recent = [
+        at for at in usable if releases[at].size or (releases[at].uploaded or oldest) >= oldest
+    ]
+    return releases[(recent or usable)[0] : usable[-1] + 1] if usable else []

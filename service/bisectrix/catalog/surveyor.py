@@ -35,12 +35,8 @@ class Surveyor:
         runners: Sequence[Runner],
     ) -> None:
         _check_size([len(values) for values in request.axes.values()])
-        self._history, self._systems, self._request, self._traits = (
-            history,
-            systems,
-            request,
-            traits,
-        )
+        self._history, self._systems = history, systems
+        self._request, self._traits = request, traits
         self._preinstalled = runners[0].preinstalled if runners else None
         self._axes = platform_axes(request, systems)
         cudas: list[str | None] = [*self._axes.get(CUDA, [])] or [None]
@@ -144,17 +140,16 @@ class Surveyor:
         """The one release of a job that varies something else."""
         request, installed = self._request, self._subject.installed(package)
         bounds = bounds or [each.bounds for each in self._own_requirements(package)]
-        if installed and installed.version in lenient_specifier(",".join(bounds)):
-            claim = (
-                request.bad if request.bad not in self._axes.get(request.over or "", []) else None
-            )
-            if not claim or find([installed], claim):
-                return installed
+        # It may be a claim about the axis that varies, as in --over gcc --bad 7.
+        bad = None if request.bad in self._axes.get(request.over or "", []) else request.bad
+        wanted = lenient_specifier(",".join([*bounds, f"=={bad}"] if bad else bounds))
+        if installed and installed.version in wanted:
+            return installed
         releases = self._subject.releases(package, bounds, "range")
-        if request.bad and (claimed := find(releases, request.bad)):
+        if bad and (claimed := find(releases, bad)):
             return claimed
-        if request.bad and request.bad not in self._axes.get(request.over or "", []):
-            self._notes.append(f"{package} has no release {request.bad} in the range.")
+        if bad:
+            self._notes.append(f"{package} has no release {bad} in the range.")
         asked = {series(python) for python in self._axes.get(PYTHON, [])}
         newest = max(
             reversed(self._narrowed(releases)),
@@ -170,13 +165,18 @@ class Surveyor:
             return releases
         request = self._request
         anchor = find(releases, request.bad or releases[-1].version) or releases[-1]
+        named = [
+            rules.cuda_of(each.name)
+            for each in dependencies(request.with_)
+            if rules.package_of(each.name) == package
+        ]
         offered = {}
-        for version in rules.default_cudas(package):
+        for version in list(filter(None, named)) or rules.default_cudas(package):
             listed = {file.release for file in self._history.files(package, [version])}
             offered[version] = [r for r in releases if parse_version(r.version) in listed]
         best = max(offered, key=lambda version: (anchor in offered[version], len(offered[version])))
         self._axes[CUDA] = [best]
-        self._notes.append(f"CUDA {best} has the most of these releases. --cuda names another.")
+        self._notes.append(f"{package} is taken for CUDA {best}. --cuda names another.")
         return releases if request.range or package in request.axes else offered[best]
 
     def _keep_asked_order(self, releases: Mapping[str, list[Release]], over: str | None) -> None:
@@ -204,7 +204,7 @@ class Surveyor:
         fallback = pythons.likeliest(self._allowed_pythons, None)
         if not package:
             return {"": fallback}
-        covered = [r for r in line if asked and series(asked) in r.pythons]
+        covered = {r.version for r in line if asked and series(asked) in r.pythons}
         if request.reported and not covered:
             asked = None
         moves = Counter[str]()
@@ -212,7 +212,10 @@ class Surveyor:
             narrowed, moves = with_companions(
                 self._history, request, self._traits, self._axes, package, line
             )
-            line = [old if old in covered else new for old, new in zip(line, narrowed, strict=True)]
+            line = [
+                old if old.version in covered else new
+                for old, new in zip(line, narrowed, strict=True)
+            ]
         chosen = pythons.assign(line, asked, fallback, moves)
         runs = [(python, next(group)) for python, group in itertools.groupby(chosen, chosen.get)]
         if len(runs) > 1:

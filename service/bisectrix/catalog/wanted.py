@@ -123,9 +123,8 @@ class Demands:
                 raise NoSolution(f"{name} {file.version} has no extra for CUDA {asked}.")
 
     def _add_companion(self, requirement: Dependency) -> None:
-        if held := [
-            name for name in self._wanted.held if rules.package_of(name) == requirement.name
-        ]:
+        package = rules.package_of(requirement.name)
+        if held := [name for name in self._wanted.held if rules.package_of(name) == package]:
             self.required.append(requirement._replace(name=held[0], bounds=""))
             return
         name = self._distribution(requirement.name, requirement.bounds)
