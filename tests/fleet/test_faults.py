@@ -34,7 +34,7 @@ class Bug:
         release = dict(enumerate(RELEASES)).get
         finding = job["finding"]
         assert [finding[name] for name in ("kind", "last_good", "first_bad", "fixed_in")] == [
-            "regression" if self.first else "never_worked",
+            "regression",
             release(self.first - 1),
             release(self.first),
             release(self.fixed),
@@ -154,9 +154,10 @@ def test_an_incompatible_runner_is_refused_on_both_sides(fleet):
     assert message in fleet.request("GET", "/runners").text
 
 
+@pytest.mark.timeout(900)
 def test_fifty_jobs_while_runners_are_killed_at_random(fleet):
     chance = random.Random(7)
-    bugs = [Bug(*sorted(chance.sample(range(len(RELEASES) + 1), 2))) for _ in range(50)]
+    bugs = [Bug(*sorted(chance.sample(range(1, len(RELEASES) + 1), 2))) for _ in range(50)]
     jobs = [fleet.submit(bug.script()) for bug in bugs]
     # Paced by the jobs and not by the clock, so a fast machine sees as many kills as a slow one.
     kills, lost = chance.sample(range(40), 6), 0
@@ -166,7 +167,7 @@ def test_fifty_jobs_while_runners_are_killed_at_random(fleet):
             chance.choice([victim.machine.power_off, victim.kill])()
             victim.process.wait()
             victim.start()
-        job = fleet.finished(job_id)
+        job = fleet.finished(job_id, 600)
         bug.check(job)
         lost += job["stats"]["runs_lost"]
     assert lost

@@ -27,6 +27,7 @@ from bisectrix_runner.pools.ray.versions import why_incompatible
 _NAMESPACE, _SERVICE, _REFUSED = b"bisectrix", b"service", b"refused/"
 _CONTRACT_LABEL = "bisectrix/contract"
 _REFUSAL_SECONDS = 3600  # how long a refused runner stays listed
+_SERVICE_SECONDS = 30  # a service's cluster answers a little before the service is ready
 _ASK_SECONDS = 5
 
 
@@ -120,8 +121,11 @@ def _check_alive(node: Node) -> None:
 
 def _be_runner(spec: NodeSpec, folder: Path) -> NoReturn:
     cluster = _connect(spec)
-    if not _check_versions(cluster, spec):
-        raise PoolError("The cluster has no service yet. Start `bisectrix serve --pool ray`.")
+    deadline = time.monotonic() + _SERVICE_SECONDS
+    while not _check_versions(cluster, spec):
+        if time.monotonic() > deadline:
+            raise PoolError("The cluster has no service yet. Start `bisectrix serve --pool ray`.")
+        time.sleep(0.2)
     node = _start(spec, folder)
     while True:
         time.sleep(1)
