@@ -28,7 +28,7 @@ def bisect(
     _run(script, files or [], as_request(options) | {"mode": "bisect"}, where, as_json)
 
 
-@job_options(without=("good", "bad", "over", "nightlies", "stop_at", "slower_than"))
+@job_options(without=("good", "bad", "over", "nightlies", "candidates", "stop_at", "slower_than"))
 def grid(
     script: Script,
     files: Files = None,

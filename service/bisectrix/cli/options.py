@@ -37,6 +37,7 @@ _JOB_OPTIONS: dict[str, tuple[Any, str, str | None, str, str]] = {
     "bad": (str, "--bad", "VERSION", _WHAT, "Said to fail: tried first, never trusted."),
     "over": (str, "--over", "AXIS", _WHAT, "Bisect another ordered axis, such as gcc."),
     "nightlies": (bool, "--nightlies", None, _WHAT, "Go on through candidates and nightlies."),
+    "candidates": (list[str], "--candidate", "VERSION", _WHAT, "A pre-release to try. Repeatable."),
     "stop_at": (str, "--stop-at", "first-bad", _WHAT, "Skip the fix, conditions and culprit."),
     "language": (str, "--language", "NAME", _WHAT, "python, cuda or shell. Default: by the file."),
     "python": (str, "--python", "X.Y", _CELLS, "Fix the Python."),

@@ -2,6 +2,7 @@
 
 from bisectrix.intake.command import parse_command
 from bisectrix.intake.files import decode, language_of
+from bisectrix.intake.header import merge_header
 from bisectrix.intake.options import parse_request
 from bisectrix.intake.reports import extract, to_request
 from bisectrix.intake.script import read_script
@@ -10,6 +11,7 @@ __all__ = [
     "decode",
     "extract",
     "language_of",
+    "merge_header",
     "parse_command",
     "parse_request",
     "read_script",

@@ -5,7 +5,7 @@ import threading
 import time
 from dataclasses import dataclass
 
-from bisectrix.intake import read_script
+from bisectrix.intake import merge_header, read_script
 from bisectrix.jobs.parts import Parts
 from bisectrix.jobs.platform import choose_platform
 from bisectrix.model.errors import BadInput, Unavailable
@@ -48,7 +48,7 @@ class Admission:
                 _check_grid_size(request, survey, self._parts.settings)
             except Unavailable:
                 pass  # the job itself tries again, and says so if the trouble lasts
-        if given.gpus is None and request.gpus == traits.gpus:
+        if merge_header(given).gpus is None:
             # Left open, so that a script that turns out to need a GPU can be given one.
             request = request.model_copy(update={"gpus": None})
         return Admitted(request, request.title or _title(request.script, name, package), package)

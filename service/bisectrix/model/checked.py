@@ -4,6 +4,7 @@ import base64
 import binascii
 import re
 from collections.abc import Callable
+from re import _parser  # type: ignore[attr-defined]
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -20,6 +21,7 @@ from bisectrix_runner.contract import SCRIPT_NAMES
 MAX_SCRIPT_BYTES = 1 << 20
 MAX_FILES_BYTES = 8 << 20
 _MIN_MEMORY = 16 << 20
+_MAX_UNROLLED_REGEX = 50_000
 _QUOTES = "'\"\u2018\u2019\u201c\u201d"
 
 
@@ -154,16 +156,34 @@ def _listed(value: object) -> object:
 
 
 def _regex(value: str) -> str:
+    import regex  # unlike `re`, it can be given a deadline
+
     try:
-        matches_nothing = re.search(value, "x") and re.fullmatch(value, "")
-    except (re.error, RecursionError, OverflowError) as error:
+        re.compile(value)
+        if _unrolled_size(_parser.parse(value)) > _MAX_UNROLLED_REGEX:
+            raise ValueError(f"{value!r} counts too many repeats. Use + or * in place of {{n}}.")
+        pattern = regex.compile(value)
+        matches_nothing = pattern.search("x", timeout=1) and pattern.fullmatch("", timeout=1)
+    except (re.error, regex.error, RecursionError, OverflowError) as error:
         raise ValueError(
             f"{value!r} is not a regular expression: {error}. Put \\ before ( ) [ ] * + ? to "
             "match them as text."
         ) from None
+    except (TimeoutError, MemoryError):
+        raise ValueError(f"{value!r} takes too long to match. Remove its nested repeats.") from None
     if matches_nothing:
         raise ValueError(f"{value!r} matches every output. Give text that only the bug prints.")
     return value
+
+
+def _unrolled_size(node: object) -> int:
+    """`regex` writes each repeat out in full, so that a{100000000} would take gigabytes."""
+    match node:
+        case (int(least), int(), _parser.SubPattern() as repeated):
+            return (least + 1) * _unrolled_size(repeated)
+        case tuple() | list() | _parser.SubPattern():
+            return sum(map(_unrolled_size, node))
+    return 1
 
 
 def _memory(value: str) -> str:

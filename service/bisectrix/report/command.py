@@ -26,6 +26,8 @@ def command(job: Job, script: str | None = None, more: Sequence[str] = ()) -> st
             words += ["--" + name.replace("_", "-"), text]
     for axis, values in request.axes.items():
         words += ["--axis", f"{axis}={','.join(values)}"]
+    for candidate in request.candidates:
+        words += ["--candidate", candidate]
     for requirement in request.with_:
         words += ["--with", requirement]
     for name, value in request.env.items():
