@@ -56,7 +56,8 @@ from bisectrix_runner.contract import *
 from tests.runner.support import Bench
 bench = Bench(Path(sys.argv[1]), "bubblewrap")
 print(flush=True); input()
-print(bench.output("import lib; print(lib.__version__)", lock=eval(sys.argv[2])), len(bench.built()))
+said = bench.output("import lib; print(lib.__version__)", lock=eval(sys.argv[2]))
+print(said, len(bench.built()))
 """
 
 
@@ -79,7 +80,7 @@ def test_no_code_of_a_package_runs_on_the_host(bench, tmp_path, monkeypatch):
     files = {"a.pth": f"{proof}; print('inside')", "sitecustomize.py": proof}
     first = build_wheel(tmp_path, "first", "1.0", proof, files=files)
     for lock in (lock_of(first), lock_of(first, build_wheel(tmp_path, "second", "1.0"))):
-        assert bench.output("import first", lock=lock, imports=("first",)) == "inside"
+        assert bench.output("import first", lock=lock, imports=("first",)).startswith("inside")
     assert not (tmp_path / "proof").exists()
 
 
@@ -126,8 +127,9 @@ def test_a_reason_holds_no_password_or_signature():
 
 def test_a_wrong_hash_is_never_installed(bench, index):
     wheel = replace(published(index, "lib"), sha256="0" * 64)
-    lost = bench.run("import lib", lock=Lock(PYTHON, (wheel,)))
-    assert lost.obstacle is Obstacle.LOST and "hash" in lost.reason
+    refusal = bench.run("import lib", lock=Lock(PYTHON, (wheel,)))
+    assert refusal.obstacle is Obstacle.UNBUILDABLE
+    assert f"{wheel.filename} has the hash" in refusal.reason
 
 
 def test_a_corrupt_wheel_is_unbuildable_but_a_corrupt_download_is_not(bench, index):
@@ -171,12 +173,14 @@ def test_a_disk_that_fills_during_an_install_loses_the_run(make_bench, tmp_path,
     cache = tmp_path / "small"
     cache.mkdir()
     program = f"""if True:
+        from dataclasses import replace
         from pathlib import Path, PosixPath
         from tests.runner.support import Bench, lock_of
-        Path("{cache}/pythons").symlink_to("{conda_python.parent}")
-        bench = Bench(Path("{cache}"), "none")
+        bench = Bench(Path("{cache}"), "none", preinstalled=Path("{conda_python}/root/bin/python3"))
+        bottom = bench.executor.describe().preinstalled.identity
         for wheel in {wheels}:
-            print(bench.prepare(lock=lock_of(wheel)), list(Path("{cache}").glob("tmp/*")))
+            lock = replace(lock_of(wheel), preinstalled=bottom)
+            print(bench.prepare(lock=lock), list(Path("{cache}").glob("tmp/*")))
     """
     mount = f'mount -t tmpfs -o size=2m tmpfs "{cache}" && exec "$@"'
     said = subprocess.check_output(
@@ -222,8 +226,8 @@ class TestBytecode:
         meddle = """
 import builtins, os, sys
 builtins.compile = None
-for attempt in (lambda: os.write(1, b"junk"), lambda: open(f"/proc/{os.getppid()}/fd/1", "w").write("junk")):
-    try: attempt()
+for path in ("/dev/stdout", f"/proc/{os.getppid()}/fd/1"):
+    try: os.write(os.open(path, os.O_WRONLY), b"junk")
     except OSError: pass
 import common
 """

@@ -27,7 +27,7 @@ ENDLESS = {
         Ending.TOO_MANY_PROCESSES,
     ),
     "threads": (
-        "import threading, time\nwhile True: threading.Thread(target=time.sleep, args=[600]).start()",
+        "import _thread, time\nwhile True: _thread.start_new_thread(time.sleep, (600,))",
         Ending.TOO_MANY_PROCESSES,
     ),
     "output": ("while True: print('x' * 1000)", Ending.TOO_MUCH_OUTPUT),
@@ -59,8 +59,8 @@ def test_other_runs_go_on_and_keep_their_files_to_themselves(bench, word):
     wait_until(lambda: processes_with(word))
     assert bench.run(ENDLESS["processes"][0], limits=TIGHT).ending is Ending.TOO_MANY_PROCESSES
     script = """
-        import glob
-        print(glob.glob("/*/marked-*") + glob.glob("/proc/*/cwd/marked-*"), len(glob.glob("/proc/[0-9]*")))
+        from glob import glob
+        print(glob("/*/marked-*") + glob("/proc/*/cwd/marked-*"), len(glob("/proc/[0-9]*")))
     """
     assert bench.output(script) == "[] 2"
     assert processes_with(word) and not other.done()
@@ -78,7 +78,8 @@ def test_the_host_is_out_of_sight(bench, tmp_path, monkeypatch):
             except OSError: pass
         status = dict(line.split(":", 1) for line in open("/proc/self/status"))
         print("hunter2" in seen, [path for path in {paths} if os.path.exists(path)])
-        print(0 in (*os.getresuid(), *os.getgroups()), int(status["CapPrm"], 16), int(status["NoNewPrivs"]))
+        is_root = 0 in (*os.getresuid(), *os.getgroups())
+        print(is_root, int(status["CapPrm"], 16), int(status["NoNewPrivs"]))
         print(glob.glob("/dev/nvidia*"))
     """
     assert bench.output(script).splitlines() == ["False []", "False 0 1", "[]"]
@@ -103,7 +104,8 @@ def test_only_the_temporary_folders_can_be_written(bench, tmp_path):
         import errno, os, runner_victim
         module = runner_victim.__file__
         folders = [os.path.dirname(module), "/", "/usr", "/etc", "/dev", "/bisectrix/run"]
-        for path in [module, os.__file__, *(f + "/new" for f in [*folders, "/tmp", "/work", "/dev/shm"])]:
+        folders += ["/tmp", "/work", "/dev/shm"]
+        for path in [module, os.__file__, *(folder + "/new" for folder in folders)]:
             try: open(path, "a"); print(path)
             except OSError: pass
         print(all(os.statvfs(path).f_flag & os.ST_RDONLY for path in [module, os.__file__]))

@@ -26,7 +26,7 @@ from bisectrix_runner.scratch import scratch
 
 # Below this, starting one more sandbox costs more than compiling on each run does.
 SMALLEST_WORTH_COMPILING = 2 << 20
-_SECONDS_OF_SILENCE = 10
+_SECONDS_OF_SILENCE = 5
 _LIMITS = Limits(seconds=120, output=1 << 30)
 
 

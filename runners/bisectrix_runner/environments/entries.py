@@ -7,8 +7,8 @@ its lock: users share it, and whoever evicts must have it alone.
 import contextlib
 import json
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -147,15 +147,14 @@ def discard(folder: Path) -> None:
     """Out of sight in one step, so that no one meets it half deleted."""
     if not folder.exists():
         return
+    doomed = folder.parents[1] / "tmp" / f"{this_process()}-{secrets.token_hex(4)}"
     try:
-        (folder.parents[1] / "tmp").mkdir(exist_ok=True)
-        doomed = tempfile.mkdtemp(prefix=f"{this_process()}-", dir=folder.parents[1] / "tmp")
-    except OSError:  # a disk too full for one more folder
-        (folder / RECORD).unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        return
-    with contextlib.suppress(FileNotFoundError):
+        doomed.parent.mkdir(exist_ok=True)
         folder.rename(doomed)
+    except OSError:  # as on a disk too full for one more name
+        doomed = folder
+        with contextlib.suppress(OSError):
+            (folder / RECORD).unlink()
     shutil.rmtree(doomed, ignore_errors=True)
 
 

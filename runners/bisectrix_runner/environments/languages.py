@@ -1,26 +1,14 @@
 """How a reproducer is started in each language."""
 
-import re
 from pathlib import PurePosixPath
 
 from bisectrix_runner.contract import SCRIPT_NAMES, Language, Obstacle, Task
+from bisectrix_runner.environments import recipes
 from bisectrix_runner.environments.environment import PROGRAM
 from bisectrix_runner.launch import RUN, WORK, Layer, Step
 from bisectrix_runner.obstacles import Blocked
 
 _SECONDS_TO_COMPILE = 300
-_BINARY = "./repro.out"
-_LIBRARIES = {
-    "cublas": "cublas",
-    "cublasLt": "cublasLt",
-    "cufft": "cufft",
-    "curand.h": "curand",
-    "cusolver": "cusolver",
-    "cusparse": "cusparse",
-    "nvrtc": "nvrtc",
-    "cudnn": "cudnn",
-    "nccl": "nccl",
-}
 # A crash would take C's buffered output with it.
 _UNBUFFERED = b"""#include <stdio.h>
 __attribute__((constructor)) static void unbuffer(void) { setvbuf(stdout, NULL, _IONBF, 0); }
@@ -63,16 +51,7 @@ def steps_for(task: Task, capability: str | None) -> tuple[tuple[Step, ...], Lay
         return (Step((PROGRAM, f"{WORK}/{name}"), seconds),), Layer()
     if task.language is Language.SHELL:
         return (Step(("bash", name), seconds),), Layer()
-    # A source that the script does not include is compiled beside it.
-    others = [f"./{f}" for f in task.files if f.endswith((".cu", ".cpp", ".cc", ".c"))]
-    others = [file for file in others if f'{PurePosixPath(file).name}"' not in task.script]
-    included = re.findall(r'^\s*#\s*include\s*[<"]([\w.]+)', task.script, re.MULTILINE)
-    libraries = [
-        lib for start, lib in _LIBRARIES.items() if any(h.startswith(start) for h in included)
-    ]
-    libraries += ["cuda"] if re.search(r"\bcu[A-Z]\w+\s*\(", task.script) else []
-    arguments = ["-o", _BINARY, name, *others, f"{RUN}/unbuffered.c"]
-    arguments += ["-Xlinker", "--as-needed", *(f"-l{library}" for library in libraries)]
+    arguments = [f"{RUN}/unbuffered.c", *recipes.nvcc_arguments(task.script, task.files)]
     gpu = (capability or "").replace(".", "")
     build = Step(("sh", "-c", _COMPILE, "nvcc", gpu, *arguments), max(seconds, _SECONDS_TO_COMPILE))
-    return (build, Step((_BINARY,), seconds)), Layer(files={"unbuffered.c": _UNBUFFERED})
+    return (build, Step((recipes.BINARY,), seconds)), Layer(files={"unbuffered.c": _UNBUFFERED})

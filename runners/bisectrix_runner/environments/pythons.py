@@ -4,6 +4,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from bisectrix_runner.environments import recipes
 from bisectrix_runner.environments.conda import Conda, checked_version
 from bisectrix_runner.environments.entries import Entry, Kind
 from bisectrix_runner.launch import PYTHON, Layer, Mount
@@ -35,9 +36,8 @@ class Python:
 
 
 def from_conda(version: str, conda: Conda) -> Python:
-    exact = checked_version(version, "Python").count(".") == 2
-    spec = f"python =={version}" if exact else f"python {version}.*"
-    entry = conda.get(Kind.PYTHON, f"Python {version}", [spec], PYTHON, _warm_up)
+    specs = recipes.python(checked_version(version, "Python"))
+    entry = conda.get(Kind.PYTHON, f"Python {version}", specs, PYTHON, _warm_up)
     layer = Layer(mounts=(Mount(entry.root, PYTHON),))
     program = "bin/python3"
     return Python(

@@ -1,12 +1,12 @@
 """gcc, nvcc and CUDA's libraries: the base's own where it has them, else conda-forge's."""
 
 import json
-import platform
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bisectrix_runner.contract import Base, Limits, Obstacle
+from bisectrix_runner.environments import recipes
 from bisectrix_runner.environments.conda import Conda, checked_version
 from bisectrix_runner.environments.entries import Kind
 from bisectrix_runner.environments.pythons import Python
@@ -25,10 +25,6 @@ from bisectrix_runner.obstacles import Blocked, last_words
 
 Found = Mapping[str, str]
 
-_DEFAULT_GCC = "12"  # new enough for C++20, and old enough for every CUDA 12
-_MACHINE = platform.machine()
-_SUBDIR = {"x86_64": "linux-64"}.get(_MACHINE, f"linux-{_MACHINE}")
-_CUDA_TARGET = "targets/" + {"aarch64": "sbsa-linux"}.get(_MACHINE, f"{_MACHINE}-linux")
 _SHIMS = {"gcc": "gcc", "cc": "gcc", "g++": "gxx", "c++": "gxx"}
 
 
@@ -81,11 +77,10 @@ class Toolchain:
         ]
         if found := _first(usable, wanted):
             return _compiler_layer(found, "base")
-        major = checked_version(wanted or str(min(newest or 99, int(_DEFAULT_GCC))), "gcc")
-        package = f"gxx_impl_{_SUBDIR}"
-        entry = self._conda.get(Kind.TOOL, f"gcc {major}", [f"{package} {major}.*"], COMPILERS)
-        tools = f"{COMPILERS}/bin/{_MACHINE}-conda-linux-gnu"
-        found = {"version": entry.notes[package], "gcc": f"{tools}-gcc", "gxx": f"{tools}-g++"}
+        major = checked_version(wanted or str(min(newest or 99, int(recipes.DEFAULT_GCC))), "gcc")
+        entry = self._conda.get(Kind.TOOL, f"gcc {major}", recipes.gcc(major), COMPILERS)
+        tools = f"{COMPILERS}/bin/{recipes.MACHINE}-conda-linux-gnu"
+        found = {"version": entry.notes[recipes.GXX], "gcc": f"{tools}-gcc", "gxx": f"{tools}-g++"}
         links = {f"bin/{name}": f"{tools}-{name}" for name in ("ar", "as", "ld", "nm", "ranlib")}
         # What a new gcc compiles needs its libstdc++, even where torch has loaded one before.
         links |= {
@@ -104,12 +99,11 @@ class Toolchain:
             )
             return layer, found["guard"]
         if wanted != "any":
-            title, limit = f"nvcc {wanted}", f" {checked_version(wanted, 'CUDA')}.*"
+            title, limit = f"nvcc {wanted}", f"{checked_version(wanted, 'CUDA')}.*"
         else:
-            title, limit = "nvcc", f" <={self._driver_cuda}" if self._driver_cuda else ""
-        specs = ["cuda-nvcc-impl", "cuda-driver-dev", f"cuda-version{limit}"]
-        entry = self._conda.get(Kind.TOOL, title, specs, CUDA)
-        target = f"{CUDA}/{_CUDA_TARGET}"
+            title, limit = "nvcc", f"<={self._driver_cuda}" if self._driver_cuda else ""
+        entry = self._conda.get(Kind.TOOL, title, recipes.nvcc(limit), CUDA)
+        target = f"{CUDA}/{recipes.CUDA_TARGET}"
         layer = Layer(
             mounts=(Mount(entry.root, CUDA),),
             search={
@@ -120,7 +114,7 @@ class Toolchain:
             variables={"CUDA_HOME": CUDA, "CUDA_PATH": CUDA},
             facts={"nvcc": f"{entry.notes['cuda-nvcc-impl']} (conda-forge)"},
         )
-        header = entry.root / _CUDA_TARGET / "include/crt/host_config.h"
+        header = entry.root / recipes.CUDA_TARGET / "include/crt/host_config.h"
         return layer, header.read_text(errors="replace") if header.exists() else ""
 
     def _libraries(self, wanted: str, preinstalled: bool) -> Layer:
@@ -134,12 +128,9 @@ class Toolchain:
                 facts={"cuda_libraries": f"{found['version']} (base)"},
             )
         version = checked_version(wanted, "CUDA")
-        if int(version.split(".")[0]) < 12:
-            package, specs, home = "cudatoolkit", [f"cudatoolkit {version}.*"], ""
-        else:
-            # With the headers, which NVRTC needs to compile CuPy's kernels.
-            specs = ["cuda-libraries", "cuda-libraries-dev", f"cuda-version {version}.*"]
-            package, home = "cuda-libraries", f"/{_CUDA_TARGET}"
+        specs = recipes.cuda_libraries(version)
+        package = specs[0].split()[0]
+        home = "" if package == "cudatoolkit" else f"/{recipes.CUDA_TARGET}"
         inside = f"{CUDA}-libraries"
         entry = self._conda.get(Kind.TOOL, f"CUDA {version} libraries", specs, inside)
         folder = f"{inside}{home}/lib"

@@ -11,6 +11,7 @@ import platform
 import re
 import shutil
 import ssl
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -36,6 +37,7 @@ _PROGRESS_BAR = re.compile(f"{_AMOUNT}/{_AMOUNT}")
 _UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 _USER_SETTINGS = re.compile(r"(UV_(?!HTTP_)|PIP_|PYTHON|CONDA|VIRTUAL_ENV|RUST_LOG)")
 _SECONDS_OF_SILENCE = 60
+_SECONDS_BETWEEN_REPORTS = 0.2
 
 
 def entry_name(wheel: Wheel) -> str:
@@ -59,6 +61,7 @@ class _Installer:
         self._python = python
         self._lease = lease
         self._on_progress = on_progress
+        self._next_report = 0.0
 
     def build(self, root: Path) -> Notes:
         wheel = self._wheel
@@ -114,19 +117,31 @@ class _Installer:
         )
 
     def _download(self, file: Path) -> None:
-        wheel, digest = self._wheel, hashlib.sha256()
+        wheel = self._wheel
+        digests: list[str] = []
+        for _ in range(2):
+            digests.append(self._copy_to(file))
+            if not wheel.sha256 or digests[-1] == wheel.sha256.lower():
+                return
+        with file.open("rb") as copy:
+            is_a_page = copy.read(64).lstrip().startswith(b"<")  # as a proxy's call to log in
+        # The same wrong file twice is what the index holds, and it will not mend by itself.
+        raise Blocked(
+            Obstacle.LOST if is_a_page or digests[0] != digests[1] else Obstacle.UNBUILDABLE,
+            f"{wheel.filename} has the hash {digests[-1][:12]}, and its index promised "
+            f"{(wheel.sha256 or '')[:12]}. It was not installed. Check the index and any proxy.",
+        )
+
+    def _copy_to(self, file: Path) -> str:
+        """Returns the hash of what came."""
+        digest = hashlib.sha256()
         with file.open("wb") as copy:
-            for chunk in _chunks(wheel):
+            for chunk in _chunks(self._wheel):
                 stop_if_cancelled(self._lease.cancel)
                 digest.update(chunk)
                 copy.write(chunk)
-                self._report(copy.tell(), wheel.size)
-        if wheel.sha256 and digest.hexdigest() != wheel.sha256.lower():
-            raise Blocked(
-                Obstacle.LOST,
-                f"{wheel.filename} has the hash {digest.hexdigest()[:12]}, and its index promised "
-                f"{wheel.sha256[:12]}. It was not installed. Check the index and any proxy.",
-            )
+                self._report(copy.tell(), self._wheel.size)
+        return digest.hexdigest()
 
     def _keep(self, venv: Path, root: Path) -> None:
         (venv / self._python.packages).rename(root / PACKAGES)
@@ -146,7 +161,9 @@ class _Installer:
             self._report(min(size, int(float(done) * _UNITS[done_unit])), size)
 
     def _report(self, done: int, total: int | None) -> None:
-        self._on_progress(Progress(Stage.DOWNLOADING, self._wheel.filename, done, total))
+        if done == total or time.monotonic() >= self._next_report:
+            self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+            self._on_progress(Progress(Stage.DOWNLOADING, self._wheel.filename, done, total))
 
 
 def _pylock(wheel: Wheel, url: str) -> str:

@@ -14,6 +14,7 @@ import sys
 from importlib.util import MAGIC_NUMBER
 
 PR_SET_DUMPABLE = 4
+LOOK_SECONDS = 0.25
 CHILD = """
 import _thread, marshal, os, sys
 from importlib.machinery import SourceFileLoader
@@ -67,13 +68,28 @@ def compile_and_report(path: str, folders: "list[str]") -> bytes:
     return code
 
 
+def wait_for_question(questions: int, child: int, patience: float) -> bool:
+    """False if the child sleeps or computes for too long. Waiting for a core does not count."""
+    slept, first = 0.0, None
+    while not select.select([questions], [], [], LOOK_SECONDS)[0]:
+        with open(f"/proc/{child}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+        computed = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        first = computed if first is None else first
+        slept += 0 if fields[0] in b"RD" else LOOK_SECONDS
+        if fields[0] == b"Z" or slept + computed - first > patience:
+            return False
+    return True
+
+
 def main() -> None:
     python, patience, folders, *modules = sys.argv[1:]
     if ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0):
         sys.exit("The child could write to our stdout through /proc.")
     allowed = [os.path.realpath(folder) + "/" for folder in folders.split(":")]
     (questions, child_questions), (child_answers, answers) = os.pipe(), os.pipe()
-    if not os.fork():
+    child = os.fork()
+    if not child:
         silence = os.open(os.devnull, os.O_WRONLY)
         os.dup2(silence, 1)
         os.dup2(silence, 2)
@@ -83,7 +99,7 @@ def main() -> None:
     os.close(child_questions)
     os.close(child_answers)
     with open(answers, "wb") as replies:
-        while select.select([questions], [], [], float(patience))[0]:
+        while wait_for_question(questions, child, float(patience)):
             question = os.read(questions, 4096)
             if not question.endswith(b"\0"):
                 break
