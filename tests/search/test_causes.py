@@ -106,6 +106,41 @@ def test_one_dependency_among_many_is_found_by_halving():
     assert sum(bool(cell.pins) for cell in world.evidence) < len(INDEX)
 
 
+def test_a_dependency_that_the_release_brought_in():
+    error = raising("ValueError", "bad", module="helper")
+    world = with_dependencies(
+        lambda r, lock: error if lock.get("helper", 0) >= 4 else PASS,
+        lambda r: {"helper": 7} if r >= 5 else {},
+    )
+    assert searched(world).culprit == HELPER
+
+
+def test_cuda_libraries_are_not_exchanged_one_by_one():
+    names = [f"nvidia-lib{n}" for n in range(12)]
+
+    def rule(release, lock):
+        fits = all((lock[name] == 7) == (release >= 5) for name in names)
+        return BROKEN_IMPORT if not fits else BUG if release >= 5 else PASS
+
+    world = with_dependencies(
+        rule, lambda r: dict.fromkeys([*names, "helper", "extra"], 7 if r >= 5 else 2)
+    )
+    finding = searched(world)
+    assert finding.culprit == ITSELF
+    assert sum(bool(cell.pins) for cell in world.evidence) == 3
+    assert "could not be ruled out: nvidia-lib0" in finding.notes[0]
+
+
+def test_todays_dependencies_can_be_slower():
+    world = with_dependencies(
+        lambda r, lock: Run(Ending.EXITED, 0, seconds=3.0 if lock["helper"] >= 4 else 1.0),
+        lambda r: {"helper": 2},
+        criteria=Criteria(slower_than=2.0),
+    )
+    finding = searched(world)
+    assert (finding.kind, finding.culprit, finding.slowdown.ratio) == (Kind.DEPENDENCY, HELPER, 3)
+
+
 def test_stop_at_first_bad_skips_the_fix_and_the_culprit():
     world = with_dependencies(
         lambda r, lock: BUG if 5 <= r < 7 else PASS, jump_at_five, stop_at_first_bad=True

@@ -169,6 +169,12 @@ def test_a_script_that_only_prints(letters, options, answer):
     assert answer_of(world_of(outcomes, **options).search()) == answer
 
 
+def test_a_changed_output_does_not_hide_a_failure_among_costly_releases():
+    outcomes = [printing("A")] * 2 + [BUG] + [printing("A")] * 7 + [printing("B")] * 3
+    finding = world_of(outcomes, cold_build_seconds=60.0).search()
+    assert answer_of(finding) == (Kind.REGRESSION, "2.0", "3.0", "4.0")
+
+
 def test_both_outputs_are_kept():
     finding = world_of([printing("days\n[2, 9]")] * 3 + [printing("days\n[9, 2]")] * 2).search()
     assert finding.outputs == Outputs(good="days\n[2, 9]", bad="days\n[9, 2]")

@@ -13,9 +13,13 @@ from bisectrix.search.edge import KNOWN_GOOD, find_edge
 from bisectrix.search.inquiry import Inquiry
 from bisectrix.search.posterior import Elsewhere
 from bisectrix.search.signatures import signature_of
+from bisectrix.search.wording import span
 
 _DOING = "Exchanging dependencies"
-_MOST_SINGLES, _MOST_SINGLES_IF_HEAVY = 10, 4
+_MOST_SINGLES, _MOST_SINGLES_IF_HEAVY, _HALVE_ABOVE = 10, 4, 4
+_NEWCOMER_RELEASES = 16
+# A wheel is built against one release of each of these, and seldom loads with another.
+_TIED = ("nvidia-", "triton", "pytorch-triton", "jaxlib", "jax-cuda")
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ def blame_dependency(
     """None if the package itself is to blame, or if no dependency can be shown to be."""
     exchange = _Exchange(inquiry, good, bad, rates)
     name = exchange.guilty()
-    return exchange.boundary_of(name) if name else None
+    return exchange.boundary_of(name) if name else exchange.newcomer()
 
 
 class _Exchange:
@@ -43,18 +47,21 @@ class _Exchange:
             for name, version in self._new.items()
             if self._old.get(name, version) != version and name not in bad.axes
         ]
+        signature = next(map(signature_of, inquiry.runs(bad, Sign.BUG)), None)
+        modules = signature.modules if signature else ()
+        self._on_traceback = [str(canonicalize_name(module)) for module in modules]
+        self._message = signature.message.lower() if signature else ""
         self._changed = sorted(changed, key=self._suspicion)
 
     def _suspicion(self, name: str) -> tuple[object, ...]:
-        """Those that the error names come first; then the bigger the step, the sooner."""
-        runs = self._inquiry.runs(self._bad, Sign.BUG)
-        signature = signature_of(runs[0]) if runs else None
-        modules = [str(canonicalize_name(m)) for m in signature.modules] if signature else []
-        is_named = bool(signature and name.replace("-", "_") in signature.message.lower())
-        old, new = Version(self._old[name]), Version(self._new[name])
-        on_traceback = modules.index(name) if name in modules else len(modules)
-        is_cuda_library = name.startswith("nvidia-")
-        return not is_named, on_traceback, is_cuda_library, old.major == new.major, name
+        """Those that the error names come first, then those that took a major step."""
+        return (
+            name.replace("-", "_") not in self._message,
+            [*self._on_traceback, name].index(name),
+            name.startswith(_TIED),
+            Version(self._old[name]).major == Version(self._new[name]).major,
+            name,
+        )
 
     def _reverted(self, names: list[str]) -> Cell:
         return self._bad.with_pins({name: self._old[name] for name in names})
@@ -83,62 +90,91 @@ class _Exchange:
         return False if reverse is Sign.PASS else None
 
     def guilty(self) -> str | None:
-        changed = self._changed
-        if not changed:
+        suspects = self._changed
+        if not suspects:
             return None
-        together = True if self._one_release else self._is_cause(changed)
+        together = True if self._one_release else self._is_cause(suspects)
         if together is False:
             return None
-        most = _MOST_SINGLES_IF_HEAVY if self._inquiry.is_heavy else _MOST_SINGLES
-        # With many suspects and a known cause, halving beats trying each.
-        singles = changed[:2] if together and len(changed) > 4 else changed[:most]
-        name = next((name for name in singles if self._is_cause([name])), None)
-        if not name and together:
-            name = self._by_halving()
-            rest = changed[len(singles) : most]
-            name = name or next((name for name in rest if self._is_cause([name])), None)
+        loose = [name for name in suspects if not name.startswith(_TIED)]
+        if together is None and 0 < len(loose) < len(suspects):
+            together = self._is_cause(loose)
+            suspects = [name for name in suspects if (name in loose) != (together is False)]
+        name = None if together is False else self._single_out(suspects, bool(together))
         if not name and not self._inquiry.cut_short:
-            listed = ", ".join(sorted(changed)[:8]) + (" and others" if len(changed) > 8 else "")
+            listed = ", ".join(sorted(suspects)[:6]) + (" and others" if suspects[6:] else "")
             self._inquiry.notes.append(
                 f"The cause is among the dependencies ({listed}), but no single one explains it."
                 if together
-                else f"Dependencies differ too ({listed}), and could not all be exchanged."
+                else f"These dependencies differ too, and could not be ruled out: {listed}."
             )
         return name
 
-    def _by_halving(self) -> str | None:
-        names = self._changed
-        while len(names) > 1:
-            halves = names[: len(names) // 2], names[len(names) // 2 :]
-            names = next((half for half in halves if self._is_cause(half)), [])
-        return names[0] if names and self._is_cause(names) else None
+    def _single_out(self, suspects: list[str], hold_the_cause: bool) -> str | None:
+        if hold_the_cause and len(suspects) > _HALVE_ABOVE:
+            if self._is_cause(suspects[:1]):
+                return suspects[0]
+            names = suspects[1:]
+            while len(names) > 1:
+                halves = names[: len(names) // 2], names[len(names) // 2 :]
+                names = next((half for half in halves if self._is_cause(half)), [])
+            if names:
+                return names[0]
+        most = _MOST_SINGLES_IF_HEAVY if self._inquiry.is_heavy else _MOST_SINGLES
+        return next((name for name in suspects[:most] if self._is_cause([name])), None)
+
+    def _releases(self, name: str, low: str, high: str) -> list[str]:
+        """Strictly between the two."""
+        if name not in self._inquiry.space.releases:
+            self._inquiry.look_up(Lookup(name))
+        known = self._inquiry.space.releases.get(name, ())
+        return [v for v in known if Version(low) < Version(v) < Version(high)]
 
     def boundary_of(self, name: str) -> Dependency:
-        inquiry, old, new = self._inquiry, self._old[name], self._new[name]
-        if name not in inquiry.space.releases:
-            inquiry.look_up(Lookup(name))
-        low, high = (Version(Version(version).public) for version in (old, new))
-        between = [v for v in inquiry.space.releases.get(name, ()) if low < Version(v) < high]
+        old, new = (Version(lock[name]).public for lock in (self._old, self._new))
         # Vary it in whichever cell the exchange worked.
         reverted = self._reverted([name])
-        works = bool(inquiry.tally(reverted).passes)
+        works = self._settle(reverted) is Sign.PASS
         base = self._bad if works else self._good
         ends = (reverted, self._bad) if works else (self._good, self._advanced([name]))
-        line = (ends[0], *(base.with_pins({name: version}) for version in between), ends[1])
-        versions = dict(zip(line, [low.public, *between, high.public], strict=True))
-        needed_force = any(inquiry.observed(cell).forced for cell in ends)
+        between = {base.with_pins({name: v}): v for v in self._releases(name, old, new)}
+        versions = {ends[0]: old, **between, ends[1]: new}
+        needed_force = any(self._inquiry.observed(cell).forced for cell in ends)
+        edge = self._bisect(name, versions, KNOWN_GOOD, trust_forced=needed_force)
+        return self._verdict(name, versions, *(edge or ends), can_pin=works)
+
+    def newcomer(self) -> Dependency | None:
+        """A dependency that only the failing cell has, if it raised and its past releases pass."""
+        name = next(iter(self._on_traceback), None)
+        if name is None or name in self._old or name not in self._new or name in self._bad.axes:
+            return None
+        new = Version(self._new[name]).public
+        earlier = self._releases(name, "0", new)[-_NEWCOMER_RELEASES:]
+        versions = {**{self._bad.with_pins({name: v}): v for v in earlier}, self._bad: new}
+        if edge := self._bisect(name, versions, 1.0, trust_forced=False):
+            return self._verdict(name, versions, *edge, can_pin=True)
+        self._inquiry.notes.append(f"The error comes from {name}, a dependency that is new here.")
+        return None
+
+    def _bisect(
+        self, name: str, versions: dict[Cell, str], prior_of_no_good: float, *, trust_forced: bool
+    ) -> tuple[Cell, Cell] | None:
         edge = find_edge(
-            inquiry,
-            line,
+            self._inquiry,
+            tuple(versions),
             f"Bisecting {name}",
-            prior_of_no_good=KNOWN_GOOD,
+            prior_of_no_good=prior_of_no_good,
             elsewhere=self._rates,
-            name=versions.__getitem__,
-            distrusted=lambda cell: not needed_force and inquiry.observed(cell).forced,
+            distrusted=lambda cell: not trust_forced and self._inquiry.observed(cell).forced,
         )
-        good, bad = (edge.good, edge.bad) if edge.settled and edge.good else ends
+        return (edge.good, edge.bad) if edge.settled and edge.good else None
+
+    def _verdict(
+        self, name: str, versions: dict[Cell, str], good: Cell, bad: Cell, *, can_pin: bool
+    ) -> Dependency:
+        line = list(versions)
         if gap := [versions[cell] for cell in line[line.index(good) + 1 : line.index(bad)]]:
-            inquiry.notes.append(f"Releases of {name} that were not judged: {', '.join(gap)}.")
+            self._inquiry.notes.append(f"{name} {span(gap)} could not be judged.")
         culprit = Culprit(package=name, last_good=versions[good], first_bad=versions[bad])
-        allowed = works and not inquiry.observed(good).forced
+        allowed = can_pin and not self._inquiry.observed(good).forced
         return Dependency(culprit, f"Pin {name}=={versions[good]}." if allowed else None)

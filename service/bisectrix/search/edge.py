@@ -42,7 +42,6 @@ def find_edge(
     *,
     prior_of_no_good: float,
     elsewhere: Elsewhere,
-    name: Callable[[Cell], str] | None = None,
     distrusted: Callable[[Cell], bool] = lambda cell: False,
     shows_remaining: bool = False,
 ) -> Edge:
@@ -52,9 +51,10 @@ def find_edge(
     best = max(range(len(search.cells)), key=posterior.chances.__getitem__)
     chance = posterior.chances[best]
     low, high, held = posterior.likely_range(_REMAINING)
-    name = name or inquiry.value
-    after = name(search.cells[low - 1]) if low else None
-    remaining = Remaining(after=after, up_to=name(search.cells[high]), probability=round(held, 4))
+    after = inquiry.value(search.cells[low - 1]) if low else None
+    remaining = Remaining(
+        after=after, up_to=inquiry.value(search.cells[high]), probability=round(held, 4)
+    )
 
     unseen = [best] if not search.tallies[best].failures else []
     unseen += [best - 1] if best and not search.tallies[best - 1].passes else []

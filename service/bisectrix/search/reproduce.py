@@ -18,6 +18,8 @@ _LEAST_RELEASES, _MOST_RELEASES = 3, 400
 # 24 runs show a bug that strikes one time in five with a probability of 99.5%.
 _MOST_REPEATS = 24
 _CLAIM_RUNS = 8
+# However costly they are: a harmless change of output must not hide a crash in one release.
+_RELEASES_BEFORE_SILENT = 16
 _DOING = "Looking for the bug"
 
 
@@ -71,6 +73,8 @@ def _stages(inquiry: Inquiry) -> Iterator[tuple[Footing, bool]]:
         clean = [cell for cell in line if inquiry.tally(cell).runs]
         inquiry.ensure(clean[-1:], 2, "Checking that the output is repeatable")
     spread(inquiry, line, _count(inquiry, _LOOK_SECONDS), _DOING)
+    if inquiry.choice.footing is Footing.SILENT and not claimed:
+        spread(inquiry, line, _RELEASES_BEFORE_SILENT, "Checking that no release fails outright")
     yield Footing.SILENT, False
 
     # Without a dependency in the lock, today's cell is the same experiment.

@@ -4,12 +4,13 @@ import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 
 from bisectrix.model.cell import Cell
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.finding import Slowdown
 from bisectrix.search.bugs import Sighting, Sign
-from bisectrix.search.layout import MAIN, Layout
+from bisectrix.search.layout import MAIN, Layout, Variation
 from bisectrix.search.outputs import bare_number, printed_seconds
 from bisectrix.search.signatures import signature_of
 from bisectrix_runner.contract import Ending, Run
@@ -66,19 +67,35 @@ class Slower:
         return Slowdown(good_seconds=fast, bad_seconds=slow, ratio=slow / fast, measured=measured)
 
 
+_Timed = tuple[float, Cell]  # a cell's fastest run
+_Timings = dict[int, _Timed]  # of one line, by position, oldest first
+
+
 def find_slowdown(
     ratio: float, layout: Layout, seen: list[Sighting], evidence: Evidence
 ) -> Slower | None:
-    main = [sighting for sighting in seen if sighting.place.variation == MAIN]
-    clock = _clock([run for sighting in main for run in sighting.clean_runs])
-    best = {
-        sighting.place.position: (min(times), sighting.cell)
-        for sighting in main
-        if (times := _times(clock, sighting.observed.runs))
-    }
+    clock = _clock([run for sighting in seen for run in sighting.clean_runs])
+    lines: dict[Variation, _Timings] = {variation: {} for variation in layout.variations}
+    for sighting in seen:
+        if times := _times(clock, sighting.observed.runs):
+            lines[sighting.place.variation][sighting.place.position] = min(times), sighting.cell
+    main = lines[MAIN]
+    pairs = chain(
+        (_along(ratio, layout, line) for line in lines.values()),
+        (_across(ratio, main, line) for line in lines.values()),
+        (_across(ratio, lines[variation], main) for variation in layout.alternatives),
+    )
+    for fast, slow in filter(None, pairs):
+        threshold = max(min(ratio * fast[0], _MARGIN * slow[0]), math.sqrt(ratio) * fast[0])
+        return Slower(fast[1], slow[1], threshold, clock, evidence)
+    return None
+
+
+def _along(ratio: float, layout: Layout, line: _Timings) -> tuple[_Timed, _Timed] | None:
+    """The reporter's release, else the newest, that is slow beside one before it."""
     pairs = []
-    fastest: tuple[float, Cell] | None = None
-    for position, timed in best.items():
+    fastest: _Timed | None = None
+    for position, timed in line.items():
         if fastest and timed[0] >= ratio * fastest[0]:
             pairs.append((position == layout.bad, position, fastest, timed))
         fastest = min(fastest, timed) if fastest else timed
@@ -86,10 +103,18 @@ def find_slowdown(
         return None
     _, position, fast, slow = max(pairs)
     good = layout.good
-    if good in best and good < position and slow[0] >= ratio * best[good][0]:
-        fast = best[good]
-    threshold = max(min(ratio * fast[0], _MARGIN * slow[0]), math.sqrt(ratio) * fast[0])
-    return Slower(fast[1], slow[1], threshold, clock, evidence)
+    if good in line and good < position and slow[0] >= ratio * line[good][0]:
+        return line[good], slow
+    return fast, slow
+
+
+def _across(ratio: float, fast: _Timings, slow: _Timings) -> tuple[_Timed, _Timed] | None:
+    """A release that is slow on one line beside every release on another."""
+    shared = [position for position in slow if position in fast]
+    if not shared:
+        return None
+    slowest = max(slow[position] for position in shared)
+    return (max(fast.values()), slowest) if slowest[0] >= ratio * max(fast.values())[0] else None
 
 
 def _clock(runs: list[Run]) -> _Clock:
