@@ -121,3 +121,9 @@ def test_a_report_with_no_code_says_what_to_ask_for():
     assert request.script.startswith("#")
     assert "`train.py`. Ask for a short script" in request.reported.why_not
     assert to_request(found, {"script": "import a"}).reported.why_not is None
+
+
+def test_a_broken_header_in_a_report_is_something_to_ask_about():
+    found = extract("```python\n# /// script\n# dependencies = numpy\n# ///\nimport a\n```")
+    request, _ = read_script(to_request(found))
+    assert "not valid TOML" in request.reported.why_not

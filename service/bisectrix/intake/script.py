@@ -28,9 +28,11 @@ def read_script(request: JobRequest) -> tuple[JobRequest, Traits]:
         script = _mended(declare_utf8(request.script))
     else:
         script = straighten_uncompiled(request.script, language)
-    request = merge_header(request.model_copy(update={"script": script, "language": language}))
-    if language is Language.PYTHON and not (request.reported and request.reported.why_not):
-        request = _checked(request)
+    request = request.model_copy(update={"script": script, "language": language})
+    # A report that cannot be run is answered with what to ask for, however broken its script is.
+    if not (request.reported and request.reported.why_not):
+        request = merge_header(request)
+        request = _checked(request) if language is Language.PYTHON else request
     traits = traits_of(script, language, request.files)
     if request.gpus is None:
         request = request.model_copy(update={"gpus": traits.gpus})

@@ -31,8 +31,10 @@ _SINCE = re.compile(
     rf"(?i)(?:\b(?:since|starting|beginning|as of|after|new in|changed in)\b ?|>=? ?){_NAME}"
 )
 _BEFORE = re.compile(
-    rf"(?i)(?:\b(?:before(?! th)|prior to|(?:older|earlier|lower) than|below|pre)\b[ -]?|<(?!=) ?){_NAME}"
+    rf"(?i)(?:\b(?:before(?! th)|prior to|(?:older|earlier|lower) than|below|pre)\b[ -]?|"
+    rf"<(?!=) ?){_NAME}"
 )
+_PAST = re.compile(rf"(?i)\b(?:some ?(?:where|time|point)|anything|versions?) after {_NAME}")
 _ONWARDS = re.compile(r"(?i)\+|`? ?(?:onwards?|(?:and|or) (?:later|above|newer|up))\b")
 _LIKE = re.compile(
     rf"(?i)\b(?:as|like|unlike|compared (?:to|with)|than) (?:it \w+ )?(?:in|on|with|"
@@ -40,7 +42,8 @@ _LIKE = re.compile(
 )
 _STEP = re.compile(r"(?i)[\s`*]*+(?:to|-+>|=>|\u2192)[\s`*]*+(?:[\w-]++[ =]*+)?")
 _DENIES = re.compile(
-    r"(?i)^\W*not\b|(?:not|n't|\bno longer)(?: have| do| any ?more| either)?\W*$|"
+    r"(?i)^\W*not\b|\bnever (?:did|does|has|had)\b|"
+    r"(?:not|n't|\bno longer)(?: have| do| any ?more| either)?\W*$|"
     r"(?:not|n't|\bno longer)(?: does| do)? (?:in|on|with|under|for|since|any ?more)\b"
 )
 _AFFIRMS = re.compile(
@@ -48,7 +51,7 @@ _AFFIRMS = re.compile(
 )
 _UNTRIED = re.compile(
     r"(?i)(?:\bnot|n't|\bnever) (?:yet )?(?:tr(?:y|ied)|test|check|know|sure)|\bwill be\b|"
-    r"\bplanned\b|\bmilestone\b|\bdeprecated in\b|\brequires?\b"
+    r"\bplanned\b|\bmilestone\b|\bdeprecated in\b|\b(?:requires?|needs)\b|^Got "
 )
 
 
@@ -204,6 +207,8 @@ def _by_wording(before: str, after: str, said: bool | None, clause: _Clause) -> 
         )
         return bool(_BEFORE.search(before)) == bool(is_vain)
     if re.search(r"(?<![-=])> ?v?$", before) and before.strip(" >") and said is False:
+        return True
+    if _PAST.search(before):
         return True
     if _BEFORE.search(before):
         return False if said is not False else None

@@ -101,7 +101,7 @@ def environment_of(blocks: list[Block], code: set[int], packages: Collection[str
     environment, section = Environment(), ""
     asked: list[str] = []
     for position, block in enumerate(blocks):
-        if position in code or _is_the_working_one(block):
+        if position in code or is_the_working_one(block):
             continue
         for line in filter(None, map(str.strip, block.text.split("\n"))):
             if opening := re.fullmatch(r"Name: ([\w.-]{1,60})|\* (\w{1,20}):", line):
@@ -123,7 +123,8 @@ def environment_of(blocks: list[Block], code: set[int], packages: Collection[str
     return environment
 
 
-def _is_the_working_one(block: Block) -> bool:
+def is_the_working_one(block: Block) -> bool:
+    """Of two environments that a reporter lists."""
     cues = cues_in(block.lead) if block.lead.endswith(":") and block.label is not None else []
     return bool(cues) and all(cue.is_good for cue in cues)
 

@@ -91,7 +91,7 @@ def _lines(blocks: list[Block], code: set[int]) -> Iterator[tuple[int, Block, st
 
 def _error_in(line: str, block: Block, in_traceback: bool) -> tuple[str, int] | None:
     if raised := _RAISED.fullmatch(line):
-        return raised[1].rstrip("`*"), 0
+        return raised[1].rstrip("`*" if line[0] in "`*>" else ""), 0
     if (dotted := _DOTTED.fullmatch(line)) and not _WARNING.search(line):
         return dotted[1], 0
     if line.startswith("what(): "):

@@ -113,13 +113,14 @@ def _starts_traceback(line: str) -> bool:
 def _align(mended: Mended) -> None:
     first, _, rest = mended.source.partition("\n")
     tries = (
+        "\n".join(line.rstrip() for line in mended.source.split("\n")),
         mended.source.expandtabs(4),
         mended.source.expandtabs(8),
         f"{first.strip()}\n{textwrap.dedent(rest)}",
         re.sub(r"(?m)^ ((?:    )*+)(?=\S)", r"\1", mended.source),
     )
     aligned = next(filter(tree_of, tries), mended.source)
-    _apply(mended, lambda _: aligned, "Evened out the indentation.")
+    _apply(mended, lambda _: aligned, "Evened out the spaces around lines.")
 
 
 def _reindent(mended: Mended) -> None:

@@ -26,7 +26,7 @@ _FILLERS_OF_PLATFORMS = words("version versions v is from to runtime toolkit rel
 _VERSION_WORDS = re.compile(
     r"(?i)(?:\b(?:in|on|with|since|from|to|under|at|until|till|before|after|(?:as|instead) of|"
     r"for|using|versions?|release|between|off|including|through|than|vs|and|or|but|not|is|was|"
-    r"nightly)|[<>=:|(,]|^\W*)\W*$"
+    r"nightly)|[<>=:;|(,]|^\W*)\W*$"
 )
 _JOINS = re.compile(
     r"(?i)[\s,/|()`*=<>-]*+(?:(?:and|or|to|through|vs\.?|\u2192|and also)[\s`*]*+)?"

@@ -12,6 +12,7 @@ from bisectrix.intake.shell import files_written
 from bisectrix_runner.contract import Language
 
 _MAX_ALTERNATIVES = 8
+_IS_SILENT = re.compile(r"(?i)\b(?:wrong|incorrect|results?|outputs?|returns?|gives|different)\b")
 _CONTEXT = 50_000  # how much of the report decides what a name like `pl` means
 
 
@@ -42,7 +43,8 @@ def reproducer_of(pieces: Pieces, failures: set[int], report: str) -> Reproducer
     scripts = _readings(chain)
     if chain[0].language is Language.PYTHON:
         elsewhere = {k: v for s in reversed(pieces.snippets) for k, v in s.names.imports.items()}
-        shown = None if failures else [text for snippet in chain for text in snippet.shown]
+        values = [text for snippet in chain for text in snippet.shown]
+        shown = values if not failures and (values or _IS_SILENT.search(report)) else None
         completed = [_completed(script, elsewhere, shown, report) for script in scripts]
         scripts, repairs = [script for script, _ in completed], repairs + completed[0][1]
     script, *alternatives = (script.rstrip() + "\n" for script in scripts)
@@ -114,7 +116,7 @@ def _chains(snippets: list[Snippet], failures: set[int]) -> list[list[Snippet]]:
         if snippet.language is not Language.PYTHON or snippet.role is Role.WORKS:
             chains.append([snippet])
         elif current and _goes_on(current, snippet, failures):
-            current.append(snippet)
+            current += [snippet] * (snippet.source != current[-1].source)
         else:
             chains.append(current := [snippet])
     return chains
@@ -130,6 +132,9 @@ def _goes_on(chain: list[Snippet], snippet: Snippet, failures: set[int]) -> bool
         return False
     if free & (bound - imported):
         return not _acts(chain) or not _missing([*chain, snippet]) - _missing(chain)
+    fails = any(0 <= at - snippet.position <= 2 for at in failures)
+    if _acts(chain) and bound != imported and not fails:
+        return False
     starts_afresh = bool(snippet.names.imports.keys() & imported) or not free & bound
     redefines = bool((snippet.names.bound - snippet.names.imports.keys()) & bound)
     return not starts_afresh and not redefines and not _missing([*chain, snippet]) - _missing(chain)

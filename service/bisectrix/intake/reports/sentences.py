@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bisectrix.intake.reports import lines as looks
 from bisectrix.intake.reports.blocks import Block
 from bisectrix.intake.reports.cues import cues_in
+from bisectrix.intake.reports.environment import is_the_working_one
 
 _MAX_SENTENCE = 600
 _NOISE = re.compile(
@@ -15,6 +16,7 @@ _NOISE = re.compile(
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!i\.e\.)[\"')*]*+ +(?=\S)")
 _BARE_VALUE = re.compile(r"(?:[-*] )?`?(?:[\w-]{1,30}[ =]{1,3})?v?\d++\.\d[\w.+]*+`?")
+_LISTED = re.compile(r"(?m)^[\w-]{1,30}(?: version)?[ =:]{1,40}+\d++\.\d[\w.+]*+$")
 _RESULT = re.compile(r"(?m)^[\w-]{0,30}[ =]{0,3}v?\d++\.\d[\w.+]*+[ :>=-]{1,30}+\S.{0,60}$")
 
 
@@ -69,8 +71,14 @@ def _remarks(block: Block) -> list[str]:
     """Comments in code, install commands, and lines such as `2.3.1: ok`."""
     comments = re.findall(r"(?m)(?:^|(?<=\s))(?:#|//)(?!-)(.*)", block.text)
     lines = comments + _RESULT.findall(block.text)
-    judged = [line for line in lines if re.search(r"\d\.\d", line) and cues_in(line[:300])]
+    if is_the_working_one(block):
+        lines += [f"{line} works" for line in _LISTED.findall(block.text)[:100]]
+    judged = [line for line in lines if re.search(r"\d\.\d", line) and _tells(line[:300])]
     return judged + re.findall(r"(?<=pip install )[^#\n]*+", block.text)
+
+
+def _tells(remark: str) -> bool:
+    return bool(re.search(r"\d\.\d+\.\d", remark) or cues_in(remark))
 
 
 def _rows(columns: list[str], cells: list[str]) -> list[str]:

@@ -72,8 +72,11 @@ def _package(
     if environment.template:
         merit[environment.template] += 150
     for name in {claim.mention.owner or "" for claim in claims}:
-        verdicts = {claim.is_good for claim in claims if claim.mention.owner == name}
-        versions = {claim.mention.release for claim in claims if claim.mention.owner == name}
+        own = [claim for claim in claims if claim.mention.owner == name]
+        # A version that works and is still installed did not bring the bug.
+        installed = environment.packages.get(name)
+        verdicts = {c.is_good for c in own if not c.is_good or c.mention.version != installed}
+        versions = {claim.mention.release for claim in own}
         if name and name not in PLATFORM:
             merit[name] += 30 + 250 * (True in verdicts) + 90 * (False in verdicts)
             merit[name] += 100 * (len(versions) > 1)
@@ -101,8 +104,7 @@ def _fits(claim: Claim, anchors: list[Version]) -> bool:
         return claim.is_good is not None and not like_python
     if like_python or (claim.mention.is_plain_number and claim.is_good is None):
         return any(a.major == release.major and abs(a.minor - release.minor) < 6 for a in anchors)
-    if claim.mention.is_plain_number:
-        return any(abs(a.major - release.major) <= 1 for a in anchors)
+    # Projects that number by year, or raise the major version often, move by more than one.
     return any(abs(a.major - release.major) <= 1 + a.major // 4 for a in anchors)
 
 
