@@ -59,7 +59,9 @@ def _command(words: list[str], at: int, reproducer: Reproducer) -> str | None:
     if reproducer.language is Language.CUDA:
         flags = [word for word in words if _NVCC_FLAG.fullmatch(word)]
         build = shlex.join(["nvcc", "-arch=native", name, *flags, "-o", "reproducer"])
-        return f"{build} && ./reproducer" if flags else None
+        # A .cu script is linked with the libraries of its headers as it is.
+        is_special = any(not flag.startswith("-l") for flag in flags)
+        return f"{build} && ./reproducer" if is_special else None
     end = next(
         (n for n, word in enumerate(words) if n > at and re.match(r"\d?[|>&]", word)), len(words)
     )
