@@ -1,13 +1,14 @@
 """The dispatcher's choices among runners, and its patience with those that come and go."""
 
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from bisectrix_runner.contract import Lock, NoRun, Obstacle
+from bisectrix_runner.contract import Lock, NoRun, Obstacle, SandboxKind
 from bisectrix_runner.pools import dispatch
-from tests.support.fake_executor import FakeExecutor, a_runner, a_task, ignore, until
+from tests.support.fake_executor import SANDBOX, FakeExecutor, a_runner, a_task, ignore, until
 
 PATIENCE = 300
 LOST = NoRun(Obstacle.LOST, "The engine went away.")
@@ -111,6 +112,8 @@ def test_the_wait_for_a_runner_has_an_end(fleet):
     assert fleet.send("x", gpus=1, gpu_kind="T4").result(0).obstacle is Obstacle.UNRUNNABLE
 
 
-def test_a_base_that_has_gone_is_no_verdict_on_the_cell(fleet):
-    fleet.join("here")
-    assert fleet.send("x", default_base="of a runner long gone").result(0).obstacle is Obstacle.LOST
+@pytest.mark.parametrize("sandboxes", [{SANDBOX: "a newer base"}, {SandboxKind.DOCKER: "base"}])
+def test_a_base_that_has_gone_is_no_verdict_on_the_cell(fleet, sandboxes):
+    host = fleet.join("here")
+    fleet.update(host, replace(host.runner, sandboxes=sandboxes))
+    assert fleet.send("x", default_base="host").result(0).obstacle is Obstacle.LOST

@@ -170,9 +170,7 @@ class Dispatcher:
                 if now - lane.stranded_since < self._patience:
                     continue
             present = [host.runner for host in schedule.hosts if not host.draining]
-            # A job that starts again can use another base, so that is no fault of the cell.
-            anywhere = replace(lane.needs, default_base=None, preinstalled=None)
-            lost = lane.stranded_since or any(fits(anywhere, one) for one in present)
+            lost = lane.stranded_since or _lacks_its_ground(lane.needs, present)
             obstacle = Obstacle.LOST if lost else Obstacle.UNRUNNABLE
             self._answer(lane, lane.tickets, NoRun(obstacle, why_unfit(lane.needs, present) or ""))
 
@@ -241,6 +239,14 @@ class Dispatcher:
             self._lost_on[ticket.key] = tried if others - tried else frozenset({host.runner.name})
             if len(self._lost_on) > _REMEMBERED_LOSSES:
                 del self._lost_on[next(iter(self._lost_on))]
+
+
+def _lacks_its_ground(needs: Needs, runners: list[Runner]) -> bool:
+    """A job that starts again can take another sandbox or base, so the cell is not at fault."""
+    if needs.default_base and not any(needs.sandbox in one.sandboxes for one in runners):
+        return True
+    anywhere = replace(needs, default_base=None, preinstalled=None)
+    return any(fits(anywhere, one) for one in runners)
 
 
 def _is_lost(outcome: Outcome | None) -> bool:
