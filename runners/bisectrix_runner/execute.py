@@ -30,7 +30,7 @@ from bisectrix_runner.environments.bytecode import compile_imports
 from bisectrix_runner.environments.conda import Conda
 from bisectrix_runner.environments.entries import Kind, Lease
 from bisectrix_runner.environments.environment import environment_for
-from bisectrix_runner.launch import Launch, Layer, Start
+from bisectrix_runner.launch import Interpreter, Launch, Layer, Start
 from bisectrix_runner.machine import canary, host
 from bisectrix_runner.machine.gpus import Claim, Gpus
 from bisectrix_runner.obstacles import CACHE_DELETED, Blocked, Cancel, explain, stop_if_cancelled
@@ -60,7 +60,7 @@ class _Cell:
 
     sandbox: Sandbox
     root: Root
-    interpreter: str
+    interpreter: Interpreter
     layers: tuple[Layer, ...]
 
 
@@ -178,7 +178,7 @@ class Executor:
         compile_imports(task, environment, layers, lease, start)
         if lease.has_built:
             self._cache.prune()
-        return _Cell(sandbox, root, python.inside, layers)
+        return _Cell(sandbox, root, python.interpreter, layers)
 
     def _python(self, lock: Lock, conda: Conda) -> pythons.Python:
         if not lock.preinstalled:

@@ -30,6 +30,7 @@ class Layer:
     """Something laid over a base: an environment, a compiler, a driver."""
 
     mounts: tuple[Mount, ...] = ()
+    for_images: tuple[Mount, ...] = ()  # what it needs of the host's system, which they lack
     # Folders to put in front of PATH, LD_LIBRARY_PATH and the like.
     search: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -46,6 +47,19 @@ class GpuAccess:
 
 
 @dataclass(frozen=True)
+class Interpreter:
+    """The Python under an environment. Started with -I -S it loads no package."""
+
+    version: str  # X.Y.Z
+    on_host: Path
+    inside: str
+
+    def command(self, program: str, *arguments: str) -> tuple[str, ...]:
+        """For a program of ours in RUN."""
+        return (self.inside, "-I", "-S", "-B", f"{RUN}/{program}", *arguments)
+
+
+@dataclass(frozen=True)
 class Step:
     command: tuple[str, ...]
     seconds: float
@@ -54,7 +68,7 @@ class Step:
 @dataclass(frozen=True)
 class Launch:
     steps: tuple[Step, ...]  # one after another, until one fails
-    interpreter: str  # a Python that loads no package, to supervise the steps
+    interpreter: Interpreter  # to supervise them
     layers: tuple[Layer, ...]  # the first is searched first
     limits: Limits
     files: Mapping[str, bytes] = field(default_factory=dict)

@@ -31,6 +31,14 @@ def scratch(cache: Path) -> Iterator[Path]:
             os.close(descriptor)
 
 
+def make_folders(folder: Path) -> None:
+    """Open to the sandbox's user, whatever our umask."""
+    if not folder.is_dir():
+        make_folders(folder.parent)
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+
+
 def sweep_scratch(cache: Path) -> None:
     for folder in cache.glob("tmp/*"):
         try:

@@ -1,8 +1,11 @@
 """Cells that lie on an environment which the host already has."""
 
+import shutil
 import subprocess
+import sys
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +37,18 @@ def test_wheels_are_layered_on_it_offline(make_bench, sandbox, interpreter, tmp_
     script = "python -c 'import Big_Thing, small; print(Big_Thing.__version__, small.__version__)'"
     assert bench.output(script, language=Language.SHELL, lock=lock) == "1.0 2.0"
     assert not (tmp_path / "proof").exists()
+
+
+@pytest.mark.parametrize("interpreter", [sys.executable, shutil.which("python3", path="/usr/bin")])
+def test_the_machines_own_pythons_serve(make_bench, interpreter, tmp_path, sandbox):
+    """One may be the system's, which cannot be mounted whole, and one may lie under /root."""
+    interpreter = Path(interpreter or sys.executable)
+    bench = make_bench(sandbox, tmp_path, preinstalled=interpreter)
+    bottom = bench.executor.describe().preinstalled
+    lock = Lock(bottom.python, preinstalled=bottom.identity)
+    script = "import ctypes, ssl, sys; print(sys.version)"
+    expected = subprocess.check_output([interpreter, "-c", script], text=True)
+    assert bench.output(script, lock=lock) == expected.strip()
 
 
 def test_a_lock_for_another_bottom_is_unrunnable(make_bench, interpreter):

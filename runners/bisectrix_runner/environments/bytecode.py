@@ -8,12 +8,11 @@ from pathlib import Path, PurePosixPath
 
 from bisectrix_runner.contract import Limits, Obstacle, Task, content_key
 from bisectrix_runner.environments import wheels
-from bisectrix_runner.environments.entries import BYTECODE, Entry, Kind, Lease, make_folders
+from bisectrix_runner.environments.entries import BYTECODE, Entry, Kind, Lease
 from bisectrix_runner.environments.environment import PROGRAM, Environment, link_file
 from bisectrix_runner.launch import (
     ENVIRONMENT,
     PYTHON,
-    RUN,
     Launch,
     Layer,
     Start,
@@ -22,7 +21,7 @@ from bisectrix_runner.launch import (
 )
 from bisectrix_runner.locks import exclusively
 from bisectrix_runner.obstacles import Blocked
-from bisectrix_runner.scratch import scratch
+from bisectrix_runner.scratch import make_folders, scratch
 
 # Below this, starting one more sandbox costs more than compiling on each run does.
 SMALLEST_WORTH_COMPILING = 2 << 20
@@ -45,7 +44,7 @@ def compile_imports(
     folders = [f"{ENVIRONMENT}/{python.packages}", *([f"{PYTHON}/lib"] if python.entry else [])]
     patience = min(task.limits.seconds, _SECONDS_OF_SILENCE)
     arguments = (PROGRAM, str(patience), ":".join(folders), *task.imports)
-    command = (python.inside, "-I", "-S", "-B", f"{RUN}/compile_imports.py", *arguments)
+    command = python.interpreter.command("compile_imports.py", *arguments)
     program = Layer(files={"compile_imports.py": guest_program("compile_imports.py")})
     try:
         with (
@@ -56,7 +55,9 @@ def compile_imports(
                 shelf = _Shelf(environment, parts, folder)
                 steps = (Step(command, _LIMITS.seconds),)
                 start(
-                    Launch(steps, python.inside, (*layers, program), _LIMITS, on_stdout=shelf.feed)
+                    Launch(
+                        steps, python.interpreter, (*layers, program), _LIMITS, on_stdout=shelf.feed
+                    )
                 )
                 done.touch()
     except Blocked as error:

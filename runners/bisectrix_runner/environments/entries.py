@@ -17,7 +17,7 @@ from typing import Any, Self
 
 from bisectrix_runner.locks import exclusively, is_still_at, try_lock
 from bisectrix_runner.obstacles import Cancel
-from bisectrix_runner.scratch import scratch, this_process
+from bisectrix_runner.scratch import make_folders, scratch, this_process
 
 RECORD = "entry.json"
 BYTECODE = "__pycache__"
@@ -167,14 +167,6 @@ def walk(folder: Path | str) -> Iterator[os.DirEntry[str]]:
             yield item
             if item.is_dir(follow_symlinks=False):
                 yield from walk(item.path)
-
-
-def make_folders(folder: Path) -> None:
-    """Open to the sandbox's user, whatever our umask."""
-    if not folder.is_dir():
-        make_folders(folder.parent)
-        folder.mkdir(exist_ok=True)
-        folder.chmod(0o755)
 
 
 def _measure(root: Path, *, shared: bool) -> tuple[int, int]:

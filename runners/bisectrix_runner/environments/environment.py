@@ -10,10 +10,11 @@ from pathlib import Path
 
 from bisectrix_runner.contract import Lock, Obstacle, OnProgress, Progress, Stage
 from bisectrix_runner.environments import wheels
-from bisectrix_runner.environments.entries import Entry, Kind, Lease, Notes, make_folders
+from bisectrix_runner.environments.entries import Entry, Kind, Lease, Notes
 from bisectrix_runner.environments.pythons import Python
 from bisectrix_runner.launch import ENVIRONMENT, Layer, Mount
 from bisectrix_runner.obstacles import CACHE_DELETED, Blocked
+from bisectrix_runner.scratch import make_folders
 
 PROGRAM = f"{ENVIRONMENT}/bin/python"
 _DOWNLOADS_AT_ONCE = 8
@@ -31,7 +32,7 @@ class Environment:
             mounts=(Mount(self.entry.root, ENVIRONMENT),),
             search={"PATH": (f"{ENVIRONMENT}/bin",)},
             variables={"VIRTUAL_ENV": ENVIRONMENT},
-            facts={"python": self.python.version},
+            facts={"python": self.python.interpreter.version},
         )
         return own, self.python.layer
 
@@ -86,9 +87,9 @@ def _assemble(root: Path, python: Python, parts: Sequence[Entry]) -> None:
     make_folders(root / "bin")
     make_folders(root / python.packages)
     for name in ("python", "python3", f"python{python.minor}"):
-        (root / "bin" / name).symlink_to(python.inside)
+        (root / "bin" / name).symlink_to(python.interpreter.inside)
     texts = {
-        root / "pyvenv.cfg": f"home = {Path(python.inside).parent}\n"
+        root / "pyvenv.cfg": f"home = {Path(python.interpreter.inside).parent}\n"
         "include-system-site-packages = false\n"
     }
     if python.site_packages:

@@ -9,7 +9,7 @@ from typing import Any
 
 from bisectrix_runner.contract import Obstacle, Preinstalled, content_key
 from bisectrix_runner.environments.pythons import Python
-from bisectrix_runner.launch import Layer, Mount
+from bisectrix_runner.launch import Interpreter, Layer, Mount
 from bisectrix_runner.obstacles import Blocked
 
 # Under -S no .pth file is read, so this loads the standard library and nothing else.
@@ -21,15 +21,17 @@ print(json.dumps({
     "executable": sys.executable,
     "prefix": sys.base_prefix,
     "sites": site.getsitepackages([sys.base_prefix]),
+    "modules": os.path.join(os.path.dirname(os.__file__), "lib-dynload"),
     "parts": [
         os.path.dirname(os.__file__),
-        value("DESTSHARED"),
         value("INCLUDEPY"),
         "/usr/include/%s/python%d.%d" % (value("MULTIARCH"), *sys.version_info[:2]),
         os.path.join(value("LIBDIR"), value("INSTSONAME")) if value("Py_ENABLE_SHARED") else "",
     ],
 }))
 """
+_LINKED_MODULES = ("_ctypes", "_ssl", "_sqlite3", "_bz2", "_lzma", "_uuid", "zlib", "pyexpat")
+_GLIBC = re.compile(r"lib(c|m|dl|rt|util|pthread)\.so")
 _SYSTEM_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
 
 
@@ -61,11 +63,14 @@ def inspect(interpreter: Path) -> Bottom:
     packages = _packages(sites)
     layer = Layer(
         mounts=tuple(Mount(path, str(path)) for path in _outermost([*needed, *sites])),
+        for_images=_system_libraries(program, Path(answers["modules"]), prefix),
         search={"PATH": tuple(map(str, programs))},
     )
     return Bottom(
         Preinstalled(content_key(str(started_as), answers["version"], packages), minor, packages),
-        Python(answers["version"], program, str(program), layer, tuple(map(str, sites))),
+        Python(
+            Interpreter(answers["version"], program, str(program)), layer, tuple(map(str, sites))
+        ),
     )
 
 
@@ -101,6 +106,21 @@ def _packages(sites: list[Path]) -> dict[str, str]:
         if name and version:
             packages.setdefault(canonicalize_name(name[1]), version[1])
     return packages
+
+
+def _system_libraries(program: Path, modules: Path, prefix: Path) -> tuple[Mount, ...]:
+    """Those that the interpreter links to. In /usr/lib they serve only if a base has none."""
+    files = [file for name in _LINKED_MODULES for file in modules.glob(f"{name}.*.so")]
+    try:
+        listing = subprocess.run(["ldd", program, *files], capture_output=True, text=True).stdout
+    except OSError:
+        return ()
+    return tuple(
+        Mount(Path(path), f"/usr/lib/{name}")
+        for name, path in dict(re.findall(r"(lib[^\s/]+) => (/\S+)", listing)).items()
+        if not _GLIBC.match(name)
+        and (prefix in _SYSTEM_PREFIXES or prefix not in Path(path).parents)
+    )
 
 
 def _outermost(paths: list[Path]) -> list[Path]:

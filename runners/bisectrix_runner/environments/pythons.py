@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from bisectrix_runner.environments import recipes
 from bisectrix_runner.environments.conda import Conda, checked_version
 from bisectrix_runner.environments.entries import Entry, Kind
-from bisectrix_runner.launch import PYTHON, Layer, Mount
+from bisectrix_runner.launch import PYTHON, Interpreter, Layer, Mount
 
 # conda's bytecode is stale for the modules that start Python, which every run loads twice.
 _WARM_UP = (
@@ -18,16 +18,14 @@ _WARM_UP = (
 
 @dataclass(frozen=True)
 class Python:
-    version: str  # X.Y.Z
-    on_host: Path  # bare: it has no packages, or is started so that it loads none
-    inside: str
+    interpreter: Interpreter
     layer: Layer
     site_packages: tuple[str, ...] = ()  # of the preinstalled environment
     entry: Entry | None = None
 
     @property
     def minor(self) -> str:
-        return ".".join(self.version.split(".")[:2])
+        return ".".join(self.interpreter.version.split(".")[:2])
 
     @property
     def packages(self) -> PurePosixPath:
@@ -40,9 +38,8 @@ def from_conda(version: str, conda: Conda) -> Python:
     entry = conda.get(Kind.PYTHON, f"Python {version}", specs, PYTHON, _warm_up)
     layer = Layer(mounts=(Mount(entry.root, PYTHON),))
     program = "bin/python3"
-    return Python(
-        entry.notes["python"], entry.root / program, f"{PYTHON}/{program}", layer, (), entry
-    )
+    interpreter = Interpreter(entry.notes["python"], entry.root / program, f"{PYTHON}/{program}")
+    return Python(interpreter, layer, entry=entry)
 
 
 def _warm_up(root: Path) -> None:

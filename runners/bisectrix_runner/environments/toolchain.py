@@ -43,8 +43,8 @@ def needs_tools(base: Base) -> bool:
 
 def survey(python: Python, start: Start) -> Survey:
     program = Layer(files={"survey_base.py": guest_program("survey_base.py")})
-    step = Step((python.inside, "-I", "-S", "-B", f"{RUN}/survey_base.py"), 120)
-    run = start(Launch((step,), python.inside, (python.layer, program), Limits()))
+    step = Step(python.interpreter.command("survey_base.py"), 120)
+    run = start(Launch((step,), python.interpreter, (python.layer, program), Limits()))
     if run.exit_code != 0:
         said = last_words(run.stderr) or run.ending
         raise Blocked(Obstacle.LOST, f"The base's compilers could not be listed: {said}.")

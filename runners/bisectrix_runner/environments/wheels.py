@@ -17,7 +17,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from bisectrix_runner.contract import Obstacle, OnProgress, Progress, Stage, Wheel, content_key
-from bisectrix_runner.environments.entries import Entry, Kind, Lease, Notes, make_folders
+from bisectrix_runner.environments.entries import Entry, Kind, Lease, Notes
 from bisectrix_runner.environments.pythons import Python
 from bisectrix_runner.environments.tool import run_tool
 from bisectrix_runner.obstacles import (
@@ -27,7 +27,7 @@ from bisectrix_runner.obstacles import (
     says_disk_is_full,
     stop_if_cancelled,
 )
-from bisectrix_runner.scratch import scratch
+from bisectrix_runner.scratch import make_folders, scratch
 
 PACKAGES = "site-packages"  # in a wheel's entry, which serves any Python that the wheel does
 
@@ -87,9 +87,9 @@ class _Installer:
         venv, wheel = folder / "venv", self._wheel
         make_folders(venv / "bin")
         make_folders(venv / self._python.packages)
-        (venv / "bin/python").symlink_to(self._python.on_host)
+        (venv / "bin/python").symlink_to(self._python.interpreter.on_host)
         (venv / "pyvenv.cfg").write_text(
-            f"home = {self._python.on_host.parent}\n"
+            f"home = {self._python.interpreter.on_host.parent}\n"
             "include-system-site-packages = false\nrelocatable = true\n"
         )
         (folder / "pylock.toml").write_text(_pylock(wheel, url))

@@ -10,7 +10,7 @@ import subprocess
 
 def said(*command: str) -> str:
     try:
-        return subprocess.check_output(command, stderr=subprocess.DEVNULL).decode().strip()
+        return subprocess.check_output(command, stderr=subprocess.STDOUT).decode().strip()
     except (OSError, subprocess.CalledProcessError):
         return ""
 
@@ -21,14 +21,15 @@ def compilers() -> "list[dict[str, str]]":
     for suffix in ["", *(f"-{major}" for major in range(30, 4, -1)), "-4.9", "-4.8"]:
         gxx, gcc = shutil.which("g++" + suffix), shutil.which("gcc" + suffix)
         version = gxx and said(gxx, "-dumpfullversion", "-dumpversion")
-        if gxx and gcc and version:
+        if gxx and gcc and version and re.fullmatch(r"[\d.]+", version):
             found.append({"version": version, "gxx": gxx, "gcc": gcc})
     return found
 
 
 def toolkits() -> "list[str]":
-    on_path = shutil.which("nvcc")
-    homes = [os.path.dirname(os.path.dirname(os.path.realpath(on_path)))] if on_path else []
+    """The nvcc on PATH may be a wrapper, so it is asked where it lives."""
+    homes = re.findall(r"_HERE_=(.*)/bin", said("nvcc", "--dryrun", "-c", "none.cu"))
+    homes = [home for home in homes if os.path.isdir(home + "/include/crt")]
     homes += ["/usr/local/cuda", *sorted(glob.glob("/usr/local/cuda-*"), reverse=True), "/usr"]
     return list(dict.fromkeys(map(os.path.realpath, homes)))
 

@@ -5,7 +5,6 @@ get none of the script's variables or files, so a script has no say in what they
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bisectrix_runner.contract import Limits, Obstacle, Run
@@ -30,14 +29,15 @@ class Canary:
 
     def driver_fault(self, start: Start) -> str | None:
         count = len(self.launch.gpus.uuids) if self.launch.gpus else 0
-        python = (self.launch.interpreter, "-I", "-S", "-B")
-        run = self._start(start, python, "driver_canary.py", str(count))
+        program = "driver_canary.py"
+        run = self._start(start, program, self.launch.interpreter.command(program, str(count)))
         if run.exit_code == 0:
             return None
         return last_words(run.stderr, 200) or f"the check ended with {run.signal or run.ending}"
 
     def check_package(self, start: Start, module: str, gpu: str) -> None:
-        run = self._start(start, (f"{ENVIRONMENT}/bin/python",), "package_canary.py", module)
+        program = "package_canary.py"
+        run = self._start(start, program, (f"{ENVIRONMENT}/bin/python", f"{RUN}/{program}", module))
         said = [line for line in run.stderr.splitlines() if _CANNOT_USE_THIS_GPU.search(line)]
         if run.exit_code != 0 and said:
             raise Blocked(
@@ -46,11 +46,11 @@ class Canary:
                 "Choose another `cuda` or another GPU.",
             )
 
-    def _start(self, start: Start, python: Sequence[str], program: str, argument: str) -> Run:
+    def _start(self, start: Start, program: str, command: tuple[str, ...]) -> Run:
         return start(
             replace(
                 self.launch,
-                steps=(Step((*python, f"{RUN}/{program}", argument), _LIMITS.seconds),),
+                steps=(Step(command, _LIMITS.seconds),),
                 layers=(*self.launch.layers, Layer(files={program: guest_program(program)})),
                 limits=_LIMITS,
                 files={},

@@ -1,15 +1,19 @@
 """Writes the folder from which the supervisor learns what to start."""
 
+import functools
 import marshal
 import os
 import re
+import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisectrix_runner.contract import Limits
-from bisectrix_runner.launch import RUN, WORK, Launch, Layer, guest_program
+from bisectrix_runner.contract import Limits, Obstacle
+from bisectrix_runner.launch import RUN, WORK, Interpreter, Launch, Layer, guest_program
+from bisectrix_runner.obstacles import Blocked, last_words
 from bisectrix_runner.sandboxes.interface import Root
+from bisectrix_runner.scratch import make_folders
 
 TMP = "/tmp"
 NOBODY = 65534
@@ -17,6 +21,13 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MOST_COLLECTED_FILES = 256
 MOST_COLLECTED_BYTES = 256 << 20
 _MARSHAL_VERSION = 4  # read by every Python from 3.4
+_COMPILE = """
+import marshal, sys
+from importlib.util import MAGIC_NUMBER
+code = compile(sys.stdin.buffer.read(), "supervisor.py", "exec")
+header = MAGIC_NUMBER + bytes(12 if sys.version_info >= (3, 7) else 8)
+sys.stdout.buffer.write(header + marshal.dumps(code))
+"""
 _DEFAULTS = {
     "HOME": f"{TMP}/home",
     "TMPDIR": TMP,
@@ -93,21 +104,21 @@ def write_request(
         "seccomp": seccomp,
         "groups": device_groups(launch),
     }
-    _make_folder(folder)
+    make_folders(folder)
     files = {
-        "supervisor.py": guest_program("supervisor.py"),
+        "supervisor.pyc": _supervisor_for(launch.interpreter),
         "request": marshal.dumps(request, _MARSHAL_VERSION),
     }
     for layer in layers:
         files |= layer.files
         for name, target in layer.links.items():
-            _make_folder((folder / name).parent)
+            make_folders((folder / name).parent)
             (folder / name).symlink_to(locate(target))
     for name, data in files.items():
-        _make_folder((folder / name).parent)
+        make_folders((folder / name).parent)
         (folder / name).write_bytes(data)
         (folder / name).chmod(0o644)
-    command = [launch.interpreter, "-I", "-S", "-B", f"{RUN}/supervisor.py", f"{RUN}/request"]
+    command = launch.interpreter.command("supervisor.pyc", f"{RUN}/request")
     return [locate(word) for word in command]
 
 
@@ -133,8 +144,16 @@ def _encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _make_folder(folder: Path) -> None:
-    """Open to the sandbox's user, whatever our umask. The scratch folder around it is private."""
-    if not folder.is_dir():
-        folder.mkdir()
-        folder.chmod(0o755)
+@functools.cache
+def _supervisor_for(interpreter: Interpreter) -> bytes:
+    """As bytecode, since compiling it would be a fifth of what a run costs us."""
+    compiler = subprocess.run(
+        [interpreter.on_host, "-I", "-S", "-B", "-c", _COMPILE],
+        input=guest_program("supervisor.py"),
+        capture_output=True,
+        start_new_session=True,
+    )
+    if compiler.returncode:
+        said = last_words(compiler.stderr.decode(errors="replace"))
+        raise Blocked(Obstacle.LOST, f"Python {interpreter.version} does not start: {said}")
+    return compiler.stdout

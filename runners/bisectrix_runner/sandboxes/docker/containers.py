@@ -30,7 +30,7 @@ from bisectrix_runner.sandboxes.docker.images import Images
 from bisectrix_runner.sandboxes.interface import Root
 from bisectrix_runner.sandboxes.request import NOBODY, TMP, Ceilings, device_groups, write_request
 from bisectrix_runner.sandboxes.transcript import STDOUT, WAIT_SECONDS, Frames, Transcript
-from bisectrix_runner.scratch import has_died, scratch, this_process
+from bisectrix_runner.scratch import has_died, make_folders, scratch, this_process
 
 OWNER = "bisectrix.owner"
 EXPIRES = "bisectrix.expires"  # for an owner that we cannot see: when its run must be over
@@ -103,7 +103,10 @@ class Docker:
             memswap_limit=ceilings.memory,
             shm_size=ceilings.memory,
             pids_limit=ceilings.processes,
-            tmpfs=_temporary_folders(layers, ceilings),
+            # With exec, for compiled extensions.
+            tmpfs=dict.fromkeys(
+                (WORK, TMP), f"rw,exec,nosuid,nodev,mode=1777,size={ceilings.disk}"
+            ),
             mounts=self._mounts(layers, folder),
             group_add=[str(group) for group in device_groups(launch)],
             log_config=LogConfig(type=LogConfig.types.NONE),
@@ -127,7 +130,8 @@ class Docker:
         )
 
     def _mounts(self, layers: Sequence[Layer], folder: Path) -> list[DockerMount]:
-        mounts = [Mount(folder, RUN), *(mount for layer in layers for mount in layer.mounts)]
+        mounts = [mount for layer in layers for mount in (*layer.mounts, *layer.for_images)]
+        mounts += [Mount(folder, RUN), *_open_home_of_root(mounts, folder.with_name("root"))]
         return [
             DockerMount(target, self._host_paths.of(source), type="bind", read_only=True)
             for target, source in {mount.target: mount.source for mount in mounts}.items()
@@ -191,9 +195,11 @@ def _remove(api: docker.APIClient, container: str) -> bool:
     return True
 
 
-def _temporary_folders(layers: Sequence[Layer], ceilings: Ceilings) -> dict[str, str]:
-    # With exec, for compiled extensions.
-    folders = dict.fromkeys((WORK, TMP), f"rw,exec,nosuid,nodev,mode=1777,size={ceilings.disk}")
-    if any(mount.target.startswith("/root/") for layer in layers for mount in layer.mounts):
-        folders["/root"] = "mode=755,size=4096"  # an image's own is closed to our user
-    return folders
+def _open_home_of_root(mounts: Sequence[Mount], folder: Path) -> list[Mount]:
+    """An image's /root is closed to our user, and a preinstalled Python may lie under it."""
+    below = [mount for mount in mounts if mount.target.startswith("/root/")]
+    for mount in below:
+        place = folder / Path(mount.target).relative_to("/root")
+        make_folders(place if mount.source.is_dir() else place.parent)
+        place.touch()
+    return [Mount(folder, "/root")] if below else []

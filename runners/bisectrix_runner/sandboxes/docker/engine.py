@@ -51,7 +51,7 @@ def engine_trouble_is_lost() -> Iterator[None]:
         cure = "Check that it is running and has disk space."
         if "bind source path does not exist" in said:
             cure = "It must see BISECTRIX_CACHE at the same path, unless that was just deleted."
-        elif "runtime" in said.lower() and "unknown" in said.lower():
+        elif re.search("unknown (or invalid )?runtime", said, re.IGNORECASE):
             cure = "Check BISECTRIX_DOCKER_RUNTIME against `docker info`."
         raise Blocked(Obstacle.LOST, f"The Docker engine failed: {said}. {cure}") from None
 
@@ -61,7 +61,7 @@ def own_container(api: docker.APIClient) -> Mapping[str, Any] | None:
     if found := _OWN_CONTAINER.search(_MOUNT_INFO.read_text(errors="replace")):
         # An engine that does not know our container runs inside it, and sees what we see.
         with contextlib.suppress(NotFound):
-            return api.inspect_container(found[1])
+            return dict(api.inspect_container(found[1]))
     return None
 
 
