@@ -93,9 +93,8 @@ def fill(home, runs):
             for _, name, *_ in connection.execute(f"PRAGMA table_info({table})").fetchall():
                 step = f" + n * {MODELS}" * ((table, name) in renumbered)
                 columns.append("printf('%05d', n) || " * (name in keys) + f'model."{name}"{step}')
-            connection.execute(
-                f"INSERT INTO {table} SELECT {', '.join(columns)} FROM copy CROSS JOIN {table} model"
-            )
+            copied = f"SELECT {', '.join(columns)} FROM copy CROSS JOIN {table} model"
+            connection.execute(f"INSERT INTO {table} {copied}")
         assert connection.execute("SELECT count(*) FROM run").fetchone() == (runs,)
         return [job_id for (job_id,) in connection.execute("SELECT id FROM job")]
 

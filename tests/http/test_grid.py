@@ -86,6 +86,12 @@ def test_deleting_the_last_job_takes_its_package_and_axes_along(database):
     assert (grid.packages(), grid.axes("toy")) == ([], {})
 
 
+def test_a_release_is_not_blamed_by_a_grid_that_left_others_out(database):
+    seed(database, "script", "pf", axes={"toy": ["1", "2"]})
+    assert rows(database, effects={Effect.AFFECTS: "2"})
+    assert not rows(database, effects={Effect.BREAKS: "2"})
+
+
 QUERIES = {
     "all, newest first": ({}, "cba"),
     "a page": ({"limit": 1, "offset": 1}, "b"),

@@ -56,14 +56,15 @@ def run_server(
         server_header=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    with _signals_only_stop_the_server():
-        Server(config).run([listener])
+    server = Server(config)
+    with _signals_only_stop(server):
+        server.run([listener])
 
 
 @contextmanager
-def _signals_only_stop_the_server() -> Iterator[None]:
+def _signals_only_stop(server: uvicorn.Server) -> Iterator[None]:
     """uvicorn raises its signal again when it is done, which would leave containers running."""
-    before = {one: signal.signal(one, lambda *_: None) for one in (signal.SIGINT, signal.SIGTERM)}
+    before = {one: signal.signal(one, server.handle_exit) for one in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:

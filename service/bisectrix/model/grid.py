@@ -34,6 +34,9 @@ class GridRow(BaseModel):
     job_id: str = Field(description="The job of the finding, else the newest one.")
     finding: Finding | None = None
     releases: list[str] = Field([], description="Those that its jobs covered, oldest first.")
+    gapless: list[str] = Field(
+        [], description="Those of them that come right after the one before, with none left out."
+    )
     cells: list[GridCell] = Field([], description="Tested cells only.")
     inferred: dict[str, Verdict] = Field(
         {}, description="Untested releases between two tested ones that agree."
@@ -84,8 +87,10 @@ def effects(row: GridRow, package: str) -> set[tuple[Effect, str]]:
         for release, spot in spots(row, package, package).items()
         if spot.verdict.shows_bug
     }
+    gapless = set(row.gapless)
+    neighbours = [pair for pair in pairwise(row.releases) if pair[1] in gapless]
     for line in _lines(row.cells, package):
-        for before, release in pairwise(row.releases):
+        for before, release in neighbours:
             change = _agreed(line.get(before, ())), _agreed(line.get(release, ()))
             if change == (Verdict.PASS, Verdict.FAIL):
                 found.add((Effect.BREAKS, release))

@@ -6,6 +6,7 @@ from sqlalchemy import Index, delete, insert
 from sqlmodel import Field, Session, SQLModel, col, select
 
 from bisectrix.model.cell import Verdict
+from bisectrix.model.checked import is_range
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.grid import GridCell, GridRow, effects
 from bisectrix.model.job import State
@@ -105,6 +106,9 @@ def _joined(session: Session, entry: Entry | None, job: JobRow) -> Entry | None:
     covered = {cell.axes[package] for cell in own if package in cell.axes}
     covered |= set(job.releases if job.over in (None, package) else ())
     entry.releases = sorted(covered.union(entry.releases), key=cells.natural)
+    listed = job.options.get("axes", {}).get(package)
+    if job.over in (None, package) and (not listed or is_range(listed[0])):
+        entry.gapless = sorted({*entry.gapless, *job.releases[1:]}, key=cells.natural)
     if job.options.get("title") or not entry.titled:
         entry.title, entry.titled = job.title, bool(job.options.get("title"))
     entry.source_url = job.source_url or entry.source_url
