@@ -120,7 +120,7 @@ class _Course:
                     named = ", ".join(f"{axis} {value}" for axis, value in options.items())
                     return _Redo({**options}, f"The bug showed only with the reporter's {named}.")
             finding.notes += differences(setup, self._observer.evidence())
-        finding.summary += later.sequel(finding, job.request)
+        finding.summary += later.on_candidates(finding, job.request)
         finding.links = self._links(finding)
         return finding
 

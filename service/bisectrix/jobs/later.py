@@ -34,16 +34,10 @@ def note_published(parts: Parts, job: Job, survey: Survey) -> list[str]:
     return []
 
 
-def sequel(finding: Finding, request: JobRequest) -> str:
-    """What the summary must add, so that "fixed in" is not taken for the last word."""
-    fixes = [window.fixed_in for window in finding.windows]
-    fixed = finding.fixed_in
-    later = finding.windows[fixes.index(fixed) + 1 :] if fixed and fixed in fixes else []
-    words, named = "", [finding.first_bad, fixed]
-    for window in later:
-        again = f", and was fixed again in {window.fixed_in}" if window.fixed_in else ""
-        words += f" It came back in {window.first_bad}{again}."
-        named += [window.first_bad, window.fixed_in]
-    for candidate in request.candidates:
-        words += f" {candidate} is a candidate, not a final release." * (candidate in named)
-    return words
+def on_candidates(finding: Finding, request: JobRequest) -> str:
+    """What the summary must add, so that no one takes a candidate for a release."""
+    named = {
+        value for one in (finding, *finding.windows) for value in (one.first_bad, one.fixed_in)
+    }
+    candidates = [one for one in request.candidates if one in named]
+    return "".join(f" {one} is a candidate, not a final release." for one in candidates)
