@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from bisectrix.model.errors import Unavailable
 
 # Raise it when what is kept changes in shape or meaning.
-_FORMAT = 1
+_FORMAT = 2
 
 
 class Disk:

@@ -48,7 +48,7 @@ class Locks:
                 entry = self._make(wanted, source, build, depth)
                 self._disk.write("locks", key, entry)
         if "reason" in entry:
-            raise NoSolution(entry["reason"])
+            raise NoSolution(entry["reason"], entry.get("packages", ()))
         files = tuple(File(*row) for row in entry["files"])
         try:
             wheels = [self._wheel(f, wanted, source, build, depth) for f in files if f.filename]
@@ -84,7 +84,7 @@ class Locks:
                 "notes": [*_notes(solution, solver.offer), *demands.notes],
             }
         except NoSolution as failure:
-            entry = {"reason": _reason(failure, solver)}
+            entry = {"reason": _reason(failure, solver), "packages": sorted(failure.packages)}
         if demands.missed_the_index or any(name.endswith(".whl") for name in solver.unusable):
             entry["expires"] = 0
         elif solver.unusable:
@@ -126,7 +126,7 @@ class Locks:
 def _solve(demands: Demands, solver: Solver) -> Solution:
     for name in solver.offer.exact.keys() & {each.name for each in demands.required}:
         if not solver.offer.candidates(name):
-            raise NoSolution(_why_no_wheel(name, solver.offer))
+            raise NoSolution(_why_no_wheel(name, solver.offer), [name])
     optional = list(dict.fromkeys([*demands.assumed_at_first(), *demands.optional]))
     solution = _with_optional(demands.required, optional, solver)
     # What the packages that came in need besides can only be known now.
@@ -190,7 +190,7 @@ def _notes(solution: Solution, offer: Offer) -> list[str]:
 def _reason(failure: NoSolution, solver: Solver) -> str:
     absent = [
         _why_no_wheel(name, solver.offer)
-        for name in sorted(solver.consulted & failure.packages)
+        for name in sorted(failure.packages)
         if name not in solver.offer.installed
         and name not in solver.unusable
         and not any(map(solver.offer.target.fit, solver.offer.source.files(name)))

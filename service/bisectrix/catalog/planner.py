@@ -230,6 +230,7 @@ def _check_cuda(locked: Locked, asked: str | None) -> None:
     brought = cuda.brought_by(locked.files)
     labelled = [file for file in locked.files if rules.is_labelled(file.name)]
     if labelled and brought != asked:
-        raise NoSolution(f"{labelled[0].name} {labelled[0].version} has no wheel for CUDA {asked}.")
+        name, version = labelled[0].name, labelled[0].version
+        raise NoSolution(f"{name} {version} has no wheel for CUDA {asked}.", [name])
     if brought and asked != rules.CPU and numbers(brought)[:1] != numbers(asked)[:1]:
         raise NoSolution(f"These releases come with CUDA {brought}, and with no build for {asked}.")

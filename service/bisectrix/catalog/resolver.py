@@ -31,12 +31,11 @@ _PINNED = re.compile(r"^([\w.-]+)(?:\[(.*)\])?==(\S+)", re.MULTILINE)
 
 
 class NoSolution(Exception):
-    """The message says why, for a person."""
+    """The message says why, for a person. `packages` are those that it turns on."""
 
-    @property
-    def packages(self) -> set[str]:
-        """Every package that it names, among other words."""
-        return set(re.findall(r"[a-z0-9][a-z0-9-]*", str(self)))
+    def __init__(self, message: str, packages: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.packages = set(packages)
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class Resolver:
         if done.returncode:
             reason = _explanation(done.stderr).replace(target.full_python, target.python)
             if "No solution" in done.stderr:
-                raise NoSolution(reason)
+                raise NoSolution(reason, set(re.findall(r"[\w-]+", reason)) & set(view.shown))
             raise Unavailable(f"uv could not make a lock: {reason[:500]} Try again.")
         files, extras = {}, {}
         for name, wanted, version in _PINNED.findall(done.stdout):

@@ -1,8 +1,8 @@
-"""Solving requirements on a day, and going past that day as little as will do."""
+"""Solving one lock's requirements, with its pins and its builds from source."""
 
-import math
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from bisectrix.catalog import rules
 from bisectrix.catalog.archives import Archives, Unusable
@@ -10,6 +10,7 @@ from bisectrix.catalog.files import File, lenient_specifier
 from bisectrix.catalog.metadata import Dependency, Metadata, dependencies
 from bisectrix.catalog.offer import Offer, Opening
 from bisectrix.catalog.resolver import NoSolution, Resolver, Solution, View
+from bisectrix.catalog.widening import Widening
 
 _NOTHING = Metadata.parse("")
 
@@ -27,7 +28,6 @@ class Solver:
     ) -> None:
         self.unusable: dict[str, str] = {}
         self.offer = replace(offer, unusable=self.unusable)
-        self.consulted: set[str] = set()
         self._pins, self._resolver, self._archives, self._build = pins, resolver, archives, build
         self._built: dict[File, File] = {}
 
@@ -39,7 +39,8 @@ class Solver:
             except NoSolution as failure:
                 if not widen:
                     raise
-                solution, opened = self._widened(requirements, failure)
+                widening = Widening(self.offer, partial(self._attempt, requirements), self.declared)
+                solution, opened = widening.least(failure)
             # An archive's requirements are known only once it is built.
             unbuilt = [f for f in solution.files.values() if f.is_source and f not in self._built]
             if not unbuilt:
@@ -69,73 +70,6 @@ class Solver:
             if each.name in pinned
         )
 
-    def _widened(
-        self, requirements: Sequence[Dependency], failure: NoSolution
-    ) -> tuple[Solution, dict[str, Opening]]:
-        """Open what it takes to find a solution, then close again all that can be closed."""
-        before = self.offer.opened
-        solution, opened = self._opened_wide(requirements, failure)
-
-        def works(changes: Mapping[str, Opening | None]) -> bool:
-            nonlocal solution, opened
-            trial = {name: each for name, each in {**opened, **changes}.items() if each}
-            try:
-                solution, opened = self._attempt(requirements, trial), trial
-            except NoSolution:
-                return False
-            return True
-
-        def go_back(names: list[str]) -> None:
-            dates = sorted({date for name in names for date in self._dates(name)})
-            dates = [date for date in dates if date < max(opened[name].until for name in names)]
-            low, high = 0, len(dates)
-            while low < high:
-                middle = (low + high) // 2
-                until = {name: max(dates[middle], self.offer.cutoff(name)) for name in names}
-                if works({name: opened[name]._replace(until=until[name]) for name in names}):
-                    high = middle
-                else:
-                    low = middle + 1
-
-        def unsettled() -> list[str]:
-            """One that another package needs at an exact release leaves nothing to choose."""
-            settled = {each.name for each in self.declared(solution) if each.exact}
-            return [n for n in opened if opened[n] != before.get(n) and n not in settled]
-
-        if not works(dict.fromkeys(unsettled(), Opening(any_kind=False))):
-            for name in unsettled():
-                works({name: Opening(any_kind=False)})
-        go_back(unsettled())
-        for name in unsettled():
-            works({name: before.get(name)})
-        if len(left := unsettled()) > 1:
-            for name in left:
-                go_back([name])
-        return solution, opened
-
-    def _opened_wide(
-        self, requirements: Sequence[Dependency], failure: NoSolution
-    ) -> tuple[Solution, dict[str, Opening]]:
-        """Open each package that a failure names, until there is no failure or no such package."""
-        opened = dict(self.offer.opened)
-        while True:
-            named = (failure.packages & self.consulted) - self.offer.exact.keys()
-            closed = sorted(name for name in named if opened.get(name) != Opening())
-            if not closed:
-                raise failure
-            opened |= dict.fromkeys(closed, Opening())
-            try:
-                return self._attempt(requirements, opened), opened
-            except NoSolution as next_failure:
-                failure = next_failure
-
-    def _dates(self, name: str) -> list[float]:
-        """The cut-off, and each later moment at which the package's offer grew."""
-        cutoff = self.offer.cutoff(name)
-        everything = replace(self.offer, opened={name: Opening()}).candidates(name)
-        later = {file.uploaded for file in everything if file.uploaded and file.uploaded > cutoff}
-        return [] if cutoff == math.inf else [cutoff, *sorted(later)]
-
     def _attempt(self, requirements: Sequence[Dependency], opened: dict[str, Opening]) -> Solution:
         lines = [str(self._unbounded(each)) for each in requirements]
         if not lines:
@@ -146,8 +80,6 @@ class Solver:
                 return self._resolver.resolve(lines, self.offer.target, view)
             except Unusable:
                 continue
-            finally:
-                self.consulted.update(list(view.shown))
 
     def _shown_metadata(self, file: File) -> Metadata:
         try:
