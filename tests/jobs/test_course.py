@@ -26,6 +26,15 @@ def test_trouble_that_lasts_fails_the_job_and_stores_no_verdict(open_desk):
     assert (job.state, job.error, job.cells) == (State.FAILED, "The disk is full.", [])
 
 
+def test_an_answer_does_not_wait_on_a_python_that_was_not_asked_for(open_desk):
+    desk, lost = open_desk(retries=0), NoRun(Obstacle.LOST, "Python could not be fetched.")
+    desk.pool.decide = lambda task: desk.pool.failure() if task.lock.python == "3.11" else lost
+    job = desk.run()
+    assert job.finding.kind == "never_worked"
+    assert any(lost.reason in note for note in job.finding.notes)
+    assert {cell.axes["python"] for cell in job.cells} == {"3.11"}
+
+
 def test_a_script_that_fails_for_want_of_a_gpu_gets_one(desk):
     no_gpu = desk.pool.failure("RuntimeError: No CUDA GPUs are available")
     desk.pool.decide = lambda task: desk.pool.usual(task) if task.needs.gpus else no_gpu

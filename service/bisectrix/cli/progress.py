@@ -72,7 +72,7 @@ def _view(job: Job, spinner: Spinner) -> RenderableType:
         subject = text(words.shortened(f"  {transfer.stage} {transfer.subject}", 50), "dim")
         activity.add_row(subject, ProgressBar(total, done, width=20), text(size, "dim"))
     for axes in progress.running[:_MOST_LINES]:
-        activity.add_row(text(f"  trying {words.axes_label(axes)}", "dim"))
+        activity.add_row(text(words.shortened(f"  trying {words.axes_label(axes)}", 70), "dim"))
     return Group(spinner, _strip(job, progress), activity)
 
 

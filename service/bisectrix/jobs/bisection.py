@@ -12,8 +12,8 @@ from bisectrix.jobs.attempt import Attempt, OutOfTime
 from bisectrix.jobs.observer import Observer
 from bisectrix.jobs.reporter import line_of
 from bisectrix.jobs.setup import Setup
-from bisectrix.model.cell import Cell
-from bisectrix.model.errors import BadInput
+from bisectrix.model.cell import PYTHON, Cell
+from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.model.evidence import Evidence, Judgement
 from bisectrix.model.space import Space
 from bisectrix.model.step import Conclusion, Lookup, Probe
@@ -29,6 +29,7 @@ class Bisection:
         self._setup = setup
         self._observer = observer
         self._space = _space(setup)
+        self._untried: str | None = None
 
     def judge(self, evidence: Evidence) -> dict[Cell, Judgement]:
         return search.judge(self._space, evidence)
@@ -45,6 +46,7 @@ class Bisection:
             evidence = self._observer.evidence()
             match step := search.step(self._space, evidence):
                 case Conclusion():
+                    step.finding.notes += filter(None, [self._untried])
                     return step
                 case Lookup():
                     self._look_up(step)
@@ -52,7 +54,20 @@ class Bisection:
                     self._attempt.say(step.doing, step.remaining)
                     self._get_ahead(step, evidence)
                     with suppress(OutOfTime):
-                        self._observer.probe(step.cells)
+                        self._probe(step.cells)
+
+    def _probe(self, cells: Sequence[Cell]) -> None:
+        try:
+            self._observer.probe(cells)
+        except Unavailable as error:
+            # A Python that was not asked for can only name the culprit, and the answer stands
+            # without it. An offline runner may have no other.
+            asked = self._setup.request.python
+            others = [cell for cell in cells if asked and cell.axes.get(PYTHON) != asked]
+            if not others:
+                raise
+            self._observer.give_up(others, str(error))
+            self._untried = f"Other Pythons could not be tried. {error}"
 
     def _look_up(self, lookup: Lookup) -> None:
         try:

@@ -36,7 +36,7 @@ class Ledger:
         changed = {
             cell: judgement
             for cell, judgement in self._judge(evidence).items()
-            if self._written.get(cell) != judgement
+            if self._written.get(cell) != judgement and not self._observer.entry(cell).given_up
         }
         self._written |= changed
         return [self._record(cell, judgement) for cell, judgement in changed.items()]

@@ -24,6 +24,7 @@ class Entry:
     plan: Plan | None = None
     task: Task | None = None
     key: str | None = None
+    given_up: bool = False  # its hole is our own trouble, and so no verdict
 
 
 class Observer:
@@ -79,6 +80,13 @@ class Observer:
                     found = self._open(cell)
 
         self._each(fill, cells)
+
+    def give_up(self, cells: Iterable[Cell], reason: str) -> None:
+        """Have the search go on without these cells, this time."""
+        with self._lock:
+            for cell in cells:
+                self._entries[cell] = Entry(Hole(Verdict.UNRUNNABLE, reason), given_up=True)
+                self._opened[cell] = None
 
     def _each(self, work: Callable[[Cell], object], cells: Iterable[Cell]) -> None:
         # Timed runs keep the order in which the search interleaves them. Otherwise there are more

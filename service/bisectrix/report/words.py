@@ -62,7 +62,8 @@ def axes_label(axes: Mapping[str, str]) -> str:
 def cell_label(cell: JobCell, first_axis: str | None = None) -> str:
     axes = dict(sorted(cell.axes.items(), key=lambda pair: pair[0] != first_axis))
     parts = [axes_label(axes), TODAY * (cell.dependencies is Dependencies.TODAY)]
-    parts += [f"{name}=={version}" for name, version in cell.pins.items()]
+    pins = [f"{name}=={version}" for name, version in cell.pins.items()]
+    parts += pins if len(pins) <= 3 else [f"{len(pins)} dependencies exchanged"]
     return ", ".join(filter(None, parts)) or "any cell"
 
 
