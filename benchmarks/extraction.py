@@ -14,6 +14,8 @@ SHAPES = {
     "sentences with versions": ("REPEATED", "It works on 1.2.3 but fails on 1.3.0. "),
     "short lines": ("REPEATED", "word\n"),
     "code with no fence": ("REPEATED", "x = f(1)\n"),
+    "lost indentation": ("REPEATED", "```\n" + "if a > 1:\nb = 1\n" * 100 + "```\n"),
+    "nearly assignments": ("REPEATED", "a[], " * 300 + "\n"),
     "open brackets": ("```python\nimport a\nREPEATED```", "f(\n"),
     "many fences": ("REPEATED", "```python\nimport a\n```\n"),
     "lazy quotes": ("REPEATED", "> ```\nx\n"),

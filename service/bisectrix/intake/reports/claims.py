@@ -10,7 +10,7 @@ from bisectrix.intake.reports.cues import Cue, cues_in
 from bisectrix.intake.reports.mentions import Mention, mentions_in
 from bisectrix.intake.reports.sentences import sentences_of
 
-_MAX_CLAIMS = 500
+_MAX_MENTIONS = 500
 _CLAUSE_END = re.compile(
     r"(?i)[;()]|, | -+ |\b(?:but|while|whereas|however|(?:al)?though|yet|unlike|because|where|"
     r"instead of|rather than|that(?= v?\d)|"
@@ -70,10 +70,12 @@ def claims_in(
 ) -> list[Claim]:
     claims: list[Claim] = []
     last_cue: Cue | None = None
+    count = 0
     for heading, sentence in sentences_of(blocks, failures, listings):
-        if len(claims) >= _MAX_CLAIMS:
+        if count >= _MAX_MENTIONS:
             break
         if mentions := mentions_in(sentence, packages):
+            count += len(mentions)
             clauses = _clauses(sentence, mentions, last_cue)
             last_cue = clauses[-1].cues[-1] if clauses[-1].cues else clauses[-1].earlier
             for mention, is_good in _judged(sentence, mentions, clauses, heading):

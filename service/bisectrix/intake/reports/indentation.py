@@ -14,7 +14,6 @@ from bisectrix.intake.reports.lines import bracket_balance
 from bisectrix.intake.reports.names import names_of
 from bisectrix.intake.syntax import tree_of, without_text
 
-MAX_LINES = 300
 _MAX_DEPTH = 8
 _BEAM = 24
 _MAX_READINGS = 5
@@ -63,8 +62,7 @@ class _Reading:
 
 def reindented(source: str) -> list[str]:
     """The plausible readings that compile, the likeliest first."""
-    lines = source.split("\n")
-    statements = _statements(lines) if len(lines) <= MAX_LINES else []
+    statements = _statements(source.split("\n"))
     if not statements:
         return []
     beam, previous = [_Reading()], None

@@ -27,24 +27,24 @@ C_LINE = re.compile(r"\s*+(?:#[a-z]|//|/?\*|template\b|__\w+__ )|.*[;{}\\](?:\s*
 
 _KEYWORDS = "|".join([*keyword.kwlist, "match", "case", "type"])
 _TWO_WORDS = re.compile(rf"\b(?!(?:{_KEYWORDS})\b)\w++ ++(?!(?:{_KEYWORDS})\b)\w|[`?$]")
-_TARGET = r"\(?[*A-Za-z_][\w.]*+(?:\[[^=]{0,200}\][\w.]*+)?"
+_TARGET = r"\(?[*A-Za-z_][\w.]*+(?:\[[^=\]]*+\]++[\w.]*+)*+"
 _OPENS_PYTHON = re.compile(
     r"import [\w.]++(?: as \w++)?(?:, *[\w.]++(?: as \w++)?)*+\s*+(?:;|$)|"
     r"from [\w.]++ import [\w(*]|(?:async )?def \w++ ?\(|class \w++ ?[(:]|@\w++[.(]|"
-    r"assert \S.*[(=<>]|try:$|if __name__|"
-    r"(?:for .* in |with [\w.]++\(|(?:while|if) .*[(=<>]).*:$|[A-Za-z_][\w.]*+\(|"
-    rf"{_TARGET}(?:, *{_TARGET}){{0,20}}\)?(?:: *[\w.\[\], |]{{1,80}}?)? *(?:[-+*/|&@%]|//|"
-    rf"\*\*)?=(?!=) *\S"
+    r"assert \S.*[(=<>]|try:$|if __name__|[A-Za-z_][\w.]*+\(|"
+    r"(?=.*+(?<=:))(?:for .* in |with [\w.]++\(|(?:while|if) .*[(=<>])|"
+    rf"{_TARGET}(?:, *+{_TARGET})*+\)?(?:: *+[\w.\[\], |]{{1,80}}?)? *+"
+    r"(?:[-+*/|&@%]|//|\*\*)?=(?!=) *+\S"
 )
 _GOES_ON = re.compile(
     r"(?:return|yield|raise|del|assert|global|nonlocal|await)\b|(?:pass|break|continue|\.\.\.)$|"
     r"(?:if|elif|else|for|while|with|try|except|finally|async|match|case)\b.*[:(\[,\\]|@\w++$|"
-    r'[rbf]?""$|\w++: *[\w.]++(?:\[.*\])?$|[a-z_]\w*+(?:\.[A-Za-z_]|\[| [-+*/@<>=!]=? )|'
-    r"\(.*[a-z].*\)(?:\.\w| [-+*/@=]|, .*=)"
+    r'[rbf]?""$|\w++: *+[\w.]++(?:\[.*\])?$|[a-z_]\w*+(?:\.[A-Za-z_]|\[| [-+*/@<>=!]=? )|'
+    r"\([^a-z]*+[a-z].*\)(?:\.\w| [-+*/@=])"
 )
 _SENTENCE = re.compile(r"(?:\b[A-Za-z][a-z'\u2019]*+,? ){4}[a-z]")
 _COMMAND = re.compile(
-    r"(?:[A-Z_][A-Z\d_]*+=(?:\"[^\"]*+\"|\S*+) ++){0,20}(?:export \w++=|(?:pip3?|uv pip|conda|"
+    r"(?:[A-Z_][A-Z\d_]*+=(?:\"[^\"]*+\"|\S*+) ++)*+(?:export \w++=|(?:pip3?|uv pip|conda|"
     r"mamba) (?:un)?install |git clone |wget http|i?python[\d.]*+ (?:-[cmuXW-]|- ?<<|<<|"
     r"\S+\.py\b)|(?:torchrun|pytest|nvcc) (?:-|\S+\.(?:py|cu)\b)|\./\w\S*+\s*+$|#!/\S*(?: |"
     r"/)(?:ba)?sh)"

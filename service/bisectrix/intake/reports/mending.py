@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from bisectrix.intake.reports import lines as looks
 from bisectrix.intake.reports.indentation import reindented
+from bisectrix.intake.reports.kinds import looks_like_python
 from bisectrix.intake.reports.names import names_of
 from bisectrix.intake.reports.unfenced import stretches
 from bisectrix.intake.syntax import tree_of
@@ -32,16 +33,19 @@ class Mended:
     tree: ast.Module | None = None
     repairs: list[str] = field(default_factory=list)
     alternatives: list[str] = field(default_factory=list)
+    lines_searched: int = 0
 
 
-def mend(source: str) -> Mended:
+def mend(source: str, lines_left: int) -> Mended:
+    """Indentation is searched for only in a source of at most `lines_left` lines."""
     mended = Mended(textwrap.dedent(source).strip("\n").rstrip())
     _apply(mended, _with_underscores, "Put back the underscores that Markdown took for bold.")
     for step in (_straighten, _unescape, _unnumber, _leave_out_output, _align, _reindent):
         mended.tree = tree_of(mended.source)
         if mended.tree or len(source) > _MAX_MENDED:
             break
-        step(mended)
+        if step is not _reindent or mended.source.count("\n") < lines_left:
+            step(mended)
     mended.tree = mended.tree or tree_of(mended.source)
     if mended.tree and _apply(mended, _without_values, "Left out output pasted among the code."):
         mended.tree = tree_of(mended.source)
@@ -124,6 +128,9 @@ def _align(mended: Mended) -> None:
 
 
 def _reindent(mended: Mended) -> None:
+    if not looks_like_python(mended.source):
+        return
+    mended.lines_searched = mended.source.count("\n") + 1
     if readings := reindented(mended.source):
         pairs = zip(mended.source.split("\n"), readings[0].split("\n"), strict=False)
         count = sum(before.rstrip() != after for before, after in pairs)

@@ -23,6 +23,7 @@ _MAX_SNIPPETS = 40
 _MAX_BLOCKS = 300
 # Names and numbers in all of a report's code. Each costs many walks of a syntax tree.
 _MAX_WORDS = 20_000
+_MAX_UNINDENTED_LINES = 500
 _INLINE_PROGRAM = re.compile(r"(?:\w++=\S*+ ){0,9}python[\d.]*+ -c |(?:import|from) [^;]*+; ?\S")
 _DIRECTIVE = re.compile(r"\s*+# *+(?:include|define|undef|if|ifn?def|pragma)\b")
 
@@ -49,6 +50,7 @@ class Pieces:
     files: dict[str, str] = field(default_factory=dict)  # the named blocks that are not snippets
     code: set[int] = field(default_factory=set)  # the blocks that hold code and no output
     words_left: int = _MAX_WORDS
+    lines_left: int = _MAX_UNINDENTED_LINES
     is_too_long: bool = False  # code was passed over for that reason
 
 
@@ -142,7 +144,9 @@ class _Reader:
         start = snippet.source[: looks.MAX_LINE]
         if looks.TRACEBACK.search(snippet.source) or looks.EXCEPTION.match(start):
             return False
-        is_typed = looks.SHELL_PROMPT.match(self.block.text) or SHELL_COMMAND.search(start)
+        is_typed = looks.SHELL_PROMPT.match(self.block.text) or any(
+            map(SHELL_COMMAND.match, start.split("\n"))
+        )
         return bool(is_typed or (snippet.is_announced and not context.is_called_output(self.block)))
 
     def _code_in(self, commands: Commands) -> None:
@@ -170,7 +174,8 @@ class _Reader:
             self.pieces.is_too_long |= kinds.looks_like_python(typed.source)
             return
         typed = transcripts.without_magics(typed)
-        mended = mend(typed.source)
+        mended = mend(typed.source, self.pieces.lines_left)
+        self.pieces.lines_left -= mended.lines_searched
         snippet = self._snippet(Language.PYTHON, mended.source, name)
         if typed.commands and snippet.role is Role.CANDIDATE:
             self.pieces.commands.append(read_commands("\n".join(typed.commands)))
