@@ -249,6 +249,16 @@ def test_a_bug_that_never_worked_is_tried_on_other_pythons(last_good, first_bad)
     assert finding.culprit == Culprit(package="python", last_good=last_good, first_bad=first_bad)
 
 
+def test_other_pythons_are_optional():
+    hole = Hole(Verdict.UNBUILDABLE, "It cannot be fetched.")
+    space = space_of(RELEASES, pythons=dict.fromkeys(RELEASES, ("3.10", "3.11")))
+    world = World(space, lambda cell: BUG if cell.axes["python"] == "3.11" else hole)
+    finding = searched(world)
+    assert finding.kind is Kind.NEVER_WORKED
+    assert finding.notes == ["No other Python could be judged, so Python is not ruled out."]
+    assert all(p.optional == (p.cells[0].axes["python"] == "3.10") for p in world.probes)
+
+
 def matrix(releases, alternatives, behave, **options):
     first = {axis: values[0] for axis, values in alternatives.items()}
     line = tuple(Cell.of({"demo": release, **first}) for release in releases)

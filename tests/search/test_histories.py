@@ -76,6 +76,11 @@ def test_a_bug_that_returns_has_both_windows():
     assert "also shows from 1.0.2 until 1.1.0, and from 1.2.1 until 1.3.0." in finding.summary
 
 
+def test_a_window_after_the_reported_one_is_said_to_come_back():
+    _, finding = searched(History(".XX..X.", bad=1))
+    assert finding.summary.endswith(" It came back in 1.1.1, and was fixed again in 1.1.2.")
+
+
 def test_without_a_claim_the_newest_failure_is_the_bug_and_the_other_is_listed():
     history = History("..XX..oo")
     _, finding = searched(history)

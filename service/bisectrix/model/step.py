@@ -14,6 +14,9 @@ class Probe:
     doing: str  # for progress, as in "Looking for the fix"
     remaining: Remaining | None = None
     likely_next: tuple[Cell, ...] = ()  # worth building meanwhile, likeliest first
+    # Nobody asked for these cells, and the finding stands without them. If they cannot be had,
+    # even through our own fault, they may be given as holes instead of failing the job.
+    optional: bool = False
 
 
 @dataclass(frozen=True)

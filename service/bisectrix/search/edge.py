@@ -48,7 +48,7 @@ def find_edge(
     """`line` runs from the good side to a cell that has shown the bug, in either direction."""
     search = _Search(inquiry, line, prior_of_no_good, elsewhere, distrusted)
     posterior = search.posterior(search.tallies)
-    best = max(range(len(search.cells)), key=posterior.chances.__getitem__)
+    best = posterior.best
     chance = posterior.chances[best]
     low, high, held = posterior.likely_range(_REMAINING)
     after = inquiry.value(search.cells[low - 1]) if low else None

@@ -146,11 +146,10 @@ class _Walk:
             return (main,)
         count = min(inquiry.affordable(_SWEEP_SECONDS, chance_of_failure=0.5), _SWEEP_RELEASES)
         spread(inquiry, self._line, count, "Checking whether the bug comes and goes")
-        found = {}
-        for index in range(len(self.spans))[-_MAX_WINDOWS:]:
-            stretch = main if index == self.main else self.stretch(index)
-            if stretch.start and (index == self.main or self._is_sound(stretch)):
-                found[self._line.index(stretch.start.bad)] = stretch
+        indexes = [index for index in range(len(self.spans))[-_MAX_WINDOWS:] if index != self.main]
+        stretches = [*filter(self._is_sound, map(self.stretch, indexes)), main]
+        # Two spans may turn out to be one window; the main one comes last, so it is kept.
+        found = {self._line.index(one.start.bad): one for one in stretches if one.start}
         return tuple(found[position] for position in sorted(found))
 
     def _is_sound(self, stretch: Stretch) -> bool:

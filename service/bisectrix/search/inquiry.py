@@ -115,13 +115,13 @@ class Inquiry:
         doing: str,
         remaining: Remaining | None = None,
         likely_next: Iterable[Cell] = (),
+        optional: bool = False,
     ) -> None:
         wanted = tuple(filter(self.can_run, cells))
         if wanted and self._runs_left > 0:
             ahead = (c for c in likely_next if not self.is_tried(c) and c not in wanted)
-            raise Wanted(
-                Probe(wanted[: self._runs_left], doing, remaining, (*dict.fromkeys(ahead),))
-            )
+            likely = tuple(dict.fromkeys(ahead))
+            raise Wanted(Probe(wanted[: self._runs_left], doing, remaining, likely, optional))
         self.cut_short |= bool(wanted)
 
     def ensure(self, cells: Sequence[Cell], runs: int, doing: str) -> None:
@@ -138,7 +138,9 @@ class Inquiry:
             raise Wanted(lookup)
         self.cut_short = True
 
-    def settle(self, cell: Cell, rates: Elsewhere, doing: str) -> Sign | None:
+    def settle(
+        self, cell: Cell, rates: Elsewhere, doing: str, optional: bool = False
+    ) -> Sign | None:
         """Whether one cell has the bug, after as many runs as its rate calls for."""
         tally = self.tally(cell)
         if self.is_unjudgeable(cell):
@@ -149,5 +151,5 @@ class Inquiry:
         if tally.failures and not tally.passes and tally.runs >= 2 and not rates.good.failures:
             return Sign.BUG
         if len(self.observed(cell).runs) < _MAX_RUNS_OF_A_COMPARISON:
-            self.ask([cell], doing)
+            self.ask([cell], doing, optional=optional)
         return None

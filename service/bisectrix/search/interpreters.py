@@ -67,11 +67,14 @@ def try_other_pythons(inquiry: Inquiry, failing: Cell, rates: Elsewhere) -> dict
     signs: dict[str, Sign | None] = {}
 
     def passes(python: str) -> bool:
-        signs[python] = inquiry.settle(failing.with_axes({PYTHON: python}), rates, _DOING)
+        cell = failing.with_axes({PYTHON: python})
+        signs[python] = inquiry.settle(cell, rates, _DOING, optional=True)
         return signs[python] is Sign.PASS
 
     if not older:
         any(map(passes, newer[:1]))
     elif not passes(older[-1]) and not inquiry.is_heavy and passes(older[0]):
         any(map(passes, reversed(older[1:-1])))
+    if set(signs.values()) == {Sign.OTHER}:
+        inquiry.notes.append("No other Python could be judged, so Python is not ruled out.")
     return signs

@@ -12,6 +12,7 @@ from itertools import accumulate
 # Half of the prior is on "always fails when bad".
 FAILURE_RATES = {1.0: 0.5, 0.9: 0.1, 0.7: 0.08, 0.5: 0.12, 0.3: 0.08, 0.15: 0.08, 0.05: 0.04}
 _BACKGROUND_RATES = {0.0: 0.85, 0.03: 0.06, 0.1: 0.06, 0.25: 0.03}
+_LEADING, _TINY = 0.7, 1e-9
 _IMPOSSIBLE = -1e4  # a finite logarithm of zero, so that sums and differences stay numbers
 
 
@@ -119,18 +120,33 @@ class Posterior:
         self._good_rate = running(group.good_rate for group in own)
         self._bad_noise = running(group.bad_noise for group in own)
         self._good_noise = running(group.good_noise for group in own)
-
-    @property
-    def failure_rate(self) -> float:
-        return self._bad_rate[-1]
+        self.best = max(range(len(masses)), key=masses.__getitem__)
+        self._best_group = own[self.best]
 
     def chance_of_failure(self, position: int) -> float:
         return self._bad_rate[position] + self._good_rate[-1] - self._good_rate[position]
 
     def information(self, position: int) -> float:
         """The bits that one more run here is expected to tell about the boundary."""
+        if _LEADING < self.chances[self.best] < 1 - _TINY:
+            return self._confirmation(position)
         noise = self._bad_noise[position] + self._good_noise[-1] - self._good_noise[position]
         return max(0.0, _entropy(self.chance_of_failure(position)) - noise)
+
+    def _confirmation(self, position: int) -> float:
+        """The expected gain in the log-odds of the leading boundary, if it is right.
+
+        Mutual information overrates a run that could refute the leader outright. With a flaky bug
+        it goes on repeating the last good release, when measuring the rate would end it sooner.
+        """
+        chance, group = self.chances[self.best], self._best_group
+        ours = group.bad_rate if position >= self.best else group.good_rate
+        rivals = (self.chance_of_failure(position) - chance * ours) / (1 - chance)
+        return sum(
+            a * math.log2(a / max(b, _TINY))
+            for a, b in ((ours, rivals), (1 - ours, 1 - rivals))
+            if a > _TINY
+        )
 
     def likely_range(self, wanted: float) -> tuple[int, int, float]:
         """The shortest span of positions that holds this much probability, and what it holds."""

@@ -46,7 +46,8 @@ def step(space: Space, evidence: Evidence) -> Step:
         inquiry.notes.append("The budget ran out before every check was made.")
     finding.package, finding.over = space.package, space.over
     finding.confidence = round(min(finding.confidence, _MOST_CONFIDENCE), 4)
-    finding.other_bugs = remarks.other_bugs(inquiry, line)
+    others = remarks.other_bugs(inquiry, line)
+    finding.other_bugs = [other for other in others if other.signature != finding.signature]
     finding.notes = remarks.notes(inquiry)
     return Conclusion(finding, finding.kind is Kind.INCONCLUSIVE and wants_gpu(evidence))
 

@@ -81,9 +81,11 @@ def summary(finding: Finding, passing: Mapping[str, Sequence[str]], failing_at: 
 
 
 def _others(finding: Finding) -> str:
-    others = [
-        f"from {window.first_bad}" + (f" until {window.fixed_in}" if window.fixed_in else " on")
-        for window in finding.windows
-        if window.first_bad != finding.first_bad
-    ]
-    return f" The bug also shows {', and '.join(others)}." if others else ""
+    """The windows beside the main one."""
+    main = [window.first_bad for window in finding.windows].index(finding.first_bad or "")
+    earlier = [f"from {w.first_bad} until {w.fixed_in}" for w in finding.windows[:main]]
+    said = f" The bug also shows {', and '.join(earlier)}." if earlier else ""
+    for window in finding.windows[main + 1 :]:
+        again = f", and was fixed again in {window.fixed_in}" if window.fixed_in else ""
+        said += f" It came back in {window.first_bad}{again}."
+    return said
