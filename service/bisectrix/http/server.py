@@ -64,7 +64,9 @@ def run_server(
 @contextmanager
 def _signals_only_stop(server: uvicorn.Server) -> Iterator[None]:
     """uvicorn raises its signal again when it is done, which would leave containers running."""
-    before = {one: signal.signal(one, server.handle_exit) for one in (signal.SIGINT, signal.SIGTERM)}
+    before = {
+        one: signal.signal(one, server.handle_exit) for one in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield
     finally:

@@ -25,10 +25,8 @@ class Due:
     failures: int
 
 
-def owe(session: Session, job: JobRow) -> None:
-    if job.served and job.options.get("callback_url"):
-        session.flush()
-        session.merge(CallbackRow(job_id=job.id, failures=0, due_at=now()))
+def owe(session: Session, job_id: str) -> None:
+    session.merge(CallbackRow(job_id=job_id, failures=0, due_at=now()))
 
 
 class CallbackStore:

@@ -1,6 +1,7 @@
 """Reads the compatibility grid, in a time that depends on the page and not on the history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import islice
 from typing import Any
 
@@ -42,8 +43,10 @@ class GridStore:
         candidates = _candidates(query)
         if _marks_suffice(query):
             candidates, offset = candidates.limit(limit).offset(offset), 0
-        with self._database.read() as session:
-            return list(islice(_matching(session, candidates, query), offset, offset + limit))
+        candidates = candidates.execution_options(yield_per=50)
+        # A result that is left half read would keep its view of the database open.
+        with self._database.read() as session, closing(session.exec(candidates)) as contents:
+            return list(islice(_matching(contents, query), offset, offset + limit))
 
 
 def _marks_suffice(query: GridQuery) -> bool:
@@ -76,9 +79,9 @@ def _is_mark(mark: Any, package: str, facet: str, value: str) -> Any:
     return named & (mark.entry_id == GridEntryRow.id)
 
 
-def _matching(session: Session, candidates: Any, query: GridQuery) -> Iterator[GridRow]:
+def _matching(contents: Iterable[str], query: GridQuery) -> Iterator[GridRow]:
     package = query.package
-    for content in session.exec(candidates.execution_options(yield_per=50)):
+    for content in contents:
         row = GridRow.model_validate_json(content)
         if query.where:
             row.cells = [cell for cell in row.cells if query.where.items() <= cell.axes.items()]

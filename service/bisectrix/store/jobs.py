@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import delete, exists, func
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import bindparam, delete, exists, func, insert, or_
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
@@ -21,6 +20,19 @@ from bisectrix_runner.contract import content_key
 
 _UNFINISHED = (State.QUEUED, State.RUNNING)
 _REPRODUCER_FIELDS = {"script", "files", "binary_files"}
+
+# Each submission runs these, and building a statement costs several times as much as running it.
+_ADD = insert(JobRow)
+_KEEP_REPRODUCER = insert(ReproducerRow).prefix_with("OR IGNORE")
+_WHOLE = (
+    select(JobRow)
+    .add_columns(*(getattr(ReproducerRow, name) for name in sorted(_REPRODUCER_FIELDS)))
+    .join(ReproducerRow)
+    .where(JobRow.id == bindparam("id"))
+)
+_COUNT_UNFINISHED = select(func.count()).where(
+    or_(*(col(JobRow.state) == state for state in _UNFINISHED)), JobRow.owner == bindparam("owner")
+)
 
 
 @dataclass(frozen=True)
@@ -59,45 +71,45 @@ class JobStore:
                     f"{sender.owner} has {most} unfinished jobs. Wait for one, or cancel one."
                 )
             key = sender.idempotency_key if sender else None
-            row = JobRow(
-                id=secrets.token_hex(6),
-                state=State.QUEUED,
-                served=sender is not None,
-                owner=sender.owner if sender else None,
-                idempotency_key=key,
-                request_key=_request_key(request) if key else None,
-                mode="grid" if request.is_grid else "bisect",
-                package=package,
-                title=title,
-                source_url=request.source_url,
-                reproducer_id=_keep_reproducer(session, request),
-                options=_options(request),
-                releases=[],
-                yanked=[],
-                notes=[],
-                revisions=[],
-                stats={},
-                created_at=now(),
-            )
-            session.add(row)
-            callbacks.owe(session, row)
-            return row.id
+            job_id = secrets.token_hex(6)
+            values = {
+                "id": job_id,
+                "state": State.QUEUED,
+                "served": sender is not None,
+                "owner": sender.owner if sender else None,
+                "idempotency_key": key,
+                "request_key": _request_key(request) if key else None,
+                "mode": "grid" if request.is_grid else "bisect",
+                "package": package,
+                "title": title,
+                "source_url": request.source_url,
+                "reproducer_id": _keep_reproducer(session, request),
+                "options": _options(request),
+                **dict.fromkeys(("releases", "yanked", "notes", "revisions"), ()),
+                "stats": {},
+                "created_at": now(),
+            }
+            session.connection().execute(_ADD, values)
+            if sender and request.callback_url:
+                callbacks.owe(session, job_id)
+            return job_id
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as session:
-            row = _row(session, job_id)
-            found = cells.of_job(session, job_id)
-            return Job(
-                **dict(summary_of(row)),
-                request=_request(session, row),
-                over=row.over,
-                releases=row.releases,
-                yanked=row.yanked,
-                cells=cells.in_order([c for c in found if not c.pins], row.over or row.package),
-                experiments=[cell for cell in found if cell.pins],
-                notes=row.notes + row.revisions,
-                progress=row.progress,
-            )
+            row = session.connection().execute(_WHOLE, {"id": job_id}).first()
+            if row is None:
+                raise _no_such_job(job_id)
+            found = cells.of_job(session, job_id) if row.revision else []  # 0: it has not begun
+        reproducer = {name: getattr(row, name) for name in _REPRODUCER_FIELDS}
+        return Job.model_validate(
+            {
+                **row._asdict(),
+                "request": row.options | reproducer,
+                "cells": cells.in_order([c for c in found if not c.pins], row.over or row.package),
+                "experiments": [cell for cell in found if cell.pins],
+                "notes": row.notes + row.revisions,
+            }
+        )
 
     def standing(self, job_id: str) -> tuple[State, int]:
         """The job's state and revision: cheap enough to poll."""
@@ -128,7 +140,9 @@ class JobStore:
         query = select(JobRow.id, JobRow.owner, JobRow.mode).order_by(col(JobRow.number))
         query = query.where(col(JobRow.state).in_(_UNFINISHED), JobRow.served == served)
         with self._database.read() as session:
-            return [Unfinished(id, owner, mode == "grid") for id, owner, mode in session.exec(query)]
+            return [
+                Unfinished(id, owner, mode == "grid") for id, owner, mode in session.exec(query)
+            ]
 
     def start(self, job_id: str) -> bool:
         """False if it was cancelled or deleted meanwhile."""
@@ -227,13 +241,13 @@ def _reopened(session: Session, job_id: str) -> JobRow:
         raise Conflict(f"Job {job_id} is still {row.state}. Wait for it to end, or cancel it.")
     row.state, row.served, row.revision = State.QUEUED, True, row.revision + 1
     row.finding = row.error = row.finished_at = None
-    callbacks.owe(session, row)
+    if row.options.get("callback_url"):
+        callbacks.owe(session, job_id)
     return row
 
 
 def _count_unfinished(session: Session, owner: str) -> int:
-    query = select(func.count()).where(col(JobRow.state).in_(_UNFINISHED), JobRow.owner == owner)
-    return session.exec(query).one()
+    return session.connection().execute(_COUNT_UNFINISHED, {"owner": owner}).scalar_one()
 
 
 def _request_key(request: JobRequest) -> str:
@@ -258,13 +272,6 @@ def _options(request: JobRequest) -> dict[str, Any]:
     return request.model_dump(mode="json", exclude_defaults=True, exclude=_REPRODUCER_FIELDS)
 
 
-def _request(session: Session, row: JobRow) -> JobRequest:
-    reproducer = session.get_one(ReproducerRow, row.reproducer_id)
-    return JobRequest.model_validate(
-        row.options | {name: getattr(reproducer, name) for name in _REPRODUCER_FIELDS}
-    )
-
-
 def _set_request(session: Session, row: JobRow, request: JobRequest) -> None:
     former = row.reproducer_id
     row.reproducer_id, row.options = _keep_reproducer(session, request), _options(request)
@@ -277,7 +284,7 @@ def _set_request(session: Session, row: JobRow, request: JobRequest) -> None:
 def _keep_reproducer(session: Session, request: JobRequest) -> str:
     content = request.model_dump(include=_REPRODUCER_FIELDS)
     key = content_key(content)
-    session.exec(insert(ReproducerRow).values(id=key, **content).on_conflict_do_nothing())
+    session.connection().execute(_KEEP_REPRODUCER, {"id": key, **content})
     return key
 
 

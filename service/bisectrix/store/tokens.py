@@ -6,7 +6,7 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import delete
+from sqlalchemy import bindparam, delete
 from sqlmodel import Field, Session, SQLModel, col, select
 
 from bisectrix.model.errors import BadInput, Conflict, NotFound
@@ -32,6 +32,12 @@ class SessionRow(SQLModel, table=True):
     hash: str = Field(primary_key=True)
     token_hash: str = Field(foreign_key="token.hash", ondelete="CASCADE")
     expires_at: datetime = time_column()
+
+
+# Built once, since every write runs it.
+_NAME = select(TokenRow.name).where(
+    TokenRow.hash == bindparam("hash"), col(TokenRow.revoked_at).is_(None)
+)
 
 
 @dataclass(frozen=True)
@@ -72,11 +78,8 @@ class TokenStore:
             session.exec(delete(SessionRow).where(col(SessionRow.token_hash) == row.hash))
 
     def name_of(self, secret: str) -> str | None:
-        query = select(TokenRow.name).where(
-            TokenRow.hash == _hash(secret), col(TokenRow.revoked_at).is_(None)
-        )
         with self._database.read() as session:
-            return session.exec(query).first()
+            return session.connection().scalar(_NAME, {"hash": _hash(secret)})
 
     def open_session(self, secret: str) -> str | None:
         """The session's own secret, or None if that is no token."""

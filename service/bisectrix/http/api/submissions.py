@@ -91,7 +91,14 @@ async def _accept(
     body: bytes,
     read: Callable[[dict[str, Any]], JobRequest],
 ) -> Response:
-    job_id = await service.slowly(lambda: service.submit(read(bodies.json_object(body)), sender))
+    def answer(job_id: str) -> Response:
+        return as_json(service.jobs.store.get(job_id), 202, {"Location": f"{PREFIX}/jobs/{job_id}"})
+
+    def submit() -> str:
+        return service.submit(read(bodies.json_object(body)), sender)
+
+    if not wait:
+        return await service.slowly(lambda: answer(submit()))
+    job_id = await service.slowly(submit)
     await service.news.wait_for_end(job_id, wait)
-    headers = {"Location": f"{PREFIX}/jobs/{job_id}"}
-    return await to_thread.run_sync(lambda: as_json(service.jobs.store.get(job_id), 202, headers))
+    return await to_thread.run_sync(answer, job_id)
