@@ -133,6 +133,23 @@ def test_the_reported_error_picks_among_failures(error, answer):
     assert answer_of(world.search()) == answer
 
 
+def once(first, then):
+    runs = iter([first])
+    return lambda: next(runs, then)
+
+
+@pytest.mark.parametrize("expect", [None, "shapes"])
+def test_a_failure_that_never_comes_again_is_not_bisected(expect):
+    finding = world_of([PASS] * 3 + [once(BUG, PASS)], criteria=Criteria(expect=expect)).search()
+    assert finding.kind is Kind.INCONCLUSIVE
+    assert finding.summary.startswith("One run in 40 failed on demo 4.0")
+
+
+def test_one_time_out_on_a_busy_machine_does_not_hide_the_bug():
+    finding = world_of([PASS] * 3 + [BUG, PASS, once(HANG, PASS)]).search()
+    assert answer_of(finding) == (Kind.REGRESSION, "3.0", "4.0", "5.0")
+
+
 def test_a_reported_warning_is_bisected():
     warns = replace(PASS, stderr="repro.py:2: RuntimeWarning: overflow encountered in cast")
     criteria = Criteria(reported_error="RuntimeWarning: overflow encountered in cast")

@@ -21,6 +21,9 @@ from bisectrix.search.signatures import Signature, signature_of
 from bisectrix.search.silent import Comparison, compare_outputs
 from bisectrix.search.slowdown import find_slowdown
 
+# A failure that does not come again in so many runs of its cell is too rare to bisect.
+FLUKE_RUNS = 40
+
 
 class Footing(IntEnum):
     """How much more looking it takes before the choice can stand."""
@@ -50,6 +53,10 @@ class _Candidate:
     @property
     def is_steady(self) -> bool:
         return sum(self.places.values()) >= 0.8 * self.runs
+
+    @property
+    def is_fluke(self) -> bool:
+        return sum(self.places.values()) == 1 and self.runs >= FLUKE_RUNS
 
 
 def choose_bug(criteria: Criteria, layout: Layout, evidence: Evidence) -> Choice:
@@ -131,6 +138,7 @@ class _Failures:
             # Old releases often break under today's dependencies for reasons of their own.
             follows_a_pass = follows_a_pass and not self._has_real_failure_of_the_day()
         return (
+            not candidate.is_fluke,
             candidate.likeness,
             is_claimed and of_the_day,
             follows_a_pass,

@@ -14,7 +14,7 @@ from bisectrix.search.windows import Span, failing_spans
 # Prior odds that no release on that side is good, against all the boundaries of the line together.
 _NEVER_WORKED, _NEVER_FIXED, _SAME_WINDOW = 0.1, 1.0, 10.0
 _SWEEP_SECONDS, _SWEEP_RELEASES = 30, 32
-_MAX_WINDOWS = 5
+_MAX_WINDOWS, _MAX_PYTHON_MOVES = 5, 4
 _STRAY_RUNS, _GAP_RUNS = 4, 12
 
 
@@ -41,18 +41,18 @@ class Extent:
 def find_extent(inquiry: Inquiry, line: Line, *, with_start: bool = True) -> Extent:
     """Where Python changes at an edge, goes on along a line on which it does not."""
     contrast = None
-    while True:
+    for moves_left in reversed(range(_MAX_PYTHON_MOVES + 1)):
         walk = _Walk(inquiry, line)
         main = walk.stretch(walk.main, with_start)
         tangled: list[Edge] = []
         for edge in (main.start, main.end):
             if edge and edge.good and edge.settled:
                 blame, pair = blame_for(inquiry, edge.good, edge.bad, walk.rates())
-                if blame is Blame.PYTHON:
+                if blame is Blame.PYTHON and moves_left:
                     contrast = contrast or pair
                     line = _on_python_of(inquiry, line, edge.bad, older=edge is main.start)
                     break
-                tangled += [edge] if blame is Blame.UNKNOWN else []
+                tangled += [] if blame is Blame.PACKAGE else [edge]
         else:
             break
     stretches = walk.all_stretches(main) if with_start else (main,)

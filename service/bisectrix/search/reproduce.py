@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bisectrix.model.cell import Verdict
 from bisectrix.search.bugs import Failure
-from bisectrix.search.choice import Footing
+from bisectrix.search.choice import FLUKE_RUNS, Footing
 from bisectrix.search.inquiry import Inquiry
 from bisectrix.search.layout import TODAY, Line, Variation
 from bisectrix.search.signatures import signature_of
@@ -133,10 +133,19 @@ def _repeat(inquiry: Inquiry, line: Line, seconds: float) -> None:
 
 
 def _showing(inquiry: Inquiry) -> Variation | None:
-    layout = inquiry.layout
-    places = (layout.place(cell) for cell in inquiry.evidence if inquiry.tally(cell).failures)
-    showing = {place.variation for place in places if place}
-    return next((v for v in layout.variations if v in showing), None)
+    """The first line with the bug. One failure beside passes counts only if it comes again."""
+    failing = {
+        cell: place.variation
+        for cell in inquiry.evidence
+        if inquiry.tally(cell).failures and (place := inquiry.layout.place(cell))
+    }
+    if len(failing) == 1:
+        [cell] = failing
+        tally = inquiry.tally(cell)
+        if tally.failures == 1 and tally.passes:
+            inquiry.ensure([cell], FLUKE_RUNS, "Checking that the failure comes again")
+            return None
+    return next((v for v in inquiry.layout.variations if v in failing.values()), None)
 
 
 def _only_setup_failures(inquiry: Inquiry) -> bool:

@@ -18,10 +18,19 @@ _WINDOW_GOES_ON = 0.8  # from one release to the next, for a bug that gets fixed
 
 def unreproduced(inquiry: Inquiry) -> Finding:
     line = inquiry.space.line
-    if not any(
-        inquiry.tally(cell).passes for cell in inquiry.evidence if inquiry.layout.place(cell)
-    ):
+    placed = [cell for cell in inquiry.evidence if inquiry.layout.place(cell)]
+    if not any(inquiry.tally(cell).passes for cell in placed):
         return _nothing_passed(inquiry)
+    if once := [cell for cell in placed if inquiry.tally(cell).failures]:
+        [run] = inquiry.runs(once[0], Sign.BUG)
+        return Finding(
+            kind=Kind.INCONCLUSIVE,
+            summary=f"One run in {inquiry.tally(once[0]).runs} failed on "
+            f"{setting(inquiry.space.over, [inquiry.value(once[0])])}, which is too rare to "
+            "bisect. Have the script try many times in one run.",
+            signature=inquiry.bug.detail(run),
+            output=ending_of(run),
+        )
     if doubt := _doubt_about_output(inquiry):
         return Finding(kind=Kind.INCONCLUSIVE, summary=f"{doubt} {_CURE_OUTPUT}")
     passing = [cell for cell in line if inquiry.tally(cell).passes]
