@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bisectrix_runner.contract import content_key
+from bisectrix_runner.contract import Obstacle, content_key
 from bisectrix_runner.locks import try_lock
+from bisectrix_runner.obstacles import CACHE_DELETED, Blocked
 
 _ALIVE = "alive"
 _SECONDS_TO_TAKE_THE_LOCK = 60
@@ -25,10 +26,17 @@ def scratch(cache: Path) -> Iterator[Path]:
     try:
         descriptor = try_lock(folder / _ALIVE, shared=True, flags=os.O_RDWR | os.O_CREAT)
         yield folder
+        check_undisturbed(folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         if descriptor is not None:
             os.close(descriptor)
+
+
+def check_undisturbed(folder: Path) -> None:
+    """Tools make missing folders again, so work can seem to succeed after a deletion."""
+    if not (folder / _ALIVE).exists():
+        raise Blocked(Obstacle.LOST, CACHE_DELETED)
 
 
 def make_folders(folder: Path) -> None:

@@ -10,6 +10,7 @@ import docker
 import pytest
 
 from bisectrix_runner.contract import Obstacle
+from bisectrix_runner.obstacles import Blocked
 from bisectrix_runner.sandboxes.cgroups import writable_cgroups
 from bisectrix_runner.scratch import has_died, scratch, sweep_scratch, this_process
 from tests.runner.support import processes_with, sleeper, wait_until
@@ -83,7 +84,7 @@ def test_only_a_certain_death_counts():
 
 
 def test_an_unseen_owner_keeps_its_folder_while_it_holds_the_lock(tmp_path):
-    with scratch(tmp_path) as folder:
+    with pytest.raises(Blocked, match="deleted"), scratch(tmp_path) as folder:
         unseen = folder.rename(folder.with_name("elsewhere.1.1-x"))
         os.utime(unseen, (0, 0))
         sweep_scratch(tmp_path)

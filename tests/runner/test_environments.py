@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from bisectrix_runner.contract import Limits, Lock, Obstacle, Stage
-from bisectrix_runner.environments import bytecode
+from bisectrix_runner.environments import bytecode, environment
+from bisectrix_runner.environments.environment import link_file
 from bisectrix_runner.obstacles import Blocked
 from tests.runner.support import (
     MB,
@@ -204,6 +205,25 @@ def test_a_run_whose_cache_is_deleted_is_lost_and_the_next_is_not(
     script.kill()
     assert future.result().obstacle is Obstacle.LOST
     assert bench.run("import lib", lock=lock).exit_code == 0
+
+
+@pytest.mark.parametrize("doomed", ["tmp/*/entry/root/lib", "wheels/*/root/site-packages/lib"])
+def test_an_environment_that_loses_files_while_it_is_built_is_not_kept(
+    bench, own_cache, tmp_path, monkeypatch, doomed
+):
+    def link_then_delete(source, target):
+        linked = link_file(source, target)
+        if target.endswith("/lib/__init__.py"):
+            for path in next(own_cache.glob(doomed)).rglob("*.py"):
+                path.unlink()
+        return linked
+
+    files = {f"lib/module{number}.py": "" for number in range(3)}
+    lock = lock_of(build_wheel(tmp_path, "lib", "1.0", files=files))
+    with monkeypatch.context() as patch:
+        patch.setattr(environment, "link_file", link_then_delete)
+        assert bench.prepare(lock=lock).obstacle is Obstacle.LOST
+    assert bench.run("import lib.module0, lib.module1, lib.module2", lock=lock).exit_code == 0
 
 
 class TestBytecode:

@@ -15,16 +15,18 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
 
+from bisectrix_runner.contract import Obstacle
 from bisectrix_runner.locks import exclusively, is_still_at, try_lock
-from bisectrix_runner.obstacles import Cancel
-from bisectrix_runner.scratch import make_folders, scratch, this_process
+from bisectrix_runner.obstacles import CACHE_DELETED, Blocked, Cancel
+from bisectrix_runner.scratch import check_undisturbed, make_folders, scratch, this_process
 
 RECORD = "entry.json"
 BYTECODE = "__pycache__"
 _GROWTH = "growth"
 
 Notes = dict[str, Any]
-Builder = Callable[[Path], Notes]  # fills the folder that it is given
+# Fills the folder that it is given. Under "files" it may note how many it put there.
+Builder = Callable[[Path], Notes]
 
 
 class Kind(StrEnum):
@@ -126,10 +128,13 @@ class Lease:
             make_folders(draft / "root")
             notes = build(draft / "root")
             files, size = _measure(draft / "root", shared=folder.parent.name == Kind.ENVIRONMENT)
+            if files < notes.pop("files", 0):
+                raise Blocked(Obstacle.LOST, CACHE_DELETED)
+            check_undisturbed(workshop)
             (draft / RECORD).write_text(json.dumps({"files": files, "size": size, "notes": notes}))
             descriptor = try_lock(draft / RECORD, shared=True)
             if descriptor is None:
-                raise FileNotFoundError(2, "deleted while it was built", str(draft))
+                raise Blocked(Obstacle.LOST, CACHE_DELETED)
             entry = Entry(folder, files, size, notes)
             self._held.append((entry, descriptor))
             folder.parent.mkdir(exist_ok=True)

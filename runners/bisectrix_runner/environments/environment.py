@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bisectrix_runner.contract import Lock, Obstacle, OnProgress, Progress, Stage
 from bisectrix_runner.environments import wheels
-from bisectrix_runner.environments.entries import Entry, Kind, Lease, Notes
+from bisectrix_runner.environments.entries import BYTECODE, Entry, Kind, Lease, Notes
 from bisectrix_runner.environments.pythons import Python
 from bisectrix_runner.launch import ENVIRONMENT, Layer, Mount
 from bisectrix_runner.obstacles import CACHE_DELETED, Blocked
@@ -53,9 +53,9 @@ def environment_for(
         make_room(_UNPACKED_PER_BYTE * sum(wheel.size or 0 for wheel in missing))
         parts = _unpack_all(lock, python, lease, on_progress)
         on_progress(Progress(Stage.BUILDING, lock.key))
-        _assemble(root, python, parts)
+        files = _assemble(root, python, parts)
         built = True
-        return {"wheels": [part.folder.name for part in parts]}
+        return {"wheels": [part.folder.name for part in parts], "files": files}
 
     entry = lease.get(Kind.ENVIRONMENT, lock.key, build)
     if built:
@@ -83,10 +83,12 @@ def _unpack_all(lock: Lock, python: Python, lease: Lease, on_progress: OnProgres
             pool.shutdown(cancel_futures=True)
 
 
-def _assemble(root: Path, python: Python, parts: Sequence[Entry]) -> None:
+def _assemble(root: Path, python: Python, parts: Sequence[Entry]) -> int:
+    """Returns the number of files made."""
     make_folders(root / "bin")
     make_folders(root / python.packages)
-    for name in ("python", "python3", f"python{python.minor}"):
+    programs = ("python", "python3", f"python{python.minor}")
+    for name in programs:
         (root / "bin" / name).symlink_to(python.interpreter.inside)
     texts = {
         root / "pyvenv.cfg": f"home = {Path(python.interpreter.inside).parent}\n"
@@ -100,32 +102,42 @@ def _assemble(root: Path, python: Python, parts: Sequence[Entry]) -> None:
     for path, text in texts.items():
         path.write_text(text)
         path.chmod(0o644)
-    for part in parts:
-        for top in part.root.iterdir():
-            _link(top, root / (python.packages if top.name == wheels.PACKAGES else top.name))
+    files = sum(
+        _link(top, root / (python.packages if top.name == wheels.PACKAGES else top.name))
+        for part in parts
+        for top in part.root.iterdir()
+        if top.name != BYTECODE
+    )
     # Checked afterwards: a file deleted before we came to it would be missing for good.
     if not all(part.is_whole() for part in parts):
         raise Blocked(Obstacle.LOST, CACHE_DELETED)
+    return len(programs) + len(texts) + files
 
 
-def _link(source: Path, target: Path) -> None:
+def _link(source: Path, target: Path) -> int:
+    """The number of files that it added, without bytecode."""
     if not source.is_dir():
-        link_file(source, target)
-    elif not (target.is_symlink() or target.is_file()):
-        make_folders(target)
-        with os.scandir(source) as items:
-            for item in items:
-                if item.is_dir():
-                    _link(source / item.name, target / item.name)
-                else:
-                    link_file(item.path, f"{target}/{item.name}")
+        return link_file(source, target)
+    if target.is_symlink() or target.is_file():
+        return 0
+    make_folders(target)
+    added = 0
+    with os.scandir(source) as items:
+        for item in items:
+            if item.is_dir():
+                more = _link(source / item.name, target / item.name)
+            else:
+                more = link_file(item.path, f"{target}/{item.name}")
+            added += 0 if item.name == BYTECODE else more
+    return added
 
 
-def link_file(source: str | Path, target: str | Path) -> None:
-    """Leaves a target that exists alone."""
+def link_file(source: str | Path, target: str | Path) -> bool:
+    """False if the target exists, which is then left alone."""
     try:
         os.link(source, target)
     except FileExistsError:
-        pass
+        return False
     except OSError:  # a file system without hard links, or a file with too many
         shutil.copy2(source, target)
+    return True
