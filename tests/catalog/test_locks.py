@@ -65,6 +65,15 @@ def test_a_companion_has_its_own_cutoff(ask, index, dated, companion, version):
     assert versions == {"base": "2.0", "dep": "1.2", "late": version, "lib": "1.0"}
 
 
+def test_a_late_companion_brings_what_it_pins(ask, index, dated):
+    index.add("late", "1.0", uploaded="2024-01-01", requires=["kernel==2.0"])
+    for number in (1, 2, 3):
+        index.add("kernel", f"{number}.0", uploaded=f"202{number + 1}-10-01")
+    plan = ask.plan(**{"with": ["late==1.0"]})
+    assert plan.lock.versions == {"dep": "1.2", "kernel": "2.0", "late": "1.0", "lib": "1.0"}
+    assert "kernel 2.0 (2023-10-01)" in plan.notes[0]
+
+
 @pytest.mark.parametrize(("bounds", "version"), [("", "2.0"), (">=2.1", "2.1")])
 def test_the_cutoff_moves_as_little_as_needed_and_for_that_package_alone(
     ask, index, dated, bounds, version

@@ -69,7 +69,7 @@ class Locks:
         except NoSolution as failure:
             return {"reason": str(failure), "expires": 0}
         solver = Solver(
-            demands.offer(),
+            replace(demands.offer(), opened=demands.pinned_by_newcomers()),
             demands.pins,
             self._resolver,
             self._archives,

@@ -1,5 +1,6 @@
 """What a lock is asked to hold, and how that becomes requirements."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,7 @@ from datetime import timedelta
 from packaging.version import InvalidVersion
 
 from bisectrix.catalog import cuda, pythons, rules
-from bisectrix.catalog.archives import Archives
+from bisectrix.catalog.archives import Archives, Unusable
 from bisectrix.catalog.files import (
     File,
     Target,
@@ -20,7 +21,7 @@ from bisectrix.catalog.files import (
     parse_version,
 )
 from bisectrix.catalog.metadata import Dependency, dependencies
-from bisectrix.catalog.offer import Offer
+from bisectrix.catalog.offer import Offer, Opening
 from bisectrix.catalog.resolver import NoSolution, Solution
 from bisectrix.catalog.solver import Solver
 from bisectrix.catalog.sources import Source
@@ -89,6 +90,19 @@ class Demands:
         wanted = self._wanted
         exact = {**self._exact, **self.pins}
         return Offer(self._source, wanted.target, wanted.day, self._cutoffs, exact, self._installed)
+
+    def pinned_by_newcomers(self) -> dict[str, Opening]:
+        """What a release newer than the cut-off needs exactly, as torch does a dozen wheels.
+
+        Widening would come to the same, one failed resolution at a time.
+        """
+        offer, names = self.offer(), []
+        for file in (file for name in self._exact for file in offer.candidates(name)):
+            if file.is_wheel and (file.uploaded or 0) > offer.day:
+                with contextlib.suppress(Unusable):
+                    needs = dependencies(self._archives.metadata(file).requires)
+                    names += [d.name for d in needs if d.exact and d.applies(offer.target)]
+        return {name: Opening() for name in names if name not in self._installed}
 
     def assumed_by(self, files: list[File]) -> list[Dependency]:
         """What these releases use without declaring it."""
