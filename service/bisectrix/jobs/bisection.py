@@ -12,7 +12,7 @@ from bisectrix.jobs.attempt import Attempt, OutOfTime
 from bisectrix.jobs.observer import Observer
 from bisectrix.jobs.reporter import line_of
 from bisectrix.jobs.setup import Setup
-from bisectrix.model.cell import PYTHON, Cell
+from bisectrix.model.cell import Cell
 from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.model.evidence import Evidence, Judgement
 from bisectrix.model.space import Space
@@ -54,20 +54,16 @@ class Bisection:
                     self._attempt.say(step.doing, step.remaining)
                     self._get_ahead(step, evidence)
                     with suppress(OutOfTime):
-                        self._probe(step.cells)
+                        self._probe(step)
 
-    def _probe(self, cells: Sequence[Cell]) -> None:
+    def _probe(self, probe: Probe) -> None:
         try:
-            self._observer.probe(cells)
+            self._observer.probe(probe.cells)
         except Unavailable as error:
-            # A Python that was not asked for can only name the culprit, and the answer stands
-            # without it. An offline runner may have no other.
-            asked = self._setup.request.python
-            others = [cell for cell in cells if asked and cell.axes.get(PYTHON) != asked]
-            if not others:
+            if not probe.optional:
                 raise
-            self._observer.give_up(others, str(error))
-            self._untried = f"Other Pythons could not be tried. {error}"
+            self._observer.give_up(probe.cells, str(error))
+            self._untried = f"The search for the culprit was cut short. {error}"
 
     def _look_up(self, lookup: Lookup) -> None:
         try:

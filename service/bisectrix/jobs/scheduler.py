@@ -74,12 +74,14 @@ class Scheduler(threading.Thread):
     def run(self) -> None:
         while not self._closing.is_set():
             self._woken.clear()
+            began = time.thread_time()
             try:
                 self._start_jobs()
                 self._chores()
             except Exception:
                 log.exception("The queue could not be read")
-            time.sleep(_REST_SECONDS)
+            # A long queue is read less often, so that it never takes much of the processor.
+            time.sleep(min(_REST_SECONDS + 30 * (time.thread_time() - began), _IDLE_SECONDS))
             self._woken.wait(_IDLE_SECONDS)
 
     def _start_jobs(self) -> None:
