@@ -70,6 +70,10 @@ class Bisection:
             found = self._attempt.parts.catalog.releases(
                 lookup.package, prereleases=lookup.prereleases, cuda=self._setup.request.cuda
             )
+        except Unavailable as error:
+            if not lookup.prereleases:
+                raise
+            found, self._untried = (), f"The nightlies could not be listed. {error}"
         except BadInput:
             found = ()
         versions = tuple(release.version for release in found)

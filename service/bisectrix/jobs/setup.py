@@ -80,7 +80,7 @@ class Setup:
             lock=plan.lock,
             needs=Needs(
                 sandbox=self.platform.sandbox,
-                gpus=request.gpus or 0,
+                gpus=request.gpus or int(bool(plan.gpu_kind)),
                 gpu_kind=plan.gpu_kind,
                 min_driver=plan.min_driver,
                 runner=self._timing_runner(plan) if timed else None,
