@@ -1,6 +1,7 @@
 """Whole reports, and the extraction that each must give."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -64,3 +65,16 @@ def test_how_a_report_was_saved_changes_nothing(saved_as):
     for path in SAMPLES.values():
         text = path.read_text()
         assert extract(SAVED_AS[saved_as](text)) == extract(text), path.name
+
+
+def as_copied_from_a_page(report):
+    text = re.sub(r"(?s)<!--.*?-->|</?(details|summary)>", "", report)
+    return re.sub(r"(?m)^ *```.*\n|^##+ |`|\*\*", "", text)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_sample_reads_the_same_without_its_markdown(name):
+    report = SAMPLES[name].read_text()
+    fields = {*DEFAULTS, "script"}
+    copied = extract(as_copied_from_a_page(report))
+    assert copied.model_dump(include=fields) == extract(report).model_dump(include=fields)

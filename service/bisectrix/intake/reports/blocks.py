@@ -30,7 +30,7 @@ _HEADING = re.compile(
     r"code )?to reproduce(?: the bug)?|reproduc\w+(?: example)?|versions?|environment|"
     r"system info\w*|(?:expected|actual) (?:behaviou?r|results?|output)|"
     r"error (?:logs?|messages?)(?: and logs)?|(?:more|important|additional) (?:info\w*|context)|"
-    r"work-?arounds?|installed versions|related topics)):?"
+    r"work-?arounds?|(?:[a-z/]+ ){1,3}versions?|related topics)):?"
 )
 
 

@@ -33,6 +33,8 @@ _CRASH = re.compile(
 _COMPLAINT = re.compile(
     r"(?i)error\b|\bcudaError|\bfail|\bdiffer\b|\bmismatch|\bfatal\b|\bpanic|^killed$"
 )
+# Output that can be told from a sentence where no fence marks it.
+_PASTED = re.compile(r"^(?:\S++ )?(?:fatal )?error: (?!\w*(?:Error|Exception))|: cudaError\w++$")
 _WARNING = re.compile(r"\b[A-Z]\w{0,40}Warning: .*")
 _CHAINED = re.compile(r"During handling of the above|The above exception was the direct")
 _SETS_ASIDE = re.compile(r"(?i)^\W*expected|\bshould\b|\bunrelated\b|\b(?:different|another) error")
@@ -104,7 +106,7 @@ def _error_in(line: str, block: Block, in_traceback: bool) -> tuple[str, int] | 
     if warning := _WARNING.search(line):
         return warning[0], 4
     if block.label is None:
-        return _error_in_prose(line, block)
+        return (line, 3) if _PASTED.search(line[:200]) else _error_in_prose(line, block)
     if goes_on_python(bare(line)) or line.startswith((">>>", "In [", "...", "$ ", "#")):
         return None
     if _CRASH.search(line):

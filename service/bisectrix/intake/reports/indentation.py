@@ -271,5 +271,6 @@ def _text(statements: list[_Statement], depths: tuple[int, ...]) -> str:
         head, rest = statement.lines[: statement.first + 1], statement.lines[statement.first + 1 :]
         lines += [indent + line.strip() if line.strip() else "" for line in head]
         has_string = any('"""' in line or "'''" in line for line in statement.lines)
-        lines += rest if has_string else [f"{indent}    {line.strip()}" for line in rest]
+        hanging = ("    " * (line[:1] not in ")]}") + line for line in map(str.strip, rest))
+        lines += rest if has_string else [(indent + line).rstrip() for line in hanging]
     return "\n".join(lines)

@@ -20,7 +20,7 @@ _SETS = re.compile(
     r"(?i)\b(?:run|ran|running|set|setting|export|launch\w*|start\w*|with|only|needs?)\b"
 )
 _ADVISES = re.compile(
-    r"(?i)\b(?:consider|try|tried|for debugging|unless|without|even|same|no difference)\b"
+    r"(?i)\b(?:consider|try|tried|for debugging|for more|unless|without|even|same|no difference)\b"
 )
 _NVCC_FLAG = re.compile(
     r"-(?:l\w+|D\S+|G|rdc\S*|-?use_fast_math|-?expt\S+|-?extended-lambda|-?fmad\S+)"

@@ -44,10 +44,10 @@ _GOES_ON = re.compile(
 )
 _SENTENCE = re.compile(r"(?:\b[A-Za-z][a-z'\u2019]*+,? ){4}[a-z]")
 _COMMAND = re.compile(
-    r"(?:[A-Z_][A-Z\d_]*+=(?:\"[^\"]*+\"|\S*+) ++)*+(?:export \w++=|(?:pip3?|uv pip|conda|"
-    r"mamba) (?:un)?install |git clone |wget http|i?python[\d.]*+ (?:-[cmuXW-]|- ?<<|<<|"
-    r"\S+\.py\b)|(?:torchrun|pytest|nvcc) (?:-|\S+\.(?:py|cu)\b)|\./\w\S*+\s*+$|#!/\S*(?: |"
-    r"/)(?:ba)?sh)"
+    r"(?:[A-Z_][A-Z\d_]*+=(?:\"[^\"]*+\"|\S*+) ++)*+(?:export \w++=|(?<= )\\$|cat .{0,200}<<|"
+    r"(?:pip3?|uv pip|conda|mamba) (?:un)?install |git clone |wget http|"
+    r"i?python[\d.]*+ (?:-[cmuXW-]|- ?<<|<<|\S+\.py\b)|"
+    r"(?:torchrun|pytest|nvcc) (?:-|\S+\.(?:py|cu)\b)|\./\w\S*+\s*+$|#!/\S*(?: |/)(?:ba)?sh)"
 )
 SHELL_PROMPT = re.compile(
     r"\s*+(?:\([\w.-]++\) )?(?:(?:[\w.-]++@[\w.-]++[: ][^$#%\n]{0,100}|\[[^\]\n]{1,100}\])[$#%] ?|"

@@ -12,7 +12,9 @@ from bisectrix.intake.reports.environment import is_the_working_one
 _MAX_SENTENCE = 600
 _NOISE = re.compile(
     r"https?://\S++|<[a-z/][^<>]{0,300}>|\((?:e\.?g|for example|such as)[^()]*+\)|\be\.g\.,? \S++|"
-    r"^[-*] \[ \].*|~~[^~]++~~|(?i:CUDA Version: [\d.]++\")"
+    r"^[-*] \[ \].*|~~[^~]++~~|"
+    # The CUDA that nvidia-smi shows is the driver's.
+    r"(?i:nvidia-smi[^,;]{0,80}?CUDA[a-z :]{0,12}[\d.]++)"
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!i\.e\.)[\"')*]*+ +(?=\S)")
 _BARE_VALUE = re.compile(r"(?:[-*] )?`?(?:[\w-]{1,30}[ =]{1,3})?v?\d++\.\d[\w.+]*+`?")

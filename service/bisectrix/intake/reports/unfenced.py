@@ -69,6 +69,8 @@ def _code_at(lines: list[str], at: int) -> tuple[str | None, int]:
     if looks.FRAME.match(line):
         following = "".join(lines[at + 1 : at + 2])
         return None, at + (1 if looks.FRAME.match(following) else 2)
+    if re.match(r"_{3,}+ \S++ _{3}", line):  # pytest echoes the test down to its E lines
+        return None, _past(lines, at + 1, r"^E\b|^=")
     if looks.PROMPT.match(line):
         return "pycon", _end_of_transcript(lines, at)
     if looks.C_START.match(line):
@@ -114,7 +116,7 @@ def _end_of_commands(lines: list[str], start: int) -> int:
     at = start
     while at < len(lines) and lines[at]:
         line = lines[at]
-        goes_on = lines[at - 1].endswith("\\") or (is_script and not looks.is_sentence(line))
+        goes_on = lines[at - 1].endswith("\\") or (is_script and not _is_prose(line))
         if at > start and not goes_on and not looks.is_command(line):
             break
         at += 1
@@ -123,6 +125,10 @@ def _end_of_commands(lines: list[str], start: int) -> int:
         elif (quote := re.search(r" -c ([\"'])", line)) and line.count(quote[1]) % 2:
             at = _past(lines, at, rf"{quote[1]}$")
     return at
+
+
+def _is_prose(line: str) -> bool:
+    return (looks.is_sentence(line) or line.endswith(":")) and not re.search(r"[;$|#]| -\w", line)
 
 
 def _past(lines: list[str], at: int, closing: str) -> int:
