@@ -15,6 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import psutil
+
 from bisectrix.model.finding import Finding
 from bisectrix.model.job import JobCell, State
 from bisectrix.model.request import JobRequest
@@ -30,7 +32,7 @@ from tests.support.service import Service
 SIZES = (100_000, 1_000_000)
 RELEASES = [f"2.{minor}.{patch}" for minor in range(10) for patch in range(3)]
 MODELS, CELLS, TRIALS = 20, 10, 2  # kinds of job; the cells of each; the runs of each cell
-REQUESTS = 200
+REQUESTS = 100
 SUBMISSIONS, SENDERS = 2000, 8
 PAGES = {
     "job page": "/jobs/{job}",
@@ -134,6 +136,11 @@ def submit_all(site):
     return SUBMISSIONS / (time.perf_counter() - began), statuses
 
 
+def processor_seconds(site):
+    times = psutil.Process(site.process.pid).cpu_times()
+    return times.user + times.system
+
+
 def peak_megabytes(site):
     lines = Path(f"/proc/{site.process.pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
@@ -156,9 +163,12 @@ def main():
             small, large = page_times(sites, path)
             print(f"| {name} | {small:.0f} ms | {large:.0f} ms | {large / small:.2f} |", flush=True)
 
+        before = processor_seconds(site)
         rate, statuses = submit_all(site)
+        cost = 1000 * (processor_seconds(site) - before) / SUBMISSIONS
         print(f"\n| with {SIZES[1]:,} runs | |\n| --- | --- |")
         print(f"| submissions a second | {rate:.0f} |")
+        print(f"| the service's processor time for each | {cost:.1f} ms |")
         print(f"| refused or failed, of {SUBMISSIONS:,} | {SUBMISSIONS - statuses[202]} |")
         print(f"| lock errors in the log | {site.log.count('database is locked')} |")
         print(f"| peak memory of the service | {peak_megabytes(site):.0f} MB |")
