@@ -36,8 +36,7 @@ def note_published(parts: Parts, job: Job, survey: Survey) -> list[str]:
 
 def on_candidates(finding: Finding, request: JobRequest) -> str:
     """What the summary must add, so that no one takes a candidate for a release."""
-    named = {
-        value for one in (finding, *finding.windows) for value in (one.first_bad, one.fixed_in)
-    }
+    named = [finding.first_bad, finding.fixed_in]
+    named += [value for one in finding.windows for value in (one.first_bad, one.fixed_in)]
     candidates = [one for one in request.candidates if one in named]
     return "".join(f" {one} is a candidate, not a final release." for one in candidates)
