@@ -118,6 +118,19 @@ def test_the_failure_rate_is_measured():
     assert any(j.verdict is Verdict.FLAKY for j in bad)
 
 
+@pytest.mark.parametrize("seed", [3, 5, 7])
+def test_a_script_that_fails_now_and_then_everywhere_has_no_boundary(seed):
+    _, finding = searched(History("." * 10, background=0.1), seed)
+    assert (finding.last_good, finding.fixed_in) == (None, None)
+
+
+@pytest.mark.parametrize("seed", [7, 16, 17, 23, 32])
+def test_chance_failures_neither_hide_a_narrow_window_nor_add_one(seed):
+    history = History("......X.....", background=0.1)
+    _, finding = searched(history, seed)
+    assert (answer_of(finding), len(finding.windows)) == (history.answer, 1)
+
+
 def test_not_reproduced_says_what_was_covered():
     world, finding = searched(History("..?.."))
     assert (finding.kind, finding.untested) == (Kind.NOT_REPRODUCED, ["1.0.2"])

@@ -11,9 +11,9 @@ from bisectrix.search.layout import Line
 from bisectrix.search.posterior import Elsewhere, Posterior, Tally
 
 # At 0.99, up to 2% of simulated answers were wrong.
-_SURE = 0.997
+SURE = 0.997
 KNOWN_GOOD = 1e-3  # the prior_of_no_good of a line that starts at a passing cell
-_GOOD_ENOUGH = 0.98  # when the budget is spent
+GOOD_ENOUGH = 0.98  # when the budget is spent
 _REMAINING = 0.95
 # A steady bug needs its environments built whatever is repeated first, so a repeat is favoured
 # only a little. Once the bug is known to be flaky, repeats keep the search out of wrong halves.
@@ -60,8 +60,8 @@ def find_edge(
     unseen += [best - 1] if best and not search.tallies[best - 1].passes else []
     unseen = [index for index in unseen if inquiry.can_run(search.cells[index])]
     untested = line[search.positions[best - 1] + 1 if best else 0 : search.positions[best]]
-    if chance < _SURE or unseen:
-        picks = unseen[:1] if chance >= _SURE else search.picks(posterior)
+    if chance < SURE or unseen:
+        picks = unseen[:1] if chance >= SURE else search.picks(posterior)
         cells = [search.cells[index] for index in picks]
         ahead = search.halves(picks[0]) if picks else []
         inquiry.ask(cells, doing, remaining if shows_remaining else None, ahead)
@@ -73,7 +73,7 @@ def find_edge(
         bad=search.cells[best],
         untested=untested,
         confidence=chance * doubt,
-        settled=chance >= _GOOD_ENOUGH and not unseen,
+        settled=chance >= GOOD_ENOUGH and not unseen,
         remaining=remaining,
     )
 
@@ -145,7 +145,7 @@ class _Search:
             )
             posterior = self.posterior(tallies)
             following = self._best(posterior, tallies)
-            if max(posterior.chances) >= _SURE or following is None or not tallies[following].runs:
+            if max(posterior.chances) >= SURE or following is None or not tallies[following].runs:
                 break
             picks.append(following)
         return picks

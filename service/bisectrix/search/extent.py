@@ -3,19 +3,21 @@
 from dataclasses import dataclass, replace
 
 from bisectrix.model.cell import PYTHON, Cell
-from bisectrix.search.edge import Edge, find_edge
+from bisectrix.search.edge import GOOD_ENOUGH, SURE, Edge, find_edge
 from bisectrix.search.inquiry import Inquiry
 from bisectrix.search.interpreters import Blame, blame_for, on_python
 from bisectrix.search.layout import Line
 from bisectrix.search.posterior import Elsewhere, Tally, total
 from bisectrix.search.spread import spread
-from bisectrix.search.windows import Span, failing_spans
+from bisectrix.search.windows import Span, chance_of_a_boundary, failing_spans
 
 # Prior odds that no release on that side is good, against all the boundaries of the line together.
 _NEVER_WORKED, _NEVER_FIXED, _SAME_WINDOW = 0.1, 1.0, 10.0
 _SWEEP_SECONDS, _SWEEP_RELEASES = 30, 32
 _MAX_WINDOWS, _MAX_PYTHON_MOVES = 5, 4
-_STRAY_RUNS, _GAP_RUNS = 4, 12
+_STRAY_RUNS, _GAP_RUNS, _RARE = 4, 12, 0.3
+# A narrow window is as easily made by chance, and a second one is all the less likely.
+_RUNS_OF_A_WINDOW, _RUNS_OF_ONE_OF_SEVERAL = 2, 4
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,13 @@ def _on_python_of(inquiry: Inquiry, line: Line, bad: Cell, *, older: bool) -> Li
     return moved + line[at:] if older else line[: at + 1] + moved
 
 
+def _doubted(edge: Edge, chance: float) -> Edge:
+    if not edge.good:
+        return edge
+    settled = edge.settled and chance >= GOOD_ENOUGH
+    return replace(edge, confidence=edge.confidence * chance, settled=settled)
+
+
 class _Walk:
     def __init__(self, inquiry: Inquiry, line: Line) -> None:
         self._inquiry, self._line = inquiry, line
@@ -86,18 +95,34 @@ class _Walk:
     def _check_odd_cells(self) -> None:
         """A pass among failures, or the reverse, is chance or another window: repeats tell."""
         is_flaky = any(tally.failures and tally.passes for tally in self._tallies.values())
+        bad = self.rates().bad
+        is_rare = bad.failures < _RARE * bad.runs
+        thin = [span for span in self.spans if self._is_thin(span)]
+
+        def is_odd(position: int, tally: Tally) -> bool:
+            if any(low <= position <= high for low, high in thin):
+                return True
+            if not self._is_inside(position):
+                return bool(tally.failures) and tally.passes <= 1 and tally.runs < _STRAY_RUNS
+            if not tally.failures:
+                return not is_flaky and tally.runs < _GAP_RUNS
+            # A steady bug may be hiding among failures that are only chance.
+            return is_rare and not tally.passes and tally.runs < _GAP_RUNS
+
         odd = [
             (tally.runs, self._line[position])
             for position, tally in self._tallies.items()
-            if self._inquiry.can_run(self._line[position])
-            and (
-                not tally.failures and not is_flaky and tally.runs < _GAP_RUNS
-                if self._is_inside(position)
-                else tally.failures and tally.passes <= 1 and tally.runs < _STRAY_RUNS
-            )
+            if is_odd(position, tally) and self._inquiry.can_run(self._line[position])
         ]
         if odd:
             self._inquiry.ask([min(odd)[1]], "Checking whether the bug is flaky")
+
+    def _is_thin(self, span: Span) -> bool:
+        """Whether a window between passing releases rests on too few runs."""
+        inside = [tally for p, tally in self._tallies.items() if span[0] <= p <= span[1]]
+        needed = _RUNS_OF_A_WINDOW if len(self.spans) == 1 else _RUNS_OF_ONE_OF_SEVERAL
+        is_enclosed = min(self._tallies) < span[0] and span[1] < max(self._tallies)
+        return is_enclosed and total(inside).runs < needed and not any(t.certain for t in inside)
 
     def rates(self, leaving_out: Span = (0, -1)) -> Elsewhere:
         sides: dict[bool, list[Tally]] = {True: [], False: []}
@@ -108,8 +133,27 @@ class _Walk:
 
     def stretch(self, index: int, with_start: bool = True) -> Stretch:
         start = self._start(index) if with_start else None
-        wants_fix = not self._inquiry.space.stop_at_first_bad
-        return Stretch(start, self._end(index) if wants_fix else None)
+        end = None if self._inquiry.space.stop_at_first_bad else self._end(index)
+        edges = sum(bool(edge and edge.good) for edge in (start, end))
+        chance = self._stands_out(self.spans[index], edges) if edges else 1.0
+        start, end = (_doubted(edge, chance) if edge else None for edge in (start, end))
+        return Stretch(start, end)
+
+    def _stands_out(self, span: Span, edges: int) -> float:
+        """Where good releases fail too, the chance that a window is more than a run of bad luck."""
+        inside = {p: tally for p, tally in self._tallies.items() if span[0] <= p <= span[1]}
+        good = self.rates().good
+        if not good.failures or any(tally.certain for tally in inside.values()):
+            return 1.0
+        bad = total(inside.values())
+        chance = chance_of_a_boundary(bad, good, len(self._line), edges)
+        if chance < SURE:
+            outside = {p: t for p, t in self._tallies.items() if not self._is_inside(p)}
+            side = inside if bad.runs <= good.runs else outside
+            cells = [self._line[p] for p in sorted(side, key=lambda p: side[p].runs)]
+            runnable = list(filter(self._inquiry.can_run, cells))
+            self._inquiry.ask(runnable[:1], "Checking that the failures are not chance")
+        return chance
 
     def _start(self, index: int) -> Edge:
         low = self.spans[index - 1][1] + 1 if index else 0

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 # Half of the prior is on "always fails when bad".
-FAILURE_RATES = {1.0: 0.5, 0.9: 0.1, 0.7: 0.08, 0.5: 0.12, 0.3: 0.08, 0.15: 0.08, 0.05: 0.04}
+FAILURE_RATES = {1.0: 0.5, 0.9: 0.1, 0.7: 0.08, 0.5: 0.12, 0.25: 0.11, 0.1: 0.06, 0.04: 0.03}
 _BACKGROUND_RATES = {0.0: 0.85, 0.03: 0.06, 0.1: 0.06, 0.25: 0.03}
 _LEADING, _TINY = 0.7, 1e-9
 _IMPOSSIBLE = -1e4  # a finite logarithm of zero, so that sums and differences stay numbers

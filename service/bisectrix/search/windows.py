@@ -31,6 +31,19 @@ def failing_spans(tallies: Mapping[int, Tally], length: int) -> tuple[Span, ...]
     return max(_best_path(rates, stops, _together(passes), length) for rates in RATES)[1]
 
 
+def chance_of_a_boundary(bad: Tally, good: Tally, length: int, edges: int) -> float:
+    """That the two sides really differ, rather than the script failing at one rate everywhere."""
+    apart = _log_evidence(bad) + _log_evidence(good) - edges * math.log(length)
+    odds = math.exp(min(50.0, apart - _log_evidence(total([bad, good]))))
+    return odds / (odds + 1)
+
+
+def _log_evidence(tally: Tally) -> float:
+    """Of these runs, if any failure rate is as likely as any other."""
+    counts = math.lgamma(tally.failures + 1) + math.lgamma(tally.passes + 1)
+    return counts - math.lgamma(tally.runs + 2)
+
+
 def _together(passes: list[Tally]) -> Tally:
     return next((tally for tally in passes if tally.certain), None) or total(passes)
 
