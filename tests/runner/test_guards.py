@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import socket
 import subprocess
@@ -11,7 +12,9 @@ from pathlib import Path
 import pytest
 
 import bisectrix_runner
-from bisectrix_runner.contract import Ending, Limits
+from bisectrix_runner.contract import Ending, Limits, Obstacle
+from bisectrix_runner.sandboxes import bubblewrap
+from bisectrix_runner.sandboxes.request import Ceilings
 from tests.runner.support import MB, lend, lock_of, processes_with, sleeper, wait_until
 from tests.support.wheels import build_wheel
 
@@ -42,6 +45,25 @@ ENDLESS = {
 def test_endless_use_ends_clearly(bench, what):
     script, ending = ENDLESS[what]
     assert bench.run(script, limits=TIGHT).ending is ending
+
+
+@pytest.mark.bubblewrap
+def test_a_run_that_the_machine_starves_is_lost(make_bench, monkeypatch):
+    if not (cgroups := bubblewrap.writable_cgroups()):
+        pytest.skip("no cgroup can be made")
+    with cgroups.child(Ceilings(memory=100 * MB, processes=100, disk=0)) as machine:
+        if "" in machine.folders:
+            (machine.folders[""] / "cgroup.subtree_control").write_text("+memory +pids")
+        monkeypatch.setattr(bubblewrap, "writable_cgroups", lambda: machine)
+        lost = make_bench("bubblewrap").run(ENDLESS["memory"][0], limits=Limits(memory=1000 * MB))
+    assert lost.obstacle is Obstacle.LOST
+    assert "machine ran out of memory" in lost.reason
+
+
+@pytest.mark.parametrize(("kernel", "shares"), [("5.4.0-216-generic", True), ("5.14.0", False)])
+def test_an_old_kernel_leaves_room_for_the_users_other_threads(monkeypatch, kernel, shares):
+    monkeypatch.setattr(platform, "release", lambda: kernel)
+    assert (bubblewrap._counted_with_a_run() > 0) is shares
 
 
 def test_memory_that_workers_share_counts_once(bench):

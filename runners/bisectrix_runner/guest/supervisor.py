@@ -24,6 +24,7 @@ SECCOMP_MODE_FILTER = 2
 DEEPEST_COLLECTED = 32
 BYTES_PER_INODE = 1024
 IS_INIT = os.getpid() == 1
+CGROUP = "/sys/fs/cgroup/"
 # Where the kernel counts the times that it enforced a limit, under cgroup 2 and cgroup 1.
 KERNEL_COUNTERS = {
     "out_of_memory": ("oom_kill", ["memory.events", "memory/memory.oom_control"]),
@@ -113,7 +114,7 @@ def written(folder: str) -> int:
 
 def kernel_counts() -> "dict[str, int]":
     return {
-        ending: sum(number(read("/sys/fs/cgroup/" + name), label + " ") for name in names)
+        ending: sum(number(read(CGROUP + name), label + " ") for name in names)
         for ending, (label, names) in KERNEL_COUNTERS.items()
         if IS_INIT
     }
@@ -140,7 +141,7 @@ class Supervisor:
             return "out_of_disk"
         for ending, count in kernel_counts().items():
             if count > self.counts[ending]:
-                return ending
+                return "starved" if ending == "out_of_memory" and self.was_modest() else ending
         if sum(number(status, "Threads:") for status in processes.values()) > request["processes"]:
             return "too_many_processes"
         memory = sum(map(resident, processes.values()))
@@ -150,6 +151,16 @@ class Supervisor:
         if IS_INIT:
             memory = max(memory, written("/dev/shm"))
         return "out_of_memory" if memory > request["memory"] else None
+
+    def was_modest(self) -> bool:
+        """The kernel counts a kill alike when it was the machine that ran out of memory.
+
+        Half the limit, so that endless use still gets a verdict where the whole cannot be had.
+        """
+        if number(read(CGROUP + "memory.events"), "oom "):
+            return False
+        peak = max(self.peak_memory, number(read(CGROUP + "memory/memory.max_usage_in_bytes"), ""))
+        return bool(peak < self.request["memory"] // 2)
 
     def become(self, command: "list[bytes]", stdout: int, stderr: int) -> "NoReturn":
         try:

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import platform
+import re
 import secrets
 import shutil
 import subprocess
@@ -88,8 +90,9 @@ class Bubblewrap:
             for name in layers[-1].files:
                 command += ["--symlink", f"{RUN}/{name}", f"/etc/{name}"]
             command += ["--remount-ro", "/dev", "--remount-ro", "/", "--"]
+            most = Ceilings.over(launch.limits).processes + (0 if user else _counted_with_a_run())
             command += write_request(
-                folder / "run", launch, layers, root, user=user, limit_processes=True
+                folder / "run", launch, layers, root, user=user, most_processes=most
             )
             transcript = supervise(command, launch, cancel, descriptors)
             killed = not transcript.complete and cgroup is not None and cgroup.killed_for_memory()
@@ -173,6 +176,14 @@ def _may_become_any_user() -> bool:
     users = Path("/proc/self/uid_map")
     everyone = not users.exists() or users.read_text().split()[-1:] == ["4294967295"]
     return os.geteuid() == 0 and everyone
+
+
+def _counted_with_a_run() -> int:
+    """Before Linux 5.14, RLIMIT_NPROC counts the user's threads outside the sandbox too."""
+    if [int(part) for part in re.findall(r"\d+", platform.release())[:2]] >= [5, 14]:
+        return 0
+    threads_on_the_machine = Path("/proc/loadavg").read_text().split()[3].partition("/")[2]
+    return int(threads_on_the_machine)
 
 
 def _system_arguments(cache: Path) -> list[str]:

@@ -2,11 +2,13 @@
 
 import os
 import selectors
+import signal
 import subprocess
 from collections.abc import Sequence
 
+from bisectrix_runner.contract import Obstacle
 from bisectrix_runner.launch import Launch
-from bisectrix_runner.obstacles import Cancel
+from bisectrix_runner.obstacles import Blocked, Cancel
 from bisectrix_runner.sandboxes.request import SYSTEM_PATH
 from bisectrix_runner.sandboxes.transcript import WAIT_SECONDS, Transcript
 
@@ -50,6 +52,9 @@ def supervise(
             process.stdout.close()
             if not transcript.complete:
                 _wait_or_kill(process)
+    # systemd stops a service by signalling all its processes, so the script's end may be ours.
+    if process.returncode == -signal.SIGTERM:
+        raise Blocked(Obstacle.LOST, "The sandbox was stopped from outside, as in a shutdown.")
     return transcript
 
 

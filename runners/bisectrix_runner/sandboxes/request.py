@@ -68,7 +68,7 @@ def write_request(
     root: Root,
     *,
     user: int | None = None,
-    limit_processes: bool = False,
+    most_processes: int | None = None,
     seccomp: bytes | None = None,
     locate: Callable[[str], str] = str,
 ) -> list[str]:
@@ -99,7 +99,7 @@ def write_request(
         "processes": limits.processes,
         "disk": disk_limit(limits),
         "output": limits.output,
-        "most_processes": Ceilings.over(limits).processes if limit_processes else None,
+        "most_processes": most_processes,
         "user": user,
         "seccomp": seccomp,
         "groups": device_groups(launch),

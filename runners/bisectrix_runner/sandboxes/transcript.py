@@ -95,6 +95,12 @@ class Transcript:
                 f"The sandbox ended without a result: {said}. "
                 "If it happens again, run `bisectrix doctor`.",
             )
+        if facts.get("ending") == "starved":
+            raise Blocked(
+                Obstacle.LOST,
+                "The machine ran out of memory while the run was well within its limit. "
+                "Lower BISECTRIX_SLOTS, or give a `--memory` that the machine has.",
+            )
         ending = Ending(facts.get("ending", Ending.OUT_OF_MEMORY))
         code = int(facts.get("code", 0))
         return Run(
