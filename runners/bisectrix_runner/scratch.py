@@ -60,7 +60,16 @@ def _is_abandoned(folder: Path) -> bool:
     """For an owner whose process we cannot see, as in another container."""
     if time.time() - folder.stat().st_mtime < _SECONDS_TO_TAKE_THE_LOCK:
         return False
-    descriptor = try_lock(folder / _ALIVE, flags=os.O_RDWR | os.O_CREAT)
+    (folder / _ALIVE).touch()
+    return is_let_go(folder)
+
+
+def is_let_go(folder: Path) -> bool:
+    """For a folder that is known to have been in use: True if it is here and its owner is not."""
+    try:
+        descriptor = try_lock(folder / _ALIVE)
+    except OSError:  # it is another user's
+        return False
     if descriptor is not None:
         os.close(descriptor)
     return descriptor is not None

@@ -1,17 +1,21 @@
 """Nothing is left behind, however a run or its owner ends."""
 
+import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import docker
+import psutil
 import pytest
 
 from bisectrix_runner.contract import Obstacle
 from bisectrix_runner.obstacles import Blocked
 from bisectrix_runner.sandboxes.cgroups import writable_cgroups
+from bisectrix_runner.sandboxes.docker import containers as docker_sandbox
 from bisectrix_runner.scratch import has_died, scratch, sweep_scratch, this_process
 from tests.runner.support import processes_with, sleeper, wait_until
 
@@ -73,6 +77,32 @@ def test_a_run_ends_with_its_owner(make_bench, sandbox, own_cache, word, number)
         bench.executor.sweep()
     # The sweep of a test beside this one may be removing the container just now.
     wait_until(lambda: not leftovers(sandbox, own_cache, owner.pid), seconds=10)
+
+
+@pytest.mark.bubblewrap
+def test_a_run_that_a_shutdown_signals_is_lost(make_bench, word):
+    future = make_bench("bubblewrap").start(sleeper(word))
+    [script] = wait_until(lambda: processes_with(word))
+    launcher = script.parent().parent()
+    assert launcher.ppid() == os.getpid()
+    for process in (launcher, script):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.terminate()
+    assert future.result().obstacle is Obstacle.LOST
+
+
+@pytest.mark.docker
+def test_the_container_of_an_unseen_owner_goes_once_its_folder_is_let_go(tmp_path):
+    api = docker.from_env().api
+    with scratch(tmp_path) as folder:
+        kept = tmp_path / "kept"  # the same lock, but it outlasts its owner, as after kill -9
+        shutil.copytree(folder, kept, copy_function=os.link)
+        labels = {docker_sandbox.OWNER: "elsewhere.1.1", docker_sandbox.SCRATCH: str(kept)}
+        only = {"id": api.create_container("debian:bookworm", "true", labels=labels)["Id"]}
+        docker_sandbox.sweep_containers()
+        assert api.containers(all=True, filters=only)
+    docker_sandbox.sweep_containers()
+    wait_until(lambda: not api.containers(all=True, filters=only), seconds=10)
 
 
 def test_only_a_certain_death_counts():

@@ -30,10 +30,12 @@ from bisectrix_runner.sandboxes.docker.images import Images
 from bisectrix_runner.sandboxes.interface import Root
 from bisectrix_runner.sandboxes.request import NOBODY, TMP, Ceilings, device_groups, write_request
 from bisectrix_runner.sandboxes.transcript import STDOUT, WAIT_SECONDS, Frames, Transcript
-from bisectrix_runner.scratch import has_died, make_folders, scratch, this_process
+from bisectrix_runner.scratch import has_died, is_let_go, make_folders, scratch, this_process
 
 OWNER = "bisectrix.owner"
-EXPIRES = "bisectrix.expires"  # for an owner that we cannot see: when its run must be over
+# For an owner that we cannot see, as before our own container was restarted.
+SCRATCH = "bisectrix.scratch"  # the folder whose lock it holds while it lives
+EXPIRES = "bisectrix.expires"  # when its run must be over
 _SECONDS_OF_GRACE = 900
 
 
@@ -125,7 +127,11 @@ class Docker:
             stop_signal="SIGKILL",  # or an engine that shuts down waits for the supervisor
             use_config_proxy=False,
             healthcheck={"test": ["NONE"]},
-            labels={OWNER: this_process(), EXPIRES: str(int(time.time() + seconds))},
+            labels={
+                OWNER: this_process(),
+                SCRATCH: str(folder.parent),
+                EXPIRES: str(int(time.time() + seconds)),
+            },
             host_config=host_config,
         )
 
@@ -181,7 +187,10 @@ def sweep_containers() -> None:
         for container in api.containers(all=True, filters={"label": OWNER}):
             labels = container["Labels"]
             expired = float(labels.get(EXPIRES, "inf")) < time.time()
-            if has_died(labels[OWNER]) or (expired and container["State"] != "running"):
+            is_left = has_died(labels[OWNER]) or (
+                SCRATCH in labels and is_let_go(Path(labels[SCRATCH]))
+            )
+            if is_left or (expired and container["State"] != "running"):
                 _remove(api, container["Id"])
 
 
