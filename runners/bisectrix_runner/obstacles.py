@@ -14,7 +14,9 @@ CACHE_DELETED = (
     "Files of the cache were deleted while they were in use. Trying again rebuilds them."
 )
 
+_LONGEST_OUTPUT = 8000
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+_CONDA_TOKEN = re.compile(r"(://[^/\s]+)/t/[^/\s]+")
 _QUERY = re.compile(r"(://[^\s?]+)\?[^\s)`'\"]+")
 
 
@@ -23,8 +25,7 @@ class Blocked(Exception):
 
     def __init__(self, obstacle: Obstacle, reason: str) -> None:
         self.obstacle = obstacle
-        # Passwords and signed queries: a reason may be posted in public.
-        self.reason = _QUERY.sub(r"\1", _USER_INFO.sub("", reason))
+        self.reason = _without_credentials(reason)
         super().__init__(self.reason)
 
 
@@ -51,4 +52,10 @@ def says_disk_is_full(output: str) -> bool:
 
 def last_words(output: str, characters: int = 600) -> str:
     """The end of a tool's output, on one line."""
-    return " ".join(output.split())[-characters:]
+    # Before the cut, which could take the start of an address and leave its password.
+    return " ".join(_without_credentials(output[-_LONGEST_OUTPUT:]).split())[-characters:]
+
+
+def _without_credentials(text: str) -> str:
+    """A reason may be posted in public."""
+    return _QUERY.sub(r"\1", _CONDA_TOKEN.sub(r"\1", _USER_INFO.sub("", text)))

@@ -13,7 +13,7 @@ import pytest
 from bisectrix_runner.contract import Limits, Lock, Obstacle, Stage
 from bisectrix_runner.environments import bytecode, environment
 from bisectrix_runner.environments.environment import link_file
-from bisectrix_runner.obstacles import Blocked
+from bisectrix_runner.obstacles import Blocked, last_words
 from tests.runner.support import (
     MB,
     PYTHON,
@@ -124,6 +124,8 @@ def test_a_failing_index_loses_the_run_until_it_heals(bench, index, own_cache, f
 def test_a_reason_holds_no_password_or_signature():
     error = Blocked(Obstacle.LOST, "Failed: `https://me:p@ss@host/a.whl?token=x` (why?)")
     assert error.reason == "Failed: `https://host/a.whl` (why?)"
+    assert Blocked(Obstacle.LOST, "https://host/t/s3cret/conda").reason == "https://host/conda"
+    assert "hunter2" not in last_words("https://me:hunter2@host/a.whl", 20)
 
 
 def test_a_wrong_hash_is_never_installed(bench, index):
