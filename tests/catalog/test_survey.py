@@ -144,6 +144,30 @@ def test_the_python_of_each_release(ask, index, wheels, options, expected):
     assert line(ask.survey(**options), "python") == expected.split()
 
 
+@pytest.mark.parametrize(
+    ("code", "options", "python"),
+    [
+        ("", {}, "3.7"),
+        ("print(f'{lib=}')", {}, "3.8"),
+        ("from typing import Annotated", {}, "3.9"),
+        ("sizes: list[int] = []", {}, "3.9"),
+        ("def f(size: int | str): pass", {}, "3.10"),
+        ("import tomllib", {}, "3.11"),
+        ("import tomllib", {"python": "3.8"}, "3.8"),
+    ],
+)
+def test_an_old_release_gets_a_python_that_can_run_the_script(ask, index, code, options, python):
+    index.add("lib", "1.0", uploaded="2019-01-01")
+    assert line(ask.survey(f"import lib\n{code}", **options), "python") == [python]
+
+
+@pytest.mark.parametrize(("options", "package"), [({}, "lib"), ({"range": ">=5"}, "core")])
+def test_of_two_imports_the_one_that_needs_the_other_is_tested(ask, index, options, package):
+    index.add("core", "5.0")
+    index.add("lib", "1.0", requires=["core"])
+    assert ask.survey("import core, lib", **options).package == package
+
+
 def test_a_python_on_which_the_dependencies_came_late_is_avoided(ask, index):
     index.add("lib", "1.0", uploaded="2023-11-01", requires=["core"])
     add_compiled(index, "core", "1.0", "3.10 3.11", uploaded="2023-01-01")

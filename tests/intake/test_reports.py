@@ -78,3 +78,20 @@ def test_a_sample_reads_the_same_without_its_markdown(name):
     fields = {*DEFAULTS, "script"}
     copied = extract(as_copied_from_a_page(report))
     assert copied.model_dump(include=fields) == extract(report).model_dump(include=fields)
+
+
+@pytest.mark.parametrize(
+    ("code", "runnable"),
+    [
+        ("import furl\nprint(furl.parse('https://example.org/x'), furl.parse('/a/../b'))", True),
+        ("import tarfile, furl\ntarfile.open('a.tar.gz', 'w:gz').close()", True),
+        ("import jinja2\njinja2.DictLoader({'a.txt': 'x'}).load(None, 'a.txt')", True),
+        ("from mylib import Table\nTable().sort()", True),
+        ("import torch\nfrom mylib import Table\nTable(torch.ones(1)).sort()", False),
+        ("import xml.etree.ElementTree as ET\nET.parse('mine.xml')", False),
+    ],
+)
+def test_only_what_is_really_missing_stops_a_report(code, runnable):
+    name = "torch" if "torch" in code else "It"
+    report = f"{name} 1.4.2 fails, and 1.4.1 works.\n\n```python\n{code}\n```\n"
+    assert extract(report).runnable == runnable

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from bisectrix.catalog.files import File, Target, numbers, series
@@ -35,6 +36,12 @@ def known() -> list[str]:
 
 def with_wheels(files: Sequence[File]) -> tuple[str, ...]:
     return tuple(python for python in known() if any(map(Target(python).fit, files)))
+
+
+def from_minor(release: Release, minor: int) -> Release:
+    """The release without its older Pythons, unless it has no others."""
+    newer = tuple(python for python in release.pythons if numbers(python)[1] >= minor)
+    return replace(release, pythons=newer or release.pythons)
 
 
 def likeliest(pythons: Iterable[str], uploaded: datetime | None) -> str:

@@ -46,9 +46,12 @@ def likely_packages(traits: Traits) -> list[str]:
     return list(dict.fromkeys(name for *_, name in sorted(found)))
 
 
+def supporting() -> set[str]:
+    return {name for row in table()["supporting"] for name in row}
+
+
 def known_names() -> set[str]:
-    supporting = (name for row in table()["supporting"] for name in row)
-    return {*supporting, *table()["upstream"], *table()["modules"].values()} - {""}
+    return {*supporting(), *table()["upstream"], *table()["modules"].values()} - {""}
 
 
 def assumed(file: File) -> list[Dependency]:

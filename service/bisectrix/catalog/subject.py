@@ -40,9 +40,9 @@ class Subject:
             return request.over
         companions = dependencies(request.with_)
         names = [rules.package_of(each.name) for each in companions]
-        named = [*self._imported(names), *names]
+        imported = self._imported(names)
         fixed = {rules.package_of(each.name) for each in companions if each.exact}
-        candidates = sorted(dict.fromkeys(named), key=lambda name: name in fixed)
+        candidates = sorted(dict.fromkeys([*imported, *names]), key=lambda name: name in fixed)
         axes = [name for name in request.axes if is_package_axis(name)]
         if axes and (not request.range or not candidates):
             return next((name for name in candidates if name in axes), axes[0])
@@ -50,12 +50,29 @@ class Subject:
             return next((n for n in candidates if self.installed(n) or self._is_listed(n)), None)
         listed = [name for name in candidates if self._is_listed(name)]
         if listed:
-            return max(listed, key=self._fits_request) if len(listed) > 1 else listed[0]
+            return self._likeliest(listed, set(imported) - fixed - rules.supporting())
         if installed := [name for name in candidates if self.installed(name)]:
             return installed[0]
         if candidates and (varies or request.range):
             raise self._unknown(candidates[0], "package")
         return None
+
+    def _likeliest(self, listed: list[str], unranked: set[str]) -> str:
+        """Of two imports, the one that needs the other: its search can blame either."""
+        if len(listed) == 1:
+            return listed[0]
+        fits = {name: self._fits_request(name) for name in listed}
+        best = [name for name in listed if fits[name] == max(fits.values())]
+        peers = [name for name in best if name in unranked]
+        if len(peers) < 2 or peers[0] != best[0]:
+            return best[0]
+        needed = {
+            each.name
+            for name in peers
+            for each in self.history.requirements(self.history.files(name, self.cudas))
+            if not each.marker
+        }
+        return next((name for name in peers if name not in needed), best[0])
 
     def _imported(self, companions: list[str]) -> list[str]:
         """A companion, or a wheel in a folder, may offer a module under another name."""

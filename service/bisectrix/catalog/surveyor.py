@@ -209,8 +209,9 @@ class Surveyor:
             asked = None
         moves = Counter[str]()
         if len(covered) < len(line):
+            suited = [pythons.from_minor(release, self._traits.oldest_minor) for release in line]
             narrowed, moves = with_companions(
-                self._history, request, self._traits, self._axes, package, line
+                self._history, request, self._traits, self._axes, package, suited
             )
             line = [
                 old if old.version in covered else new

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from bisectrix.intake import shell
 from bisectrix.intake.gpus import GPU_MODULES, MAX_GPUS, gpus_used
+from bisectrix.intake.pythons import oldest_minor
 from bisectrix.intake.syntax import dotted, literal, tree_of
 from bisectrix.model.plan import Traits
 from bisectrix_runner.contract import Language
@@ -66,6 +67,7 @@ def traits_of(script: str, language: Language, files: Mapping[str, str]) -> Trai
         gpus=min(MAX_GPUS, max(int(gpus), _gpus_named(script, language))) if gpus else 0,
         compiles=bool(compilers),
         compiles_cuda="nvcc" in compilers,
+        oldest_minor=max(map(oldest_minor, trees), default=0),
     )
 
 

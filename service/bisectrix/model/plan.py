@@ -26,6 +26,7 @@ class Traits:
     gpus: int = 0
     compiles: bool = False  # it builds C or C++, as cpp_extension and torch.compile do
     compiles_cuda: bool = False
+    oldest_minor: int = 0  # of the Pythons that have the syntax and the standard names it uses
 
 
 @dataclass(frozen=True)

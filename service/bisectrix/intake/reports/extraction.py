@@ -58,7 +58,9 @@ def extraction_of(report: str) -> Extraction:
     _note_named(claims, subject, environment)
 
     facts, versions = environment.facts, environment.packages
-    why_not = _why_not(code, pieces, {*versions, *installs}, error)
+    # What has a good or a bad release is published, however its name sounds.
+    released = [subject.package] if subject.package and (subject.good or subject.bad) else []
+    why_not = _why_not(code, pieces, {*versions, *installs, *released}, error)
     return Extraction(
         runnable=not why_not,
         why_not=why_not or None,

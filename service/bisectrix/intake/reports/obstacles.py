@@ -18,8 +18,10 @@ TOO_LONG = (
     "the bug, or submit it as a script."
 )
 _READS = re.compile(
-    r"load\w*|read\w*|open\w*|im(?:age)?read|genfromtxt|from_?file|from_pretrained|scan_\w+|File|"
-    r"InferenceSession|ImageFolder|ParquetFile|load_from_checkpoint|parse"
+    r"(?:.*\.)?(?:load(?!s$)\w*|read\w*|open\w*|im(?:age)?read|genfromtxt|from_?file|scan_\w+|File|"
+    r"from_pretrained|InferenceSession|ImageFolder|ParquetFile)|"
+    # Other parsers take the text itself, which may well be a path or an address.
+    r"l?xml\..*\.parse"
 )
 _PATH = re.compile(
     r"(?:[~.]{0,2}/|[A-Z]:\\)\S.*|[\w./\\ -]+\.(?:pth?|ckpt|bin|safetensors|onnx|np[yz]|pkl|"
@@ -133,7 +135,9 @@ def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Itera
         for node in ast.walk(tree)
         if isinstance(node, ast.Assign) and (text := _text(node.value, {}))
     }
-    read, downloads, written = [], [], set(files)
+    # A dictionary's keys may name files that exist only in memory, as for a template loader.
+    keys = [key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys]
+    read, downloads, written = [], [], {*files, *(str(literal(key)) for key in keys)}
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         name = full_name(call.func, names)[-200:]
         values = [*call.args, *(keyword.value for keyword in call.keywords)]
@@ -141,10 +145,10 @@ def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Itera
         method = name.rpartition(".")[2]
         owner = _text(call.func.value, texts) if isinstance(call.func, ast.Attribute) else None
         given = [owner, *given] if owner else given
-        writes = any(re.fullmatch(r"[wax][bt+]*", text) for text in given[1:])
+        writes = any(re.fullmatch(r"[wax][bt+]*(?:[:|]\w*)?", text) for text in given[1:])
         if _downloads(name, call):
             downloads.append((given or [name])[0])
-        elif _READS.fullmatch(method) and not writes and method != "loads":
+        elif _READS.fullmatch(name) and not writes:
             read += given[:1]
         elif _FETCHES_URL.fullmatch(name):
             downloads += filter(_URL.match, given)
