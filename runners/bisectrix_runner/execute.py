@@ -22,6 +22,7 @@ from bisectrix_runner.contract import (
     Progress,
     Run,
     Runner,
+    SandboxKind,
     Stage,
     Task,
 )
@@ -43,6 +44,10 @@ T = TypeVar("T")
 # Counting an environment's files takes milliseconds, which only a quick pass is spared.
 _QUICK_SECONDS = 0.25
 _SECONDS_TO_CLOSE = 30
+_NOT_LINUX = (
+    "Runs need Linux with glibc. Start the service with `docker compose up`, or on such a "
+    "machine, and use `--server`."
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,8 @@ class Executor:
         self._proven: set[tuple[object, ...]] = set()  # what canaries have passed
 
     def describe(self) -> Runner:
+        if not host.glibc():
+            return Runner(self._name, {}, missing_sandboxes=dict.fromkeys(SandboxKind, _NOT_LINUX))
         sandboxes, missing = self._sandboxes.survey()
         try:
             bottom = self._bottom

@@ -143,6 +143,16 @@ def test_no_task_can_ask_for_the_sandbox_none(make_bench, tmp_path):
     assert not (tmp_path / "proof").exists()
 
 
+def test_a_machine_without_glibc_offers_no_sandbox_and_says_why(make_bench, monkeypatch):
+    def unknown(name):
+        raise ValueError("unrecognized configuration name")
+
+    monkeypatch.setattr("os.confstr", unknown)
+    runner = make_bench("bubblewrap").executor.describe()
+    assert not runner.sandboxes
+    assert "need Linux" in runner.missing_sandboxes[SandboxKind.BUBBLEWRAP]
+
+
 def test_long_output_keeps_its_start_and_its_end():
     excerpt = Excerpt()
     for chunk in [b"start", *[b"\xff" * 1000] * 1000, b"end"]:

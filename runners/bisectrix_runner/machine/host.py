@@ -17,7 +17,11 @@ def system() -> str:
 
 
 def glibc() -> str:
-    return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")
+    """Its version. Empty where there is none, as on macOS and Alpine."""
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")
+    except (ValueError, OSError):
+        return ""
 
 
 def default_slots() -> int:
