@@ -75,7 +75,7 @@ def open_desk(tmp_path, index, shared_cache):
 
         def open_desk(**settings):
             folders = {"home": tmp_path / "home", "cache": shared_cache, "index": str(index.folder)}
-            app = stack.enter_context(App(load_settings(**folders, **settings)))
+            app = stack.enter_context(App(load_settings(**folders | settings)))
             app.pool = ScriptedPool()
             return Desk(app)
 

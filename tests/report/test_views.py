@@ -3,11 +3,13 @@ import shlex
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from bisectrix import report
+from bisectrix.cli.options import as_request
 from bisectrix.model.finding import Finding, OtherBug, Outputs
 from bisectrix.model.job import Job, JobCell
 from bisectrix.model.request import JobRequest
@@ -95,6 +97,29 @@ def test_no_text_of_a_stranger_is_outside_code(text):
 def test_a_shell_reads_the_command_as_it_was_meant(text):
     words = shlex.split(report.command(a_job(text, 1)))
     assert words[-4:] == ["--with", "numpy<2", "--env", f"X={text}"]
+
+
+@given(st.lists(st.text('a,"\n ', max_size=4), min_size=1, max_size=3, unique=True))
+def test_the_command_gives_back_the_values_of_a_variable(values):
+    job = a_job(releases=1)
+    job.request = JobRequest(script="pass", axes={"env.X": values})
+    assert as_request({"axes": shlex.split(report.command(job))[-1:]})["axes"] == {"env.X": values}
+
+
+@pytest.mark.parametrize(
+    ("mode", "flags"), [("bisect", "--good 1.0 --nightlies"), ("grid", "--repeats 2")]
+)
+def test_the_command_has_only_the_options_of_its_mode(mode, flags):
+    job = a_job(releases=1)
+    job.mode, job.request = mode, JobRequest(script="pass", good="1.0", nightlies=True, repeats=2)
+    assert report.command(job) == f"bisectrix {mode} repro.py --package sample {flags}"
+
+
+@pytest.mark.parametrize("host", ["github.com", "www.github.com", "GitHub.com"])
+def test_a_packages_link_leaves_no_trace_on_an_issue(host):
+    job = a_job(releases=1)
+    job.finding.links = {"Changes": f"https://{host}/a/b/issues/1"}
+    assert "(https://redirect.github.com/a/b/issues/1)" in report.markdown(job)
 
 
 def test_the_badge_is_text_in_well_formed_svg():

@@ -7,13 +7,14 @@ import typer
 
 from bisectrix.cli.options import Files, Index, Json, Sandbox, Server, as_request, job_options
 from bisectrix.model.errors import BadInput
+from bisectrix.model.options import IDLE_OPTIONS
 
 Script = Annotated[
     str, typer.Argument(metavar="SCRIPT", help="A .py, .cu or .sh file, or - for standard input.")
 ]
 
 
-@job_options(without=("repeats",))
+@job_options(without=IDLE_OPTIONS["bisect"])
 def bisect(
     script: Script,
     files: Files = None,
@@ -28,7 +29,7 @@ def bisect(
     _run(script, files or [], as_request(options) | {"mode": "bisect"}, where, as_json)
 
 
-@job_options(without=("good", "bad", "over", "nightlies", "candidates", "stop_at", "slower_than"))
+@job_options(without=IDLE_OPTIONS["grid"])
 def grid(
     script: Script,
     files: Files = None,

@@ -22,13 +22,15 @@ def read_text(path: str) -> str:
 
 def read_beside(script: str, paths: Sequence[Path]) -> dict[str, dict[str, str]]:
     """The request's `files` and `binary_files`, each placed as it lies from the script."""
-    folder = Path(script).absolute().parent
+    own = Path(script).absolute()
+    folder = own.parent
     found: dict[str, dict[str, str]] = {"files": {}, "binary_files": {}}
     count = size = 0
     for path in paths:
         path = (path if path.exists() else folder / path).absolute()
         root = folder if path.is_relative_to(folder) and ".." not in path.parts else path.parent
-        for file in filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]:
+        within = (one for one in path.rglob("*") if one.is_file() and one != own)
+        for file in within if path.is_dir() else [path]:
             data = _read(file, MAX_FILES_BYTES)
             count, size = count + 1, size + len(data)
             if count > _MOST_FILES or size > MAX_FILES_BYTES:

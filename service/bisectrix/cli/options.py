@@ -7,6 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from bisectrix.model.errors import BadInput
+from bisectrix.model.options import split_values
+
 _WHAT, _CELLS, _BUG, _LIMITS, _WHERE = "What to try", "Cells", "The bug", "Limits", "Where to run"
 
 
@@ -93,14 +96,12 @@ def as_request(options: dict[str, Any]) -> dict[str, object]:
     if "axes" in given:
         axes: dict[str, list[str]] = {}
         for name, values in (_pair("--axis", "NAME=V1,V2", text) for text in given["axes"]):
-            axes.setdefault(name, []).extend(values.split(","))
+            axes.setdefault(name, []).extend(split_values(name, values))
         given["axes"] = axes
     return given
 
 
 def _pair(flag: str, shape: str, text: str) -> tuple[str, str]:
-    from bisectrix.model.errors import BadInput
-
     name, equals, value = text.partition("=")
     if not equals or not name or name[-1] in "<>!~":
         raise BadInput(f"{flag} takes {shape}, not {text[:80]!r}. Put = after the name.")

@@ -52,7 +52,7 @@ def _show(console: Console, job: Job, script: str | None, flags: Sequence[str]) 
         f"{words.counted(stats.runs_executed, 'run')} executed, {stats.runs_reused} reused, "
         f"{words.counted(stats.environments_built, 'environment')} built, {stats.seconds:.1f} s"
     )
-    repeat = command(job, script, [re.sub(r"://[^/]*@", "://", flag) for flag in flags])
+    repeat = command(job, script, [words.without_credentials(flag) for flag in flags])
     console.print(text(f"\nJob {job.id}: {costs}. To repeat it:", "dim"), soft_wrap=True)
     console.print(text(f"  {repeat}"), soft_wrap=True)
 

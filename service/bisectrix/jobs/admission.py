@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bisectrix.intake import merge_header, read_script
@@ -12,6 +13,7 @@ from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.model.plan import Survey, Traits
 from bisectrix.model.request import JobRequest
 from bisectrix.model.sizes import format_size, parse_size
+from bisectrix.report.words import plain
 from bisectrix.settings import Settings
 from bisectrix_runner.contract import Runner, content_key
 
@@ -38,19 +40,20 @@ class Admission:
         """`served` is for a request to the service, which the operator's limits bind."""
         request, traits = read_script(given)
         if served:
-            _check_limits(request, self._parts.settings)
+            for reading in (request, *_other_readings(request)):
+                _check_limits(reading, self._parts.settings)
         package = request.package or self._parts.catalog.suggest_package(traits)
         # A report that cannot be run is answered in its job, whatever else is wrong with it.
         if not (request.reported and request.reported.why_not):
             try:
                 survey = self._survey(request, traits)
                 package = survey.package
-                _check_grid_size(request, survey, self._parts.settings)
+                check_grid_size(request, survey, self._parts.settings)
             except Unavailable:
                 pass  # the job itself tries again, and says so if the trouble lasts
-        if merge_header(given).gpus is None:
-            # Left open, so that a script that turns out to need a GPU can be given one.
-            request = request.model_copy(update={"gpus": None})
+            if merge_header(given).gpus is None:
+                # Left open, so that a script that turns out to need a GPU can be given one.
+                request = request.model_copy(update={"gpus": None})
         return Admitted(request, request.title or _title(request.script, name, package), package)
 
     def survey(self, request: JobRequest) -> Survey:
@@ -73,6 +76,15 @@ class Admission:
             return ()
 
 
+def _other_readings(request: JobRequest) -> list[JobRequest]:
+    """The request with each other repair of its script, whose header may ask for more."""
+    readings = []
+    for script in request.reported.alternatives if request.reported else ():
+        with suppress(BadInput):  # such a repair is never run
+            readings.append(read_script(request.model_copy(update={"script": script}))[0])
+    return readings
+
+
 def _check_limits(request: JobRequest, settings: Settings) -> None:
     limits = {
         "timeout": settings.max_timeout,
@@ -89,7 +101,7 @@ def _check_limits(request: JobRequest, settings: Settings) -> None:
         )
 
 
-def _check_grid_size(request: JobRequest, survey: Survey, settings: Settings) -> None:
+def check_grid_size(request: JobRequest, survey: Survey, settings: Settings) -> None:
     runs, budget = len(survey.cells) * request.repeats, request.max_runs or settings.max_runs
     if request.is_grid and runs > budget:
         raise BadInput(
@@ -104,4 +116,4 @@ def _title(script: str, name: str | None, package: str | None) -> str:
         title = " ".join(re.split("\"\"\"|'''", remark[1])[0].split()).removesuffix(".")
         if " " in title and title.isprintable() and "coding" not in title:
             return title[:120]
-    return name or f"A reproducer for {package or 'the environment'}"
+    return plain(name or "") or f"A reproducer for {package or 'the environment'}"

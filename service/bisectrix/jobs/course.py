@@ -6,11 +6,13 @@ from functools import partial
 
 from bisectrix import search
 from bisectrix.jobs import later, trials
+from bisectrix.jobs.admission import check_grid_size
 from bisectrix.jobs.attempt import Attempt, OutOfTime
 from bisectrix.jobs.bisection import Bisection
 from bisectrix.jobs.ledger import Judge, Ledger
 from bisectrix.jobs.observer import Observer
 from bisectrix.jobs.reporter import differences
+from bisectrix.model.errors import Unavailable
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, JobCell
 
@@ -64,6 +66,9 @@ class _Course:
         return self._fill_grid() if job.mode == "grid" else self._bisect()
 
     def _refuse(self, reason: str) -> Finding | None:
+        if any(one.runs for one in self._own_cells()):
+            # The runner that it had is gone: that must not erase its verdicts and overrules.
+            raise Unavailable(reason)
         if self._job.request.gpus is None:
             reason += " The script seems to use CUDA; if it needs no GPU, set gpus to 0."
         self._describe(*self._setup.survey.notes)
@@ -81,6 +86,8 @@ class _Course:
 
     def _fill_grid(self) -> _Redo | None:
         setup, observer = self._setup, self._observer
+        # The index may have been out of reach when the job was admitted.
+        check_grid_size(setup.request, setup.survey, setup.settings)
         cells = setup.survey.cells
         self._describe(*setup.survey.notes)
         observer.recall([], [one for one in self._own_cells() if one.overrule])
@@ -101,8 +108,7 @@ class _Course:
         if not job.releases:
             self._describe(*setup.survey.notes)
         # With all that was learnt before in hand, a repeated job concludes without a run.
-        earlier = attempt.parts.cells.of_earlier_jobs(setup.key, job.id)
-        self._observer.recall(earlier, self._own_cells())
+        self._observer.recall(self._earlier_cells(), self._own_cells())
         ledger = self._open_ledger(bisection.judge)
         published = later.note_published(attempt.parts, job, setup.survey)
         if job.releases:
@@ -143,6 +149,13 @@ class _Course:
         if culprit and culprit.first_bad and culprit.package != package:
             links |= links_of(culprit.package, culprit.last_good, culprit.first_bad)
         return links
+
+    def _earlier_cells(self) -> list[JobCell]:
+        """Those of like jobs, less the releases that only their index had. Nightlies all count."""
+        setup, values = self._setup, set(self._values())
+        earlier = self._attempt.parts.cells.of_earlier_jobs(setup.key, self._job.id)
+        over = setup.survey.over or ""
+        return [one for one in earlier if setup.request.nightlies or one.axes.get(over) in values]
 
     def _own_cells(self) -> list[JobCell]:
         return [*self._job.cells, *self._job.experiments]

@@ -7,14 +7,16 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from bisectrix.catalog import Catalog
+from bisectrix.intake import merge_header
 from bisectrix.jobs.admission import Admission
 from bisectrix.jobs.claims import Claims
+from bisectrix.jobs.news import index_key
 from bisectrix.jobs.parts import Parts
 from bisectrix.jobs.scheduler import Scheduler
 from bisectrix.jobs.trials import changed
 from bisectrix.jobs.worker import JobWorker
 from bisectrix.model.cell import Verdict
-from bisectrix.model.errors import BadInput, NotFound
+from bisectrix.model.errors import BadInput, Conflict, NotFound
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.job import State
 from bisectrix.model.plan import Survey
@@ -106,6 +108,7 @@ class Jobs:
         """Judge an ended job again with a cell's verdict set by a person, or with that undone."""
         if overrule and overrule.verdict not in (Verdict.PASS, Verdict.FAIL, Verdict.OTHER):
             raise BadInput("A verdict can be overruled to pass, fail or other.", "verdict")
+        self._check_same_index(job_id)
         self.store.overrule(job_id, number, overrule)
         self._queued(job_id)
 
@@ -116,8 +119,24 @@ class Jobs:
         `why` joins the job's notes.
         """
         request = changed(self.store.get(job_id).request, changes)
+        if "expect" in changes and not request.expect and merge_header(request).expect:
+            raise BadInput(
+                "The script's header sets expect, so it cannot be removed. Give another, or run "
+                "the script again without that line.",
+                "expect",
+            )
+        self._check_same_index(job_id)
         self.store.revise(job_id, request, why)
         self._queued(job_id)
+
+    def _check_same_index(self, job_id: str) -> None:
+        """A name on another index may be another package, whose runs would replace the job's."""
+        watch = self._parts.watched.get(job_id)
+        if watch and watch.index_key != index_key(self._parts.settings):
+            raise Conflict(
+                f"Job {job_id} used another package index than this service does, so it cannot be "
+                "judged again here. Run it again as a new job, or serve with its index."
+            )
 
     def _queued(self, job_id: str) -> None:
         self._scheduler.wake()

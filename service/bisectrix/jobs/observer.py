@@ -1,7 +1,7 @@
 """Gathers evidence: locks each cell, finds its stored runs, and executes more."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,16 +68,12 @@ class Observer:
 
     def fill(self, cells: Sequence[Cell], repeats: int) -> None:
         """Until each cell has this many runs."""
-        started: Counter[str] = Counter()
 
         def fill(cell: Cell) -> None:
-            found, key = self._open(cell), self._entries[cell].key
             # Cells that are one experiment take turns, so that it is not run twice over.
-            with self._turn(f"fill {key}"):
-                while key and found < repeats and started[key] < repeats:
-                    started[key] += 1
+            with self._turn(f"fill {self.entry(cell).key}"):
+                while self._open(cell) < repeats and not self._entries[cell].hole:
                     self._run(cell)
-                    found = self._open(cell)
 
         self._each(fill, cells)
 

@@ -91,8 +91,8 @@ class Scheduler(threading.Thread):
         unfinished = self._parts.jobs.unfinished(served=True)
         for job in next_to_start(unfinished, self._workers, self._parts.settings.active_jobs):
             worker = JobWorker(self._parts, job.id, self._changed, patient=True)
+            worker.start()  # first, or a thread that cannot start would hold its job for ever
             self._workers[job.id] = worker
-            worker.start()
 
     def _changed(self, job_id: str) -> None:
         self._on_change(job_id)

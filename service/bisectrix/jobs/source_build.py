@@ -4,8 +4,9 @@ from pathlib import Path
 
 from bisectrix.jobs.attempt import Attempt
 from bisectrix.jobs.platform import Platform
+from bisectrix.model.errors import Unavailable
 from bisectrix.model.plan import SourceBuild
-from bisectrix_runner.contract import Base, Language, Limits, Needs, NoRun, Task
+from bisectrix_runner.contract import Base, Language, Limits, Needs, NoRun, Obstacle, Task
 
 _SCRIPT = Path(__file__).with_name("source_build_script.py")
 _SECONDS = 600
@@ -33,6 +34,9 @@ def build_wheel(
             )
         )
         if isinstance(outcome, NoRun):
+            if outcome.obstacle is Obstacle.UNRUNNABLE:
+                # A runner's trouble, which the catalog would keep as the package's failed build.
+                raise Unavailable(outcome.reason)
             return outcome.reason
         if outcome.exit_code == 0 and len(outcome.collected) == 1:
             [(path, content)] = outcome.collected.items()

@@ -12,6 +12,7 @@ from bisectrix.jobs.setup import Setup
 from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.request import JobRequest
+from bisectrix.model.space import Criteria
 
 
 def changed(request: JobRequest, changes: Mapping[str, object]) -> JobRequest:
@@ -28,8 +29,7 @@ def repair_that_shows(attempt: Attempt, request: JobRequest) -> JobRequest | Non
         with suppress(BadInput):
             candidate = changed(request, {"script": script, "reported": settled})
             setup = Setup.of(attempt.parts, candidate)
-            runs = (run for one in _try(attempt, setup).values() for run in one.runs)
-            if any(search.shows_reported_error(setup.criteria, run) for run in runs):
+            if _has_reported_error(setup.criteria, _try(attempt, setup)):
                 return candidate
     return None
 
@@ -43,10 +43,21 @@ def nearer_options_that_show(attempt: Attempt, request: JobRequest, setup: Setup
             nearer = Setup.of(attempt.parts, changed(request, options))
             evidence = _try(attempt, nearer)
             if any(observed.runs for observed in evidence.values()):
-                judged = search.judge_grid(nearer.criteria, evidence).values()
-                return options if any(one.verdict.shows_bug for one in judged) else {}
+                return options if _has_bug(nearer.criteria, evidence) else {}
         options.popitem()
     return {}
+
+
+def _has_bug(criteria: Criteria, evidence: Evidence) -> bool:
+    # An old compiler or system often fails in its own way, which a grid would take for the bug.
+    if criteria.reported_error and not criteria.expect:
+        return _has_reported_error(criteria, evidence)
+    return any(one.verdict.shows_bug for one in search.judge_grid(criteria, evidence).values())
+
+
+def _has_reported_error(criteria: Criteria, evidence: Evidence) -> bool:
+    runs = (run for observed in evidence.values() for run in observed.runs)
+    return any(search.shows_reported_error(criteria, run) for run in runs)
 
 
 def _try(attempt: Attempt, setup: Setup) -> Evidence:

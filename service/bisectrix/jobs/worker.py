@@ -10,6 +10,7 @@ from bisectrix.jobs.course import carry_out
 from bisectrix.jobs.parts import Parts
 from bisectrix.model.errors import BisectrixError, NotFound, Unavailable
 from bisectrix.model.job import State
+from bisectrix.report.words import without_credentials
 
 log = logging.getLogger(__name__)
 _RUNNER_POLL_SECONDS = 0.5
@@ -60,6 +61,7 @@ class JobWorker(threading.Thread):
             if not isinstance(error, BisectrixError):
                 log.exception("Job %s failed", self.job_id)
             message = str(error) if isinstance(error, BisectrixError) else _own_fault(error)
+            message = without_credentials(message)  # it may be posted in public
             if standing := self._parts.watched.put_off(self.job_id, message):
                 store.finish(self.job_id, State.DONE, finding=standing)
             else:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from bisectrix.model.job import Job
+from bisectrix.model.options import IDLE_OPTIONS, join_values
 from bisectrix_runner.contract import SCRIPT_NAMES, Language
 
 _SINGLE = (
@@ -15,7 +16,7 @@ _SINGLE = (
 def command(job: Job, script: str | None = None, more: Sequence[str] = ()) -> str:
     """`script` is its path, where it has one, and `more` are further arguments."""
     request = job.request
-    options = request.model_dump(exclude_defaults=True)
+    options = request.model_dump(exclude_defaults=True, exclude=set(IDLE_OPTIONS[job.mode]))
     words = ["bisectrix", job.mode, script or SCRIPT_NAMES[request.language or Language.PYTHON]]
     if job.package:
         words += ["--package", job.package]
@@ -25,8 +26,8 @@ def command(job: Job, script: str | None = None, more: Sequence[str] = ()) -> st
             text = text.removesuffix(".0") if isinstance(options[name], float) else text
             words += ["--" + name.replace("_", "-"), text]
     for axis, values in request.axes.items():
-        words += ["--axis", f"{axis}={','.join(values)}"]
-    for candidate in request.candidates:
+        words += ["--axis", f"{axis}={join_values(axis, values)}"]
+    for candidate in options.get("candidates", ()):
         words += ["--candidate", candidate]
     for requirement in request.with_:
         words += ["--with", requirement]
@@ -34,4 +35,4 @@ def command(job: Job, script: str | None = None, more: Sequence[str] = ()) -> st
         words += ["--env", f"{name}={value}"]
     for path in [*request.files, *request.binary_files]:
         words += ["--file", path]
-    return shlex.join([*words, *["--nightlies"] * request.nightlies, *more])
+    return shlex.join([*words, *["--nightlies"] * ("nightlies" in options), *more])

@@ -37,7 +37,7 @@ def export(
         )
     facts = detail.runs[0].facts if detail.runs else {}
     tools = _conda_tools(lock, base, facts)
-    conda = {"channel": _public(settings.conda_channel), "folders": tools}
+    conda = {"channel": words.without_credentials(settings.conda_channel), "folders": tools}
     requirements, wheels = _requirements(lock)
     about = " ".join(words.plain(words.cell_label(cell, job.package)).split())
     texts = {
@@ -108,7 +108,7 @@ def _requirements(lock: Lock) -> tuple[str, dict[str, bytes]]:
     """The lock as text, and the wheels that only this machine has."""
     lines, copied = [], {}
     for wheel in sorted(lock.wheels, key=lambda wheel: wheel.name):
-        line = f"{wheel.name} @ {_public(wheel.url)}"
+        line = f"{wheel.name} @ {words.without_credentials(wheel.url)}"
         if wheel.url.startswith("file:"):
             line = f"./wheels/{wheel.filename}"
             try:
@@ -153,8 +153,3 @@ def _run_script(
     # Not exec: as process 1, the script would be deaf to its own signals.
     lines += [shlex.join(["env", *settings, *start.get(language, [recipes.BINARY])]), "exit"]
     return "".join(f"{line}\n" for line in lines)
-
-
-def _public(url: str) -> str:
-    """An index's credentials are the operator's."""
-    return re.sub(r"://[^/]*@", "://", url, count=1)

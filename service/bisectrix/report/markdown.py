@@ -1,5 +1,6 @@
 """A job as a comment for an issue: under 20 lines, and the rest folded away."""
 
+import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
@@ -15,6 +16,7 @@ from bisectrix_runner.contract import SCRIPT_NAMES, Language
 _MOST_LENGTH = 60_000  # GitHub refuses a comment of more than 65,536 characters
 _MOST_SCRIPT, _MOST_OUTPUT, _MOST_COMMAND, _MOST_CELLS = 12_000, 3_000, 1_000, 80
 _FENCE_NAMES = {Language.PYTHON: "python", Language.CUDA: "cuda", Language.SHELL: "sh"}
+_THREAD_HOST = re.compile(r"(?i)(?<=://)(?:www\.)?github\.com(?=/.*/(?:issues|pull|discussions)/)")
 
 
 def markdown(job: Job, url: str | None = None) -> str:
@@ -129,9 +131,5 @@ def _table(rows: list[list[str]]) -> str:
 
 def _address(url: str) -> str:
     # A package's metadata names these, and GitHub would note a link on the issue that it names.
-    url = url.replace("://github.com/", "://redirect.github.com/", 1) if _is_thread(url) else url
+    url = _THREAD_HOST.sub("redirect.github.com", url, count=1)
     return quote(url, safe=":/?&=#%+.~-_@,;")
-
-
-def _is_thread(url: str) -> bool:
-    return any(part in url for part in ("/issues/", "/pull/", "/discussions/"))
