@@ -97,3 +97,13 @@ OTHERS = [
 def test_claim(words, good, bad):
     found = extract(words + CODE)
     assert (found.package, found.good, found.bad) == ("torch", good, bad)
+
+
+def test_a_package_may_have_a_longer_name_than_its_module():
+    found = extract("`acme-widgets` 2.1 fails, 2.0 is fine.\n```\nimport acme\nacme.go()\n```")
+    assert (found.package, found.good, found.bad) == ("acme-widgets", "2.0", "2.1")
+
+
+def test_an_error_that_is_meant_to_be_raised_is_not_the_bug():
+    words = "The sum is wrong. A string still gives `TypeError: bad operand`, as it should."
+    assert extract(words + CODE).error is None

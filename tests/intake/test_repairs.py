@@ -82,3 +82,13 @@ def test_a_variant_after_a_whole_script_is_not_joined_to_it():
     assert (
         extract(f"```\n{script}```\nIf I change it to\n```\na.g()\n```\nit works.").script == script
     )
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_an_await_outside_a_function_is_run_or_asked_about(count):
+    code = "import anyio\nasync def main():\n    await anyio.sleep(0)\n" + "await main()\n" * count
+    found = extract(f"It fails:\n\n```python\n{code}```\n")
+    assert "    await main()" not in found.script
+    assert found.runnable == (count == 1)
+    ran = "    return await main()\nasyncio.run(awaited())"
+    assert (ran in found.script and "import asyncio" in found.script) == found.runnable

@@ -129,6 +129,10 @@ def _error_in_prose(line: str, block: Block) -> tuple[str, int] | None:
         r"(?i)should|expect|used to|instead of|catch|except", before
     ):
         return None
+    if re.search(
+        r"(?i)\bas (?:it should|expected|intended)\b", line[match.start() :].split(". ")[0]
+    ):
+        return None
     if not named:
         return ("Segmentation fault" if "seg" in match[0].lower() else match[0]), 2
     message = named[3] or ""

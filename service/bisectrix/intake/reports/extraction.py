@@ -50,7 +50,7 @@ def extraction_of(report: str) -> Extraction:
 
     imported = list(dict.fromkeys(map(package_named, code.modules)))
     installs = requirements.installs_of([w for found in pieces.commands for w in found.installs])
-    known = WELL_KNOWN.union(imported, installs) - PLATFORM
+    known = WELL_KNOWN.union(imported, installs, _published_as(imported, text)) - PLATFORM
     environment = environment_of(blocks, pieces.code, known)
     requirements.note_installs(installs, environment)
     claims = claims_in(blocks, failures, environment.listings, known.union(environment.packages))
@@ -83,6 +83,13 @@ def extraction_of(report: str) -> Extraction:
         | requirements.relevant_versions(versions, [subject.package or "", *imported]),
         title=_title(blocks),
     )
+
+
+def _published_as(imported: list[str], text: str) -> set[str]:
+    """Longer names that stand before a version, as "acme-widgets 2.1" for `import acme`."""
+    named = re.findall(r"(?<![\w/.-])(\w++(?:-[A-Za-z]\w*+)++)[`*]*+ v?\d++\.\d", text[:20_000])
+    unknown = set(imported) - WELL_KNOWN
+    return {name for name in map(package_named, named) if unknown.intersection(name.split("-"))}
 
 
 def _code(reproducer: Reproducer, launch: Launch, error: str | None) -> _Code:

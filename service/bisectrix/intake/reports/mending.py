@@ -12,7 +12,7 @@ from bisectrix.intake.reports.indentation import reindented
 from bisectrix.intake.reports.kinds import looks_like_python
 from bisectrix.intake.reports.names import names_of
 from bisectrix.intake.reports.unfenced import stretches
-from bisectrix.intake.syntax import tree_of
+from bisectrix.intake.syntax import parse, tree_of
 from bisectrix.intake.typography import changes, straightened
 from bisectrix_runner.contract import Language
 
@@ -24,6 +24,7 @@ _DUNDERS = (
 )
 _LOST_INIT = re.compile(r"\b(def |super\([\w, ]{0,80}\)\.)init\(")
 _NUMBER = re.compile(r"(?m)^ *+\d{1,4}+(?: ?[:|]|\.(?= ))?(?: |\t|$)")
+_AWAITS = re.compile(r"(?m)^((?:\w++ = )?)(await .*)")
 _BROKEN_CODE = re.compile(r"\s*+(?:(?:def|class|import|from|return|print|for|if)\b|[\w.]++ = )")
 
 
@@ -40,7 +41,7 @@ def mend(source: str, lines_left: int) -> Mended:
     """Indentation is searched for only in a source of at most `lines_left` lines."""
     mended = Mended(textwrap.dedent(source).strip("\n").rstrip())
     _apply(mended, _with_underscores, "Put back the underscores that Markdown took for bold.")
-    for step in (_straighten, _unescape, _unnumber, _leave_out_output, _align, _reindent):
+    for step in (_straighten, _unescape, _unnumber, _await, _leave_out_output, _align, _reindent):
         mended.tree = tree_of(mended.source)
         if mended.tree or len(source) > _MAX_MENDED:
             break
@@ -93,6 +94,22 @@ def _unnumber(mended: Mended) -> None:
         _apply(mended, lambda s: textwrap.dedent(_NUMBER.sub("", s)), "Removed the line numbers.")
 
 
+def _await(mended: Mended) -> None:
+    """Sessions allow `await` outside a function. Several would need one loop, and are left."""
+    in_function = r"async def awaited():\n    return \2\n\1asyncio.run(awaited())"
+    source, count = _AWAITS.subn(in_function, mended.source)
+    if count == 1 and _awaits_outside(mended.source) and tree_of(source):
+        _apply(mended, lambda _: source, "Ran the `await` that stood outside a function.")
+
+
+def _awaits_outside(source: str) -> bool:
+    try:
+        parse(source)
+    except SyntaxError as error:
+        return bool(re.match(r"'(?:await|async \w+)' outside", error.msg))
+    return False
+
+
 def _leave_out_output(mended: Mended) -> None:
     """Only where nothing that is left out could be code with a mistake in it."""
     lines = mended.source.split("\n")
@@ -128,7 +145,7 @@ def _align(mended: Mended) -> None:
 
 
 def _reindent(mended: Mended) -> None:
-    if not looks_like_python(mended.source):
+    if not looks_like_python(mended.source) or _awaits_outside(mended.source):
         return
     mended.lines_searched = mended.source.count("\n") + 1
     if readings := reindented(mended.source):
