@@ -110,7 +110,7 @@ def test_a_strangers_text_stays_text(site):
         assert "default-src 'none'" in answer.headers["content-security-policy"]
     assert "red \ufffd" in site.client.get(f"{path}/cells/1").text
     ElementTree.fromstring(site.client.get(f"/api/v1{path}/badge.svg").text)
-    table = site.client.get("/api/v1/grid.csv?package=toy&columns=env.A&q=onerror").text
+    table = site.client.get("/api/v1/grid.csv?package=toy&columns=env.A&q=alert").text
     heads, row = csv.reader(io.StringIO(table))
     assert "'@b" in heads
     assert row[0] == f"'{title}"
