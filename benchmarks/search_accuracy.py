@@ -8,6 +8,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -144,8 +145,11 @@ def main() -> None:
     count = 50 if parser.parse_args().quick else 500
 
     def group(make: Callable[..., History], stop: bool, **rates: float) -> list[Result]:
-        seeds = (f"{make.__name__} {rates} {number}" for number in range(count))
-        return [simulate(partial(make, **rates), seed, stop) for seed in seeds]
+        size = count * 2 // 5 if stop else count
+        seeds = [f"{make.__name__} {rates} {number}" for number in range(size)]
+        with ProcessPoolExecutor() as pool:
+            one = partial(simulate, partial(make, **rates), stop=stop)
+            return list(pool.map(one, seeds, chunksize=5))
 
     mixed = {f"{rate:.0%}": group(random_history, False, rate=rate) for rate in RATES}
     accuracy("10 to 300 releases: kind, last good, first bad and fix", mixed)

@@ -10,8 +10,8 @@ from bisectrix.search.inquiry import Inquiry
 from bisectrix.search.layout import Line
 from bisectrix.search.posterior import Elsewhere, Posterior, Tally
 
-# At 0.99, up to 2% of simulated answers were wrong.
-SURE = 0.997
+# Wrong answers gather among the flaky bugs: at 0.997, about 1% were wrong at a rate of one half.
+SURE, _SURE_IF_FLAKY = 0.998, 0.999
 KNOWN_GOOD = 1e-3  # the prior_of_no_good of a line that starts at a passing cell
 GOOD_ENOUGH = 0.98  # when the budget is spent
 _REMAINING = 0.95
@@ -60,8 +60,8 @@ def find_edge(
     unseen += [best - 1] if best and not search.tallies[best - 1].passes else []
     unseen = [index for index in unseen if inquiry.can_run(search.cells[index])]
     untested = line[search.positions[best - 1] + 1 if best else 0 : search.positions[best]]
-    if chance < SURE or unseen:
-        picks = unseen[:1] if chance >= SURE else search.picks(posterior)
+    if chance < search.sure or unseen:
+        picks = unseen[:1] if chance >= search.sure else search.picks(posterior)
         cells = [search.cells[index] for index in picks]
         ahead = search.halves(picks[0]) if picks else []
         inquiry.ask(cells, doing, remaining if shows_remaining else None, ahead)
@@ -117,6 +117,8 @@ class _Search:
         self.positions = sorted(appeal)
         self.cells = [line[position] for position in self.positions]
         self.tallies = [tallies[position] for position in self.positions]
+        self._is_flaky = any(t.failures and t.passes for t in (elsewhere.bad, *self.tallies))
+        self.sure = _SURE_IF_FLAKY if self._is_flaky else SURE
         self._appeal = [appeal[position] for position in self.positions]
         # A boundary among cells that are left out counts for the next one that is not.
         length = max(len(line), len(inquiry.space.line))
@@ -145,7 +147,11 @@ class _Search:
             )
             posterior = self.posterior(tallies)
             following = self._best(posterior, tallies)
-            if max(posterior.chances) >= SURE or following is None or not tallies[following].runs:
+            if (
+                max(posterior.chances) >= self.sure
+                or following is None
+                or not tallies[following].runs
+            ):
                 break
             picks.append(following)
         return picks
@@ -164,8 +170,7 @@ class _Search:
                     new.append((bits / whole, whole / seconds, index))
         if new:
             rate, penalty, index = max(new)
-            is_flaky = self._elsewhere.bad.passes or any(t.failures and t.passes for t in tallies)
-            cap = _NEW_PENALTY_FLAKY if is_flaky else _NEW_PENALTY_STEADY
+            cap = _NEW_PENALTY_FLAKY if self._is_flaky else _NEW_PENALTY_STEADY
             repeats.append((rate * penalty / min(penalty, cap), index))
         return max(repeats)[1] if repeats else None
 
