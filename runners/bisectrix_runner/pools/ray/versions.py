@@ -15,7 +15,7 @@ def own_versions() -> Versions:
         ray = metadata.version("ray")
     except metadata.PackageNotFoundError:
         raise PoolError(
-            "Many machines need Ray, which is not installed. Run `pip install 'bisectrix[ray]'`."
+            "Many machines need Ray, which is not installed. Run `pip install '.[ray]'` in a clone."
         ) from None
     return {
         "Bisectrix contract": str(contract.CONTRACT_VERSION),
