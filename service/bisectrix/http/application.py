@@ -37,8 +37,8 @@ def create_application(
         version=__version__,
         summary="Find the first release of a Python package in which a reproducer fails.",
         lifespan=lifespan,
-        docs_url=None,  # both viewers load their scripts from a CDN
-        redoc_url=None,
+        # FastAPI's own route builds the schema on the event loop, and its viewers need a CDN.
+        openapi_url=None,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -62,6 +62,8 @@ def create_application(
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """With the bodies that routes read for themselves."""
+        if self.openapi_schema:
+            return self.openapi_schema
         schema = super().openapi()
         _, more = models_json_schema(
             [(model, "validation") for model in (problems.Problem, *api.BODIES)],

@@ -104,7 +104,7 @@ class Callbacks:
         """Why it is worth another try, if it is."""
         url = job.request.callback_url or ""
         try:
-            # A script's header can name one too, and the operator's list may have changed.
+            # The operator's list may have changed since the job was accepted.
             self.check(url)
         except BadInput as error:
             log.warning("The callback of job %s is not sent: %s", job.id, error)

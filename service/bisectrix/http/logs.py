@@ -42,7 +42,7 @@ class _Formatter(logging.Formatter):
 
 
 def configure_logs(settings: Settings) -> None:
-    secrets = [value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)]
+    secrets = [one.get_secret_value().strip() for _, one in settings if isinstance(one, SecretStr)]
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(filter(None, secrets), as_json=settings.log_format == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -1,9 +1,10 @@
 """Routes for whoever runs the service."""
 
+import threading
 from typing import Literal
 
-from fastapi import APIRouter, Depends
-from fastapi.responses import PlainTextResponse
+from fastapi import APIRouter, Depends, Request
+from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
@@ -13,6 +14,7 @@ from bisectrix.http.problems import documented
 from bisectrix.http.service import Serves
 
 router = APIRouter(tags=["operations"])
+_building_schema = threading.Lock()
 
 
 class Health(BaseModel):
@@ -25,6 +27,12 @@ def health(service: Serves) -> Health:
     """Answers 200 while the database can be read. It never needs a token."""
     service.jobs.store.newest(1)
     return Health()
+
+
+@router.get("/openapi.json", include_in_schema=False)
+def openapi(request: Request) -> JSONResponse:
+    with _building_schema:
+        return JSONResponse(request.app.openapi())
 
 
 @router.get(

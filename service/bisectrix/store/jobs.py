@@ -28,7 +28,7 @@ _WHOLE = (
     select(JobRow)
     .add_columns(*(getattr(ReproducerRow, name) for name in sorted(_REPRODUCER_FIELDS)))
     .join(ReproducerRow)
-    .where(JobRow.id == bindparam("id"))
+    .where(col(JobRow.id) == bindparam("id"))
 )
 _COUNT_UNFINISHED = select(func.count()).where(
     or_(*(col(JobRow.state) == state for state in _UNFINISHED)), JobRow.owner == bindparam("owner")
