@@ -342,3 +342,12 @@ def test_an_index_without_nightlies_is_said_to_have_none():
     finding = searched(world)
     assert finding.nightly is None
     assert finding.notes == ["The index has no usable pre-release between 4.0 and 5.0."]
+
+
+def test_the_package_is_not_blamed_for_what_either_of_two_dependencies_does():
+    world = with_dependencies(
+        lambda r, lock: BUG if max(lock.values()) >= 4 else PASS, jump_at_five
+    )
+    finding = searched(world)
+    assert (finding.first_bad, finding.culprit) == ("5.0", None)
+    assert "among the dependencies (extra, helper)" in finding.notes[0]

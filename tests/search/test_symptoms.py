@@ -284,3 +284,68 @@ def test_noise_a_small_slowdown_and_a_speedup_are_no_slowdown(seconds, seed):
 def test_a_time_out_is_a_slowdown():
     world = world_of([PASS] * 3 + [HANG] * 2, criteria=Criteria(slower_than=2.0))
     assert answer_of(world.search()) == FROM_FOUR
+
+
+def ending_with(*lines):
+    return Run(Ending.EXITED, 1, stderr="".join(f"{line}\n" for line in lines), seconds=0.3)
+
+
+IN_SCRIPT = 'Traceback (most recent call last):\n  File "/work/repro.py", line 3, in <module>'
+IN_OS = '  File "<frozen os>", line 679, in __getitem__'
+CLAIMS = {"good": "2.0", "bad": "5.0"}
+NO_ANSWER = (Kind.INCONCLUSIVE, None, None, None)
+NO_WHEEL = Hole(Verdict.UNBUILDABLE, "It has no wheel.")
+DEEP = [raising("RecursionError", f"too deep in {name}", name) for name in ("add", "compare")]
+MISLEADING = {
+    "the stack runs out here, then there": ([PASS] * 3 + DEEP, {}, FROM_FOUR),
+    "the good release cannot be run": ([NO_WHEEL] * 3 + [BUG] * 3, CLAIMS, NO_ANSWER),
+    "the bad release cannot be run": ([PASS] * 3 + [NO_WHEEL] * 3, CLAIMS, NO_ANSWER),
+    "a reported output, and a later failure": (
+        [printing(1)] * 3 + [printing(2)] * 3 + [TOO_OLD],
+        CLAIMS,
+        FROM_FOUR,
+    ),
+    "reported words that every release prints": (
+        [printing("mismatches: 0")] * 3 + [printing("mismatches: 2")] * 3,
+        {**CLAIMS, "criteria": Criteria(reported_error="mismatches: 2")},
+        FROM_FOUR,
+    ),
+    "a result that looks like the release": (
+        [printing("3.0")] * 3 + [printing("4.0")] * 3,
+        {},
+        FROM_FOUR,
+    ),
+    "a release after a hyphen": (
+        [printing(f"demo-{n}.0 {n > 3}") for n in range(1, 7)],
+        {},
+        FROM_FOUR,
+    ),
+    "a missing tool with the bug's exit code": (
+        [PASS] * 2 + [ending_with("jq: command not found"), ending_with("wrong sum")],
+        {},
+        (Kind.REGRESSION, "2.0", "4.0", None),
+    ),
+    "no argument": (
+        [ending_with(IN_SCRIPT, "    sys.argv[1]", "IndexError: list index out of range")] * 3,
+        {},
+        NO_ANSWER,
+    ),
+    "no variable": ([ending_with(IN_SCRIPT, IN_OS, "KeyError: 'DATA'")] * 3, {}, NO_ANSWER),
+    "no file, in NumPy's words": ([raising("OSError", "data.txt not found.")] * 3, {}, NO_ANSWER),
+    "no file, in other words": (
+        [raising("ValueError", "Path a.bin does not exist")],
+        {},
+        NO_ANSWER,
+    ),
+    "a key that is not found": (
+        [raising("LookupError", "alpha: not found")] * 3,
+        {},
+        (Kind.NEVER_WORKED, None, "1.0", None),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MISLEADING)
+def test_what_looks_like_something_else(name):
+    outcomes, options, answer = MISLEADING[name]
+    assert answer_of(world_of(outcomes, **options).search()) == answer

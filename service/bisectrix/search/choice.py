@@ -12,6 +12,7 @@ from bisectrix.search.bugs import (
     NoBug,
     Printed,
     Sighting,
+    Sign,
     families_in,
     sightings,
 )
@@ -67,19 +68,50 @@ def choose_bug(criteria: Criteria, layout: Layout, evidence: Evidence) -> Choice
         slowdown = find_slowdown(criteria.slower_than, layout, seen, evidence)
         return Choice(slowdown, Footing.FIRM) if slowdown else Choice(NoBug(), Footing.NONE)
     failure, on_todays_line = _Failures(criteria, layout, seen, evidence).best()
-    if failure.footing is Footing.FIRM and not on_todays_line:
-        return failure
     if error := criteria.reported_error:
-        clean = (run for sighting in seen for run in sighting.clean_runs)
-        if not failure.footing and any(likeness(run, error) is Likeness.SAME for run in clean):
-            return Choice(Printed(error), Footing.FIRM)
+        return failure if failure.footing else _printed(error, layout, seen, evidence) or failure
+    is_firm = failure.footing is Footing.FIRM and not on_todays_line
+    if is_firm and not _spares_the_claims(layout, seen):
         return failure
     comparison = compare_outputs(layout, seen, evidence)
     change = comparison.change
+    if is_firm and not (change and _bears_out_the_claims(change, layout, seen)):
+        return failure
     outranked = failure.footing is Footing.UNPRECEDED and layout.bad is None
     if change and not outranked and not (on_todays_line and change.variation == TODAY):
         return Choice(change, Footing.SILENT, comparison)
     return Choice(failure.bug, failure.footing, comparison)
+
+
+def _printed(error: str, layout: Layout, seen: list[Sighting], evidence: Evidence) -> Choice | None:
+    shown = [likeness(run, error) is Likeness.SAME for one in seen for run in one.clean_runs]
+    if not any(shown):
+        return None
+    # Words that every release prints, as in "mismatches: 0", cannot tell the releases apart.
+    if all(shown) and (comparison := compare_outputs(layout, seen, evidence)).change:
+        return Choice(comparison.change, Footing.SILENT, comparison)
+    return Choice(Printed(error), Footing.FIRM)
+
+
+def _claimed(layout: Layout, seen: list[Sighting]) -> list[Sighting]:
+    """The reporter's good and bad release, as far as they were run, oldest first."""
+    return [one for one in seen if one.place in ((MAIN, layout.good), (MAIN, layout.bad))]
+
+
+def _spares_the_claims(layout: Layout, seen: list[Sighting]) -> bool:
+    """Both reported releases exit with 0, and no failure is flaky and so may yet show there."""
+    claimed = _claimed(layout, seen)
+    return (
+        len(claimed) == 2
+        and all(one.clean_runs for one in claimed)
+        and all(len(one.clean_runs) in (0, len(one.observed.runs)) for one in seen)
+    )
+
+
+def _bears_out_the_claims(change: Bug, layout: Layout, seen: list[Sighting]) -> bool:
+    """Then it is what was reported, whatever fails in other releases."""
+    signs = {o.place.position: change.sign(o.cell, o.clean_runs[0]) for o in _claimed(layout, seen)}
+    return signs == {layout.good: Sign.PASS, layout.bad: Sign.BUG}
 
 
 class _Failures:

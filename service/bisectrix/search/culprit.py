@@ -24,7 +24,7 @@ _TIED = ("nvidia-", "triton", "pytorch-triton", "jaxlib", "jax-cuda")
 
 @dataclass(frozen=True)
 class Dependency:
-    culprit: Culprit
+    culprit: Culprit | None  # None if the cause is among several
     workaround: str | None  # a pin that was run, and that an installer would accept
 
 
@@ -33,8 +33,10 @@ def blame_dependency(
 ) -> Dependency | None:
     """None if the package itself is to blame, or if no dependency can be shown to be."""
     exchange = _Exchange(inquiry, good, bad, rates)
-    name = exchange.guilty()
-    return exchange.boundary_of(name) if name else exchange.newcomer()
+    name, among_them = exchange.guilty()
+    if name:
+        return exchange.boundary_of(name)
+    return exchange.newcomer() or (Dependency(None, None) if among_them else None)
 
 
 class _Exchange:
@@ -89,13 +91,14 @@ class _Exchange:
             return True
         return False if reverse is Sign.PASS else None
 
-    def guilty(self) -> str | None:
+    def guilty(self) -> tuple[str | None, bool]:
+        """The one dependency that is the cause; and whether together they were shown to be."""
         suspects = self._changed
         if not suspects:
-            return None
+            return None, False
         together = True if self._one_release else self._is_cause(suspects)
         if together is False:
-            return None
+            return None, False
         loose = [name for name in suspects if not name.startswith(_TIED)]
         if together is None and 0 < len(loose) < len(suspects):
             together = self._is_cause(loose)
@@ -108,7 +111,7 @@ class _Exchange:
                 if together
                 else f"These dependencies differ too, and could not be ruled out: {listed}."
             )
-        return name
+        return name, bool(together)
 
     def _single_out(self, suspects: list[str], hold_the_cause: bool) -> str | None:
         if hold_the_cause and len(suspects) > _HALVE_ABOVE:

@@ -42,7 +42,7 @@ _MASKS = [
         (r"\bnp\.(True|False)_", r"\1"),
     ]
 ]
-_TOKEN = re.compile(rf"\d+\.\d+(?:\.?(?:a|b|rc|dev|post)\d+)+|-?{_NUMBER}|[^\W\d]+|\S")
+_TOKEN = re.compile(rf"\d+\.\d+(?:\.?(?:a|b|rc|dev|post)\d+)+|(?:(?<!\w)-)?{_NUMBER}|[^\W\d]+|\S")
 
 
 @dataclass(frozen=True)

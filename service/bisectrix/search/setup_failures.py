@@ -16,6 +16,8 @@ NO_MEMORY = SetupFailure("memory", "Raise --memory, or make the script's data sm
 NO_DISK = SetupFailure("disk space", "Have the script write less.")
 NO_PROCESSES = SetupFailure("processes", "Have the script start fewer processes and threads.")
 NO_ROOM_FOR_OUTPUT = SetupFailure("room for its output", "Have the script print less.")
+_NO_INPUT = SetupFailure("a person's input", "Put the values in the script.")
+_NO_VARIABLE = SetupFailure("a variable", "Set it with --env.")
 
 # The first match wins. A pattern's group, where it has one, fills the {} of the lack.
 _RULES = [
@@ -49,12 +51,15 @@ _RULES = [
         SetupFailure("the library {}", "Choose a base that has it with --os or --cuda."),
     ),
     (
-        r"([\w.+-]{1,80}): (?:command )?not found|(Ninja) is required|No working (C\+\+) compiler"
-        r"|Failed to find (C) compiler|(CUDA_HOME) environment variable is not set",
+        r"([\w.+-]{1,80}): command not found|\d: ([\w.+-]{1,80}): not found|(Ninja) is required"
+        r"|No working (C\+\+) compiler|Failed to find (C) compiler"
+        r"|(CUDA_HOME) environment variable is not set",
         SetupFailure("the tool {}", "Ask for it with --with, --gcc, --cuda or --os."),
     ),
     (
-        r"FileNotFoundError|No such file or directory",
+        r"FileNotFoundError|No such file|[Uu]nable to open (?:database )?file|Error opening '"
+        r"|(?:\b(?:[Ff]ile|[Pp]ath|[Dd]irectory) \S{1,200}|OSError: \S{1,200}\.\w{2,8}) "
+        r"(?:not found|does not exist)",
         SetupFailure("a file", "Have the script create it, or send it along with the script."),
     ),
     (
@@ -63,7 +68,7 @@ _RULES = [
     ),
     (
         r"EOFError: EOF when reading a line|no display name|the following arguments are required",
-        SetupFailure("a person's input", "Put the values in the script."),
+        _NO_INPUT,
     ),
     (r"\bMemoryError\b|Cannot allocate memory", NO_MEMORY),
     (r"No space left on device", NO_DISK),
@@ -79,3 +84,12 @@ def setup_failure(error: str) -> SetupFailure | None:
             named = next(filter(None, match.groups()), "")
             return SetupFailure(failure.lack.format(named), failure.cure)
     return None
+
+
+def missing_input(stderr: str) -> SetupFailure | None:
+    """Only the last frame tells these from any other IndexError or KeyError."""
+    ending = stderr[-2000:]
+    if re.search(r"\bargv\[.*\n(?:[ ~^]+\n)?IndexError: list index.*\s*$", ending):
+        return _NO_INPUT
+    unset = r'\bos(?:>|\.py)", line \d+, in __getitem__\n(?: .*\n)*KeyError: .*\s*$'
+    return _NO_VARIABLE if re.search(unset, ending) else None

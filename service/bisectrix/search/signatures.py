@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bisectrix.search import setup_failures
 from bisectrix.search.memo import per_run
-from bisectrix.search.setup_failures import SetupFailure, setup_failure
+from bisectrix.search.setup_failures import SetupFailure, missing_input, setup_failure
 from bisectrix.search.text import one_line, plain, without_echoes
 from bisectrix.search.tracebacks import Raised, final_exception
 from bisectrix_runner.contract import Ending, Run
@@ -53,7 +53,9 @@ class Signature:
         wording = _INCIDENTAL.sub("#", self.message.lower()).rstrip(". #")
         # Outside any package function, only the missing name tells an API that is not there yet
         # from a fault of the same type on the same line.
-        return (place, "says", wording), (place, "in", self.function or self.missing_name)
+        origin = self.function or self.missing_name
+        # An exit code alone must not make one bug of a missing tool and a wrong result.
+        return (place, "says", wording), (place, "in", origin or (not self.lines and self.setup))
 
 
 @per_run
@@ -70,7 +72,7 @@ def signature_of(run: Run) -> Signature | None:
         message = "" if name == "SIGSEGV" else _error_line(stderr)
         return Signature(name, message, setup=setup_failure(message))
     if raised := final_exception(stderr) or final_exception(stdout):
-        return _of_exception(raised)
+        return _of_exception(raised, stderr)
     if error := _COMPILER_ERROR.search(stderr):
         path, message = error[1].rpartition("/")[2], one_line(error[4])
         line = int(error[2] or error[3])
@@ -84,14 +86,15 @@ def signature_of(run: Run) -> Signature | None:
     )
 
 
-def _of_exception(raised: Raised) -> Signature:
+def _of_exception(raised: Raised, stderr: str) -> Signature:
     in_packages = [(frame.module, frame.function) for frame in raised.frames if frame.module]
     function = None
-    if in_packages:
+    # Where the stack runs out is chance.
+    if in_packages and raised.name != "RecursionError":
         module, name = in_packages[-1]
         function = f"{module}:{name}"
     message = one_line(raised.message.partition("\n")[0])
-    setup = setup_failure(f"{raised.name}: {raised.message}")
+    setup = setup_failure(f"{raised.name}: {raised.message}") or missing_input(stderr)
     if not setup and raised.name != "AssertionError":
         # Libraries wrap a failed download or a missing driver in errors of their own.
         cause = setup_failure(raised.causes)

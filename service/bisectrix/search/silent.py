@@ -1,5 +1,7 @@
 """Finds the bug of a script that only prints: the output that changed."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bisectrix.model.cell import Cell
@@ -12,6 +14,7 @@ from bisectrix.search.text import one_line, plain
 from bisectrix_runner.contract import Run
 
 _MAX_KINDS = 12  # of output in one range; past that no single change is the bug
+_BEYOND_CHANCE = 3  # releases that each print their own number
 
 
 class _Reader:
@@ -21,6 +24,7 @@ class _Reader:
         self._evidence = evidence
         self.unstable: set[int] = set()
         self.unstable_cell: Cell | None = None
+        self._unprinted = self._never_printed(seen)
         for sighting in seen:
             first, *rest = (self.output(sighting.cell, run) for run in sighting.clean_runs)
             if differing := {line for other in rest for line in first.differing_lines(other)}:
@@ -28,7 +32,21 @@ class _Reader:
                 self.unstable_cell = sighting.cell
 
     def output(self, cell: Cell, run: Run) -> Output:
-        return Output(masked_lines(run), {**cell.axes, **self._evidence[cell].versions})
+        versions = {name: v for name, v in self._versions(cell) if name not in self._unprinted}
+        return Output(masked_lines(run), versions)
+
+    def _never_printed(self, seen: list[Sighting]) -> set[str]:
+        """A printed version shows in every cell or in many; else "2.0" is a result."""
+        missed, shown = set(), set()
+        for sighting in seen:
+            tokens = {token for line in masked_lines(sighting.clean_runs[0]) for token in line}
+            missed |= {name for name, v in self._versions(sighting.cell) if v not in tokens}
+            shown |= {(name, v) for name, v in self._versions(sighting.cell) if v in tokens}
+        counts = Counter(name for name, _ in shown)
+        return {name for name in missed if counts[name] < _BEYOND_CHANCE}
+
+    def _versions(self, cell: Cell) -> Iterable[tuple[str, str]]:
+        return {**cell.axes, **self._evidence[cell].versions}.items()
 
     def first(self, sighting: Sighting) -> Output:
         return self.output(sighting.cell, sighting.clean_runs[0])

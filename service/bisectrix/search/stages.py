@@ -19,7 +19,7 @@ from bisectrix.search.reproduce import reproduce
 from bisectrix.search.silent import OutputChange
 from bisectrix.search.slowdown import Slower
 from bisectrix.search.text import ending_of, excerpt, plain
-from bisectrix.search.unreproduced import unreproduced
+from bisectrix.search.unreproduced import unreproduced, unrun_claim
 from bisectrix.search.verdicts import wants_gpu
 from bisectrix_runner.contract import Ending
 
@@ -57,6 +57,13 @@ def _of_release(inquiry: Inquiry, extent: Extent, start: Edge) -> Finding:
     space, good, bad = inquiry.space, start.good, start.bad
     if not start.settled or start in extent.tangled:
         return _unsettled(inquiry, extent, start)
+    claimed = [cell for cell in start.untested if inquiry.value(cell) == space.good]
+    if not good and claimed and (doubt := unrun_claim(inquiry, claimed[0], "good")):
+        finding = _described(inquiry, extent, None, bad, Conditions())
+        finding.kind, finding.confidence = Kind.INCONCLUSIVE, 0.0
+        finding.untested = [*map(inquiry.value, start.untested)]
+        finding.summary = f"{wording.setting(space.over, [inquiry.value(bad)])} fails, but {doubt}"
+        return finding
     fix = extent.main.end.good if extent.main.end else None
     if reference := good or fix:
         _compare(inquiry, reference, bad)

@@ -24,7 +24,7 @@ _ESCAPE = re.compile(r"\x1b(?:\[[0-9;:?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1
 _FRAME = re.compile(r'([ |]*)File ".*", line \d+')
 _QUOTES_NEXT_LINE = re.compile(r"\S+:\d+: \w*Warning: |\S+\(\d+\): (?:error|warning)")
 _COMPILER_ECHO = re.compile(r" +\d+ \| | +\| +[~^]| +\^[~^ ]*$")
-_PYTEST_HEADING = re.compile(r"_{3,} .+ _{3,}$")
+PYTEST_HEADING = re.compile(r"_{3,} .+ _{3,}$")
 _PYTEST_SECTION_END = re.compile(r"(?:={3,}|-{3,}) .+ (?:={3,}|-{3,})$")
 
 
@@ -45,7 +45,7 @@ def without_echoes(text: str) -> str:
             continue
         else:
             echo_indent = None
-        if _PYTEST_HEADING.match(line):
+        if PYTEST_HEADING.match(line):
             in_pytest_report = True
         elif _PYTEST_SECTION_END.match(line):
             in_pytest_report = False

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from bisectrix.search.text import PYTEST_HEADING
 from bisectrix_runner.contract import SCRIPT_NAMES, Language
 
 _SCRIPT = SCRIPT_NAMES[Language.PYTHON]
@@ -12,7 +13,6 @@ _RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?")
 _GROUP_MARGIN = re.compile(r"^ +[|+](?: |$)")
 _GROUP_MEMBER = re.compile(r" +(?:\+-)?\+-+ \d+ -+$")
 _PYTEST_FRAME = re.compile(r"(\S+\.pyx?):(\d+):(?: in (\S+)| (\w+))? ?$")
-_PYTEST_HEADING = re.compile(r"_{3,} .+ _{3,}$")
 _MESSAGE_LINES = 12
 
 
@@ -123,7 +123,7 @@ def _from_blocks(blocks: list[_Block]) -> Raised | None:
 
 def _from_pytest(lines: list[str]) -> Raised | None:
     """The first failure of a pytest report."""
-    headings = [number for number, line in enumerate(lines) if _PYTEST_HEADING.match(line)]
+    headings = [number for number, line in enumerate(lines) if PYTEST_HEADING.match(line)]
     if not headings:
         return None
     section = lines[headings[0] : headings[1] if len(headings) > 1 else None]

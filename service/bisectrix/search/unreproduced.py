@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.search.bugs import Sign
 from bisectrix.search.inquiry import Inquiry
@@ -35,6 +36,11 @@ def unreproduced(inquiry: Inquiry) -> Finding:
         return Finding(kind=Kind.INCONCLUSIVE, summary=f"{doubt} {_CURE_OUTPUT}")
     passing = [cell for cell in line if inquiry.tally(cell).passes]
     covered = f"{len(passing)} of {counted(len(line), 'release')}"
+    untested = [inquiry.value(cell) for cell in line if inquiry.is_unjudgeable(cell)]
+    claim = inquiry.layout.bad
+    if claim is not None and (doubt := unrun_claim(inquiry, line[claim], "bad")):
+        summary = f"The bug did not show on {covered}, but {doubt}"
+        return Finding(kind=Kind.INCONCLUSIVE, untested=untested, summary=summary)
     if inquiry.cut_short and not all(map(inquiry.is_tried, line)):
         return Finding(
             kind=Kind.INCONCLUSIVE,
@@ -51,7 +57,6 @@ def unreproduced(inquiry: Inquiry) -> Finding:
     summary += f" in {counted(runs, 'run')} on {covered} ({extent})"
     if today:
         summary += f", nor on {today} with today's dependencies"
-    untested = [inquiry.value(cell) for cell in line if inquiry.is_unjudgeable(cell)]
     gap = f" {counted(len(untested), 'release')} could not be judged." if untested else ""
     return Finding(
         kind=Kind.NOT_REPRODUCED,
@@ -59,6 +64,14 @@ def unreproduced(inquiry: Inquiry) -> Finding:
         confidence=1 / (1 + _chance_of_a_miss(inquiry)),
         summary=f"{summary}.{gap}",
     )
+
+
+def unrun_claim(inquiry: Inquiry, cell: Cell, word: str) -> str | None:
+    """A reporter is not contradicted about a release that could not be run."""
+    hole = inquiry.observed(cell).hole
+    if not hole or inquiry.tally(cell).runs:
+        return None
+    return f"{inquiry.value(cell)}, reported as {word}, could not be run. {sentence(hole.reason)}"
 
 
 def _chance_of_a_miss(inquiry: Inquiry) -> float:
