@@ -12,7 +12,7 @@ from bisectrix import __version__
 from bisectrix.bundled import WEB
 from bisectrix.http import api, operations, pages, problems
 from bisectrix.http.auth import may_read
-from bisectrix.http.gate import Gate
+from bisectrix.http.gate import SAFETY_HEADERS, Gate
 from bisectrix.http.service import Service
 
 _FOR_PROGRAMS = ("/api/", "/webhooks/", "/healthz", "/metrics", "/openapi.json")
@@ -74,6 +74,7 @@ class _Application(FastAPI):
 
 
 def _answer_error(request: Request, error: Exception) -> Response:
-    if request.scope["path"].startswith(_FOR_PROGRAMS):
-        return problems.document(error)
-    return pages.error_page(request, error)
+    for_programs = request.scope["path"].startswith(_FOR_PROGRAMS)
+    response = problems.document(error) if for_programs else pages.error_page(request, error)
+    response.headers.update(SAFETY_HEADERS)  # a fault of our own is answered outside the gate
+    return response

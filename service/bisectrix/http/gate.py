@@ -13,7 +13,7 @@ from bisectrix.http import problems
 from bisectrix.http.service import Service
 
 log = logging.getLogger(__name__)
-_HEADERS = {
+SAFETY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -46,7 +46,7 @@ class Gate:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 headers = MutableHeaders(scope=message)
-                for name, value in _HEADERS.items():
+                for name, value in SAFETY_HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)
 

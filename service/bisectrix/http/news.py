@@ -1,9 +1,11 @@
 """Lets requests wait for a job to change, without a thread each."""
 
 import asyncio
+import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 
 from anyio import to_thread
 
@@ -11,6 +13,13 @@ from bisectrix.model.job import State
 from bisectrix.store.jobs import JobStore
 
 _POLL_SECONDS = 1.0  # a job that a command runs in another process announces nothing
+_HANG_UP_SECONDS = 5.0  # how soon a wait notices that its client has gone
+
+
+@dataclass(frozen=True)
+class Patience:
+    seconds: float
+    has_hung_up: Callable[[], Awaitable[bool]]
 
 
 class News:
@@ -46,19 +55,24 @@ class News:
                     yield state
                 if state.is_final:
                     return
+                # Not wait_for: in Python 3.11 it drops a cancel that comes together with a change.
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), _POLL_SECONDS)
+                    async with asyncio.timeout(_POLL_SECONDS):
+                        await changed.wait()
         finally:
             self._followers[job_id].discard(changed)
             if not self._followers[job_id]:
                 del self._followers[job_id]
 
-    async def wait_for_end(self, job_id: str, seconds: float) -> None:
-        if seconds:
+    async def wait_for_end(self, job_id: str, patience: Patience) -> None:
+        deadline = time.monotonic() + patience.seconds
+        while (left := deadline - time.monotonic()) > 0 and not await patience.has_hung_up():
+            seconds = min(left, _HANG_UP_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds), aclosing(self.changes(job_id)) as changes:
                     async for _ in changes:
                         pass
+                return
 
     def _wake(self, job_id: str) -> None:
         for follower in self._followers.get(job_id, ()):

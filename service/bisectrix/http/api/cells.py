@@ -18,14 +18,17 @@ from bisectrix.http.problems import documented
 from bisectrix.http.service import Serves
 from bisectrix.model import checked
 from bisectrix.model.cell import Verdict
+from bisectrix.model.errors import Conflict
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.job import Job, JobCell
-from bisectrix_runner.contract import Ending
+from bisectrix.model.sizes import format_size
+from bisectrix_runner.contract import Ending, Lock
 
 router = APIRouter(
     prefix=f"{PREFIX}/jobs/{{id}}/cells/{{number}}", tags=["cells"], responses=documented(404)
 )
 _Number = Annotated[int, Path(description="The cell's `number` in its job.")]
+_MOST_COPIED = 64 << 20
 
 
 class _View(BaseModel):
@@ -109,7 +112,10 @@ def get_cell(
 def export_cell(service: Serves, job_id: JobId, number: _Number) -> Response:
     """A Docker build context that reproduces the cell without Bisectrix."""
     job = service.jobs.store.get(job_id)
-    files = report.export(job, service.jobs.cells.detail(job_id, number), service.settings)
+    detail = service.jobs.cells.detail(job_id, number)
+    if detail.lock:
+        _check_size(detail.lock)
+    files = report.export(job, detail, service.settings)
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
         for path, content in files.items():
@@ -118,6 +124,16 @@ def export_cell(service: Serves, job_id: JobId, number: _Number) -> Response:
             archive.addfile(entry, io.BytesIO(content))
     disposition = f'attachment; filename="bisectrix-{job.id}-{number}.tar.gz"'
     return _Archive(packed.getvalue(), headers={"Content-Disposition": disposition})
+
+
+def _check_size(lock: Lock) -> None:
+    """Wheels that are files on this machine go into the archive, which is made in memory."""
+    size = sum(wheel.size or 0 for wheel in lock.wheels if wheel.url.startswith("file:"))
+    if size > _MOST_COPIED:
+        raise Conflict(
+            f"This cell has {format_size(size)} of wheels that only the service's machine holds. "
+            "Run `bisectrix export` there."
+        )
 
 
 @router.put(
@@ -135,7 +151,7 @@ async def overrule_cell(
     job_id: JobId,
     number: _Number,
     caller: WithToken,
-    wait: Wait = 0,
+    wait: Wait,
 ) -> Response:
     """Set the verdict of a cell of an ended job. The finding is worked out again."""
     body = await bodies.limited(request, bodies.SMALL).body()
@@ -146,7 +162,7 @@ async def overrule_cell(
 
 @router.delete("/overrule", status_code=202, response_model=Job, responses=documented(409))
 async def undo_overrule(
-    service: Serves, job_id: JobId, number: _Number, _: WithToken, wait: Wait = 0
+    service: Serves, job_id: JobId, number: _Number, _: WithToken, wait: Wait
 ) -> Response:
     await to_thread.run_sync(service.jobs.overrule, job_id, number, None)
     return await taken_up_again(service, job_id, wait)

@@ -56,7 +56,7 @@ def list_jobs(
 
 
 @router.get("/{id}", response_model=Job)
-async def get_job(service: Serves, job_id: JobId, wait: Wait = 0) -> Response:
+async def get_job(service: Serves, job_id: JobId, wait: Wait) -> Response:
     await service.news.wait_for_end(job_id, wait)
     return await to_thread.run_sync(lambda: as_json(service.jobs.store.get(job_id)))
 
@@ -108,7 +108,7 @@ def delete_job(service: Serves, job_id: JobId, _: WithToken) -> None:
     openapi_extra=bodies.documented_body(Revision, expect={"expect": "AssertionError"}),
 )
 async def revise_job(
-    request: Request, service: Serves, job_id: JobId, caller: WithToken, wait: Wait = 0
+    request: Request, service: Serves, job_id: JobId, caller: WithToken, wait: Wait
 ) -> Response:
     """Judge an ended job's stored runs again, by another `expect`. Its notes say who did."""
     body = await bodies.limited(request, bodies.SMALL).body()
@@ -121,7 +121,7 @@ async def revise_job(
     return await taken_up_again(service, job_id, wait)
 
 
-async def taken_up_again(service: Service, job_id: str, wait: float) -> Response:
+async def taken_up_again(service: Service, job_id: str, wait: Wait) -> Response:
     response = await get_job(service, job_id, wait)
     response.status_code = 202
     return response

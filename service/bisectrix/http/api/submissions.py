@@ -59,7 +59,7 @@ _From = Annotated[Sender, Depends(_sender)]
         grid={"script": _SCRIPT, "axes": {"packaging": ["21.3", "22.0"], "python": ["3.11"]}},
     ),
 )
-async def submit_job(request: Request, service: Serves, sender: _From, wait: Wait = 0) -> Response:
+async def submit_job(request: Request, service: Serves, sender: _From, wait: Wait) -> Response:
     """Bisect a reproducer, or with `axes`, run it in each cell of a grid."""
     body = await bodies.limited(request, bodies.REPRODUCER).body()
     return await _accept(service, sender, wait, body, intake.parse_request)
@@ -73,7 +73,7 @@ async def submit_job(request: Request, service: Serves, sender: _From, wait: Wai
         Triage, report={"body": f"This fails on packaging 22.0:\n\n```python\n{_SCRIPT}```\n"}
     ),
 )
-async def triage(request: Request, service: Serves, sender: _From, wait: Wait = 0) -> Response:
+async def triage(request: Request, service: Serves, sender: _From, wait: Wait) -> Response:
     """Bisect the reproducer in a bug report. Without one, the finding says what to ask for."""
     body = await bodies.limited(request, bodies.REPORT).body()
     return await _accept(service, sender, wait, body, _read_report)
@@ -87,7 +87,7 @@ def _read_report(values: dict[str, Any]) -> JobRequest:
 async def _accept(
     service: Service,
     sender: Sender,
-    wait: float,
+    wait: Wait,
     body: bytes,
     read: Callable[[dict[str, Any]], JobRequest],
 ) -> Response:
@@ -97,7 +97,7 @@ async def _accept(
     def submit() -> str:
         return service.submit(read(bodies.json_object(body)), sender)
 
-    if not wait:
+    if not wait.seconds:
         return await service.slowly(lambda: answer(submit()))
     job_id = await service.slowly(submit)
     await service.news.wait_for_end(job_id, wait)

@@ -1,0 +1,61 @@
+"""What a reader with no token cannot make the service keep or load."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+from fastapi import Request
+
+from bisectrix.http import application, news
+from bisectrix.http.api import cells
+from bisectrix.model.errors import Conflict
+from bisectrix.model.job import State
+from bisectrix_runner.contract import Lock, Wheel
+
+
+def test_a_wait_ends_when_its_client_hangs_up(monkeypatch):
+    monkeypatch.setattr(news, "_HANG_UP_SECONDS", 0.01)
+    answers = [False, False, True]
+
+    async def has_hung_up():
+        return answers.pop(0)
+
+    endless = news.News(SimpleNamespace(standing=lambda _: (State.RUNNING, 1)))
+    asyncio.run(asyncio.wait_for(endless.wait_for_end("a", news.Patience(3600, has_hung_up)), 60))
+    assert not answers
+
+
+def test_an_export_holds_no_gigabytes_of_local_wheels():
+    def torch_at(place):
+        return Lock("3.11", (Wheel("torch", "2.5.0", "t.whl", f"{place}/t.whl", None, 1 << 30),))
+
+    cells._check_size(torch_at("https://index.test"))
+    with pytest.raises(Conflict, match="bisectrix export"):
+        cells._check_size(torch_at("file:///wheels"))
+
+
+def test_the_page_of_our_own_fault_has_the_safety_headers():
+    request = Request({"type": "http", "path": "/", "query_string": b"", "headers": []})
+    answer = application._answer_error(request, ZeroDivisionError())
+    assert answer.status_code == 500
+    assert "default-src 'none'" in answer.headers["content-security-policy"]
+
+
+def test_a_follower_can_be_cancelled_just_as_its_job_changes(monkeypatch):
+    """Otherwise a wait that runs out at that moment lasts until the job ends."""
+    monkeypatch.setattr(news, "_POLL_SECONDS", 3600)
+    endless = news.News(SimpleNamespace(standing=lambda _: (State.RUNNING, 1)))
+
+    async def is_cancelled_after(turns):
+        changes = endless.changes("a")
+        await anext(changes)
+        follower = asyncio.ensure_future(anext(changes))
+        await asyncio.sleep(0.01)
+        endless._wake("a")
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        follower.cancel()
+        await asyncio.wait([follower], timeout=5)
+        return follower.cancelled()
+
+    assert all(asyncio.run(is_cancelled_after(turns)) for turns in range(3))
