@@ -112,6 +112,11 @@ def written(folder: str) -> int:
     return total
 
 
+def last_pid() -> int:
+    """In a namespace of our own, that is how many processes and threads have been started."""
+    return number(read("/proc/loadavg").rpartition(" ")[2], "")
+
+
 def kernel_counts() -> "dict[str, int]":
     return {
         ending: sum(number(read(CGROUP + name), label + " ") for name in names)
@@ -125,6 +130,7 @@ class Supervisor:
         self.request = request
         self.printed = 0
         self.peak_memory = 0
+        self.gone = 0  # processes and threads that had ended by the last look
         self.counts = kernel_counts()
         self.disk_at_start = self.disk_used()
         self.child_ended, wake = os.pipe()
@@ -135,15 +141,17 @@ class Supervisor:
     def disk_used(self) -> int:
         return sum(written(folder) for folder in self.request["writable"])
 
-    def limit_passed(self) -> "str | None":
-        request, processes = self.request, descendants()
+    def limit_passed(self, has_failed: bool) -> "str | None":
+        request, started, processes = self.request, last_pid(), descendants()
         if self.disk_used() - self.disk_at_start > request["disk"]:
             return "out_of_disk"
         for ending, count in kernel_counts().items():
             if count > self.counts[ending]:
                 return "starved" if ending == "out_of_memory" and self.was_modest() else ending
-        if sum(number(status, "Threads:") for status in processes.values()) > request["processes"]:
+        threads = sum(number(status, "Threads:") for status in processes.values())
+        if threads > request["processes"] or (has_failed and self.met_rlimit(started)):
             return "too_many_processes"
+        self.gone = started - threads
         memory = sum(map(resident, processes.values()))
         if memory > request["memory"]:
             memory = sum(own_share(pid, status) for pid, status in processes.items())
@@ -151,6 +159,12 @@ class Supervisor:
         if IS_INIT:
             memory = max(memory, written("/dev/shm"))
         return "out_of_memory" if memory > request["memory"] else None
+
+    def met_rlimit(self, started: int) -> bool:
+        """Without a cgroup, nothing counts the refusals of a burst between two looks."""
+        if not self.request["most_processes"] or os.path.isdir(CGROUP):
+            return False
+        return bool(started - self.gone > 2 * self.request["processes"])
 
     def was_modest(self) -> bool:
         """The kernel counts a kill alike when it was the machine that ran out of memory.
@@ -226,7 +240,7 @@ class Supervisor:
             elif status is None and now - began > seconds:
                 ending = "timed_out"
             elif status is not None or now >= next_look:
-                ending = self.limit_passed()
+                ending = self.limit_passed(bool(status))
                 # Looking at many processes is slow: keep it to a tenth of the time.
                 next_look = now + max(TICK_SECONDS, 10 * (time.monotonic() - now))
         kill_descendants()
