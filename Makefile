@@ -35,5 +35,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.development: pyproject.toml requirements-dev.txt | $(BIN)/uv
-	$(UV) pip install --quiet --python .venv -r requirements-dev.txt -e .
+	$(UV) pip install --quiet --compile-bytecode --python .venv -r requirements-dev.txt -e .
 	@touch $@

@@ -144,6 +144,10 @@ class Task:
         )
 
 
+# Ends the line that stands for the middle of a long output.
+LEFT_OUT = " bytes left out ...]"
+
+
 class Ending(StrEnum):
     EXITED = "exited"
     SIGNALLED = "signalled"
@@ -170,6 +174,10 @@ class Run:
     # A compiler's entry says where it came from, as in "7.5.0 (conda-forge)".
     facts: Mapping[str, str] = field(default_factory=dict)
     collected: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def is_excerpt(self) -> bool:
+        return LEFT_OUT in self.stdout or LEFT_OUT in self.stderr
 
 
 class Obstacle(StrEnum):

@@ -25,7 +25,7 @@ class Blocked(Exception):
 
     def __init__(self, obstacle: Obstacle, reason: str) -> None:
         self.obstacle = obstacle
-        self.reason = _without_credentials(reason)
+        self.reason = without_credentials(reason)
         super().__init__(self.reason)
 
 
@@ -53,9 +53,9 @@ def says_disk_is_full(output: str) -> bool:
 def last_words(output: str, characters: int = 600) -> str:
     """The end of a tool's output, on one line."""
     # Before the cut, which could take the start of an address and leave its password.
-    return " ".join(_without_credentials(output[-_LONGEST_OUTPUT:]).split())[-characters:]
+    return " ".join(without_credentials(output[-_LONGEST_OUTPUT:]).split())[-characters:]
 
 
-def _without_credentials(text: str) -> str:
-    """A reason may be posted in public."""
+def without_credentials(text: str) -> str:
+    """For text that may be posted in public: no password, token or signed query."""
     return _QUERY.sub(r"\1", _CONDA_TOKEN.sub(r"\1", _USER_INFO.sub("", text)))

@@ -9,7 +9,7 @@ from bisectrix.model.errors import BadInput, Conflict, Unavailable
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.job import State
 from bisectrix.model.plan import SourceBuild
-from bisectrix_runner.contract import Ending, Lock, NoRun, Obstacle, Run
+from bisectrix_runner.contract import LEFT_OUT, Ending, Lock, NoRun, Obstacle, Run
 from tests.support.cli import publish
 from tests.support.fake_executor import a_runner
 from tests.support.index import Index
@@ -49,6 +49,13 @@ def test_a_script_that_fails_for_want_of_a_gpu_gets_one(desk):
     assert desk.run(gpus=0).finding.kind == "inconclusive"
     job = desk.run()
     assert (job.finding.first_bad, job.request.gpus) == ("1.2", 1)
+
+
+def test_output_that_was_not_all_kept_is_said(desk):
+    assert desk.run(expect="bug", axes={"sample": ["1.0"]}).notes == []
+    desk.pool.decide = lambda _: Run(Ending.EXITED, 0, stdout=f"a\n[... 9{LEFT_OUT}\nz")
+    [note] = desk.run(expect="bug", axes={"sample": ["1.1"]}).notes
+    assert "middle" in note
 
 
 def test_a_job_out_of_time_concludes_from_what_it_has(desk):

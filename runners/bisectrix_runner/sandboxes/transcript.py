@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 
-from bisectrix_runner.contract import Ending, Obstacle, Run
+from bisectrix_runner.contract import LEFT_OUT, Ending, Obstacle, Run
 from bisectrix_runner.launch import Launch
 from bisectrix_runner.obstacles import Blocked, Cancel, last_words, stop_if_cancelled
 
@@ -43,7 +43,7 @@ class Excerpt:
             self._dropped += excess
 
     def text(self) -> str:
-        gap = f"\n[... {self._dropped} bytes left out ...]\n" if self._dropped else ""
+        gap = f"\n[... {self._dropped}{LEFT_OUT}\n" if self._dropped else ""
         whole = self._kept[:KEPT_AT_EACH_END] + gap.encode() + self._kept[KEPT_AT_EACH_END:]
         return whole.decode(errors="replace")
 

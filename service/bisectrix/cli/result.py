@@ -14,6 +14,7 @@ from bisectrix.model.cell import ENV_PREFIX
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, State
 from bisectrix.report import command, table, words
+from bisectrix_runner.obstacles import without_credentials
 
 _OUTPUT_LINES = 12
 _COLUMN_WIDTH = 17
@@ -52,7 +53,7 @@ def _show(console: Console, job: Job, script: str | None, flags: Sequence[str]) 
         f"{words.counted(stats.runs_executed, 'run')} executed, {stats.runs_reused} reused, "
         f"{words.counted(stats.environments_built, 'environment')} built, {stats.seconds:.1f} s"
     )
-    repeat = command(job, script, [words.without_credentials(flag) for flag in flags])
+    repeat = command(job, script, [without_credentials(flag) for flag in flags])
     console.print(text(f"\nJob {job.id}: {costs}. To repeat it:", "dim"), soft_wrap=True)
     console.print(text(f"  {repeat}"), soft_wrap=True)
 

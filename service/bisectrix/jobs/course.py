@@ -20,6 +20,10 @@ _AMBIGUOUS = (
     "Copying broke the script, it can be mended in more than one way, and {}. Ask the reporter "
     "for the script in a fenced code block, and for the error that it gives."
 )
+_EXCERPT = (
+    "Some runs printed so much that the middle was not kept, and a bug that shows only there is "
+    "missed. Have the script print less."
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class _Course:
     def __init__(self, attempt: Attempt, job: Job) -> None:
         self._attempt = attempt
         self._job = job
+        self._notes: tuple[str, ...] = ()
 
     def follow(self) -> Finding | _Redo | None:
         attempt, job = self._attempt, self._job
@@ -168,7 +173,7 @@ class _Course:
         return [release.version for release in survey.releases if release.version in tried]
 
     def _describe(self, *notes: str) -> None:
-        survey = self._setup.survey
+        survey, self._notes = self._setup.survey, notes
         self._attempt.publish(
             package=survey.package,
             over=survey.over,
@@ -184,6 +189,9 @@ class _Course:
         return ledger
 
     def _close(self, ledger: Ledger) -> None:
+        runs = (run for observed in self._observer.evidence().values() for run in observed.runs)
+        if any(run.is_excerpt for run in runs):
+            self._describe(*self._notes, _EXCERPT)
         self._attempt.publish()
         if not {one.number for one in self._own_cells()} <= set(ledger.numbers):
             self._attempt.parts.jobs.keep_cells(self._job.id, ledger.numbers)

@@ -10,7 +10,7 @@ from bisectrix.jobs.course import carry_out
 from bisectrix.jobs.parts import Parts
 from bisectrix.model.errors import BisectrixError, NotFound, Unavailable
 from bisectrix.model.job import State
-from bisectrix.report.words import without_credentials
+from bisectrix_runner.obstacles import without_credentials
 
 log = logging.getLogger(__name__)
 _RUNNER_POLL_SECONDS = 0.5

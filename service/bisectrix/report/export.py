@@ -18,6 +18,7 @@ from bisectrix.settings import Settings
 from bisectrix_runner.config import DEFAULT_BASE_IMAGE
 from bisectrix_runner.contract import SCRIPT_NAMES, Base, Language, Lock
 from bisectrix_runner.environments import recipes
+from bisectrix_runner.obstacles import without_credentials
 
 _CELL = "/opt/cell"
 _OWN_AUTHORITIES = Path("/usr/local/share/ca-certificates")
@@ -37,7 +38,7 @@ def export(
         )
     facts = detail.runs[0].facts if detail.runs else {}
     tools = _conda_tools(lock, base, facts)
-    conda = {"channel": words.without_credentials(settings.conda_channel), "folders": tools}
+    conda = {"channel": without_credentials(settings.conda_channel), "folders": tools}
     requirements, wheels = _requirements(lock)
     about = " ".join(words.plain(words.cell_label(cell, job.package)).split())
     texts = {
@@ -108,7 +109,7 @@ def _requirements(lock: Lock) -> tuple[str, dict[str, bytes]]:
     """The lock as text, and the wheels that only this machine has."""
     lines, copied = [], {}
     for wheel in sorted(lock.wheels, key=lambda wheel: wheel.name):
-        line = f"{wheel.name} @ {words.without_credentials(wheel.url)}"
+        line = f"{wheel.name} @ {without_credentials(wheel.url)}"
         if wheel.url.startswith("file:"):
             line = f"./wheels/{wheel.filename}"
             try:

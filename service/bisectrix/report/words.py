@@ -35,11 +35,6 @@ def plain(text: str) -> str:
     return _UNSHOWN.sub("", re.sub("\r\n?", "\n", _ESCAPES.sub("", text)))
 
 
-def without_credentials(text: str) -> str:
-    """The user and password in an index's address are the operator's."""
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
-
-
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
