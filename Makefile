@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := UV_SYSTEM_CERTS=1 $(BIN)/uv
+# Container images often set it, and every command would then compile its libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint serve check check-torch
 
@@ -35,5 +37,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.development: pyproject.toml requirements-dev.txt | $(BIN)/uv
-	$(UV) pip install --quiet --compile-bytecode --python .venv -r requirements-dev.txt -e .
+	$(UV) pip install --quiet --python .venv -r requirements-dev.txt -e .
 	@touch $@

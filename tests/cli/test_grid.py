@@ -48,7 +48,7 @@ def test_a_job_that_no_runner_fits_says_so_at_once(cli, index, script):
     assert job["finding"]["kind"] == "inconclusive"
     assert "64 GPUs" in job["finding"]["summary"]
     assert set(verdicts(job, "sample").values()) == {"unrunnable"}
-    assert not any("/files/" in path for path in index.requests)
+    assert (job["stats"]["runs_executed"], job["stats"]["environments_built"]) == (0, 0)
 
 
 @pytest.mark.docker

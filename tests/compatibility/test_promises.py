@@ -35,10 +35,10 @@ def test_a_released_database_opens_whole(schema, tmp_path, shared_cache):
     path = tmp_path / "home/bisectrix.db"
     path.parent.mkdir()
     path.write_bytes(gzip.decompress((HERE / f"schema-{schema}.db.gz").read_bytes()))
-    with Service(path.parent, shared_cache, sandbox="bubblewrap", private=True) as service:
-        headers = {"Authorization": f"Bearer {expected['token']}"}
+    settings = {"sandbox": "bubblewrap", "private": True}
+    with Service(path.parent, shared_cache, token=expected["token"], **settings) as service:
         for route, answer in expected["answers"].items():
-            found = service.anonymous.get(route, headers=headers).json()
+            found = service.client.get(route).json()
             assert only_fields_of(answer, found) == answer
     rows = rows_by_table(path)
     assert [table for table, count in expected["rows"].items() if rows[table] < count] == []

@@ -89,7 +89,7 @@ def test_without_the_extra(tmp_path, monkeypatch):
         raise metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr(metadata, "version", missing)
-    with pytest.raises(PoolError, match=r"pip install 'bisectrix\[ray\]'"):
+    with pytest.raises(PoolError, match=r"pip install '\.\[ray\]'"):
         start_pool(tmp_path)
 
 

@@ -22,14 +22,14 @@ class Service:
     the same home on the same port. `launcher` goes before the command, as `ip netns exec` must.
     """
 
-    def __init__(self, home, cache, *, launcher=(), **settings):
+    def __init__(self, home, cache, *, launcher=(), token=None, **settings):
         self.home = Path(home)
         self.settings = {"home": home, "cache": cache, "port": 0, "watch_seconds": 0, **settings}
         self.process = self.url = None
         self._launcher = launcher
         self._output = self.home.with_name(self.home.name + ".stdout")
         self._log = self.home.with_name(self.home.name + ".stderr")
-        self.token = self.new_token("tester")
+        self.token = token or self.new_token("tester")
 
     def __enter__(self):
         self.start()
