@@ -1,6 +1,8 @@
 """The command line. A command imports what it needs when it runs, so `--help` stays quick."""
 
+import atexit
 import errno
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -28,16 +30,18 @@ commands = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
+    rich_markup_mode=None,  # Rich's help pages would double the time of --help
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-for _command in (bisect.bisect, bisect.grid, triage.triage, extract.extract):
-    commands.command(rich_help_panel="Find an answer")(_command)
-for _record in (records.show, records.export):
-    commands.command(rich_help_panel="Read an answer")(_record)
-for _chore in (serve.serve, runner.runner, watch.watch, doctor.doctor, records.backup):
-    commands.command(rich_help_panel="Operate")(_chore)
-commands.add_typer(token.commands, name="token", rich_help_panel="Operate")
-commands.add_typer(cache.commands, name="cache", rich_help_panel="Operate")
+for _command in (
+    *(bisect.bisect, bisect.grid, triage.triage, extract.extract, records.show, records.export),
+    *(serve.serve, runner.runner, watch.watch, doctor.doctor, records.backup),
+):
+    commands.command(short_help=str(_command.__doc__).partition(". ")[0].rstrip(".") + ".")(
+        _command
+    )
+commands.add_typer(token.commands, name="token")
+commands.add_typer(cache.commands, name="cache")
 
 
 def _show_version(wanted: bool) -> None:
@@ -56,6 +60,9 @@ def _options(
 
 
 def main() -> None:
+    # Imports make many objects and no garbage: looking for some slows both start and exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     # Being told to end must clear away containers just as Ctrl-C does.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:

@@ -10,57 +10,51 @@ import typer
 from bisectrix.model.errors import BadInput
 from bisectrix.model.options import split_values
 
-_WHAT, _CELLS, _BUG, _LIMITS, _WHERE = "What to try", "Cells", "The bug", "Limits", "Where to run"
 
-
-def _option(flag: str, metavar: str | None, panel: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+def _option(flag: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, show_default=False)
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone; progress goes to stderr.")]
 Index = Annotated[
-    str | None, _option("--index", "URL|DIR", _WHERE, "A package index or a folder of wheels.")
+    str | None, _option("--index", "URL|DIR", "A package index or a folder of wheels.")
 ]
-Sandbox = Annotated[
-    str | None, _option("--sandbox", "KIND", _WHERE, "auto, docker, bubblewrap or none.")
-]
-Server = Annotated[
-    str | None, _option("--server", "URL", _WHERE, "Use a service, with BISECTRIX_TOKEN.")
-]
+Sandbox = Annotated[str | None, _option("--sandbox", "KIND", "auto, docker, bubblewrap or none.")]
+Server = Annotated[str | None, _option("--server", "URL", "Use a service, with BISECTRIX_TOKEN.")]
 Files = Annotated[
     list[Path] | None,
-    _option("--file", "PATH", _WHAT, "A file or folder that the script reads. Repeatable."),
+    _option("--file", "PATH", "A file or folder that the script reads. Repeatable."),
 ]
 
-# By the request's name for each: its type, flag, metavar, panel and help.
-_JOB_OPTIONS: dict[str, tuple[Any, str, str | None, str, str]] = {
-    "package": (str, "--package", "NAME", _WHAT, "What to bisect. Default: from the imports."),
-    "range": (str, "--range", "SPEC", _WHAT, "Releases, as in '>=2.1,<2.4'. Default: all."),
-    "good": (str, "--good", "VERSION", _WHAT, "Said to pass: tried first, never trusted."),
-    "bad": (str, "--bad", "VERSION", _WHAT, "Said to fail: tried first, never trusted."),
-    "over": (str, "--over", "AXIS", _WHAT, "Bisect another ordered axis, such as gcc."),
-    "nightlies": (bool, "--nightlies", None, _WHAT, "Go on through candidates and nightlies."),
-    "candidates": (list[str], "--candidate", "VERSION", _WHAT, "A pre-release to try. Repeatable."),
-    "stop_at": (str, "--stop-at", "first-bad", _WHAT, "Skip the fix, conditions and culprit."),
-    "language": (str, "--language", "NAME", _WHAT, "python, cuda or shell. Default: by the file."),
-    "python": (str, "--python", "X.Y", _CELLS, "Fix the Python."),
-    "cuda": (str, "--cuda", "X.Y", _CELLS, "Fix the CUDA of wheels and toolkit, or say cpu."),
-    "os": (str, "--os", "NAME", _CELLS, "Fix the base, as in ubuntu22.04."),
-    "gcc": (str, "--gcc", "N", _CELLS, "Fix the compiler."),
-    "gpu": (str, "--gpu", "NAME", _CELLS, "Fix the kind of GPU, as in H100."),
-    "gpus": (int, "--gpus", "N", _CELLS, "GPUs for each run. Default: what the script uses."),
-    "axes": (list[str], "--axis", "NAME=V1,V2", _CELLS, "Values, or a range, to try. Repeatable."),
-    "with_": (list[str], "--with", "REQ", _CELLS, "One more requirement. Repeatable."),
-    "env": (list[str], "--env", "K=V", _CELLS, "A variable for the script. Repeatable."),
-    "expect": (str, "--expect", "REGEX", _BUG, "The bug shows when the output matches."),
-    "slower_than": (float, "--slower-than", "RATIO", _BUG, "The bug is being this much slower."),
-    "title": (str, "--title", "TEXT", _BUG, "What the compatibility grid calls it."),
-    "source_url": (str, "--source-url", "URL", _BUG, "The report that it came from."),
-    "timeout": (float, "--timeout", "SECONDS", _LIMITS, "For one run. Default: 120."),
-    "memory": (str, "--memory", "SIZE", _LIMITS, "For one run. Default: 4G."),
-    "repeats": (int, "--repeats", "N", _LIMITS, "Runs of each cell. Default: 1."),
-    "max_runs": (int, "--max-runs", "N", _LIMITS, "For the whole job."),
-    "max_seconds": (float, "--max-seconds", "SECONDS", _LIMITS, "For the whole job."),
+# By the request's name for each: its type, flag, metavar and help.
+_JOB_OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
+    "package": (str, "--package", "NAME", "What to bisect. Default: from the imports."),
+    "range": (str, "--range", "SPEC", "Releases, as in '>=2.1,<2.4'. Default: all."),
+    "good": (str, "--good", "VERSION", "Said to pass: tried first, never trusted."),
+    "bad": (str, "--bad", "VERSION", "Said to fail: tried first, never trusted."),
+    "over": (str, "--over", "AXIS", "Bisect another ordered axis, such as gcc."),
+    "nightlies": (bool, "--nightlies", None, "Go on through candidates and nightlies."),
+    "candidates": (list[str], "--candidate", "VERSION", "A pre-release to try. Repeatable."),
+    "stop_at": (str, "--stop-at", "first-bad", "Skip the fix, conditions and culprit."),
+    "language": (str, "--language", "NAME", "python, cuda or shell. Default: by the file."),
+    "python": (str, "--python", "X.Y", "Fix the Python."),
+    "cuda": (str, "--cuda", "X.Y", "Fix the CUDA of wheels and toolkit, or say cpu."),
+    "os": (str, "--os", "NAME", "Fix the base, as in ubuntu22.04."),
+    "gcc": (str, "--gcc", "N", "Fix the compiler."),
+    "gpu": (str, "--gpu", "NAME", "Fix the kind of GPU, as in H100."),
+    "gpus": (int, "--gpus", "N", "GPUs for each run. Default: what the script uses."),
+    "axes": (list[str], "--axis", "NAME=V1,V2", "Values, or a range, to try. Repeatable."),
+    "with_": (list[str], "--with", "REQ", "One more requirement. Repeatable."),
+    "env": (list[str], "--env", "K=V", "A variable for the script. Repeatable."),
+    "expect": (str, "--expect", "REGEX", "The bug shows when the output matches."),
+    "slower_than": (float, "--slower-than", "RATIO", "The bug is being this much slower."),
+    "title": (str, "--title", "TEXT", "What the compatibility grid calls it."),
+    "source_url": (str, "--source-url", "URL", "The report that it came from."),
+    "timeout": (float, "--timeout", "SECONDS", "For one run. Default: 120."),
+    "memory": (str, "--memory", "SIZE", "For one run. Default: 4G."),
+    "repeats": (int, "--repeats", "N", "Runs of each cell. Default: 1."),
+    "max_runs": (int, "--max-runs", "N", "For the whole job."),
+    "max_seconds": (float, "--max-seconds", "SECONDS", "For the whole job."),
 }
 
 Command = Callable[..., None]
@@ -73,8 +67,8 @@ def job_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command
         signature = inspect.signature(command)
         own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
         shared = {
-            name: Annotated[kind | None, _option(flag, metavar, panel, help)]
-            for name, (kind, flag, metavar, panel, help) in _JOB_OPTIONS.items()
+            name: Annotated[kind | None, _option(flag, metavar, help)]
+            for name, (kind, flag, metavar, help) in _JOB_OPTIONS.items()
             if name not in without
         }
         added = [
