@@ -2,6 +2,7 @@
 
     python benchmarks/speed.py [scipy] [torch] [start] [growth] [--no-images] [--work DIR]
 
+BISECTRIX_SANDBOX picks our sandbox; the default here is bubblewrap.
 The images need a Docker engine that holds debian:bookworm. torch needs 35 GB of disk.
 """
 
@@ -92,6 +93,7 @@ def bisectrix(work, *arguments, index=None):
     """The job, and the command's own peak memory in MB."""
     settings = {"BISECTRIX_HOME": work / "home", "BISECTRIX_CACHE": work / "cache"}
     settings |= {"BISECTRIX_INDEX": index} if index else {}
+    settings["BISECTRIX_SANDBOX"] = os.environ.get("BISECTRIX_SANDBOX", "bubblewrap")
     with tempfile.TemporaryFile() as output:
         command = [BISECTRIX, *arguments, "--python", PYTHON, "--json"]
         process = psutil.Popen(command, env=os.environ | settings, **QUIET | {"stdout": output})
