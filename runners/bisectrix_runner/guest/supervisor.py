@@ -130,7 +130,9 @@ class Supervisor:
         self.request = request
         self.printed = 0
         self.peak_memory = 0
-        self.gone = 0  # processes and threads that had ended by the last look
+        # Processes and threads that had ended by each of the last looks. One look is not enough:
+        # it may fall while a failed script is exiting, with its threads gone already.
+        self.gone = [0, 0, 0]
         self.counts = kernel_counts()
         self.disk_at_start = self.disk_used()
         self.child_ended, wake = os.pipe()
@@ -151,7 +153,7 @@ class Supervisor:
         threads = sum(number(status, "Threads:") for status in processes.values())
         if threads > request["processes"] or (has_failed and self.met_rlimit(started)):
             return "too_many_processes"
-        self.gone = started - threads
+        self.gone = [*self.gone[1:], started - threads]
         memory = sum(map(resident, processes.values()))
         if memory > request["memory"]:
             memory = sum(own_share(pid, status) for pid, status in processes.items())
@@ -164,7 +166,7 @@ class Supervisor:
         """Without a cgroup, nothing counts the refusals of a burst between two looks."""
         if not self.request["most_processes"] or os.path.isdir(CGROUP):
             return False
-        return bool(started - self.gone > 2 * self.request["processes"])
+        return bool(started - self.gone[0] > 2 * self.request["processes"])
 
     def was_modest(self) -> bool:
         """The kernel counts a kill alike when it was the machine that ran out of memory.
