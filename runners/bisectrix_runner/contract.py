@@ -253,4 +253,3 @@ class Runner:
     # Why a sandbox is missing from `sandboxes`, with the cure.
     missing_sandboxes: Mapping[SandboxKind, str] = field(default_factory=dict)
     sick: str | None = None  # why its GPUs take no more runs
-    contract_version: int = CONTRACT_VERSION

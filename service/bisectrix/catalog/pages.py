@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from bisectrix.catalog.files import File, named
-from bisectrix.catalog.web import without_credentials
+from bisectrix.catalog.web import without_login
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, */*;q=0.1"
 
@@ -48,7 +48,7 @@ def _files(name: str, page_url: str, entries: Iterable[dict[str, Any]]) -> Itera
             if file.version in foreign:
                 continue
             foreign.add(file.version)
-        url = without_credentials(urljoin(page_url, entry["url"])).partition("#")[0]
+        url = without_login(urljoin(page_url, entry["url"])).partition("#")[0]
         if url.startswith(("http://", "https://")):
             yield file._replace(
                 url=url,

@@ -22,7 +22,7 @@ _LONGEST_PAUSE = 30.0
 _NEVER_PROXIED = ("all://127.0.0.1", "all://localhost", "all://[::1]")
 
 
-def without_credentials(url: str) -> str:
+def without_login(url: str) -> str:
     scheme, slashes, rest = url.partition("://")
     host, slash, path = rest.partition("/")
     return scheme + slashes + host.rpartition("@")[2] + slash + path
@@ -41,7 +41,7 @@ class Web:
 
     def take_credentials(self, url: str) -> str:
         """Keep the URL's user and password for its host, and return it without them."""
-        parts, bare = urlsplit(url), without_credentials(url)
+        parts, bare = urlsplit(url), without_login(url)
         if parts.username or parts.password:
             pair = unquote(parts.username or ""), unquote(parts.password or "")
             self._credentials[urlsplit(bare)[:2]] = pair

@@ -34,12 +34,20 @@ commands = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
 for _command in (
-    *(bisect.bisect, bisect.grid, triage.triage, extract.extract, records.show, records.export),
-    *(serve.serve, runner.runner, watch.watch, doctor.doctor, records.backup),
+    bisect.bisect,
+    bisect.grid,
+    triage.triage,
+    extract.extract,
+    records.show,
+    records.export,
+    serve.serve,
+    runner.runner,
+    watch.watch,
+    doctor.doctor,
+    records.backup,
 ):
-    commands.command(short_help=str(_command.__doc__).partition(". ")[0].rstrip(".") + ".")(
-        _command
-    )
+    _first_sentence = str(_command.__doc__).partition(". ")[0].rstrip(".") + "."
+    commands.command(short_help=_first_sentence)(_command)
 commands.add_typer(token.commands, name="token")
 commands.add_typer(cache.commands, name="cache")
 

@@ -76,7 +76,7 @@ class _Course:
             raise Unavailable(reason)
         if self._job.request.gpus is None:
             reason += " The script seems to use CUDA; if it needs no GPU, set gpus to 0."
-        self._describe(*self._setup.survey.notes)
+        self._describe()
         ledger = self._open_ledger(partial(search.judge_grid, self._setup.criteria))
         self._observer.fill(self._setup.survey.cells, 1)
         self._close(ledger)
@@ -94,7 +94,7 @@ class _Course:
         # The index may have been out of reach when the job was admitted.
         check_grid_size(setup.request, setup.survey, setup.settings)
         cells = setup.survey.cells
-        self._describe(*setup.survey.notes)
+        self._describe()
         observer.recall([], [one for one in self._own_cells() if one.overrule])
         ledger = self._open_ledger(partial(search.judge_grid, setup.criteria))
         self._attempt.say(f"Filling in {len(cells)} cell{'s' * (len(cells) != 1)}")
@@ -103,7 +103,7 @@ class _Course:
         evidence = observer.evidence()
         if missing := sum(cell not in evidence for cell in cells):
             note = f"The job's time ran out with {missing} cells not run. Raise max_seconds."
-            self._describe(*setup.survey.notes, note)
+            self._describe(note)
         self._close(ledger)
         return self._with_gpu() if search.wants_gpu(evidence) else None
 
@@ -111,7 +111,7 @@ class _Course:
         attempt, setup, job = self._attempt, self._setup, self._job
         bisection = Bisection(attempt, setup, self._observer)
         if not job.releases:
-            self._describe(*setup.survey.notes)
+            self._describe()
         # With all that was learnt before in hand, a repeated job concludes without a run.
         self._observer.recall(self._earlier_cells(), self._own_cells())
         ledger = self._open_ledger(bisection.judge)
@@ -119,7 +119,7 @@ class _Course:
         if job.releases:
             known = {*job.releases, *published}
             bisection.try_releases([value for value in self._values() if value not in known])
-            self._describe(*setup.survey.notes)
+            self._describe()
         conclusion = bisection.conclude()
         self._close(ledger)
         finding = conclusion.finding
@@ -172,14 +172,15 @@ class _Course:
         tried = {cell.axes.get(survey.package or "") for cell in survey.cells}
         return [release.version for release in survey.releases if release.version in tried]
 
-    def _describe(self, *notes: str) -> None:
-        survey, self._notes = self._setup.survey, notes
+    def _describe(self, *more_notes: str) -> None:
+        survey = self._setup.survey
+        self._notes += more_notes
         self._attempt.publish(
             package=survey.package,
             over=survey.over,
             releases=self._values(),
             yanked=[release.version for release in survey.releases if release.yanked],
-            notes=list(notes),
+            notes=[*survey.notes, *self._notes],
             setup_key=self._setup.key,
         )
 
@@ -191,7 +192,7 @@ class _Course:
     def _close(self, ledger: Ledger) -> None:
         runs = (run for observed in self._observer.evidence().values() for run in observed.runs)
         if any(run.is_excerpt for run in runs):
-            self._describe(*self._notes, _EXCERPT)
+            self._describe(_EXCERPT)
         self._attempt.publish()
         if not {one.number for one in self._own_cells()} <= set(ledger.numbers):
             self._attempt.parts.jobs.keep_cells(self._job.id, ledger.numbers)
