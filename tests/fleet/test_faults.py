@@ -158,12 +158,19 @@ def test_an_incompatible_runner_is_refused_on_both_sides(fleet):
 def test_fifty_jobs_while_runners_are_killed_at_random(fleet):
     chance = random.Random(7)
     bugs = [Bug(*sorted(chance.sample(range(1, len(RELEASES) + 1), 2))) for _ in range(50)]
-    jobs = [fleet.submit(bug.script()) for bug in bugs]
+    jobs = [fleet.submit(bug.script(0.1)) for bug in bugs]
+
+    def worth_killing():
+        """An idle runner loses nothing, so while there is work, only a busy one will do."""
+        if fleet.job(jobs[-1])["state"] not in ("queued", "running"):
+            return fleet.runners
+        return [one for one in fleet.runners if one.runs_a_script()]
+
     # Paced by the jobs and not by the clock, so a fast machine sees as many kills as a slow one.
     kills, lost = chance.sample(range(40), 6), 0
     for number, (bug, job_id) in enumerate(zip(bugs, jobs, strict=True)):
         if number in kills:
-            victim = chance.choice(fleet.runners)
+            victim = chance.choice(until(worth_killing, LONG))
             chance.choice([victim.machine.power_off, victim.kill])()
             victim.process.wait()
             victim.start()
