@@ -5,7 +5,7 @@ python benchmarks/extraction.py
 
 import time
 
-from bisectrix.intake import extract, to_request
+from bisectrix.propose import extract, to_request
 
 SMALL, LARGE = 250_000, 1_000_000
 # The report, with REPEATED in place of the text that fills it up.

@@ -17,13 +17,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from bisectrix.app import App
-from bisectrix.intake import parse_request
-from bisectrix.jobs import Jobs
+from bisectrix.inputs.options import parse_request
+from bisectrix.jobs.manager import Jobs
 from bisectrix.settings import Settings
 from bisectrix_runner.contract import Needs, Run
 from bisectrix_runner.execute import Executor
 from bisectrix_runner.pools.local import LocalPool
-from bisectrix_runner.pools.ray import Agent, RayPool
+from bisectrix_runner.pools.ray.agent import Agent
+from bisectrix_runner.pools.ray.pool import RayPool
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 

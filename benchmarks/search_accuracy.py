@@ -16,7 +16,7 @@ from search_world import PASS, History, answer_of, random_history
 
 from bisectrix.model.evidence import Hole
 from bisectrix.model.finding import Kind
-from bisectrix.search import step
+from bisectrix.search.steps import step
 
 RATES = (1.0, 0.9, 0.5, 0.2)
 BUILD_SECONDS = 2.0  # as for NumPy; a simulated run takes 0.3 s

@@ -10,7 +10,7 @@ from bisectrix.model.evidence import Hole, Observed
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.space import Criteria, SourceChange, Space
 from bisectrix.model.step import Conclusion, DropRuns, Lookup, Probe
-from bisectrix.search import step
+from bisectrix.search.steps import step
 from bisectrix_runner.contract import Ending, Run
 
 PACKAGE = "demo"

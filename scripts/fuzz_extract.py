@@ -14,11 +14,12 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["bisectrix"]):
-    import bisectrix.intake.reports.extraction
-    import bisectrix.intake.reports.request  # noqa: F401
-    from bisectrix.intake import extract, read_script, to_request
+    import bisectrix.propose.extraction
+    import bisectrix.propose.request  # noqa: F401
+    from bisectrix.inputs.script.read import read_script
+    from bisectrix.propose import extract, to_request
 
-REPORTS = Path(__file__).parent.parent / "tests/intake/reports/samples"
+REPORTS = Path(__file__).parent.parent / "tests/propose/samples"
 
 
 def read_report(data: bytes) -> None:

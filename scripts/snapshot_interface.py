@@ -1,10 +1,5 @@
 """Add today's public names to tests/compatibility/interface.txt. None is ever taken out."""
 
-import ast
-import enum
-import importlib
-import inspect
-import pkgutil
 import sys
 import tempfile
 from pathlib import Path
@@ -34,7 +29,6 @@ def present_names():
     return {
         *command_names(),
         *rest_names(schema),
-        *python_names(),
         *(f"setting {name}" for name in Settings.model_fields),
         *(f"extract .{name}" for name in Extraction.model_fields),
     }
@@ -45,54 +39,6 @@ def command_names():
         yield path
         options = (one for one in command.params if one.param_type_name == "option")
         yield from (f"{path} {flag}" for option in options for flag in option.opts)
-
-
-def python_names():
-    """Each package's `__all__`, and all that `bisectrix.model` and the contract define."""
-    for root in ("bisectrix", "bisectrix_runner"):
-        for found in pkgutil.walk_packages(importlib.import_module(root).__path__, f"{root}."):
-            if found.name.startswith(("bisectrix.model.", "bisectrix_runner.contract")):
-                module = importlib.import_module(found.name)
-                names = defined_in(module)
-            elif found.ispkg:
-                module = importlib.import_module(found.name)
-                names = getattr(module, "__all__", ())
-            else:
-                continue
-            for name in names:
-                yield from ways_to_call(f"python {found.name}.{name}", getattr(module, name))
-
-
-def defined_in(module):
-    """Its public names, less those that it imports."""
-    source = inspect.getsource(module)
-    imported = {
-        alias.asname or alias.name
-        for node in ast.walk(ast.parse(source))
-        if isinstance(node, ast.Import | ast.ImportFrom)
-        for alias in node.names
-    }
-    return [name for name in vars(module) if not name.startswith("_") and name not in imported]
-
-
-def ways_to_call(path, value):
-    """The name, its members, and its parameters with their positions."""
-    yield path
-    is_ours = getattr(value, "__module__", "").startswith("bisectrix")
-    if is_ours and inspect.isclass(value):
-        for name, member in vars(value).items():
-            if not name.startswith(("_", "model_")):
-                yield from ways_to_call(f"{path}.{name}", member)
-    if is_ours and (inspect.isfunction(value) or inspect.isclass(value)):
-        if isinstance(value, enum.EnumType) or (
-            inspect.isclass(value) and not inspect.isfunction(value.__init__)
-        ):
-            return
-        parameters = list(inspect.signature(value).parameters.values())
-        for position, one in enumerate(parameters):
-            yield f"{path}({one.name}{'' if one.kind is one.KEYWORD_ONLY else f' at {position}'})"
-            if one.default is not one.empty:
-                yield f"{path}({one.name} is optional)"
 
 
 def rest_names(schema):

@@ -26,8 +26,9 @@ from bisectrix_runner.contract import (
     Stage,
     Task,
 )
-from bisectrix_runner.environments import Cache, languages, preinstalled, pythons, toolchain, wheels
+from bisectrix_runner.environments import languages, preinstalled, pythons, toolchain, wheels
 from bisectrix_runner.environments.bytecode import compile_imports
+from bisectrix_runner.environments.cache import Cache
 from bisectrix_runner.environments.conda import Conda
 from bisectrix_runner.environments.entries import CacheKind, Lease
 from bisectrix_runner.environments.environment import Environment, environment_for
@@ -47,7 +48,8 @@ from bisectrix_runner.obstacles import (
     explain_os_error,
     stop_if_cancelled,
 )
-from bisectrix_runner.sandboxes import Root, Sandbox, Sandboxes
+from bisectrix_runner.sandboxes.available import Sandboxes
+from bisectrix_runner.sandboxes.interface import Root, Sandbox
 from bisectrix_runner.scratch import check_not_deleted, scratch, sweep_scratch
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from bisectrix.model.errors import Unavailable
 from bisectrix.settings import Settings
 
 if TYPE_CHECKING:
-    from bisectrix.catalog import Catalog
-    from bisectrix.jobs import Jobs
+    from bisectrix.catalog.catalog import Catalog
+    from bisectrix.jobs.manager import Jobs
     from bisectrix.store.database import Database
     from bisectrix_runner.pools.interface import Pool
 
@@ -33,7 +33,7 @@ class App(ExitStack):
 
     @cached_property
     def catalog(self) -> "Catalog":
-        from bisectrix.catalog import Catalog
+        from bisectrix.catalog.catalog import Catalog
 
         return self.enter_context(closing(Catalog(self.settings)))
 
@@ -47,14 +47,16 @@ class App(ExitStack):
 
     @cached_property
     def jobs(self) -> "Jobs":
-        from bisectrix.jobs import Jobs
+        from bisectrix.jobs.manager import Jobs
 
         return Jobs(self.settings, self.database, self.catalog, self.pool)
 
     def serve(self, on_ready: Callable[[str], None]) -> None:
         """Run the service until a signal stops it. `on_ready` gets its address."""
-        from bisectrix import http
-        from bisectrix.github import Bot
+        from bisectrix.github.bot import Bot
+        from bisectrix.http.application import create_application
+        from bisectrix.http.server import listen, run_server
+        from bisectrix.http.service import Service
         from bisectrix.jobs.queue.claims import Claims
         from bisectrix.watch.watcher import Watcher
 
@@ -62,18 +64,18 @@ class App(ExitStack):
         with ExitStack() as running:
             # Claimed before the port and the pool, so that a second service names its real trouble.
             with Claims(settings.home).of_service():
-                listener = running.enter_context(http.listen(settings))
-                service = http.Service(settings, database, self.jobs, self.pool)
+                listener = running.enter_context(listen(settings))
+                service = Service(settings, database, self.jobs, self.pool)
                 bot = Bot(settings, database, self.jobs)
-                application = http.create_application(service, [bot.router], [bot.running])
+                application = create_application(service, [bot.router], [bot.running])
             running.enter_context(self.jobs.serving())
             running.enter_context(Watcher(settings, database, self.catalog, self.jobs).running())
             running.callback(self.catalog.close)  # first, so that nothing waits for the index
-            http.run_server(application, service, listener, on_ready)
+            run_server(application, service, listener, on_ready)
 
     def _ray_pool(self) -> "Pool":
         from bisectrix_runner.pools.interface import PoolError
-        from bisectrix_runner.pools.ray import RayPool
+        from bisectrix_runner.pools.ray.pool import RayPool
 
         settings = self.settings
         try:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bisectrix.catalog import Catalog
-from bisectrix.intake import read_script
+from bisectrix.catalog.catalog import Catalog
+from bisectrix.inputs.script.read import read_script
 from bisectrix.model.cell import Cell
 from bisectrix.model.request import JobRequest
 from bisectrix.settings import Settings

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from bisectrix.app import App
-from bisectrix.intake import parse_request
+from bisectrix.inputs.options import parse_request
 from bisectrix.settings import load_settings
 from tests.support.git_server import GitServer
 from tests.support.history import SCRIPT, History, core

@@ -3,8 +3,8 @@
 import re
 from datetime import UTC, datetime
 
-from bisectrix import report
 from bisectrix.model.job import Job
+from bisectrix.report.markdown import markdown
 
 
 def test_the_change_comes_first_and_a_strangers_text_stays_text():
@@ -24,7 +24,7 @@ def test_the_change_comes_first_and_a_strangers_text_stays_text():
         request={"script": "pass"},
         finding=finding,
     )
-    text = report.markdown(job)
+    text = markdown(job)
     shown = text.partition("<details>")[0]
     order = ["It fails.", "Broke in `aaaaaaaaaaaa`", "g.py:f", "Fixed in compiled code", "````diff"]
     assert sorted(order, key=shown.index) == order and shown.index(order[-1]) < shown.index("`E`")

@@ -9,11 +9,11 @@ import pytest
 from bisectrix.changes.git import repository
 from bisectrix.changes.git.command import GitFailed
 from bisectrix.changes.git.repository import LocalRepository, RemoteRepository, is_allowed
-from bisectrix.intake import parse_request
-from bisectrix.jobs import Sender
+from bisectrix.inputs.options import parse_request
 from bisectrix.model.errors import BadInput
 from bisectrix.settings import load_settings
-from bisectrix_runner.environments import Cache
+from bisectrix.store.jobs import Sender
+from bisectrix_runner.environments.cache import Cache
 from bisectrix_runner.environments.entries import Lease
 from bisectrix_runner.obstacles import NoRunError
 from tests.support.git_server import GitServer

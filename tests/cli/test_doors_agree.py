@@ -11,8 +11,9 @@ import typer
 
 from bisectrix.cli import build_commands, follow
 from bisectrix.http.pages import job_form
-from bisectrix.intake import merge_header, parse_command, parse_request
-from bisectrix.intake.options import check_door
+from bisectrix.inputs.bot_command import parse_command
+from bisectrix.inputs.options import check_door, parse_request
+from bisectrix.inputs.script.header import merge_header
 from bisectrix.model.errors import BadInput
 from bisectrix.model.options import OPTIONS
 from bisectrix.model.request import Door, JobRequest

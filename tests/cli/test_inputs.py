@@ -1,7 +1,7 @@
 """Test files and scripts that run nothing, from the command line."""
 
 from bisectrix.cli.inputs import request_of_script
-from bisectrix.intake.inputs import Keeper
+from bisectrix.inputs.beside import Keeper
 from tests.support.cli import publish
 from tests.support.notebooks import notebook
 

@@ -10,7 +10,8 @@ from markdown_it import MarkdownIt
 
 from bisectrix.bundled import examples
 from bisectrix.cli import build_commands
-from bisectrix.intake import parse_request, read_script
+from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.script.read import read_script
 from bisectrix.settings import Settings, load_settings
 from scripts.write_references import pages
 

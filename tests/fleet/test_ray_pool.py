@@ -11,7 +11,8 @@ import pytest
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Ending, Obstacle, Run, SandboxKind, Stage
 from bisectrix_runner.pools.interface import PoolError
-from bisectrix_runner.pools.ray import Agent, RayPool
+from bisectrix_runner.pools.ray.agent import Agent
+from bisectrix_runner.pools.ray.pool import RayPool
 from tests.runner.support import mount_of
 from tests.support.fake_executor import FakeExecutor, a_runner, a_task, ignore, until
 from tests.support.netns import Network

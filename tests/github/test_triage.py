@@ -3,8 +3,8 @@
 import pytest
 
 from bisectrix.github.reports import fetch
-from bisectrix.intake import extract
 from bisectrix.model.errors import BadInput, Unavailable
+from bisectrix.propose import extract
 from bisectrix.settings import Settings
 from tests.support.cli import Cli, boundary
 from tests.support.github import TOKEN_USER, payload

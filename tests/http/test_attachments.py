@@ -7,7 +7,7 @@ import io
 import re
 import tarfile
 
-from bisectrix.intake import parse_request
+from bisectrix.inputs.options import parse_request
 from tests.http.toy import SCRIPT, on
 from tests.support.cli import Cli
 from tests.support.notebooks import notebook, zipped

@@ -5,7 +5,7 @@ import html
 import pytest
 
 from bisectrix.http.pages.report_form import ReportForm
-from bisectrix.intake.inputs import Keeper
+from bisectrix.inputs.beside import Keeper
 from bisectrix.model.errors import BadInput
 from bisectrix.model.patched import readings_of
 from tests.http.test_forms import errors_in

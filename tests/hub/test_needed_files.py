@@ -4,9 +4,11 @@ import pytest
 
 from bisectrix.hub.selection import needed_files
 from bisectrix.hub.wanted import wanted_repositories
-from bisectrix.intake import extract, parse_request, read_script
+from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.script.read import read_script
+from bisectrix.judge.setup_failures import setup_failure
 from bisectrix.model.errors import BadInput
-from bisectrix.output.setup_failures import setup_failure
+from bisectrix.propose import extract
 
 IMPORTS = """import timm, torch
 from transformers import *

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from bisectrix.app import App
-from bisectrix.intake import parse_request
-from bisectrix.jobs import Sender
+from bisectrix.inputs.options import parse_request
 from bisectrix.settings import load_settings
+from bisectrix.store.jobs import Sender
 from bisectrix_runner.contract import Ending, Run
 from tests.support.cli import publish
 from tests.support.fake_executor import a_runner, until

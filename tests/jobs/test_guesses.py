@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from bisectrix import report
 from bisectrix.changes.across_releases import source_changes
 from bisectrix.model.space import SourceChange
 from bisectrix.model.step import ReadSources
+from bisectrix.report.markdown import markdown
 from bisectrix_runner.contract import Ending, Run
 from tests.support.cli import BUG, FINE, publish
 from tests.support.fake_executor import until
@@ -71,7 +71,7 @@ def test_the_comment_has_the_boundary_while_the_fix_is_looked_for(bench):
         job_id = worker.job_id
         try:
             until(lambda: progress() and progress().finding, 60)
-            comment = report.markdown(bench.jobs.store.get(job_id))
+            comment = markdown(bench.jobs.store.get(job_id))
         finally:
             may_end.set()
         worker.ended.wait()

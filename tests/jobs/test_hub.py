@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from bisectrix import report
-from bisectrix.intake import extract, to_request
 from bisectrix.model.job import State
+from bisectrix.propose import extract, to_request
+from bisectrix.report.export import export
+from bisectrix.report.markdown import markdown
 from bisectrix_runner.contract import Ending, Run
 from tests.support.cli import Cli
 from tests.support.hub import TOKEN, Hub
@@ -51,7 +52,7 @@ def test_files_are_fetched_once_and_a_new_commit_is_a_new_run(bench, hub):
     commit = hub.push("org/tiny", TINY | {"README.md": "new"})
     later = bench.run(script=loads("org/tiny"))
     assert (later.stats.runs_reused, later.hub[0].commit) == (0, commit)
-    assert f"org/tiny@{commit}" in report.markdown(later)
+    assert f"org/tiny@{commit}" in markdown(later)
     pinned = bench.run(script=loads("org/tiny"), hub=[f"org/tiny@{first.hub[0].commit}"])
     assert pinned.hub[0].commit == first.hub[0].commit
 
@@ -201,7 +202,7 @@ def test_an_export_fetches_what_the_runs_had(bench, hub, tmp_path):
     job = bench.run(script=loads("org/tiny").replace("')", "', cache_dir='.')"))
     hub.push("org/tiny", {"tokenizer.json": "others"})
     detail = replace(bench.jobs.cells.detail(job.id, job.cells[0].number), runs=[])
-    files = report.export(job, detail, bench.app.settings)
+    files = export(job, detail, bench.app.settings)
     for name in ("hub.py", "hub.json"):
         (tmp_path / name).write_bytes(files[f"setup/{name}"])
     subprocess.run([sys.executable, "hub.py", "hub.json", "out"], cwd=tmp_path, check=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from bisectrix.catalog.index import client
-from bisectrix.intake import extract, to_request
+from bisectrix.propose import extract, to_request
 from bisectrix_runner.contract import Ending, Run
 
 SCRIPT = "import torch\ntorch.check()"

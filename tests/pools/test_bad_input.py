@@ -10,8 +10,9 @@ from bisectrix.model.errors import BadInput
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Runner, SandboxKind
 from bisectrix_runner.pools.interface import PoolError
-from bisectrix_runner.pools.ray import Agent, RayPool
 from bisectrix_runner.pools.ray.addresses import parse_address
+from bisectrix_runner.pools.ray.agent import Agent
+from bisectrix_runner.pools.ray.pool import RayPool
 from tests.support.fake_executor import FakeExecutor
 
 TOKEN = "t" * 32

@@ -4,10 +4,10 @@ from itertools import product
 
 import pytest
 
-from bisectrix import report
 from bisectrix.cli import result
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.job import JobCell
+from bisectrix.report.markdown import markdown
 from tests.report.test_views import a_job
 
 
@@ -28,7 +28,7 @@ def a_grid(fails):
 
 
 def small_table(job):
-    lines = report.markdown(job).partition("<details>")[0].splitlines()
+    lines = markdown(job).partition("<details>")[0].splitlines()
     return [line for line in lines if line.startswith("|") and "---" not in line]
 
 
@@ -61,7 +61,7 @@ def test_equal_columns_and_rows_are_folded(fails, expected):
 def test_failures_that_cannot_be_folded_are_all_shown():
     job = a_grid(lambda minor, gcc, system: minor == 4 * int(gcc) - int(system[-2:]) - 10)
     assert "".join(small_table(job)).count("✗") == 6
-    assert report.markdown(job).partition("<details>")[2].count("✗") == 6
+    assert markdown(job).partition("<details>")[2].count("✗") == 6
 
 
 def test_an_overruled_cell_is_marked_and_not_folded_into_tested_ones(capsys):

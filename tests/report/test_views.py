@@ -8,13 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bisectrix import report
 from bisectrix.cli import result
 from bisectrix.model.cell import Patch
 from bisectrix.model.finding import Finding, OtherBug, Outputs
 from bisectrix.model.job import Job, JobCell
 from bisectrix.model.options import OPTIONS
 from bisectrix.model.request import JobRequest
+from bisectrix.report.badge import badge
+from bisectrix.report.command import command
+from bisectrix.report.markdown import markdown
 
 PIECES = ["@octocat", "#12", "GH-12", "a/b#3", "https://x.test", "www.x.test", "deadbeef12", "`"]
 PIECES += [
@@ -79,7 +81,7 @@ def a_job(text="text", releases=30):
 
 
 def test_the_comment_leads_with_the_answer_and_is_short():
-    comment = report.markdown(a_job(releases=500), "https://bisectrix.test/jobs/abc")
+    comment = markdown(a_job(releases=500), "https://bisectrix.test/jobs/abc")
     head = comment.split("<details>")[0].splitlines()
     assert head[0].startswith("**Passes on sample 1.11, fails from 1.12.**")
     assert len(head) < 20 and len(comment) < 65_536
@@ -90,7 +92,7 @@ def test_the_comment_and_the_terminal_say_what_counted_as_the_bug(capsys):
     job = a_job(releases=2)
     job.finding.symptom = "A KeyError from the script."
     result.show(job)
-    for text in (report.markdown(job).partition("<details>")[0], capsys.readouterr().out):
+    for text in (markdown(job).partition("<details>")[0], capsys.readouterr().out):
         assert "Counted as the bug: A KeyError from the script." in text
 
 
@@ -106,7 +108,7 @@ def test_the_comment_on_an_unreproduced_report_is_for_the_reporter():
         readings=[{"release": "1.1", "repairs": [], "quoted": "404", "got": "500"}],
         question="What did you expect?",
     )
-    comment = report.markdown(job)
+    comment = markdown(job)
     assert re.search(
         r"(?s)Added a call.*404.*On 1\.1.*500.*What did you expect\?.*<details", comment
     )
@@ -116,21 +118,21 @@ def test_the_comment_on_an_unreproduced_report_is_for_the_reporter():
 def test_the_comment_names_the_error_once():
     job = a_job(releases=2)
     job.finding.signature, job.finding.symptom = "KeyError: a", "The script ends with KeyError: a"
-    assert report.markdown(job).count("KeyError: a") == 1
+    assert markdown(job).count("KeyError: a") == 1
 
 
 def test_the_views_show_the_repair_and_the_gpu_that_were_run():
     job = a_job(releases=1)
     job.request = JobRequest(script="first()", reported={"alternatives": ["second()"]})
     job.cells = [JobCell(number=1, axes={"gpu": "any"}, verdict="fail", patch=Patch(reading=1))]
-    comment = report.markdown(job)
+    comment = markdown(job)
     assert "second()" in comment and "first()" not in comment
     assert "--gpus 1" in comment and "| a GPU |" in comment
 
 
 @given(TEXT)
 def test_no_text_of_a_stranger_is_outside_code(text):
-    blocks = MarkdownIt("commonmark").enable("table").parse(report.markdown(a_job(text, 2)))
+    blocks = MarkdownIt("commonmark").enable("table").parse(markdown(a_job(text, 2)))
     inline = [child for block in blocks for child in block.children or ()]
     assert not [token for token in inline if token.type in ("link_open", "image")]
     outside = "".join(t.content for t in [*blocks, *inline] if t.type.startswith(("text", "html")))
@@ -140,7 +142,7 @@ def test_no_text_of_a_stranger_is_outside_code(text):
 
 @given(TEXT)
 def test_a_shell_reads_the_command_as_it_was_meant(text):
-    words = shlex.split(report.command(a_job(text, 1)))
+    words = shlex.split(command(a_job(text, 1)))
     assert words[-4:] == ["--with", "numpy<2", "--env", f"X={text}"]
 
 
@@ -148,7 +150,7 @@ def test_a_shell_reads_the_command_as_it_was_meant(text):
 def test_the_command_gives_back_the_values_of_a_variable(values):
     job = a_job(releases=1)
     job.request = JobRequest(script="pass", axes={"env.X": values})
-    assert OPTIONS["axes"].read(shlex.split(report.command(job))[-1:]) == {"env.X": values}
+    assert OPTIONS["axes"].read(shlex.split(command(job))[-1:]) == {"env.X": values}
 
 
 @pytest.mark.parametrize(
@@ -157,18 +159,18 @@ def test_the_command_gives_back_the_values_of_a_variable(values):
 def test_the_command_has_only_the_options_of_its_mode(mode, flags):
     job = a_job(releases=1)
     job.mode, job.request = mode, JobRequest(script="pass", good="1.0", nightlies=True, repeats=2)
-    assert report.command(job) == f"bisectrix {mode} repro.py --package sample {flags}"
+    assert command(job) == f"bisectrix {mode} repro.py --package sample {flags}"
 
 
 @pytest.mark.parametrize("host", ["github.com", "www.github.com", "GitHub.com"])
 def test_a_packages_link_leaves_no_trace_on_an_issue(host):
     job = a_job(releases=1)
     job.finding.links = {"Changes": f"https://{host}/a/b/issues/1"}
-    assert "(https://redirect.github.com/a/b/issues/1)" in report.markdown(job)
+    assert "(https://redirect.github.com/a/b/issues/1)" in markdown(job)
 
 
 def test_the_badge_is_text_in_well_formed_svg():
     job = a_job()
     job.finding.first_bad = '"><script>\0'
-    texts = [node.text for node in ElementTree.fromstring(report.badge(job)).iter() if node.text]
+    texts = [node.text for node in ElementTree.fromstring(badge(job)).iter() if node.text]
     assert texts[-2:] == ["sample", 'fails from "><script>']

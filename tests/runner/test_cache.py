@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bisectrix_runner.environments import Cache
+from bisectrix_runner.environments.cache import Cache
 from tests.runner.support import MB, lock_of, processes_with, sleeper, wait_until
 from tests.support.wheels import build_wheel
 

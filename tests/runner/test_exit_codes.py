@@ -2,7 +2,7 @@
 
 import pytest
 
-from bisectrix.output.signatures import signature_of
+from bisectrix.judge.signatures import signature_of
 from bisectrix_runner.contract import Language
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from bisectrix_runner.contract import Language, Lock, Mount, MountedFile, MountPoint, Obstacle
-from bisectrix_runner.environments import Cache
+from bisectrix_runner.environments.cache import Cache
 from tests.runner.support import (
     MB,
     PYTHON,

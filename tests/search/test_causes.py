@@ -8,7 +8,7 @@ from bisectrix.model.evidence import Hole
 from bisectrix.model.finding import Culprit, Kind, Window
 from bisectrix.model.space import Criteria, Space
 from bisectrix.model.step import Conclusion
-from bisectrix.search import judge, step
+from bisectrix.search.steps import judge, step
 from bisectrix_runner.contract import Ending, Run
 
 RELEASES = [f"{n}.0" for n in range(1, 9)]

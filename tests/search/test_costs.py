@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.search_world import History, answer_of
 from bisectrix.model.finding import Kind
-from bisectrix.search import finding_so_far
+from bisectrix.search.steps import finding_so_far
 
 
 def searched(history, seed=0, **options):

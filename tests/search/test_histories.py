@@ -21,7 +21,7 @@ from bisectrix.model.evidence import Observed, Overrule
 from bisectrix.model.finding import Kind
 from bisectrix.model.space import Criteria
 from bisectrix.model.step import Conclusion
-from bisectrix.search import judge, step
+from bisectrix.search.steps import judge, step
 
 REGRESSION, NEVER_WORKED = Kind.REGRESSION, Kind.NEVER_WORKED
 

@@ -9,13 +9,14 @@ import pytest
 
 from benchmarks.search_world import ANOTHER_BUG, BUG, NO_WHEEL, PASS, TOO_OLD, raising
 from bisectrix.detect.failure import families
+from bisectrix.judge import text
+from bisectrix.judge.reported_error import shows_reported_error
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.errors import BadInput
 from bisectrix.model.evidence import Judgement, Observed
 from bisectrix.model.space import Criteria
-from bisectrix.output import text
-from bisectrix.output.signatures import signature_of
-from bisectrix.search import judge_grid, shows_reported_error
+from bisectrix.search.verdicts import judge_grid
 from bisectrix_runner.contract import Ending, Run
 
 PACKAGE = """

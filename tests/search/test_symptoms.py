@@ -20,7 +20,8 @@ from bisectrix.model.cell import Verdict
 from bisectrix.model.evidence import Hole
 from bisectrix.model.finding import Kind, Outputs
 from bisectrix.model.space import Criteria
-from bisectrix.search import judge, step, wants_gpu
+from bisectrix.search.stages.reproduce import wants_gpu
+from bisectrix.search.steps import judge, step
 from bisectrix_runner.contract import Ending, Run
 
 HANG = Run(Ending.TIMED_OUT, seconds=20.0)

@@ -5,11 +5,11 @@ import time
 import pytest
 
 from bisectrix.app import App
-from bisectrix.intake import parse_request
-from bisectrix.jobs import Sender
+from bisectrix.inputs.options import parse_request
 from bisectrix.model.job import State
 from bisectrix.settings import Settings
 from bisectrix.store.issues import IssueStore
+from bisectrix.store.jobs import Sender
 from bisectrix.watch import watcher as watch_module
 from bisectrix.watch.watcher import Watcher
 from tests.support.widget import SCRIPT, publish

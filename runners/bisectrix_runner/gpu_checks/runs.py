@@ -16,7 +16,7 @@ from bisectrix_runner.gpu_checks import canary
 from bisectrix_runner.launch import Launch, Layer
 from bisectrix_runner.machine.gpus import GpuAllocator, ReservedGpus
 from bisectrix_runner.obstacles import CACHE_DELETED, LostError, UnrunnableError
-from bisectrix_runner.sandboxes import Root, Sandbox
+from bisectrix_runner.sandboxes.interface import Root, Sandbox
 
 _REMEMBERED = 4096
 _SECONDS_A_FAILED_CONTROL_COUNTS = 300  # its cause may be cured, or may be someone else's work

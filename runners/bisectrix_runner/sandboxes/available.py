@@ -56,7 +56,7 @@ class Sandboxes:
         if cgroups := writable_cgroups():
             cgroups.sweep()
         if SandboxKind.DOCKER in self._allowed:
-            from bisectrix_runner.sandboxes.docker import sweep_containers
+            from bisectrix_runner.sandboxes.docker.containers import sweep_containers
 
             with contextlib.suppress(SandboxUnavailable, NoRunError):
                 sweep_containers()
@@ -77,7 +77,9 @@ class Sandboxes:
 
     def _make(self, kind: SandboxKind, needed: bool) -> Sandbox:
         if kind is SandboxKind.DOCKER:
-            from bisectrix_runner.sandboxes.docker import Docker  # its SDK is slow to import
+            from bisectrix_runner.sandboxes.docker.containers import (
+                Docker,  # its SDK is slow to import
+            )
 
             return Docker(self._config)
         if kind is SandboxKind.BUBBLEWRAP:

@@ -7,8 +7,3 @@
 - `lock/` resolves requirements to exact wheels.
 - `plan/` gives one cell its lock, base and GPU (`Catalog.plan`).
 """
-
-from bisectrix.catalog.catalog import Catalog
-from bisectrix.catalog.lock.builds import BuildWheel
-
-__all__ = ["BuildWheel", "Catalog"]

@@ -30,7 +30,7 @@ def _command(mode: str, help: str) -> Command:
         **options: Any,
     ) -> None:
         from bisectrix.cli import follow, inputs, result
-        from bisectrix.intake.inputs import Keeper
+        from bisectrix.inputs.beside import Keeper
 
         if server and (index or sandbox):
             raise BadInput("A service uses its own index and sandbox. Omit --index and --sandbox.")

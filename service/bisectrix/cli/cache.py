@@ -7,7 +7,7 @@ import typer
 from bisectrix.cli.options import Index, Json, Sandbox, open_app
 
 if TYPE_CHECKING:
-    from bisectrix_runner.environments import Cache
+    from bisectrix_runner.environments.cache import Cache
 
 commands = typer.Typer(help="Show, trim or fill the cache of wheels and environments.")
 
@@ -66,7 +66,8 @@ def warm(
 ) -> None:
     """Build the environments of a package's releases now, so that jobs need not wait for them."""
     from bisectrix.cli import follow, result
-    from bisectrix.intake import parse_request, read_script
+    from bisectrix.inputs.options import parse_request
+    from bisectrix.inputs.script.read import read_script
     from bisectrix.report.words import cell_label, plain
 
     with open_app(index=index, sandbox=sandbox) as app:
@@ -89,6 +90,6 @@ def warm(
 
 
 def _cache() -> "Cache":
-    from bisectrix_runner.environments import Cache
+    from bisectrix_runner.environments.cache import Cache
 
     return Cache(open_app().settings.runner_config())

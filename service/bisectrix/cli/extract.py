@@ -20,11 +20,11 @@ def extract(
     as_json: Json = False,
 ) -> None:
     """Show what a bug report holds. Nothing is run."""
-    from bisectrix import intake
     from bisectrix.cli.inputs import read_report
+    from bisectrix.propose import extract as extract_of
     from bisectrix.report.words import plain, quote_in_words
 
-    found = intake.extract(read_report(report))
+    found = extract_of(read_report(report))
     if as_json:
         print(found.model_dump_json(indent=2))
         raise typer.Exit(Exit.ANSWER)

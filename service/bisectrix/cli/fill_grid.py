@@ -51,7 +51,7 @@ def _chosen(which: list[str]) -> list["Example"]:
 def _bisect(app: "App", server: str | None, example: "Example") -> bool:
     """Whether it found a bug. One that cannot be run does not stop the others."""
     from bisectrix.cli import follow
-    from bisectrix.intake import parse_request
+    from bisectrix.inputs.options import parse_request
     from bisectrix.model.finding import Kind
     from bisectrix.report.words import headline, plain
 

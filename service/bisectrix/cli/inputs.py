@@ -6,11 +6,13 @@ from itertools import islice
 from pathlib import Path
 
 from bisectrix.app import App
-from bisectrix.intake import decode
-from bisectrix.intake.inputs import Keeper, is_bundle, report_text, script_request
+from bisectrix.inputs.beside import Keeper
+from bisectrix.inputs.files import decode
+from bisectrix.inputs.requests import is_bundle, script_request
 from bisectrix.model.checked import MAX_ATTACHMENTS, MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
 from bisectrix.model.request import JobRequest
+from bisectrix.propose.attached import report_text
 
 STDIN = "-"
 

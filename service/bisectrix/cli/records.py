@@ -26,8 +26,8 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show a stored job, or list the jobs."""
-    from bisectrix import report
     from bisectrix.cli import listings, result
+    from bisectrix.report.markdown import markdown as markdown_of
     from bisectrix.store.cells import CellStore
     from bisectrix.store.jobs import JobStore
 
@@ -41,7 +41,7 @@ def show(
             return listings.show_cell(detail, as_json)
     if as_json:
         return print(job.model_dump_json(indent=2))
-    return print(report.markdown(job), end="") if markdown else result.show(job)
+    return print(markdown_of(job), end="") if markdown else result.show(job)
 
 
 def export(
@@ -57,7 +57,7 @@ def export(
     import shlex
     import shutil
 
-    from bisectrix import report
+    from bisectrix.report.export import export as export_of
     from bisectrix.report.export import own_authorities, run_command
     from bisectrix.store.cells import CellStore
     from bisectrix.store.files import FileStore
@@ -68,7 +68,7 @@ def export(
         number = (_chosen(job, cell) if cell is not None else _first_bad(job)).number
         detail = CellStore(app.database).detail(job.id, number)
         attached = FileStore(app.database).paths(job.request.attachments)
-    files = report.export(job, detail, app.settings, own_authorities())
+    files = export_of(job, detail, app.settings, own_authorities())
     folder = output or Path(f"bisectrix-{job.id}-{number}")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is in the way. Name a new or empty folder with --output.")

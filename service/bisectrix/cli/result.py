@@ -13,8 +13,9 @@ from bisectrix.cli.style import text, verdict
 from bisectrix.model.cell import ENV_PREFIX
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, State
-from bisectrix.report import command, table, words
+from bisectrix.report import table, words
 from bisectrix.report.change import commit_label, places, shown_changes
+from bisectrix.report.command import command
 from bisectrix_runner.obstacles import without_credentials
 
 _OUTPUT_LINES, _DIFF_LINES = 12, 14

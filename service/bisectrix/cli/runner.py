@@ -15,7 +15,7 @@ from bisectrix.model.errors import BadInput, Unavailable
 if TYPE_CHECKING:
     from bisectrix.settings import Settings
     from bisectrix_runner.contract import Runner
-    from bisectrix_runner.pools.ray import Agent
+    from bisectrix_runner.pools.ray.agent import Agent
 
 log = logging.getLogger(__name__)
 _LONGEST_NAME = 100
@@ -44,7 +44,7 @@ def runner(
     """Add this machine to a service's pool. Ctrl-C drains it; a second one leaves at once."""
     from bisectrix.settings import load_settings
     from bisectrix_runner.pools.interface import PoolError
-    from bisectrix_runner.pools.ray import Agent
+    from bisectrix_runner.pools.ray.agent import Agent
 
     settings = load_settings(ray_address=join, slots=slots, sandbox=sandbox)
     if not settings.ray_address:

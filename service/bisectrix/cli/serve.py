@@ -27,7 +27,7 @@ def serve(
     sandbox: Sandbox = None,
 ) -> None:
     """Start the REST API and the web UI."""
-    from bisectrix.http import configure_logs
+    from bisectrix.http.logs import configure_logs
     from bisectrix.store.tokens import TokenStore
 
     app = open_app(serves=True, **context.params)  # each flag is the setting of that name

@@ -33,8 +33,10 @@ def triage(
 ) -> None:
     """Find the reproducer in a bug report, bisect it, and print the comment."""
     from bisectrix.cli import follow, inputs, result
-    from bisectrix.intake.inputs import Keeper, is_bundle, report_request
-    from bisectrix.report import markdown
+    from bisectrix.inputs.beside import Keeper
+    from bisectrix.inputs.requests import is_bundle
+    from bisectrix.propose.attached import report_request
+    from bisectrix.report.markdown import markdown
     from bisectrix.report.words import plain
 
     def read(keeper: Keeper) -> "JobRequest":

@@ -48,7 +48,7 @@ class _TemporaryService(ExitStack):
     """Runs the queue and the bot for a pass, if no service does, or once the service has gone."""
 
     def __init__(self, app: "App") -> None:
-        from bisectrix.github import Bot
+        from bisectrix.github.bot import Bot
 
         super().__init__()
         self._jobs = app.jobs

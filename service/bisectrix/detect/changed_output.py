@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from bisectrix.detect.detector import Detection, Detector
+from bisectrix.judge.masks import Output, masked_lines, overlap, printed, tokens_of
+from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.text import excerpt, one_line, plain
 from bisectrix.model.cell import Cell
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.finding import Outputs
 from bisectrix.model.symptom import ChangedOutput
-from bisectrix.output.masks import Output, masked_lines, overlap, printed, tokens_of
-from bisectrix.output.signatures import signature_of
-from bisectrix.output.text import excerpt, one_line, plain
 from bisectrix_runner.contract import Ending, Run
 
 _LINES_OF_CONTEXT = 10

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from bisectrix.detect.detector import Detection, Detector
+from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.timings import MEASURES
 from bisectrix.model.cell import Cell
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.finding import MemoryGrowth, Slowdown
 from bisectrix.model.sizes import format_size
 from bisectrix.model.symptom import Costlier
-from bisectrix.output.signatures import signature_of
-from bisectrix.output.timings import MEASURES
 from bisectrix_runner.contract import Ending, Run
 
 _LEAST = 1e-12  # so that a printed time of zero can be divided by

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell
-from bisectrix.output.signatures import signature_of
 from bisectrix_runner.contract import GPU_CONTROL, Ending, Run
 
 GPU_UNUSED = "The script never used its GPU, so this says nothing about CUDA."

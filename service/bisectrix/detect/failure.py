@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 
 from bisectrix.detect.detector import Detection, Detector
+from bisectrix.judge.reported_error import is_similar
+from bisectrix.judge.signatures import is_tool_report, signature_of
 from bisectrix.model.cell import Cell
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.symptom import Failure
-from bisectrix.output.reported_error import is_similar
-from bisectrix.output.signatures import is_tool_report, signature_of
 from bisectrix_runner.contract import Run
 
 _INCIDENTAL = re.compile(r"0x[0-9a-f]+|(?<![\w.])/[\w./+-]+|\d+|did you mean.*")

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from bisectrix.detect.detector import Detection, Detector
+from bisectrix.judge.quoted_output import Match, match_of
+from bisectrix.judge.reported_error import error_type, line_with_error
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell
 from bisectrix.model.symptom import MissingError
-from bisectrix.output.quoted_output import Match, match_of
-from bisectrix.output.reported_error import error_type, line_with_error
-from bisectrix.output.signatures import signature_of
 from bisectrix_runner.contract import Ending, Run
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from bisectrix.detect.detector import Detection, Detector
+from bisectrix.judge.reported_error import line_with_error
+from bisectrix.judge.signatures import is_tool_report
+from bisectrix.judge.text import matching_line
+from bisectrix.judge.tracebacks import TRACEBACK_HEADING
 from bisectrix.model.cell import Cell
 from bisectrix.model.symptom import Message, Pattern
-from bisectrix.output.reported_error import line_with_error
-from bisectrix.output.signatures import is_tool_report
-from bisectrix.output.text import matching_line
-from bisectrix.output.tracebacks import TRACEBACK_HEADING
 from bisectrix_runner.contract import Run
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from bisectrix.detect.changed_output import side_by_side
 from bisectrix.detect.detector import Detection, Detector
+from bisectrix.judge.quoted_output import Match, is_past, match_of
+from bisectrix.judge.signatures import is_tool_report, signature_of
+from bisectrix.judge.text import one_line
 from bisectrix.model.cell import Cell
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.reading import ECHO
 from bisectrix.model.symptom import WrongOutput
-from bisectrix.output.quoted_output import Match, is_past, match_of
-from bisectrix.output.signatures import is_tool_report, signature_of
-from bisectrix.output.text import one_line
 from bisectrix_runner.contract import Run
 
 

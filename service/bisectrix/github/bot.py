@@ -17,7 +17,7 @@ from bisectrix.github.events import Event
 from bisectrix.github.inbox import Inbox
 from bisectrix.github.outbox import Outbox
 from bisectrix.github.pacing import Pace
-from bisectrix.jobs import Jobs
+from bisectrix.jobs.manager import Jobs
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 

@@ -1,8 +1,8 @@
 """The text of the bot's comment."""
 
-from bisectrix import report
 from bisectrix.model.job import Job
 from bisectrix.report.escaping import code
+from bisectrix.report.markdown import markdown
 
 _MARKER = "<!-- bisectrix -->"
 _LONGEST_NOTICE = 1000
@@ -17,7 +17,7 @@ def text_of(job: Job | None, notice: str | None, public_url: str | None) -> str:
     parts = []
     if job:
         url = f"{public_url.rstrip('/')}/jobs/{job.id}" if public_url else None
-        parts.append(report.markdown(job, url).rstrip())
+        parts.append(markdown(job, url).rstrip())
     if notice:
         parts += [
             f"**Bisectrix could not start{' again' if job else ''}:** "

@@ -9,8 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from bisectrix.github.client import Repository
 from bisectrix.github.comment import is_marked
-from bisectrix.intake import parse_command
-from bisectrix.intake.bot_command import parse_verify
+from bisectrix.inputs.bot_command import parse_command, parse_verify
 from bisectrix.model.errors import BadInput
 from bisectrix.settings import Settings
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 from datetime import datetime
 from urllib.parse import quote
 
-from bisectrix import intake
 from bisectrix.github.client import GitHubClient, Missing, Refused
 from bisectrix.github.events import Cause, Event
 from bisectrix.github.pacing import Pace, Retries
 from bisectrix.github.pull_requests import start_verification
 from bisectrix.github.reports import request_for
-from bisectrix.jobs import Jobs, Sender
+from bisectrix.inputs.bot_command import parse_command
+from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import BadInput, Conflict, NotFound, QueueFull, Unavailable
 from bisectrix.model.job import Job, State
 from bisectrix.model.request import JobRequest
@@ -21,6 +21,7 @@ from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.deliveries import DeliveryStore
 from bisectrix.store.issues import IssueRow, IssueStore
+from bisectrix.store.jobs import Sender
 from bisectrix_runner.contract import content_key
 
 log = logging.getLogger(__name__)
@@ -142,7 +143,7 @@ class Inbox:
 
 def _request(event: Event, settings: Settings, jobs: Jobs) -> JobRequest:
     comment = event.payload.comment if event.cause is Cause.COMMAND else None
-    options = intake.parse_command(comment.body) if comment else None
+    options = parse_command(comment.body) if comment else None
     return request_for(event.payload.issue, comment, options or {}, settings, jobs.keeper)
 
 

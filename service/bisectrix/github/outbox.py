@@ -9,7 +9,7 @@ from typing import Any
 from bisectrix.github.client import GitHubClient, Missing, Refused, Repository
 from bisectrix.github.comment import is_marked, text_of
 from bisectrix.github.pacing import Pace, Retries
-from bisectrix.jobs import Jobs
+from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import NotFound, Unavailable
 from bisectrix.model.job import State
 from bisectrix.store.database import Database

@@ -4,10 +4,11 @@ import re
 
 from bisectrix.github.client import GitHubClient, Refused
 from bisectrix.github.events import Event
-from bisectrix.intake.bot_command import parse_verify
-from bisectrix.jobs import Jobs, Sender
+from bisectrix.inputs.bot_command import parse_verify
+from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import BadInput, Conflict, NotFound
 from bisectrix.store.issues import IssueStore
+from bisectrix.store.jobs import Sender
 
 _CLOSES = r"(?P<closes>\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +)?"
 _MOST_MENTIONS = 50

@@ -9,13 +9,14 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from bisectrix import intake
 from bisectrix.github import attachments
 from bisectrix.github.client import GitHubClient, Refused, Repository
 from bisectrix.github.events import REPOSITORY_NAME, Comment, Issue
-from bisectrix.intake.inputs import Keeper, report_request
+from bisectrix.inputs.beside import Keeper
 from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.model.request import JobRequest
+from bisectrix.propose import extract
+from bisectrix.propose.attached import report_request
 from bisectrix.settings import Settings
 
 _ADDRESS = re.compile(
@@ -44,7 +45,7 @@ def request_for(
     with TemporaryDirectory(prefix="bisectrix-attached-") as folder:
         both = f"{issue.body}\n{comment.body if comment else ''}"
         files = {**attachments.download(both, Path(folder), settings), **files}
-        if comment and intake.extract(comment.body, dict.fromkeys(files, "")).runnable:
+        if comment and extract(comment.body, dict.fromkeys(files, "")).runnable:
             report = comment.body
         return report_request(options, report, files, keeper)
 

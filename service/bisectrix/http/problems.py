@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from bisectrix.intake.options import in_plain_words
+from bisectrix.inputs.options import in_plain_words
 from bisectrix.model.errors import BadInput, BisectrixError, Conflict, NotFound, QueueFull
 
 MEDIA_TYPE = "application/problem+json"

@@ -11,13 +11,14 @@ from fastapi import Depends, Request
 from bisectrix.http.callbacks import Callbacks
 from bisectrix.http.job_changes import JobChanges
 from bisectrix.http.metrics import Metrics
-from bisectrix.jobs import Jobs, Sender
+from bisectrix.jobs.manager import Jobs
 from bisectrix.model.request import JobRequest
 from bisectrix.settings import Settings
 from bisectrix.store.callbacks import CallbackStore
 from bisectrix.store.database import Database
 from bisectrix.store.grid import GridStore
 from bisectrix.store.job_search import JobSearch
+from bisectrix.store.jobs import Sender
 from bisectrix.store.tokens import TokenStore
 from bisectrix_runner.pools.interface import Pool
 

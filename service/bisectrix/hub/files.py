@@ -10,7 +10,7 @@ from bisectrix.model.errors import Unavailable
 from bisectrix.model.hub import HubFile
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import content_key
-from bisectrix_runner.environments import Cache
+from bisectrix_runner.environments.cache import Cache
 from bisectrix_runner.environments.links import link_file
 from bisectrix_runner.environments.mounted_files import FILES
 from bisectrix_runner.locks import exclusively

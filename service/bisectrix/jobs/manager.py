@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from bisectrix.catalog import Catalog
+from bisectrix.catalog.catalog import Catalog
 from bisectrix.changes.git.repository import is_allowed
-from bisectrix.intake import merge_header, parse_request
-from bisectrix.intake.inputs import Keeper
+from bisectrix.inputs.beside import Keeper
+from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.script.header import merge_header
 from bisectrix.jobs.queue.admission import Admission
 from bisectrix.jobs.queue.claims import Claims
 from bisectrix.jobs.queue.scheduler import Scheduler

@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from bisectrix import report
 from bisectrix.model.finding import Finding
 from bisectrix.model.job import Job, State
+from bisectrix.report.markdown import markdown
 
 
 class JobAnswer(BaseModel):
@@ -26,7 +26,7 @@ class JobAnswer(BaseModel):
             **job.model_dump(include={"id", "state", "error", "verdict"}),
             doing=job.progress.doing if job.progress else None,
             finding=job.finding,
-            comment=report.markdown(job) if job.state is State.DONE else None,
+            comment=markdown(job) if job.state is State.DONE else None,
         )
 
 

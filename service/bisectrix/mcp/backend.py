@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from bisectrix.grid_view import GridView
-from bisectrix.jobs import Jobs
+from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import Conflict, QueueFull
 from bisectrix.model.grid import Effect, GridQuery
 from bisectrix.model.job import Job

@@ -12,8 +12,8 @@ from mcp.types import ToolAnnotations
 from pydantic import Field, WithJsonSchema
 
 from bisectrix import __version__
-from bisectrix.intake.inputs import report_in_text, script_in_text
-from bisectrix.intake.options import OPERATOR_SETTINGS, suggestion
+from bisectrix.inputs.options import OPERATOR_SETTINGS, suggestion
+from bisectrix.inputs.requests import script_in_text
 from bisectrix.mcp.answers import JobAnswer, KnownBugs
 from bisectrix.mcp.backend import Backend
 from bisectrix.model import checked
@@ -21,6 +21,7 @@ from bisectrix.model.errors import BadInput, BisectrixError
 from bisectrix.model.job import Job
 from bisectrix.model.options import options_of
 from bisectrix.model.request import Door, JobRequest
+from bisectrix.propose.attached import report_in_text
 from bisectrix_runner.obstacles import without_credentials
 
 _T = TypeVar("_T")

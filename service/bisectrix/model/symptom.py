@@ -73,7 +73,7 @@ class MissingError(_Frozen):
     actual: str = ""  # what it prints instead
 
 
-Measure = Literal["wall", "printed", "bare_number", "memory"]  # see `bisectrix.output.timings`
+Measure = Literal["wall", "printed", "bare_number", "memory"]  # see `bisectrix.judge.timings`
 
 
 class Costlier(_Frozen):

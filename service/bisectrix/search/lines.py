@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 from typing import NamedTuple
 
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell, Dependencies
 from bisectrix.model.evidence import Evidence, Observed
 from bisectrix.model.space import Space
-from bisectrix.output.signatures import signature_of
 from bisectrix_runner.contract import Run
 
 _MAX_VARIATIONS = 64

@@ -12,6 +12,7 @@ from sqlmodel import Session, col, select
 from bisectrix.detect import detector_for
 from bisectrix.detect.detector import Detection
 from bisectrix.detect.failure import families
+from bisectrix.judge.signatures import Signature, signature_of
 from bisectrix.model.cell import ENV_PREFIX, PLATFORM_AXES, Patch, Verdict
 from bisectrix.model.checked import is_range
 from bisectrix.model.evidence import Observed
@@ -21,7 +22,6 @@ from bisectrix.model.job import CellDetail, State
 from bisectrix.model.patched import patched_request
 from bisectrix.model.request import JobRequest
 from bisectrix.model.symptom import Costlier, Failure, Pattern, Reproduction, Symptom
-from bisectrix.output.signatures import Signature, signature_of
 from bisectrix.store import cells
 from bisectrix.store.releases import SeenReleasesRow
 from bisectrix.store.tables import JobRow, ReproducerRow

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass, field
 
 from bisectrix.background import repeating
-from bisectrix.catalog import Catalog
-from bisectrix.jobs import Jobs
+from bisectrix.catalog.catalog import Catalog
+from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import BisectrixError, Conflict, NotFound
 from bisectrix.model.finding import Finding
 from bisectrix.model.job import Job, State

@@ -8,7 +8,7 @@ from bisectrix.catalog.index import listing
 from bisectrix.catalog.index.pages import read_page
 from bisectrix.model.errors import Unavailable
 from bisectrix_runner.config import RunnerConfig
-from bisectrix_runner.environments import Cache
+from bisectrix_runner.environments.cache import Cache
 
 NOTICE = "text/html", b'<html><body>Back soon. See <a href="/status.html">status</a>.</body></html>'
 

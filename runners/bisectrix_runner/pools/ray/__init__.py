@@ -9,8 +9,3 @@ It also ends any process that loses its cluster. So the service and the agent ne
 starts a child process for its node, talks to that over a Unix socket, and restarts it if it ends.
 docs/fleet.md says why the queue is not Ray's.
 """
-
-from bisectrix_runner.pools.ray.agent import Agent
-from bisectrix_runner.pools.ray.pool import RayPool
-
-__all__ = ["Agent", "RayPool"]

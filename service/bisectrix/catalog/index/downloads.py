@@ -16,7 +16,7 @@ from bisectrix.catalog.index.files import File
 from bisectrix.model.errors import Unavailable
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Lock, content_key
-from bisectrix_runner.environments import Cache
+from bisectrix_runner.environments.cache import Cache
 from bisectrix_runner.environments.downloads import save
 from bisectrix_runner.environments.entries import CacheKind, Lease, Notes
 from bisectrix_runner.obstacles import NoRunError, explain_os_error

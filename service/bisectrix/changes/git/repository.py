@@ -22,7 +22,7 @@ from bisectrix.changes.git.command import Git, GitFailed
 from bisectrix.model.sizes import format_size
 from bisectrix.settings import Settings
 from bisectrix_runner.contract import content_key
-from bisectrix_runner.environments import Cache
+from bisectrix_runner.environments.cache import Cache
 from bisectrix_runner.environments.entries import CacheKind, Lease, Notes, walk
 from bisectrix_runner.locks import exclusively
 from bisectrix_runner.obstacles import without_credentials

@@ -13,7 +13,6 @@ from fastapi import APIRouter, Path, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from bisectrix import report
 from bisectrix.http import bodies
 from bisectrix.http.api.common import PREFIX, JobId, Limit, Offset, Wait, as_json, page_links
 from bisectrix.http.api.jobs import requeued
@@ -26,6 +25,7 @@ from bisectrix.model.errors import Conflict
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.job import Job, JobCell
 from bisectrix.model.sizes import format_size
+from bisectrix.report.export import export
 from bisectrix_runner.contract import Ending, Lock
 
 router = APIRouter(
@@ -119,7 +119,7 @@ def export_cell(service: ServiceDep, job_id: JobId, number: _Number) -> Response
     detail = service.jobs.cells.detail(job_id, number)
     if detail.lock:
         _check_size(detail.lock)
-    files = report.export(job, detail, service.settings)
+    files = export(job, detail, service.settings)
     attached = service.jobs.files.paths(job.request.attachments)
     packed = tempfile.TemporaryFile()  # noqa: SIM115 (closed once it is sent)
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:

@@ -9,7 +9,6 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from bisectrix import report
 from bisectrix.http import bodies
 from bisectrix.http.api.common import PREFIX, JobId, Limit, Offset, Wait, as_json, page_links
 from bisectrix.http.auth import WithToken, check_not_revoked
@@ -19,6 +18,8 @@ from bisectrix.model import checked
 from bisectrix.model.errors import NotFound
 from bisectrix.model.finding import Kind
 from bisectrix.model.job import Job, JobSummary, State
+from bisectrix.report.badge import badge
+from bisectrix.report.markdown import markdown
 from bisectrix.store.job_search import JobFilter
 
 router = APIRouter(prefix=f"{PREFIX}/jobs", tags=["jobs"], responses=documented(404))
@@ -84,12 +85,12 @@ def follow_job(request: Request, service: ServiceDep, job_id: JobId) -> Response
 def get_report(request: Request, service: ServiceDep, job_id: JobId) -> Response:
     """The comment to paste into an issue."""
     job = service.jobs.store.get(job_id)
-    return _Markdown(report.markdown(job, service.url(request, f"/jobs/{job.id}")))
+    return _Markdown(markdown(job, service.url(request, f"/jobs/{job.id}")))
 
 
 @router.get("/{id}/badge.svg", response_class=_Svg)
 def get_badge(service: ServiceDep, job_id: JobId) -> Response:
-    return _Svg(report.badge(service.jobs.store.get(job_id)))
+    return _Svg(badge(service.jobs.store.get(job_id)))
 
 
 @router.post("/{id}/cancel", response_model=Job, responses=documented(403))

@@ -8,17 +8,18 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Header, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from bisectrix import intake
 from bisectrix.http import bodies
 from bisectrix.http.api.common import PREFIX, Wait, as_json
 from bisectrix.http.auth import WithToken
 from bisectrix.http.problems import documented
 from bisectrix.http.service import Service, ServiceDep
-from bisectrix.intake.inputs import Keeper, report_request, script_request
-from bisectrix.intake.options import check_door
-from bisectrix.jobs import Sender
+from bisectrix.inputs.beside import Keeper
+from bisectrix.inputs.options import check_door, parse_request
+from bisectrix.inputs.requests import script_request
 from bisectrix.model.job import Job
 from bisectrix.model.request import Door, JobRequest
+from bisectrix.propose.attached import report_request
+from bisectrix.store.jobs import Sender
 
 router = APIRouter(prefix=PREFIX, tags=["jobs"], responses=documented(400, 409, 413, 429))
 
@@ -110,7 +111,7 @@ async def _accept(
         values = bodies.json_object(body)
         check_door(values, Door.REST)
         named = {"script": "pass", "attachments": values.pop("attachments", None)}
-        files = service.jobs.files.paths(intake.parse_request(named).attachments)
+        files = service.jobs.files.paths(parse_request(named).attachments)
         return service.submit(read(values, files, service.jobs.keeper), sender)
 
     if not wait.seconds:

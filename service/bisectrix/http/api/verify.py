@@ -12,9 +12,9 @@ from bisectrix.http.api.jobs import requeued
 from bisectrix.http.auth import WithToken
 from bisectrix.http.problems import documented
 from bisectrix.http.service import Service, ServiceDep
-from bisectrix.jobs import Sender
 from bisectrix.model import checked
 from bisectrix.model.job import Job
+from bisectrix.store.jobs import Sender
 
 router = APIRouter(
     prefix=f"{PREFIX}/jobs", tags=["jobs"], responses=documented(400, 404, 409, 413, 429)

@@ -16,9 +16,9 @@ from starlette.requests import ClientDisconnect
 from bisectrix.http import bodies
 from bisectrix.http.auth import Caller, SignedIn
 from bisectrix.http.service import Service, ServiceDep
-from bisectrix.jobs import Sender
 from bisectrix.model.request import JobRequest
 from bisectrix.store.files import FileStore
+from bisectrix.store.jobs import Sender
 from bisectrix_runner.contract import content_key
 
 KEPT = "kept-"  # before a file field's name: the files that were attached there in an earlier try

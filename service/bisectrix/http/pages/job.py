@@ -7,7 +7,6 @@ from itertools import islice, product
 
 from fastapi import APIRouter, Request, Response
 
-from bisectrix import report
 from bisectrix.http import problems
 from bisectrix.http.pages.form_errors import message_of
 from bisectrix.http.pages.forms import Form
@@ -19,6 +18,7 @@ from bisectrix.model.errors import BadInput, BisectrixError, Conflict, NotFound
 from bisectrix.model.finding import Kind
 from bisectrix.model.job import Job, JobCell
 from bisectrix.report import table
+from bisectrix.report.command import command
 from bisectrix.store.cells import in_order
 
 router = APIRouter()
@@ -98,7 +98,7 @@ def _page(
         problems.problem_of(error).status if error else 200,
         **_overview(request, service, job, columns),
         boundary=_boundary(service, job),
-        command=report.command(job),
+        command=command(job),
         url=service.url(request, ""),
         expect=expect or job.request.expect or "",
         expect_error=message_of(error) if error else None,

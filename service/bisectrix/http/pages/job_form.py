@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from bisectrix import intake
-from bisectrix.jobs import Jobs
+from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.script.header import merge_header
+from bisectrix.jobs.manager import Jobs
 from bisectrix.model.cell import PLATFORM_AXES
 from bisectrix.model.checked import is_range
 from bisectrix.model.errors import BadInput
@@ -58,16 +59,16 @@ def request_of(fields: Mapping[str, str], earlier: JobRequest | None) -> JobRequ
         text = options.pop(field)
         values = re.findall(r"[^,\s]+" if field == "range" else r"[^,\s][^,]*", text)
         try:
-            axes |= intake.parse_request({"script": "-", "axes": {axis: values}}).axes
+            axes |= parse_request({"script": "-", "axes": {axis: values}}).axes
         except BadInput as error:
             raise BadInput(str(error).removeprefix("axes: "), field) from None
-    return intake.parse_request(options | {"script": fields["script"]})
+    return parse_request(options | {"script": fields["script"]})
 
 
 def completed(fields: Mapping[str, str], jobs: Jobs) -> dict[str, str]:
     """With the mode, the package and the releases that its empty fields stand for."""
-    script = intake.parse_request({"script": fields["script"]})
-    filled = {**fields, "mode": fields["mode"] or intake.merge_header(script).mode or "bisect"}
+    script = parse_request({"script": fields["script"]})
+    filled = {**fields, "mode": fields["mode"] or merge_header(script).mode or "bisect"}
 
     def all_releases() -> Survey:
         plain = dict.fromkeys(("range", "axes", "over", "good", "bad"), "") | {"mode": "bisect"}
@@ -75,7 +76,7 @@ def completed(fields: Mapping[str, str], jobs: Jobs) -> dict[str, str]:
 
     if "range" in _lists_in(fields):
         filled["package"] = all_releases().package or ""
-    elif _is_grid_over_nothing(intake.merge_header(request_of(filled, None))):
+    elif _is_grid_over_nothing(merge_header(request_of(filled, None))):
         with suppress(BadInput):  # a script that uses no package has one cell
             filled["range"] = "".join(f">={one.version}" for one in all_releases().releases[:1])
     return filled

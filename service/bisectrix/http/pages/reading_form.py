@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from bisectrix import intake
 from bisectrix.http import bodies
+from bisectrix.inputs.options import parse_request
 from bisectrix.model.errors import BadInput
 from bisectrix.model.reading import Quote, QuoteKind, Reading
 from bisectrix.model.request import JobRequest, Reported
@@ -37,7 +37,7 @@ def edited(reading: Reading, fields: Mapping[str, str]) -> Reading | None:
         return None
     typed = {name: text.replace("\r\n", "\n") for name, text in (shown | changes).items()}
     files = {path: typed[FILE + path] for path in reading.files}
-    code = intake.parse_request(
+    code = parse_request(
         {"script": typed["script"], "language": typed["language"] or None, "files": files}
     )
     update = {

@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from bisectrix import intake
 from bisectrix.http.pages import job_form, reading_form
 from bisectrix.http.pages.reading_form import is_same_text
-from bisectrix.intake.inputs import Keeper, report_request
-from bisectrix.intake.reports.request import NO_SCRIPT
+from bisectrix.inputs.beside import Keeper
+from bisectrix.inputs.options import parse_request
 from bisectrix.model.cell import Patch
 from bisectrix.model.errors import BadInput
 from bisectrix.model.options import OPTIONS
 from bisectrix.model.patched import patched_request, readings_of
 from bisectrix.model.reading import Reading
 from bisectrix.model.request import JobRequest, Reported
+from bisectrix.propose.attached import report_request
+from bisectrix.propose.request import NO_SCRIPT
 
 SHOWN_OPTIONS = [
     OPTIONS[n] for n in ("package", "good", "bad", "range", "python", "title", "with", "env")
@@ -51,14 +52,12 @@ class ReportForm:
             else self._read({"package": typed["package"]})
         )
         shown = {*(one.name for one in SHOWN_OPTIONS), "with_"}
-        request = intake.parse_request(
-            read.model_dump(exclude_defaults=True, exclude=shown) | typed
-        )
+        request = parse_request(read.model_dump(exclude_defaults=True, exclude=shown) | typed)
         readings = [one for n in range(len(self.readings)) if (one := self._edited(n, fields))]
         if not readings and not (request.reported and request.reported.why_not):
             return request
         readings = readings or self.readings[:1]
-        intake.parse_request({"script": readings[0].script})  # it is empty if none was found
+        parse_request({"script": readings[0].script})  # it is empty if none was found
         # A request's own files would win over those of a second reading.
         code = {
             "files": _shared(request, readings) | (readings[0].files if len(readings) == 1 else {}),

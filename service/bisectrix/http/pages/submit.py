@@ -15,7 +15,7 @@ from bisectrix.http.pages.forms import Form, PostedForm, most_form_bytes
 from bisectrix.http.pages.reading_form import SYMPTOM_FIELDS, is_same_text
 from bisectrix.http.pages.rendering import page, redirect
 from bisectrix.http.service import Service, ServiceDep
-from bisectrix.intake.inputs import script_request
+from bisectrix.inputs.requests import script_request
 from bisectrix.model.errors import BadInput, NotFound
 from bisectrix.model.job import Job
 from bisectrix.model.patched import readings_of

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bisectrix.hub.layout import layout
 from bisectrix.hub.selection import has_only_safetensors, needed_files, reads_safetensors
 from bisectrix.hub.wanted import Wanted, wanted_repositories
-from bisectrix.intake import merge_header
+from bisectrix.inputs.script.header import merge_header
 from bisectrix.jobs.loop.changes.workspace import Workspace
 from bisectrix.jobs.setup.job_setup import JobSetup
 from bisectrix.model.errors import BadInput

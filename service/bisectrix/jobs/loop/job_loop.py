@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from bisectrix import search
 from bisectrix.jobs.loop.cells import CellRunner
 from bisectrix.jobs.loop.changes import answers
 from bisectrix.jobs.loop.changes.workspace import Workspace
@@ -27,6 +26,7 @@ from bisectrix.model.patched import patched_request
 from bisectrix.model.questions import Question
 from bisectrix.model.space import Space
 from bisectrix.model.step import Conclusion, DropRuns, GridFilled, Lookup, Probe, ReadSources
+from bisectrix.search import steps
 from bisectrix.update_interval import seconds_between_updates
 
 _POLL_SECONDS = 0.2
@@ -75,11 +75,11 @@ class JobLoop:
         while True:
             self._space = replace(self._space, out_of_time=self._executor.out_of_time)
             evidence = self._cells.evidence()
-            step = search.step(self._space, evidence)
+            step = steps.step(self._space, evidence)
             if isinstance(step, Probe | Conclusion):
                 self._keep_reproduction(step)
             if not isinstance(step, Conclusion):
-                self._executor.finding_so_far = search.finding_so_far(self._space, evidence)
+                self._executor.finding_so_far = steps.finding_so_far(self._space, evidence)
             match step:
                 case Probe():
                     self._probe(step)

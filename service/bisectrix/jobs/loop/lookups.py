@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from bisectrix.catalog import Catalog
+from bisectrix.catalog.catalog import Catalog
 from bisectrix.changes.across_releases import source_changes
 from bisectrix.jobs.setup.job_setup import JobSetup
 from bisectrix.model.errors import BadInput, Unavailable

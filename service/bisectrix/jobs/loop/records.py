@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from bisectrix import search
 from bisectrix.jobs.loop.cells import CellRunner
 from bisectrix.model.cell import Cell
 from bisectrix.model.evidence import Evidence, Judgement, Overrule
 from bisectrix.model.job import JobCell
 from bisectrix.model.space import Space
+from bisectrix.search import steps
 from bisectrix.store.cells import CellRecord
 from bisectrix_runner.contract import Base
 
@@ -33,7 +33,7 @@ class CellRecords:
         self._evidence = evidence
         self._judged = {
             cell: judgement
-            for cell, judgement in search.judge(space, evidence).items()
+            for cell, judgement in steps.judge(space, evidence).items()
             if not self._cells.planned(cell).given_up
         }
         return [

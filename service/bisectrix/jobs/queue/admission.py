@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from cachetools import TTLCache
 
 from bisectrix.catalog.index.threads import in_daemon_thread
-from bisectrix.intake import merge_header, read_script
-from bisectrix.intake.inputs import check_size
+from bisectrix.inputs.beside import check_size
+from bisectrix.inputs.script.header import merge_header
+from bisectrix.inputs.script.read import read_script
 from bisectrix.jobs.queue.gpu_warnings import missing_gpus, unfit_cells
 from bisectrix.jobs.setup.job_setup import check_grid_size
 from bisectrix.jobs.setup.platform import Platform, choose_platform

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
-from bisectrix.catalog import Catalog
+from bisectrix.catalog.catalog import Catalog
 from bisectrix.catalog.plan.gpus import choose_gpu
 from bisectrix.jobs.setup.platform import Platform, choose_platform
 from bisectrix.knowledge import cuda

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from bisectrix.intake import read_script
+from bisectrix.inputs.script.read import read_script
 from bisectrix.jobs.setup.platform import Platform, choose_platform
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.cell import Cell

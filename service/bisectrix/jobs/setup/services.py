@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from bisectrix.catalog import Catalog
+from bisectrix.catalog.catalog import Catalog
 from bisectrix.model.errors import NotFound
 from bisectrix.settings import Settings
 from bisectrix.store.cells import CellStore

@@ -9,7 +9,7 @@ from datetime import timedelta
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from bisectrix.intake import parse_request
+from bisectrix.inputs.options import parse_request
 from bisectrix.jobs.setup.job_setup import JobSetup
 from bisectrix.jobs.setup.platform import choose_platform
 from bisectrix.jobs.setup.services import Services

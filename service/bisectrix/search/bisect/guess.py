@@ -5,10 +5,10 @@ wrong one costs builds and not the answer.
 """
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.text import plain
+from bisectrix.judge.tracebacks import final_exception
 from bisectrix.model.step import ReadSources
-from bisectrix.output.signatures import signature_of
-from bisectrix.output.text import plain
-from bisectrix.output.tracebacks import final_exception
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.lines import Line, is_feature_release
 

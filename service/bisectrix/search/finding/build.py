@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.text import output_tail
 from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Culprit, Finding, Kind, Window
-from bisectrix.output.signatures import signature_of
-from bisectrix.output.text import output_tail
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.finding.notes import differences_from_reporter, general_notes, other_bugs
 from bisectrix.search.finding.reports import as_answer_to_report

@@ -8,10 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bisectrix.detect.detector import Detection
-from bisectrix.model.cell import Cell
-from bisectrix.model.reading import GUESS, QuoteKind
-from bisectrix.model.symptom import ChangedOutput, Failure, MissingError, WrongOutput
-from bisectrix.output.quoted_output import (
+from bisectrix.judge.quoted_output import (
     Match,
     has_same_result,
     has_same_words,
@@ -19,9 +16,12 @@ from bisectrix.output.quoted_output import (
     match_of,
     statements_that_differ,
 )
-from bisectrix.output.reported_error import words_of
-from bisectrix.output.setup_failures import NO_TIME
-from bisectrix.output.signatures import Signature, signature_of
+from bisectrix.judge.reported_error import words_of
+from bisectrix.judge.setup_failures import NO_TIME
+from bisectrix.judge.signatures import Signature, signature_of
+from bisectrix.model.cell import Cell
+from bisectrix.model.reading import GUESS, QuoteKind
+from bisectrix.model.symptom import ChangedOutput, Failure, MissingError, WrongOutput
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.finding.unreproduced import Fields
 from bisectrix.search.symptom.outputs import compare_outputs

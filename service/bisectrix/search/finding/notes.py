@@ -4,10 +4,10 @@ import re
 
 from bisectrix.detect.detector import Detection
 from bisectrix.detect.failure import Family, failures_in, families
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import GPU, OS, PYTHON, Cell, Dependencies, Verdict
 from bisectrix.model.finding import OtherBug
 from bisectrix.model.symptom import ChangedOutput
-from bisectrix.output.signatures import signature_of
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.lines import TODAY, Line
 from bisectrix.search.symptom.outputs import compare_outputs

@@ -3,13 +3,13 @@
 import re
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.quoted_output import Match, match_of
+from bisectrix.judge.setup_failures import BROKEN_SCRIPT
+from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.text import output_tail
 from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Kind, TriedReading
 from bisectrix.model.reading import GUESS, Quote, QuoteKind
-from bisectrix.output.quoted_output import Match, match_of
-from bisectrix.output.setup_failures import BROKEN_SCRIPT
-from bisectrix.output.signatures import signature_of
-from bisectrix.output.text import output_tail
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.finding.doubts import ASK_FOR_SCRIPT, ASK_WHAT_HAPPENS, doubt_about
 from bisectrix.search.finding.unreproduced import Fields

@@ -4,11 +4,11 @@ from collections import Counter
 from typing import Any
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.setup_failures import BROKEN_SCRIPT
+from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.text import output_tail
 from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Kind
-from bisectrix.output.setup_failures import BROKEN_SCRIPT
-from bisectrix.output.signatures import signature_of
-from bisectrix.output.text import output_tail
 from bisectrix.search.bisect.posterior import FAILURE_RATES
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.lines import TODAY

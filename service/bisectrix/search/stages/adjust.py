@@ -6,11 +6,11 @@ ordinary probes, and the request stays as it was sent.
 
 from dataclasses import dataclass, field, replace
 
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import ANY_GPU, GPU
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.space import Space
 from bisectrix.model.symptom import Adjustments
-from bisectrix.output.signatures import signature_of
 from bisectrix.search.bisect.confirm import check_stored_runs
 from bisectrix.search.bisect.state import SearchState, adjusted_state
 from bisectrix.search.lines import Variation

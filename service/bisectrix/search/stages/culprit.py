@@ -6,10 +6,10 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Culprit
 from bisectrix.model.step import Lookup
-from bisectrix.output.signatures import signature_of
 from bisectrix.search.bisect.boundary import KNOWN_GOOD, find_boundary
 from bisectrix.search.bisect.posterior import KnownRuns
 from bisectrix.search.bisect.state import SearchState

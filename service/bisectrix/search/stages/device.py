@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import ANY_GPU, CUDA, GPU, NO_GPU, Cell, Overlay, OverlayKind
 from bisectrix.model.evidence import Evidence, Observed
 from bisectrix.model.symptom import Costlier, Failure
-from bisectrix.output.signatures import signature_of
 from bisectrix.search.bisect.posterior import KnownRuns
 from bisectrix.search.bisect.spread import spread
 from bisectrix.search.bisect.state import SearchState

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.requirements import missing_package
+from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.text import everything_printed
 from bisectrix.knowledge.names import distribution_of
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.reading import GUESS, QuoteKind
 from bisectrix.model.space import Space
 from bisectrix.model.symptom import Adjustments
-from bisectrix.output.requirements import missing_package
-from bisectrix.output.signatures import signature_of
-from bisectrix.output.text import everything_printed
 from bisectrix.search.bisect.spread import spread_order
 from bisectrix.search.bisect.state import SearchState, adjusted_state
 

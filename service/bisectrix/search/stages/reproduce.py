@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
+from bisectrix.judge.setup_failures import NO_GPU
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.symptom import Failure, Pattern
-from bisectrix.output.setup_failures import NO_GPU
-from bisectrix.output.signatures import signature_of
 from bisectrix.search.bisect.spread import spread
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.lines import TODAY, Line, Variation, is_feature_release

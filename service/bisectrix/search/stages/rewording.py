@@ -5,10 +5,10 @@ release between them passes, they become two windows. If none does, the finding 
 """
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.reported_error import is_similar
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell
 from bisectrix.model.symptom import Failure
-from bisectrix.output.reported_error import is_similar
-from bisectrix.output.signatures import signature_of
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.stages.bug_range import BugRange
 

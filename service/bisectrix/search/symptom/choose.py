@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 from bisectrix.detect import detector_for
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.quoted_output import Match, match_of
+from bisectrix.judge.reported_error import line_with_error
 from bisectrix.model.cell import Cell
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.reading import Quote, QuoteKind
 from bisectrix.model.space import Space
 from bisectrix.model.symptom import Message, MissingError, Pattern, Symptom, WrongOutput
-from bisectrix.output.quoted_output import Match, match_of
-from bisectrix.output.reported_error import line_with_error
 from bisectrix.search.lines import MAIN, TODAY, Lines, TriedCell
 from bisectrix.search.symptom.costs import find_costlier
 from bisectrix.search.symptom.failures import Certainty, choose_grid_failure, likeliest_failure

@@ -4,10 +4,10 @@ import math
 from itertools import chain
 
 from bisectrix.detect.cost import costs_of
+from bisectrix.judge.timings import MEASURES
 from bisectrix.model.cell import Cell
 from bisectrix.model.space import Criteria
 from bisectrix.model.symptom import Costlier, Measure
-from bisectrix.output.timings import MEASURES
 from bisectrix.search.lines import MAIN, Lines, TriedCell, Variation
 from bisectrix_runner.contract import Run
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from bisectrix.detect.failure import Family, failures_in, families
+from bisectrix.judge.reported_error import is_its_failure, shows_reported_error
+from bisectrix.judge.setup_failures import NO_HUB
+from bisectrix.judge.signatures import Signature, signature_of
 from bisectrix.knowledge.names import modules_of
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.space import Criteria
 from bisectrix.model.symptom import Failure
-from bisectrix.output.reported_error import is_its_failure, shows_reported_error
-from bisectrix.output.setup_failures import NO_HUB
-from bisectrix.output.signatures import Signature, signature_of
 from bisectrix.search.lines import MAIN, TODAY, Lines, Place, TriedCell, Variation
 
 # A failure that does not come again in so many runs of its cell is too rare to bisect.

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from bisectrix.judge.masks import Output, Position, masked_lines, overlap, printed
+from bisectrix.judge.timings import has_time
 from bisectrix.model.cell import Cell
 from bisectrix.model.symptom import ChangedOutput, Printout
-from bisectrix.output.masks import Output, Position, masked_lines, overlap, printed
-from bisectrix.output.timings import has_time
 from bisectrix.search.lines import MAIN, TODAY, Lines, TriedCell, Variation
 
 _MAX_KINDS = 12  # of output in one range; past that no single change is the bug

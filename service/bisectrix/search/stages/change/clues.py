@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from bisectrix.judge.text import plain
+from bisectrix.judge.tracebacks import FRAME, Frame, final_exception
 from bisectrix.model.questions import ChangedFile, ChangedFunction
-from bisectrix.output.text import plain
-from bisectrix.output.tracebacks import FRAME, Frame, final_exception
 from bisectrix_runner.contract import Run
 
 _CALL = re.compile(r"bisectrix-(call|import) (\d{1,7}) (\d{1,7})\n")

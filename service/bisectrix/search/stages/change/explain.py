@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.finding import Change
 from bisectrix.model.questions import (
     DescribeCommits,
@@ -12,7 +13,6 @@ from bisectrix.model.questions import (
     ShowDiff,
     WheelPair,
 )
-from bisectrix.output.signatures import signature_of
 from bisectrix.search.stages.change.clues import native_names
 from bisectrix.search.stages.change.commits import CommitResult, CommitSearch
 from bisectrix.search.stages.change.parts import PartsResult, PartsSearch, Transition

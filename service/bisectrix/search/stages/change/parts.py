@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell, Overlay, OverlayKind
 from bisectrix.model.questions import CompareWheels, FileKind, ListFunctions, WheelPair
-from bisectrix.output.signatures import signature_of
 from bisectrix.search.stages.change.clues import (
     Trace,
     files_named_in,

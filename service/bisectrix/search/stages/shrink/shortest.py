@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 from bisectrix.detect.detector import Detection
+from bisectrix.judge.reported_error import is_similar
+from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell, Overlay, OverlayKind
 from bisectrix.model.symptom import ChangedOutput, Failure
-from bisectrix.output.reported_error import is_similar
-from bisectrix.output.signatures import signature_of
 from bisectrix.search.stages.shrink.pytest_forms import TEST_NAME, forms_of
 from bisectrix.search.stages.shrink.statements import (
     MAX_SCRIPT_LENGTH,

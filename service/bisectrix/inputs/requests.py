@@ -1,0 +1,140 @@
+"""Makes a job's request of a script and its files."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bisectrix.inputs import bundle, notebooks
+from bisectrix.inputs.archives import is_archive, unpack
+from bisectrix.inputs.beside import Keeper, read_start, with_files
+from bisectrix.inputs.files import declare_utf8, decode, language_of
+from bisectrix.inputs.folders import files_in
+from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.requirements import requirements_in, with_requirements
+from bisectrix.model.checked import MAX_SCRIPT_BYTES
+from bisectrix.model.errors import BadInput
+from bisectrix.model.request import JobRequest
+from bisectrix_runner.contract import SCRIPT_NAMES, Language
+
+Files = Mapping[str, Path]  # by name
+_REQUIREMENTS = "requirements.txt"
+
+
+@dataclass
+class Script:
+    name: str
+    text: str
+    language: Language | None
+    notebook: notebooks.Notebook | None = None
+    files: dict[str, Path] = field(default_factory=dict)
+
+    @property
+    def requirements(self) -> list[str]:
+        return requirements_among(self.files) + (
+            self.notebook.requirements if self.notebook else []
+        )
+
+
+def script_request(
+    options: Mapping[str, object], main: tuple[str, Path] | None, files: Files, keeper: Keeper
+) -> JobRequest:
+    """`main` is a script, a notebook, a folder or an archive. Without it the script is the one in
+    `options`, or else is found among the `files`. `options` win over what the files say.
+    """
+    with scratch_folder() as scratch:
+        typed = options.get("script")
+        if not main and typed is None and files:
+            files = unpacked(files, scratch, keeper)
+            script, files = script_among(files, "the files", scratch), {}
+        elif main and is_bundle(*main):
+            script = script_among(_contents(*main, scratch, keeper), main[0], scratch)
+        elif main:
+            script = script_of(main[0], text_of(*main))
+        elif isinstance(typed, str):
+            script = script_of("The script", typed)
+        else:
+            return parse_request(options)
+        request = with_files(_request_of(script, options), {**script.files, **files}, keeper)
+        return with_requirements(request, script.requirements)
+
+
+def script_in_text(options: Mapping[str, object], text: str) -> JobRequest:
+    """A script or a notebook, whose files are all among the `options`."""
+    script = script_of("The script", text)
+    return with_requirements(_request_of(script, options), script.requirements)
+
+
+def is_bundle(name: str, path: Path) -> bool:
+    return is_archive(name) or path.is_dir()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="bisectrix-inputs-") as folder:
+        yield Path(folder)
+
+
+def text_of(name: str, path: Path) -> str:
+    is_large = notebooks.has_notebook_name(name)
+    most = notebooks.MAX_NOTEBOOK_BYTES if is_large else MAX_SCRIPT_BYTES
+    return decode(read_start(path, most), name, most)
+
+
+def script_of(name: str, text: str) -> Script:
+    if notebooks.has_notebook_name(name) or notebooks.is_notebook(text):
+        notebook = notebooks.read_notebook(text, name)
+        return Script(name, notebook.script, Language.PYTHON, notebook)
+    return Script(name, text, language_of(name))
+
+
+def _contents(name: str, path: Path, scratch: Path, keeper: Keeper) -> dict[str, Path]:
+    if path.is_dir():
+        return files_in(path)
+    read_start(path, 0)  # for the same message as any other file that cannot be read
+    return unpack(name, path, scratch, keeper.most_bytes)
+
+
+def unpacked(files: Files, scratch: Path, keeper: Keeper) -> dict[str, Path]:
+    """With each archive's files in its place. An archive within one stays as it is."""
+    found: dict[str, Path] = {}
+    room = keeper.most_bytes
+    for name, path in files.items():
+        if is_bundle(name, path):
+            contents = _contents(name, path, scratch, Keeper(keeper.keep, room))
+            room -= sum(one.stat().st_size for one in contents.values())
+            found |= contents
+        else:
+            # GitHub takes few kinds of file, so people add .txt to the others.
+            found[name.removesuffix(".txt") if language_of(name) else name] = path
+    return found
+
+
+def script_among(files: Files, place: str, scratch: Path) -> Script:
+    name = bundle.script_among(files, place)
+    script = script_of(name, text_of(name, files[name]))
+    for number, (other, path) in enumerate(bundle.beside(name, files).items()):
+        if other in SCRIPT_NAMES.values() and f'{other}"' not in script.text.replace("'", '"'):
+            continue  # another form of the script, whose name a run keeps for that
+        script.files[other] = path
+        if other.endswith(".py"):
+            with suppress(BadInput):  # Python reads fewer encodings than editors write
+                text = declare_utf8(text_of(other, path))
+                script.files[other] = scratch / f"module-{number}"
+                script.files[other].write_bytes(text.encode())
+    return script
+
+
+def requirements_among(files: Files) -> list[str]:
+    name = next((name for name in files if name.lower() == _REQUIREMENTS), None)
+    return requirements_in(text_of(name, files[name])) if name else []
+
+
+def _request_of(script: Script, options: Mapping[str, object]) -> JobRequest:
+    own = {"language": script.language} | {k: v for k, v in options.items() if v is not None}
+    request = parse_request(own | {"script": script.text})
+    if not script.notebook:
+        return request
+    written = {"files": script.notebook.files | request.files}
+    return parse_request(request.model_dump(exclude_defaults=True) | written)

@@ -1,0 +1,64 @@
+"""Turns a requirements.txt, or a notebook's `%pip install`, into a request's `with`."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.script.header import merge_header
+from bisectrix.inputs.script.read import read_script
+from bisectrix.knowledge.names import distribution_of
+from bisectrix.knowledge.packages import has_cuda_label, package_of
+from bisectrix.model.cell import is_package_axis
+from bisectrix.model.errors import BadInput
+from bisectrix.model.request import JobRequest
+
+_MOST_BY_HAND = 25  # a longer list is `pip freeze`: all that the reporter's machine has
+_MOST_LINES = 2000
+
+
+def requirements_in(text: str) -> list[str]:
+    """Without comments and pip's own options."""
+    lines = text.replace("\\\n", " ").split("\n")[:_MOST_LINES]
+    entries = (re.split(r"(?:^|\s)(?:#|--)", line[:500])[0].strip() for line in lines)
+    return [entry for entry in entries if entry and not entry.startswith("-")]
+
+
+def with_requirements(request: JobRequest, listed: Iterable[str]) -> JobRequest:
+    """What the request or its header says of a package wins. URLs and paths are left out.
+
+    The version of the package under test is the search's to choose, so its bounds are dropped. If
+    no option names that package, any that the script imports may be it.
+    """
+    if not (wanted := _parsed(listed)):
+        return request
+    given, traits = merge_header(request), read_script(request)[1]
+    imported = set(filter(None, map(distribution_of, traits.imports)))
+    varied = set(filter(is_package_axis, [*given.axes, *filter(None, [given.over])]))
+    varied |= {given.package} if given.package else imported
+    named = {canonicalize_name(Requirement(text).name) for text in given.with_}
+    added = []
+    for name, requirement in wanted.items():
+        # The releases of torchvision and its kin each need one release of torch.
+        if package_of(name) in varied or (
+            has_cuda_label(name) and any(map(has_cuda_label, varied))
+        ):
+            requirement.specifier = SpecifierSet()
+        if name not in named and (name in imported or len(wanted) <= _MOST_BY_HAND):
+            added.append(str(requirement))
+    options = request.model_dump(exclude_defaults=True)
+    return parse_request(options | {"with": [*request.with_, *added][:100]})
+
+
+def _parsed(listed: Iterable[str]) -> dict[str, Requirement]:
+    found: dict[str, Requirement] = {}
+    for text in listed:
+        with suppress(InvalidRequirement, BadInput):
+            parse_request({"script": "pass", "with": [text]})
+            requirement = Requirement(text)
+            found[canonicalize_name(requirement.name)] = requirement
+    return found

@@ -1,0 +1,89 @@
+"""Reads how the reporter started the script: the variables, the launcher and the arguments."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+
+from bisectrix.inputs.commands import Commands
+from bisectrix.propose.code.reproducer import Reproducer
+from bisectrix.propose.code.roles import is_workaround
+from bisectrix.propose.split.blocks import Block
+from bisectrix.propose.split.cues import cues_in
+from bisectrix_runner.contract import Language
+
+# What the script is called when a command starts it.
+STARTED_NAMES = {Language.PYTHON: "reproducer.py", Language.CUDA: "reproducer.cu"}
+_INLINE_VARIABLE = re.compile(
+    r"(?<![\w$-])([A-Z][A-Z\d]*+_[A-Z\d_]++)=(\"[^\"\s]*+\"|[\w:,.+/-]*\w)"
+)
+_SETS = re.compile(
+    r"(?i)\b(?:run|ran|running|set|setting|export|launch\w*|start\w*|with|only|needs?)\b"
+)
+_ADVISES = re.compile(
+    r"(?i)\b(?:consider|try|tried|for debugging|for more|unless|without|even|same|no difference)\b"
+)
+_NVCC_FLAG = re.compile(
+    r"-(?:l\w+|D\S+|G|rdc\S*|-?use_fast_math|-?expt\S+|-?extended-lambda|-?fmad\S+)"
+)
+
+
+@dataclass
+class Invocation:
+    variables: dict[str, str] = field(default_factory=dict)
+    command: str | None = None  # None where `python SCRIPT` is all of it
+    processes: int = 0  # that a launcher starts, each with a GPU
+
+
+def invocation_of(
+    reproducer: Reproducer, commands: list[Commands], blocks: list[Block]
+) -> Invocation:
+    invocation = Invocation(_variables_in_prose(blocks))
+    for found in commands:
+        invocation.variables |= found.variables
+    if reproducer.language is Language.SHELL:
+        own = reproducer.script
+        return Invocation({k: v for k, v in invocation.variables.items() if f"{k}=" not in own})
+    suffix = ".py" if reproducer.language is Language.PYTHON else ".cu"
+    for words in (words for found in commands for words in found.launches):
+        at = next((n for n, word in enumerate(words) if word.endswith(suffix)), None)
+        if at and (not reproducer.name or words[at].endswith(reproducer.name)):
+            invocation.command = _command(words, at, reproducer)
+            count = re.search(
+                r"(?:--nproc[-_]per[-_]node|--num_processes)[= ](\d\d?)\b", " ".join(words)
+            )
+            invocation.processes = int(count[1]) if count else 0
+            break
+    return invocation
+
+
+def _command(words: list[str], at: int, reproducer: Reproducer) -> str | None:
+    name = STARTED_NAMES[reproducer.language]
+    if reproducer.language is Language.CUDA:
+        flags = [word for word in words if _NVCC_FLAG.fullmatch(word)]
+        build = shlex.join(["nvcc", "-arch=native", name, *flags, "-o", "reproducer"])
+        # A .cu script is linked with the libraries of its headers as it is.
+        is_special = any(not flag.startswith("-l") for flag in flags)
+        return f"{build} && ./reproducer" if is_special else None
+    end = next(
+        (n for n, word in enumerate(words) if n > at and re.match(r"\d?[|>&]", word)), len(words)
+    )
+    takes_arguments = end > at + 1 and re.search(
+        r"argv|argparse|click|typer|fire", reproducer.script
+    )
+    flags = [word for word in words[1:at] if word not in ("-u", "-i")]
+    is_python = re.search(r"python|^py$", words[0])
+    if "pytest" in words[:at] or (is_python and not flags and not takes_arguments):
+        return None
+    return shlex.join(["python" if is_python else words[0], *flags, name, *words[at + 1 : end]])
+
+
+def _variables_in_prose(blocks: list[Block]) -> dict[str, str]:
+    """Those that a sentence sets to show the bug, not those that it suggests as a workaround."""
+    variables: dict[str, str] = {}
+    for block in blocks:
+        if block.label is None and "=" in block.text and not is_workaround(block.heading):
+            for sentence in re.split(r"[.!?;] ", block.text[:2000]):
+                cures = any(cue.is_good for cue in cues_in(sentence)) or is_workaround(sentence)
+                if _SETS.search(sentence) and not cures and not _ADVISES.search(sentence):
+                    variables |= {k: v.strip('"') for k, v in _INLINE_VARIABLE.findall(sentence)}
+    return variables

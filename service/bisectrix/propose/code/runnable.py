@@ -1,0 +1,227 @@
+"""Checks whether a report's reproducer can be run, and says what to ask the reporter for."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+
+from bisectrix.inputs.script import shell
+from bisectrix.inputs.script.hub_calls import is_hub_call
+from bisectrix.inputs.script.names import names_of
+from bisectrix.inputs.script.syntax import dotted, literal, parse
+from bisectrix.inputs.script.tests import runs_something
+from bisectrix.inputs.script.traits import full_name, full_names
+from bisectrix.model.hub import is_name
+from bisectrix.propose.code.reproducer import Reproducer
+from bisectrix.propose.code.snippets import ReportCode
+from bisectrix_runner.contract import Language
+
+_TOO_LONG = (
+    "The report's code is too long to be read as a report. Ask for it to be cut down to what shows "
+    "the bug, or submit it as a script."
+)
+_VARIABLE = re.compile(r"[a-z]++(?:_[a-z]{2,}+)++|self|df|data|model")
+_READS = re.compile(
+    r"(?:.*\.)?(?:load(?!s$)\w*|read\w*|open\w*|im(?:age)?read|genfromtxt|from_?file|scan_\w+|File|"
+    r"InferenceSession|ImageFolder|ParquetFile)|"
+    # Other parsers take the text itself, which may well be a path or an address.
+    r"l?xml\..*\.parse"
+)
+_PATH = re.compile(
+    r"(?:[~.]{0,2}/|[A-Z]:\\)\S.*|[\w./\\ -]+\.(?:pth?|ckpt|bin|safetensors|onnx|np[yz]|pkl|"
+    r"pickle|h5|hdf5|nc|[ct]sv|jsonl?|parquet|feather|xlsx?|txt|ya?ml|toml|xml|png|jpe?g|tiff?|"
+    r"gif|wav|mp[34]|flac|mat|zarr|gz|zip|dat|db|pb|keras|pdf|fits|shp)"
+)
+_SYSTEM_PATH = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/")
+_URL = re.compile(r"(?:https?|s3|gs|hf|ftp)://(?!localhost|127\.|0\.0\.0\.0|test)")
+_FETCHES_URL = re.compile(
+    r"(?:requests|httpx)\.(?:get|post|head|put|request|stream)|"
+    r".*\b(?:urlopen|urlretrieve|\w*download\w*)"
+)
+_FETCHES_BY_NAME = re.compile(
+    r"torch\.hub\.load\w*|sklearn\.datasets\.fetch_\w+|seaborn\.load_dataset|nltk\.download|"
+    r".*keras\.datasets\.\w+\.load_data|xarray\.tutorial\.\w+"
+)
+
+
+def obstacles(
+    reproducer: Reproducer | None,
+    code: ReportCode,
+    error: str,
+    unknown: list[str],
+    report: str,
+    has_package: bool,
+) -> list[str]:
+    """Why it cannot be run, if so. `unknown` are the imports that may be on no index."""
+    if reproducer:
+        builds = [line for found in code.commands for line in found.builds]
+        reasons = _in_script(reproducer, error, has_package) + _in_imports(unknown, report, builds)
+    else:
+        reasons = [_no_code([words for found in code.commands for words in found.launches])]
+    return [_TOO_LONG] if reasons and code.is_too_long else reasons
+
+
+def _no_code(launches: list[list[str]]) -> str:
+    started = [word for words in launches for word in words if word.endswith((".py", ".cu"))]
+    only = f", only a command that runs {_listed(started)}" if started else ""
+    return (
+        f"The report has no code that shows the bug{only}. Ask for a short script, with its "
+        "imports, that makes its own data and fails or prints the wrong result."
+    )
+
+
+def _in_script(reproducer: Reproducer, error: str, has_package: bool) -> list[str]:
+    if reproducer.language is Language.CUDA:
+        if re.search(r"\bmain *\(", reproducer.script):
+            return []
+        return ["The CUDA code has no `main`. Ask for a whole .cu file that shows the bug."]
+    if reproducer.language is Language.SHELL:
+        return list(_in_shell(reproducer))
+    try:
+        tree = parse(reproducer.script).tree
+    except SyntaxError as problem:
+        where = f"line {problem.lineno}: " if problem.lineno else ""
+        return [
+            f"The code does not compile ({where}{problem.msg}). Ask for the whole script, with its "
+            "imports, in a fenced code block."
+        ]
+    return [*_missing_code(tree, error, has_package), *_outside_data(tree, reproducer.files, error)]
+
+
+def _in_imports(unknown: list[str], report: str, builds: list[str]) -> list[str]:
+    """Only the report can show a module to be its own. Any other is asked of the index."""
+    built = " ".join(builds).lower().replace("-", "_")
+    files = set(re.findall(r"(?<![\w.])(?<!-packages[/\\])(\w++)\.py\b", report))
+    if re.search(r"(?i)\b(?:re)?buil[dt]\b", report):
+        files.update(re.findall(r"-packages/(\w++)\.cpython-", report))
+    claimed = re.findall(r"(?i)\b(?:my|our)(?: own| internal| private)? `?(\w++)", report)
+    claimed += re.findall(r"\b(?:my|our|your)_\w++", report)
+    own = [m for m in unknown if m in files or m in claimed or m.lower().split("_")[0] in built]
+    if not own:
+        return []
+    return [
+        f"The code imports {_listed(own)}, which seems to be the reporter's own module or an "
+        "extension built from another repository. Ask for one script that needs only released "
+        "packages, with the code that matters copied into it."
+    ]
+
+
+def _listed(names: list[str]) -> str:
+    shown = [f"`{name[:80]}`" for name in list(dict.fromkeys(names))[:8]]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def _missing_code(tree: ast.Module, error: str, has_package: bool) -> Iterator[str]:
+    names = names_of(tree)
+    missing = [name for name in names.free[:100] if f"name '{name}'" not in error]
+    if has_package or names.has_star:
+        # A job looks the others up in the package. A function is called; a variable is only passed.
+        called = {dotted(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        missing = [n for n in missing if _VARIABLE.fullmatch(n) and n not in called]
+    for node in tree.body:
+        if isinstance(node, ast.Assign) and literal(node.value) is ...:
+            missing.append(dotted(node.targets[0]))
+    if missing:
+        yield (
+            f"The code uses {_listed(missing)}, which it never defines or imports. Ask for the "
+            "whole script, with its imports and definitions."
+        )
+    elif any(map(_is_elided_call, ast.walk(tree))):
+        yield "The code has `...` in place of a call's arguments. Ask for the whole script."
+    elif not runs_something(tree) and _is_never_called(tree.body[-1] if tree.body else None, error):
+        yield "The code defines things but runs nothing. Ask for the call that shows the bug."
+
+
+def _is_never_called(last: ast.stmt | None, error: str) -> bool:
+    """A class's statement or a decorator can itself raise the error; a plain function's cannot."""
+    if isinstance(last, ast.FunctionDef) and not last.decorator_list:
+        return True
+    return isinstance(last, ast.FunctionDef | ast.ClassDef) and not error
+
+
+def _is_elided_call(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call) or not node.args or literal(node.args[-1]) is not ...:
+        return False
+    # Pydantic and its kin write a required field this way.
+    return not re.search(
+        r"Field|Query|Path|Body|Option|Argument|Header|Form|File|getitem", dotted(node.func)
+    )
+
+
+def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Iterator[str]:
+    """The files that the script reads and never writes, and what it downloads."""
+    names = full_names(tree)
+    texts = {
+        dotted(node.targets[0]): text
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign) and (text := _text(node.value, {}))
+    }
+    # A dictionary's keys may name files that exist only in memory, as for a template loader.
+    keys = [key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys]
+    read, downloads, written = [], [], {*files, *(str(literal(key)) for key in keys)}
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        name = full_name(call.func, names)[-200:]
+        values = [*call.args, *(keyword.value for keyword in call.keywords)]
+        given = [text for value in values if (text := _text(value, texts))]
+        method = name.rpartition(".")[2]
+        owner = _text(call.func.value, texts) if isinstance(call.func, ast.Attribute) else None
+        given = [owner, *given] if owner else given
+        writes = any(re.fullmatch(r"[wax][bt+]*(?:[:|]\w*)?", text) for text in given[1:])
+        if is_hub_call(name):
+            # A job fetches what is named on the hub. Only a path can be missing.
+            read += [text for text in given[:1] if not is_name(text)]
+        elif _downloads(name, call):
+            downloads.append((given or [name])[0])
+        elif _READS.fullmatch(name) and not writes:
+            read += given[:1]
+        elif _FETCHES_URL.fullmatch(name):
+            downloads += filter(_URL.match, given)
+        elif method not in ("Path", "print"):
+            written.update(text.removeprefix("./") for text in given)
+    downloads += filter(_URL.match, read)
+    outside = [text for text in read + downloads if text.removeprefix("./") not in written]
+    paths = [
+        text for text in outside if _PATH.fullmatch(text) and not text.startswith(_SYSTEM_PATH)
+    ]
+    paths = [path for path in paths if path not in error and path.split("/")[0] not in written]
+    if paths:
+        yield (
+            f"The code reads {_listed(paths)}, which the report does not hold. Ask for a script "
+            "that makes its own data and weights, or for these files if they are not private."
+        )
+    if fetched := [text for text in outside if text in downloads and not _PATH.fullmatch(text)]:
+        yield (
+            f"The code downloads {_listed(fetched)}, and runs have no network. Ask for a script "
+            "that needs no download, such as one with a small random model and made-up data."
+        )
+
+
+def _text(node: ast.AST, texts: dict[str, str]) -> str | None:
+    if isinstance(node, ast.Call) and dotted(node.func).endswith("Path") and len(node.args) == 1:
+        node = node.args[0]
+    value = texts.get(node.id) if isinstance(node, ast.Name) else literal(node)
+    return value if isinstance(value, str) and len(value) < 300 else None
+
+
+def _downloads(name: str, call: ast.Call) -> bool:
+    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+    if any(literal(keywords.get(word)) is True for word in ("download", "pretrained")):
+        return True
+    if "weights" in keywords and re.search(r"torchvision|keras\.applications", name):
+        return ast.dump(keywords["weights"]) != ast.dump(ast.Constant(None))
+    return bool(_FETCHES_BY_NAME.fullmatch(name))
+
+
+def _in_shell(reproducer: Reproducer) -> Iterator[str]:
+    script = shell.without_comments(reproducer.script)
+    known = {*reproducer.files, *shell.files_written(script)}
+    started = re.findall(r"(?m)^[^\n\"']{0,200}? ([\w./-]++)(?<=\.py)(?=\s|$)", script)
+    if missing := [path for path in started if path.removeprefix("./") not in known]:
+        yield (
+            f"The commands run {_listed(missing)}, which the report does not hold. Ask for that "
+            "code, cut down to one script that shows the bug."
+        )
+    if re.search(r"(?m)^[ \t]*+(?:wget|curl) .{0,200}https?://(?!localhost|127\.)", script):
+        yield (
+            "The commands download files, and runs have no network. Ask for a script that makes "
+            "its own data."
+        )

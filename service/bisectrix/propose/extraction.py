@@ -1,0 +1,190 @@
+"""Reads a report from start to end: its code, its facts, its symptoms, and then the readings."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.script.gpus import MAX_GPUS
+from bisectrix.inputs.script.header import merge_header
+from bisectrix.inputs.script.traits import traits_of
+from bisectrix.knowledge.names import distribution_of, well_known
+from bisectrix.model.errors import BadInput
+from bisectrix.model.extraction import Extraction
+from bisectrix.model.reading import Reading
+from bisectrix.propose.code import runnable
+from bisectrix.propose.code.launch import STARTED_NAMES, Invocation, invocation_of
+from bisectrix.propose.code.reproducer import Reproducer, reproducers_of
+from bisectrix.propose.code.snippets import ReportCode, code_in
+from bisectrix.propose.facts import requirements
+from bisectrix.propose.facts.claims import claims_in, claims_of_runs
+from bisectrix.propose.facts.environment import environment_of
+from bisectrix.propose.facts.errors import errors_in, likeliest_first
+from bisectrix.propose.facts.package import (
+    good_and_bad,
+    likeliest_package,
+    releases_named,
+    template_packages,
+)
+from bisectrix.propose.facts.spellings import PLATFORM, package_named
+from bisectrix.propose.readings.propose import Material, readings_for
+from bisectrix.propose.readings.tools import tool_runs
+from bisectrix.propose.split.blocks import Block, blocks_of
+from bisectrix.propose.symptoms.outputs import outputs_in
+from bisectrix.propose.symptoms.quotes import proposals_of
+from bisectrix_runner.contract import Language
+
+_MAX_MODULES, _MAX_OPTIONAL = 100, 6
+
+
+def extraction_of(
+    report: str, package: str | None = None, attached: Mapping[str, str] = {}
+) -> Extraction:
+    """`package` is the one that the user names."""
+    blocks = blocks_of(report)
+    text = "\n".join(block.text for block in blocks)
+    code = code_in(blocks)
+    errors = errors_in(blocks, code.positions)
+    failures = {error.position for error in errors if not error.is_wanted}
+    reproducers = reproducers_of(code, failures, f"{package or ''}\n{text}")
+    reproducer = next(iter(reproducers), None)
+    errors = likeliest_first(errors, reproducer.position if reproducer else 0)
+    found = Extraction(
+        runnable=False,
+        error=next((error.text for error in errors if not error.is_wanted), None),
+        title=_title(blocks),
+        report=re.sub(r"\r\n?", "\n", report).strip("\ufeff\n").rstrip(),
+        attached=dict(attached),
+    )
+    modules: list[str] = []
+    if reproducer:
+        modules = _add_reproducer(
+            found, reproducer, invocation_of(reproducer, code.commands, blocks)
+        )
+    found.package = package or found.package
+    published, installed = _add_versions(found, modules, blocks, code, failures)
+    unknown = [m.partition(".")[0] for m in modules if distribution_of(m) not in published]
+    with_attached = reproducer and replace(reproducer, files=reproducer.files | found.attached)
+    reasons = runnable.obstacles(
+        with_attached, code, found.error or "", unknown, text, has_package=bool(found.package)
+    )
+    # A shell session that writes its own files is whole as it stands.
+    is_session = found.language is Language.SHELL and not reasons and "<<" in (found.script or "")
+    tools = [] if is_session else tool_runs(blocks, code, found.package)
+    found.why_not = found.why_not or (not tools and " ".join(reasons)) or None
+    found.runnable = not found.why_not
+    if found.runnable:
+        others = sorted(installed - {found.package, *map(distribution_of, modules)} - PLATFORM)
+        material = Material(
+            reproducers,
+            tools,
+            found.package,
+            found.command,
+            uses_gpu=bool(found.gpus),
+            optional=others if len(others) <= _MAX_OPTIONAL else [],
+            is_like_ours=not re.search(r"(?i)windows|macos|darwin|\b[A-Z]:\\|/Users/", text),
+            names_a_release=bool(found.bad),
+            prose="\n".join(block.text for block in blocks if block.label is None)[:50_000],
+        )
+        code.files |= {path: text for run in tools for path, text in run.files.items()}
+        outputs = outputs_in(blocks, code, found.good, found.bad)
+        is_tool = is_session or any(run.is_of_the_package for run in tools)
+        tool = found.package if is_tool else None
+        asserts = not tool and bool(re.search(r"\bassert", found.script or ""))
+        proposals = proposals_of(blocks, errors, outputs, tool, asserts)
+        _add_readings(found, readings_for(proposals, material))
+    return found
+
+
+def _add_readings(found: Extraction, readings: list[Reading]) -> None:
+    """The script that the extraction shows is the first reading's."""
+    found.readings = readings
+    for first in readings[:1]:
+        found.repairs = first.repairs
+        if first.script.rstrip() == found.command and found.language in STARTED_NAMES:
+            found.script = first.files[STARTED_NAMES[found.language]]
+        else:
+            found.language, found.script, found.files = first.language, first.script, first.files
+            found.command = None
+
+
+def _add_reproducer(found: Extraction, reproducer: Reproducer, invocation: Invocation) -> list[str]:
+    """Fills in the script, how to run it and what its header says. Gives the modules it needs."""
+    found.language, found.script = reproducer.language, reproducer.script
+    found.repairs, found.alternatives = reproducer.repairs, reproducer.alternatives
+    found.files, found.command = reproducer.files, invocation.command
+    found.env = invocation.variables
+    traits = traits_of(reproducer.script, reproducer.language, reproducer.files | found.attached)
+    # A script that takes a GPU only if there is one needs it when the error came from there.
+    is_gpu_error = re.search(r"CUDA|cuDNN|CUBLAS|cuda:\d", found.error or "")
+    if traits.gpus or (is_gpu_error and "cuda" in reproducer.script):
+        found.gpus = max(1, traits.gpus, min(invocation.processes, MAX_GPUS))
+    try:
+        header = merge_header(parse_request({"script": reproducer.script}))
+    except BadInput as refusal:
+        found.why_not = f"{refusal} Ask the reporter for a corrected script."
+    else:
+        found.package, found.good, found.bad = header.package, header.good, header.bad
+        found.gpus = found.gpus if header.gpus is None else header.gpus
+    return [m for m in traits.imports[:_MAX_MODULES] if m not in traits.optional_imports]
+
+
+def _add_versions(
+    found: Extraction, modules: list[str], blocks: list[Block], code: ReportCode, failures: set[int]
+) -> tuple[set[str], set[str]]:
+    """Fills in the package, its versions and the reporter's environment, unless the script's header
+    has named them. Gives the packages that are known to be on an index, and the reporter's own.
+    """
+    text = "\n".join(block.text for block in blocks)
+    imported = list(dict.fromkeys(filter(None, map(distribution_of, modules))))
+    installs = requirements.installs_of([word for one in code.commands for word in one.installs])
+    given = filter(None, [found.package])
+    known = well_known().union(imported, installs, given, _published_as(imported, text)) - PLATFORM
+    environment = environment_of(blocks, code.positions, known)
+    requirements.note_installs(installs, environment)
+    claims = claims_in(blocks, environment.listings, known.union(environment.packages))
+    claims += claims_of_runs(blocks, failures, known)
+
+    package = found.package or likeliest_package(claims, environment, imported, text)
+    good, bad = good_and_bad(package, claims, environment)
+    # A .cu file needs no package, so one that the report names in passing is not its subject.
+    if found.language is not Language.CUDA or found.package or good or template_packages(text):
+        found.package, found.good, found.bad = package, found.good or good, found.bad or bad
+    found.releases = [v for v in releases_named(package, claims) if v not in (good, bad)]
+    for claim in claims:
+        environment.note_mention(claim.mention, claim.is_good, found.package)
+
+    facts, versions = environment.facts, environment.packages
+    found.python = ".".join(facts["python"].split(".")[:2]) if "python" in facts else None
+    found.cuda = facts.get("cuda")
+    found.requirements = requirements.requirements_of(found.package, imported, installs, versions)
+    relevant = requirements.relevant_versions(versions, [found.package or "", *imported])
+    found.environment = facts | relevant
+    # What has a good or a bad release is published, however its name sounds.
+    judged = [package] if package and (found.good or found.bad) else []
+    return {*well_known(), *versions, *installs, *judged}, {
+        # A line of output such as "score 1.0" looks like a listing too.
+        name
+        for name, version in versions.items()
+        if version.count(".") > 1
+    }
+
+
+def _published_as(imported: list[str], text: str) -> set[str]:
+    """Longer names that stand before a version, as "acme-widgets 2.1" for `import acme`."""
+    named = re.findall(r"(?<![\w/.-])(\w++(?:-[A-Za-z]\w*+)++)[`*]*+ v?\d++\.\d", text[:20_000])
+    unknown = set(imported) - well_known()
+    return {name for name in map(package_named, named) if unknown.intersection(name.split("-"))}
+
+
+def _title(blocks: list[Block]) -> str | None:
+    """The first line if it stands as a title, else the first sentence under any heading."""
+    for at, block in enumerate(blocks[:50]):
+        line = re.sub(r"^#+ +| #\d+$|[`*]", "", block.text[:500])
+        is_title = at == 0 and block.text.startswith("# ")
+        is_heading = block.heading and block.heading in block.text and not is_title
+        # Markup, a greeting, or the navigation of a copied web page.
+        is_noise = re.match(r"[-<|\[_>!]|Skip to|Hi\b|Hello\b", line) or "\u203a" in line
+        if block.label is None and not is_heading and not is_noise and line.count(" ") >= 3:
+            return re.split(r"(?<=[.!?:]) |:$", line)[0][:150]
+    return None

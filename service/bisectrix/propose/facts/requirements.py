@@ -1,0 +1,59 @@
+"""Lists the other packages that the reporter installed or had, with their versions."""
+
+import re
+from contextlib import suppress
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from bisectrix.knowledge.names import well_known
+from bisectrix.knowledge.packages import runs_on_torch
+from bisectrix.propose.facts.environment import ReporterEnvironment
+from bisectrix.propose.facts.spellings import PLATFORM, package_named
+
+_MAX_PACKAGES = 50
+Installs = dict[str, Requirement]
+
+
+def installs_of(arguments: list[str]) -> Installs:
+    """Of two releases that a reporter installs in turn, the newer is the one with the bug."""
+    installs: Installs = {}
+    for word in arguments[:_MAX_PACKAGES]:
+        with suppress(InvalidRequirement):
+            requirement = Requirement(re.sub(r"(?<=\w)=(?=\d)", "==", word[:200]))
+            if not requirement.url and not requirement.marker:
+                name = package_named(requirement.name)
+                installs[name] = max(requirement, installs.get(name, requirement), key=_numbers)
+    return installs
+
+
+def _numbers(requirement: Requirement) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", str(requirement.specifier))]
+
+
+def note_installs(installs: Installs, environment: ReporterEnvironment) -> None:
+    for name, requirement in installs.items():
+        for specifier in requirement.specifier:
+            if specifier.operator == "==" and re.match(r"\d{1,4}\.\d", specifier.version):
+                environment.add(name, specifier.version.removesuffix(".*"))
+
+
+def requirements_of(
+    package: str | None, imported: list[str], installs: Installs, versions: dict[str, str]
+) -> list[str]:
+    implied = ["torch"] if "torch" in versions and runs_on_torch(package or "") else []
+    requirements = []
+    for name in dict.fromkeys([*installs, *imported, *implied]):
+        extras = ",".join(sorted(installs[name].extras)) if name in installs else ""
+        named = f"{name}[{extras}]" if extras else name
+        if name == package or name in PLATFORM:
+            requirements += [named] * bool(extras)
+        elif name in versions:
+            requirements.append(f"{named}=={versions[name]}")
+        elif name in installs:
+            requirements.append(f"{named}{installs[name].specifier}")
+    return requirements
+
+
+def relevant_versions(versions: dict[str, str], first: list[str]) -> dict[str, str]:
+    names = [name for name in first if name in versions] + sorted(versions.keys() & well_known())
+    return {name: versions[name] for name in names[:_MAX_PACKAGES]}
