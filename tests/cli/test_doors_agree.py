@@ -59,9 +59,11 @@ SAMPLES = {
     "exhaustive": (["True"], True),
     "repo": (["https://example.test/a/b"], "https://example.test/a/b"),
     "own_repo": (["git://example.test/a"], "git://example.test/a"),
+    "public": (["True"], True),
 }
 NOT_TAKEN = {("mode", Door.CLI), ("mode", Door.BOT), ("language", Door.HEADER), ("repo", Door.CLI)}
 NOT_TAKEN |= {("own_repo", door) for door in Door if door is not Door.CLI}
+NOT_TAKEN |= {("public", Door.HEADER), ("public", Door.BOT)}
 
 
 class Submitted(Exception):
@@ -127,6 +129,12 @@ def test_an_option_can_be_for_the_command_line_alone(send, monkeypatch, door):
     assert send(Door.CLI, "title").title == "A bug"
     with pytest.raises(BadInput, match=r"on the command line|not an option of /bisect"):
         send(door, "title")
+
+
+@pytest.mark.parametrize("door", [Door.HEADER, Door.BOT])
+def test_a_strangers_text_cannot_make_a_job_public(send, door):
+    with pytest.raises(BadInput, match="public"):
+        send(door, "public")
 
 
 def test_the_form_ignores_spaces_around_names_and_values():

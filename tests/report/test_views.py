@@ -12,6 +12,7 @@ from bisectrix.cli import result
 from bisectrix.model.cell import Patch
 from bisectrix.model.finding import Finding, OtherBug, Outputs
 from bisectrix.model.job import Job, JobCell
+from bisectrix.model.notes import ForOperator
 from bisectrix.model.options import OPTIONS
 from bisectrix.model.request import JobRequest
 from bisectrix.report.badge import badge
@@ -100,6 +101,7 @@ def test_the_comment_on_an_unreproduced_report_is_for_the_reporter():
     job = a_job(releases=2)
     job.request = JobRequest(script="f()", reported={})
     job.notes = ["The builds for CUDA 12 are used. --cuda names another."]
+    job.operator_notes = job.notes
     job.finding = Finding(
         kind="inconclusive",
         summary="The runs did not show it. Raise the budget.",
@@ -113,6 +115,14 @@ def test_the_comment_on_an_unreproduced_report_is_for_the_reporter():
         r"(?s)Added a call.*404.*On 1\.1.*500.*What did you expect\?.*<details", comment
     )
     assert not any(word in comment for word in ("budget", "--cuda", "✓"))
+
+
+def test_a_note_reaches_the_comment_unless_it_is_declared_for_the_operator():
+    job, notes = a_job(releases=2), ["The budget ran out.", ForOperator("Ask the third machine.")]
+    stored = Finding(kind="regression", summary="Found.", notes=notes).model_dump_json()
+    job.finding = Finding.model_validate_json(stored)
+    assert job.finding.notes == notes
+    assert "The budget ran out." in markdown(job) and "third machine" not in markdown(job)
 
 
 def test_the_comment_names_the_error_once():

@@ -35,7 +35,8 @@ _POLL_SECONDS = 0.25
 _WAIT_SECONDS = 45  # many clients give up on a call after a minute
 _PAGE = 20
 _NONE: dict[str, Any] = {}  # never changed
-_OPTIONS = {option.name: option for option in options_of(Door.REST)}
+# An agent reads strangers' text, which must not be able to publish a job.
+_OPTIONS = {option.name: option for option in options_of(Door.REST) if option.name != "public"}
 
 
 def _options_schema() -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """The answer of a job. Its fields are public, in JSON and in the database: only add to them."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
+
+from bisectrix.model.notes import operator_notes
 
 
 class Kind(StrEnum):
@@ -147,3 +149,13 @@ class Finding(BaseModel):
     shrunk_script: str | None = Field(None, description="With `shrink`: the shortest script.")
     shrunk_test: str | None = Field(None, description="The same as a pytest test.")
     verdict: Literal["pass", "fail", "other"] | None = Field(None, description="Of a verification.")
+    operator_notes: list[str] = Field([], description="Those of `notes` that no comment shows.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _list_operator_notes(cls, fields: Any) -> Any:
+        """Before validation, which makes plain strings of them. `model_copy` skips this."""
+        if isinstance(fields, dict) and (marked := operator_notes(fields.get("notes", ()))):
+            listed = dict.fromkeys([*fields.get("operator_notes", ()), *marked])
+            return fields | {"operator_notes": list(listed)}
+        return fields

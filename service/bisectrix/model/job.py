@@ -95,6 +95,7 @@ class JobSummary(BaseModel):
     created_at: datetime
     finished_at: datetime | None = None
     revision: int = Field(0, description="Grows with each change.")
+    public: bool = Field(False, description="Visitors without a token may read it.")
 
 
 class Job(JobSummary):
@@ -105,6 +106,7 @@ class Job(JobSummary):
     cells: list[JobCell] = []
     experiments: list[JobCell] = Field([], description="Cells with other dependencies or code.")
     notes: list[str] = []
+    operator_notes: list[str] = Field([], description="Those of `notes` that no comment shows.")
     warnings: list[str] = Field([], description="What no runner could run when it was accepted.")
     progress: JobProgress | None = None
     hub: list[HubSnapshot] = Field([], description="The models and data sets that its runs had.")

@@ -31,7 +31,7 @@ class Option:
     @property
     def is_switch(self) -> bool:
         """Whether its flag takes no value."""
-        return isinstance(self.field.default, bool)
+        return self.field.annotation in (bool, bool | None)
 
     @property
     def is_repeatable(self) -> bool:

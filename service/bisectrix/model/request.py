@@ -32,7 +32,7 @@ class Door(Flag):
 class OptionUse(NamedTuple):
     """What the doors need to know of an option, beyond its type and its description."""
 
-    section: str  # of the form: job, axes, bug, run or about
+    section: str  # of the form: job, axes, bug, run, about or readers
     label: str  # in the form
     metavar: str = ""  # in --help; none for a flag or a choice
     example: str = ""  # shown in the form's empty field
@@ -253,6 +253,16 @@ class JobRequest(BaseModel):
         "around the reported release.",
         OptionUse("bug", "Exhaustive search", mode="bisect"),
         False,
+    )
+    public: bool | None = _option(
+        "Let anyone who reaches the service read the job. Default: only if it comes from a public "
+        "GitHub issue or is a bundled example.",
+        OptionUse("readers", "Who may read it", doors=Door.CLI | Door.REST | Door.FORM),
+    )
+    replaced_secrets: list[checked.Line] = Field(
+        [],
+        max_length=100,
+        description="Set by Bisectrix: where the reproducer had a secret, and now has a stand-in.",
     )
 
     @property

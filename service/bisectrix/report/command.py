@@ -8,8 +8,8 @@ from bisectrix.model.options import IDLE_OPTIONS, options_of
 from bisectrix.model.request import Door
 from bisectrix_runner.contract import SCRIPT_NAMES, Language
 
-# The first two do not change the answer, and the script's file name gives the language.
-_LEFT_OUT = ("title", "source_url", "language")
+# The first three do not change the answer, and the script's file name gives the language.
+_LEFT_OUT = ("title", "source_url", "public", "language")
 
 
 def command(job: Job, script: str | None = None, more: Sequence[str] = ()) -> str:

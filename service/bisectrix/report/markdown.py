@@ -121,8 +121,8 @@ def _footer(job: Job, url: str | None) -> str:
 def _details(job: Job, long_command: str) -> Iterator[str]:
     """The folded parts, the most useful first: what does not fit is left out."""
     request, finding = job.as_run, job.finding
-    notes = [*(finding.notes if finding else ()), *job.notes]
-    notes = [note for note in notes if not words.is_for_the_operator(note)]
+    owners = [finding, job] if finding else [job]
+    notes = [note for one in owners for note in one.notes if note not in one.operator_notes]
     if request.reported and not (finding and finding.repairs):
         notes += [f"Repaired: {one}" for one in request.reported.repairs]
     for tried in finding.readings[1:] if finding else ():

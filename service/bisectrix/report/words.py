@@ -36,10 +36,6 @@ MEANINGS = {
 TODAY = "today's dependencies"
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[@-_])")
-# A note that names a flag, a setting, a limit, a machine or the wheels that were at hand.
-_OPERATORS = re.compile(
-    r"(?<![\w-])--[a-z]|BISECTRIX_|\bmax_(?:runs|seconds)|\b(?:budget|runners?|hosts?|wheels)\b"
-)
 # Control characters, and those that turn the direction of the text around them.
 _UNSHOWN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -134,10 +130,6 @@ def for_the_thread(job: Job) -> str:
     if job.finding:
         return job.finding.summary.removesuffix(job.finding.advice or "").strip()
     return "No answer: the job could not be finished." if job.error else headline(job)
-
-
-def is_for_the_operator(note: str) -> bool:
-    return bool(_OPERATORS.search(note))
 
 
 def about_the_report(finding: Finding) -> list[str]:

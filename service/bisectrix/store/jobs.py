@@ -13,6 +13,7 @@ from bisectrix.model.errors import Conflict, NotFound, QueueFull
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.finding import Finding
 from bisectrix.model.job import Job, JobSummary, State
+from bisectrix.model.notes import operator_notes
 from bisectrix.model.request import JobRequest
 from bisectrix.model.symptom import Reproduction
 from bisectrix.store import callbacks, cells, grid_rows, releases
@@ -120,6 +121,7 @@ class JobStore(Store):
                 "cells": cells.in_order(published, row.over or row.package),
                 "experiments": [one for one in found if one.cell.is_experiment],
                 "notes": row.notes + row.revisions,
+                "operator_notes": row.operator_notes or [],
                 "hub": row.hub or [],
                 "warnings": row.warnings or [],
             }
@@ -250,6 +252,8 @@ class JobStore(Store):
             if row is None or row.state not in allowed:
                 return False
             row.sqlmodel_update({**fields, "revision": row.revision + 1})
+            if "notes" in fields:
+                row.operator_notes = operator_notes(fields["notes"])
             if also:
                 also(session, row)
             return True

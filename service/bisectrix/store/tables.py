@@ -26,6 +26,7 @@ class JobRow(SQLModel, table=True):
         Index("ix_job_package", "package", "reproducer_id"),
         Index("ix_job_newest_by_state", "state"),
         Index("ix_job_newest_by_package", "package"),
+        Index("ix_job_public", "public"),
         {"sqlite_autoincrement": True},
     )
 
@@ -47,7 +48,8 @@ class JobRow(SQLModel, table=True):
     releases: list[str] = json_column()
     yanked: list[str] = json_column()
     notes: list[str] = json_column()
-    revisions: list[str] = json_column()  # who changed the request afterwards, and how
+    operator_notes: list[str] | None = json_column(nullable=True)
+    revisions: list[str] = json_column()  # who or what changed the request, and how
     finding: dict[str, Any] | None = json_column(nullable=True)
     reproduction: dict[str, Any] | None = json_column(nullable=True)  # holds the symptom
     dropped: list[str] | None = json_column(nullable=True)  # why it dropped runs, if it did
@@ -60,6 +62,10 @@ class JobRow(SQLModel, table=True):
     revision: int = 0
     created_at: datetime
     finished_at: datetime | None = None
+    public: bool = Field(default=False, sa_column_kwargs={"server_default": "0"})
+    # False if an earlier release stored it, with whatever secrets it came with.
+    has_stand_ins: bool = Field(default=False, sa_column_kwargs={"server_default": "0"})
+    callback_url: str | None = None  # as it was given; the one in `options` has stand-ins
 
 
 class CellRow(SQLModel, table=True):
@@ -129,3 +135,13 @@ class FileUseRow(SQLModel, table=True):
 
     job_id: str = Field(primary_key=True, foreign_key="job.id", ondelete="CASCADE")
     sha256: str = Field(primary_key=True)
+
+
+class UploadRow(SQLModel, table=True):
+    """A token uploaded this file, which counts against its quota while the file is there."""
+
+    __tablename__ = "upload"
+
+    owner: str = Field(primary_key=True)
+    sha256: str = Field(primary_key=True)
+    job_id: str | None = None  # the latest job that was made from it, with which it is deleted
