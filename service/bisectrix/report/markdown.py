@@ -121,7 +121,7 @@ def _footer(job: Job, url: str | None) -> str:
 def _details(job: Job, long_command: str) -> Iterator[str]:
     """The folded parts, the most useful first: what does not fit is left out."""
     request, finding = job.as_run, job.finding
-    owners = [finding, job] if finding else [job]
+    owners: list[Finding | Job] = [finding, job] if finding else [job]
     notes = [note for one in owners for note in one.notes if note not in one.operator_notes]
     if request.reported and not (finding and finding.repairs):
         notes += [f"Repaired: {one}" for one in request.reported.repairs]
