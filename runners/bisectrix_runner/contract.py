@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
 # Raise it when a runner of the previous version would misread a task; such a runner is refused.
-CONTRACT_VERSION = 4
+CONTRACT_VERSION = 5
 
 
 def content_key(*parts: object) -> str:
@@ -134,6 +135,16 @@ class Mount:
         return content_key(self.point, sorted((one.path, one.sha256 or "") for one in self.files))
 
 
+class Observe(StrEnum):
+    """What a run records of each step, beside the script's output."""
+
+    NOTHING = ""
+    TIMED = "timed"  # only what costs no time
+    STEPS = "steps"
+    # Also the value of each expression. It goes on after an error, as an interactive session does.
+    SESSION = "session"
+
+
 @dataclass(frozen=True)
 class Task:
     script: str
@@ -155,6 +166,9 @@ class Task:
     mounts: tuple[Mount, ...] = ()
     # The pool is shared evenly among owners, and an owner's share evenly among its groups.
     owner: str = ""
+    observe: Observe = Observe.NOTHING
+    # A regular expression. The lines that match it are kept from the middle of a long output.
+    search_for: str | None = None
 
     @property
     def key(self) -> str:
@@ -173,11 +187,14 @@ class Task:
             [self.needs.sandbox, self.needs.gpus, self.needs.gpu_kind],
             [self.needs.runner, self.needs.alone],
             *(mount.key for mount in self.mounts),
+            *filter(None, [self.observe]),
         )
 
 
 # The end of the line that replaces the middle of a long output.
-LEFT_OUT = " bytes left out ...]"
+LEFT_OUT = " left out ...]"
+# A fact of a run whose long output was searched: the `search_for` of its task.
+SEARCHED_FOR = "searched_for"
 # Facts of a run on a GPU: "yes" if it made a CUDA context, and why its cell's control failed.
 GPU_USED, GPU_CONTROL = "gpu_used", "gpu_control"
 
@@ -190,6 +207,59 @@ class Ending(StrEnum):
     OUT_OF_DISK = "out_of_disk"
     TOO_MANY_PROCESSES = "too_many_processes"
     TOO_MUCH_OUTPUT = "too_much_output"
+
+
+@dataclass(frozen=True)
+class Frame:
+    path: str
+    line: int
+    function: str
+    source: str = ""  # the first line of the statement
+
+    @property
+    def in_script(self) -> bool:
+        return self.path.rpartition("/")[2] == SCRIPT_NAMES[Language.PYTHON] and not self.module
+
+    @property
+    def module(self) -> str | None:
+        """Its path under site-packages; Cython frames give that path alone."""
+        if match := re.search(r"(?:site|dist)-packages/(.+)", self.path):
+            return match[1]
+        return self.path if self.path.endswith((".pyx", ".pxi")) else None
+
+
+@dataclass(frozen=True)
+class Raised:
+    """A Python exception."""
+
+    name: str
+    message: str  # may run over several lines
+    frames: tuple[Frame, ...] = ()  # outermost first
+    causes: str = ""  # the exceptions that it was chained from
+    headline: str = ""  # if it was read from text: the line that names it
+
+
+class StepKind(StrEnum):
+    STATEMENT = "statement"  # at the top level of a Python script
+    COMMAND = "command"  # a line of a shell script
+    TEST = "test"
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    """What one step of a script did."""
+
+    name: str  # its code, or the test's name. It is the same in every run of one script.
+    kind: StepKind
+    # Where its output ends in the run's streams. It starts where the step before it ended.
+    stdout_end: int = 0
+    stderr_end: int = 0
+    values: tuple[str, ...] = ()  # that a session would show
+    warnings: tuple[str, ...] = ()
+    raised: Raised | None = None
+    caught: tuple[Raised, ...] = ()  # by the script
+    in_child: Raised | None = None  # ended a Python that this step started
+    exit_code: int = 0  # of a command
 
 
 @dataclass(frozen=True)
@@ -211,6 +281,7 @@ class Run:
     # The service fills these in when it stores the run: for whom, and when by its own clock.
     job_id: str | None = None
     finished_at: float = 0.0
+    steps: tuple[StepRecord, ...] = ()  # those that it began, if they were observed
 
     @property
     def is_excerpt(self) -> bool:

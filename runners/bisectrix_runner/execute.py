@@ -259,6 +259,8 @@ class Executor:
                     task.variables,
                     task.collect,
                     gpus.access if gpus else None,
+                    script=task.script,
+                    search_for=task.search_for,
                     is_timed=task.needs.alone,
                 )
 

@@ -91,6 +91,8 @@ class Launch:
     gpus: GpuAccess | None = None
     # Receives all of stdout, for a step of our own that reports through it.
     on_stdout: Callable[[bytes], object] | None = None
+    script: str = ""  # by which the observed statements are named
+    search_for: str | None = None  # as in Task
     is_timed: bool = False  # its time is compared with others', so a delay spoils it
 
     def with_layer(self, layer: Layer) -> "Launch":

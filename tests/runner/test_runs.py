@@ -6,9 +6,7 @@ import pytest
 
 from bisectrix_runner.contract import Base, Ending, Language, Limits, Obstacle, SandboxKind
 from bisectrix_runner.sandboxes.supervisor_output import (
-    KEPT_AT_EACH_END,
     FrameSplitter,
-    OutputExcerpt,
 )
 from tests.runner.support import MB, lock_of, processes_with
 from tests.support.wheels import build_wheel
@@ -166,15 +164,6 @@ def test_a_machine_without_glibc_has_no_sandbox_and_says_why(make_bench, monkeyp
     runner = make_bench("bubblewrap").executor.describe()
     assert not runner.sandboxes
     assert "need Linux" in runner.missing_sandboxes[SandboxKind.BUBBLEWRAP]
-
-
-def test_long_output_keeps_its_start_and_its_end():
-    excerpt = OutputExcerpt()
-    for chunk in [b"start", *[b"\xff" * 1000] * 1000, b"end"]:
-        excerpt.add(chunk)
-    text = excerpt.text()
-    assert text.startswith("start") and text.endswith("end")
-    assert f"[... {1_000_008 - 2 * KEPT_AT_EACH_END} bytes left out ...]" in text
 
 
 @pytest.mark.parametrize("size", [1, 3, 8, 100])

@@ -6,10 +6,11 @@ from pathlib import PurePosixPath
 from bisectrix_runner.contract import SCRIPT_NAMES, Language, Task
 from bisectrix_runner.environments import recipes
 from bisectrix_runner.environments.environment import PROGRAM
-from bisectrix_runner.launch import RUN, WORK, Layer, Step
+from bisectrix_runner.launch import RUN, WORK, Layer, Step, guest_program
 from bisectrix_runner.obstacles import UnrunnableError
 
 _SECONDS_TO_COMPILE = 300
+_OBSERVERS = f"{RUN}/observers"
 # A crash would take C's buffered output with it.
 _UNBUFFERED = b"""#include <stdio.h>
 __attribute__((constructor)) static void unbuffer(void) { setvbuf(stdout, NULL, _IONBF, 0); }
@@ -53,10 +54,23 @@ def steps_for(task: Task, capability: str | None) -> tuple[tuple[Step, ...], Lay
     """`capability` is that of the run's GPU. The layer holds what the steps need."""
     name, seconds = SCRIPT_NAMES[task.language], task.limits.seconds
     if task.language is Language.PYTHON:
-        return (Step((PROGRAM, f"{WORK}/{name}"), seconds),), Layer()
+        observer = (f"{_OBSERVERS}/observer.py", task.observe) if task.observe else ()
+        return (Step((PROGRAM, *observer, f"{WORK}/{name}"), seconds),), _observers(task)
     if task.language is Language.SHELL:
-        return (Step(("bash", name), seconds),), Layer()
+        return (Step(("bash", name), seconds),), _observers(task)
     arguments = [f"{RUN}/unbuffered.c", *recipes.nvcc_arguments(task.script, task.files)]
     gpu = (capability or "").replace(".", "")
     build = Step(("sh", "-c", _COMPILE, "nvcc", gpu, *arguments), max(seconds, _SECONDS_TO_COMPILE))
     return (build, Step((recipes.BINARY,), seconds)), Layer(files={"unbuffered.c": _UNBUFFERED})
+
+
+def _observers(task: Task) -> Layer:
+    if not task.observe:
+        return Layer()
+    names = ("observer.py", "observer.sh", "sitecustomize.py")
+    is_shell = task.language is Language.SHELL
+    return Layer(
+        files={f"observers/{name}": guest_program(name) for name in names},
+        search={"PYTHONPATH": (_OBSERVERS,)},
+        variables={"BASH_ENV": f"{_OBSERVERS}/observer.sh"} if is_shell else {},
+    )

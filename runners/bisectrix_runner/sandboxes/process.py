@@ -33,7 +33,7 @@ def supervise(
     ):
         assert process.stdin and process.stdout and process.stderr
         selector.register(process.stdout, selectors.EVENT_READ, output.feed)
-        selector.register(process.stderr, selectors.EVENT_READ, output.sandbox_stderr.add)
+        selector.register(process.stderr, selectors.EVENT_READ, output.sandbox_stderr.extend)
 
         def receive() -> bool:
             for key, _ in selector.select(WAIT_SECONDS):

@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 
-from bisectrix_runner.contract import GPU_USED, LEFT_OUT, Ending, Run
+from bisectrix_runner.contract import GPU_USED, LEFT_OUT, SEARCHED_FOR, Ending, Run
 from bisectrix_runner.launch import Launch
 from bisectrix_runner.obstacles import (
     CancelFlag,
@@ -13,9 +13,9 @@ from bisectrix_runner.obstacles import (
     stop_if_cancelled,
     tail_of,
 )
+from bisectrix_runner.sandboxes.step_records import read_steps
 
 STDOUT, STDERR, FILE, FACT = 1, 2, 3, 4
-KEPT_AT_EACH_END = 128 << 10
 WAIT_SECONDS = 0.05  # the longest that `receive` may block, which is how soon a cancel is seen
 _GRACE_SECONDS = 120  # for the sandbox to start and end on a loaded machine
 # A timed run may be delayed by so many seconds or by this share, as runs differ by that anyway.
@@ -37,31 +37,12 @@ class FrameSplitter:
             yield frame
 
 
-class OutputExcerpt:
-    """The start and the end of a stream."""
-
-    def __init__(self) -> None:
-        self._kept = bytearray()
-        self._dropped = 0
-
-    def add(self, data: bytes) -> None:
-        self._kept += data
-        if (excess := len(self._kept) - 2 * KEPT_AT_EACH_END) > 0:
-            del self._kept[KEPT_AT_EACH_END : KEPT_AT_EACH_END + excess]
-            self._dropped += excess
-
-    def text(self) -> str:
-        gap = f"\n[... {self._dropped}{LEFT_OUT}\n" if self._dropped else ""
-        whole = self._kept[:KEPT_AT_EACH_END] + gap.encode() + self._kept[KEPT_AT_EACH_END:]
-        return whole.decode(errors="replace")
-
-
 class SupervisorOutput:
     def __init__(self, launch: Launch) -> None:
-        self.sandbox_stderr = OutputExcerpt()  # the sandbox's own stderr
+        self.sandbox_stderr = bytearray()  # the sandbox's own stderr
         self._launch = launch
         self._frames = FrameSplitter()
-        self._stdout, self._stderr = OutputExcerpt(), OutputExcerpt()
+        self._stdout, self._stderr = bytearray(), bytearray()  # the limit on output bounds them
         self._files: dict[str, bytearray] = {}
         self._facts: dict[str, str] = {}
 
@@ -80,9 +61,9 @@ class SupervisorOutput:
     def feed(self, data: bytes) -> None:
         for kind, payload in self._frames.split(data):
             if kind == STDOUT:
-                (self._launch.on_stdout or self._stdout.add)(payload)
+                (self._launch.on_stdout or self._stdout.extend)(payload)
             elif kind == STDERR:
-                self._stderr.add(payload)
+                self._stderr.extend(payload)
             elif kind == FILE:
                 path, _, chunk = payload.partition(b"\0")
                 self._files.setdefault(path.decode(errors="replace"), bytearray()).extend(chunk)
@@ -94,7 +75,8 @@ class SupervisorOutput:
         """`out_of_memory` says that the kernel killed something, which may be the supervisor."""
         facts = self._facts
         if not self.complete and not (out_of_memory and "os" in facts):
-            message = tail_of(self.sandbox_stderr.text()) or "it was stopped from outside"
+            message = tail_of(self.sandbox_stderr.decode(errors="replace"))
+            message = message or "it was stopped from outside"
             raise LostError(
                 f"The sandbox ended without a result: {message}. "
                 "If it happens again, run `bisectrix doctor`."
@@ -117,15 +99,22 @@ class SupervisorOutput:
             )
         ending = Ending(facts.get("ending", Ending.OUT_OF_MEMORY))
         code = int(facts.get("code", 0))
+        launch = self._launch
+        streams = [stream.decode(errors="replace") for stream in (self._stdout, self._stderr)]
+        stdout, stderr, steps = read_steps(streams[0], streams[1], launch.script, launch.search_for)
+        if LEFT_OUT in stdout + stderr:
+            facts[SEARCHED_FOR] = launch.search_for or ""
+        kept = ("os", GPU_USED, SEARCHED_FOR)
         return Run(
             ending,
             exit_code=code if ending is Ending.EXITED else None,
             signal=_signal_name(code) if ending is Ending.SIGNALLED else None,
-            stdout=self._stdout.text(),
-            stderr=self._stderr.text(),
+            stdout=stdout,
+            stderr=stderr,
+            steps=steps,
             seconds=seconds,
             peak_memory=int(facts.get("peak_memory", 0)) or None,
-            facts={name: facts[name] for name in ("os", GPU_USED) if facts.get(name)},
+            facts={name: facts[name] for name in kept if facts.get(name)},
             collected={path: bytes(data) for path, data in self._files.items()},
         )
 

@@ -178,7 +178,7 @@ class Docker:
             except TimeoutError:
                 return True
             for stream, payload in frames.split(data):
-                (output.feed if stream == STDOUT else output.sandbox_stderr.add)(payload)
+                (output.feed if stream == STDOUT else output.sandbox_stderr.extend)(payload)
             return bool(data)
 
         try:
