@@ -9,8 +9,12 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import Engine, event
 
 from tests.support.index import Index
+from tests.support.old_sqlite import refuse_newer_sql
+
+event.listen(Engine, "before_cursor_execute", refuse_newer_sql)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -95,8 +95,9 @@ def put(session: Session, job_id: str, records: Sequence[CellRecord]) -> None:
 
 
 def keep_only(session: Session, job_id: str, numbers: Sequence[int]) -> None:
-    gone = delete(CellRow).where(col(CellRow.job_id) == job_id, col(CellRow.number).not_in(numbers))
-    plans = set(session.exec(gone.returning(col(CellRow.plan_id))).scalars())
+    gone = col(CellRow.job_id) == job_id, col(CellRow.number).not_in(numbers)
+    plans = set(session.exec(select(CellRow.plan_id).where(*gone)))
+    session.exec(delete(CellRow).where(*gone))
     used = exists().where(col(CellRow.plan_id) == PlanRow.id)
     session.exec(delete(PlanRow).where(col(PlanRow.id).in_(plans), ~used))
 

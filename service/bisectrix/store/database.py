@@ -1,5 +1,6 @@
 """The SQLite file: connections, transactions and migrations."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
 from filelock import FileLock
 from sqlalchemy import Connection, QueuePool, UpdateBase, create_engine, func
 from sqlalchemy.exc import DatabaseError, IntegrityError
@@ -20,6 +22,9 @@ from bisectrix.store.backup import pack_files, unpack_files
 FILE_NAME = "bisectrix.db"
 _MIGRATIONS = Path(__file__).parent / "migrations"
 _BUSY_SECONDS = 30
+_NETWORK_FILE_SYSTEMS = re.compile(
+    r"nfs\d?|cifs|smb3?|afs|9p|virtiofs|lustre|gpfs|beegfs|ceph|panfs|wekafs|gfs2|ocfs2|fuse\..*"
+)
 _Row = TypeVar("_Row")
 
 
@@ -35,13 +40,19 @@ class Database:
         self.engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, pool_size=8, max_overflow=-1
         )
+        # RHEL 9 has SQLite 3.34, which lacks that clause. So every host runs the same statements.
+        self.engine.dialect.insert_returning = False
+        self.engine.dialect.update_returning = self.engine.dialect.delete_returning = False
         with self._explained():
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # A write-ahead log needs memory that all its users share, which two machines cannot:
+            # https://www.sqlite.org/wal.html. A rollback journal needs only locks, but is slower.
+            self.is_on_network = bool(_NETWORK_FILE_SYSTEMS.fullmatch(_file_system_of(home)))
             self._migrate()
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        """One consistent view, which no writer has to wait for."""
+        """One consistent view, which no writer has to wait for unless home is on the network."""
         with self._explained(), self.engine.connect() as connection:
             connection.exec_driver_sql("BEGIN")
             with Session(connection) as session:
@@ -51,7 +62,8 @@ class Database:
     def write(self, *, durable: bool = False) -> Iterator[Session]:
         """Commits on a clean exit. That survives kill -9, and with `durable` a power cut too."""
         with self._explained(), self._writer, self.engine.connect() as connection:
-            connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+            syncing = "FULL" if durable or self.is_on_network else "NORMAL"
+            connection.exec_driver_sql(f"PRAGMA synchronous={syncing}")
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             with Session(connection, expire_on_commit=False) as session:
                 yield session
@@ -94,7 +106,8 @@ class Database:
         # Read from the file names, since importing Alembic costs every command a fifth of a second.
         known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
         with FileLock(self.path.with_suffix(".migrating")), self.engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            journal = "DELETE" if self.is_on_network else "WAL"
+            connection.exec_driver_sql(f"PRAGMA journal_mode={journal}")
             with closing(self._connect()) as plain:
                 unpack_files(plain, self.path.parent)
             current = _revision(connection)
@@ -156,6 +169,12 @@ def distinct(session: Session, column: Any, *conditions: Any) -> list[str]:
     following = select(func.min(column)).where(*conditions, column > seen.c.value)
     seen = seen.union_all(select(following.scalar_subquery()).where(seen.c.value.is_not(None)))
     return list(session.exec(select(seen.c.value).where(seen.c.value.is_not(None))))
+
+
+def _file_system_of(folder: Path) -> str:
+    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    folder = folder.resolve()
+    return next((kinds[place] for place in (folder, *folder.parents) if place in kinds), "")
 
 
 def _revision(connection: Connection) -> str | None:

@@ -95,7 +95,7 @@ def _keep(session: Session, reproducer_id: str, entry: GridEntry) -> None:
         words=" ".join(filter(None, dict.fromkeys(_texts(entry)))).casefold(),
         content=entry.model_dump_json(exclude_defaults=True),
     )
-    entry_id = session.exec(added.returning(col(GridEntryRow.id))).scalar_one()
+    entry_id = session.exec(added).lastrowid
     marks = {item for cell in entry.cells for item in cell.axes.items()}
     marks |= {(package, release) for release in entry.releases}
     marks |= {(EFFECT_PREFIX + standing, at) for standing, at in standings(entry, package)}

@@ -42,6 +42,11 @@ def test_header(script):
     assert (request.with_, request.requires_python) == (["numpy<2", "rich"], ">=3.9")
 
 
+def test_a_dependency_from_git_keeps_its_name_and_extras():
+    header = HEADER.replace('"rich"', '"xarray[complete]@git+https://example.test/xarray@main"')
+    assert "xarray[complete]" in read_script(parse_request({"script": header}))[0].with_
+
+
 def test_the_request_wins_over_the_header():
     request, _ = read(HEADER, package="numpy", env={"B": "3"}, **{"with": ["NumPy>=2"]})
     assert request.package == "numpy"

@@ -2,10 +2,11 @@
 
 import re
 import tomllib
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from bisectrix.inputs.options import check_door, parse_request
@@ -96,7 +97,17 @@ def _options(table: dict[str, Any]) -> dict[str, object]:
     if not all(isinstance(requirements, list) for requirements in lists):
         raise BadInput('Requirements are a list, as in dependencies = ["numpy<2"].')
     if any(lists):
-        options["with"] = [requirement for requirements in lists for requirement in requirements]
+        options["with"] = [_from_index(one) for requirements in lists for one in requirements]
     if "requires-python" in table:
         options.setdefault("requires_python", table["requires-python"])
     return options
+
+
+def _from_index(requirement: object) -> object:
+    """Drops the address of `xarray[complete]@git+https://…`, which xarray's issue form fills in."""
+    with suppress(InvalidRequirement):
+        parsed = Requirement(str(requirement))
+        if parsed.url and parsed.url.startswith("git+"):
+            parsed.url = None
+            return str(parsed)
+    return requirement
