@@ -28,9 +28,9 @@ from bisectrix_runner.contract import (
 )
 from bisectrix_runner.environments import languages, preinstalled, pythons, toolchain, wheels
 from bisectrix_runner.environments.bytecode import compile_imports
-from bisectrix_runner.environments.cache import Cache
+from bisectrix_runner.environments.cache import Cache, Lease
 from bisectrix_runner.environments.conda import Conda
-from bisectrix_runner.environments.entries import CacheKind, Lease
+from bisectrix_runner.environments.entries import CacheKind
 from bisectrix_runner.environments.environment import Environment, environment_for
 from bisectrix_runner.environments.mounted_files import fetch_files
 from bisectrix_runner.environments.mounts import files_to_mount, mount_layer
@@ -97,7 +97,7 @@ class Executor:
         self._active_calls = 0
         self._calls_changed = threading.Condition()
         self._cleaners = ThreadPoolExecutor(thread_name_prefix="bisectrix-clean")
-        self._bubblewrap_lease = Lease(self._config.cache, self._closing)
+        self._bubblewrap_lease = Lease(self._config, self._closing)
         self._bubblewrap: Path | None = None
         self._installed_tools: dict[tuple[str, str], toolchain.InstalledTools] = {}
 
@@ -153,7 +153,7 @@ class Executor:
     def _catching_errors(self, work: Callable[[Lease], T], cancel: CancelFlag) -> T | NoRun:
         with (
             self._counted_as_active(),
-            Lease(self._config.cache, _EitherFlag(cancel, self._closing)) as lease,
+            Lease(self._config, _EitherFlag(cancel, self._closing)) as lease,
         ):
             try:
                 stop_if_cancelled(lease.cancel)
@@ -200,7 +200,7 @@ class Executor:
         sandbox = self._sandboxes.get(task.needs.sandbox)
         root = sandbox.root(base, on_progress, lease.cancel)
         start = _starter(sandbox, root, lease.cancel)
-        conda = Conda(self._config, lease, on_progress)
+        conda = Conda(lease, on_progress)
         python = self._python(task.lock, conda)
         tools = []
         if toolchain.needs_tools(base):
@@ -211,12 +211,12 @@ class Executor:
                 self._installed_tools[key], conda, self._gpus.inventory.cuda
             )
             tools = compilers.layers(base, preinstalled=bool(task.lock.preinstalled))
-        environment = environment_for(task.lock, python, lease, on_progress, self._cache.prune)
+        environment = environment_for(task.lock, python, lease, on_progress)
         own, below = environment.layers
         layers = (own, *tools, below)
         compile_imports(task, environment, layers, lease, start)
         if lease.has_built:
-            self._cache.prune()
+            lease.make_room()
         return _BuiltCell(sandbox, root, environment, layers)
 
     def _python(self, lock: Lock, conda: Conda) -> pythons.BasePython:
@@ -242,7 +242,7 @@ class Executor:
             if mounted_files:
                 folder = stack.enter_context(self._scratch_removed_later())
                 fetch_files(mounted_files, task.group, folder, lease, on_progress)
-                self._cache.prune()
+                lease.make_room()
                 mounts = mount_layer(task, cell.environment, folder)
 
             def launch_on(gpus: ReservedGpus | None) -> Launch:
@@ -283,7 +283,7 @@ class Executor:
     def _fetch_bubblewrap(self) -> Path:
         if not (self._bubblewrap and self._bubblewrap.exists()):
             self._bubblewrap_lease.is_intact(every_file=True)
-            conda = Conda(self._config, self._bubblewrap_lease, lambda _: None)
+            conda = Conda(self._bubblewrap_lease, lambda _: None)
             entry = conda.get(CacheKind.TOOL, "bubblewrap", ["bubblewrap >=0.8"], None)
             self._bubblewrap = entry.root / "bin/bwrap"
         return self._bubblewrap

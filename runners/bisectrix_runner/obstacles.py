@@ -7,8 +7,8 @@ from typing import Protocol
 from bisectrix_runner.contract import Obstacle
 
 FULL_DISK = (
-    "The disk that holds the cache is full. Free some space, run `bisectrix cache prune`, "
-    "or point BISECTRIX_CACHE at a larger disk."
+    "The disk that holds the cache is full, or would have less free than BISECTRIX_MIN_FREE_DISK. "
+    "Free some space, lower that setting, or point BISECTRIX_CACHE at a larger disk."
 )
 CACHE_DELETED = (
     "Files of the cache were deleted while they were in use. Trying again rebuilds them."

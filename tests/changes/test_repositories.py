@@ -1,6 +1,7 @@
 """A repository is a stranger's input, and one that cannot be had costs only the commit."""
 
 import random
+import shutil
 import threading
 from contextlib import ExitStack
 
@@ -8,13 +9,16 @@ import pytest
 
 from bisectrix.changes.git import repository
 from bisectrix.changes.git.command import GitFailed
+from bisectrix.changes.git.history import archive_of
+from bisectrix.changes.git.objects import read_blobs, tree_of
 from bisectrix.changes.git.repository import LocalRepository, RemoteRepository, is_allowed
+from bisectrix.changes.git.suspects import rank_suspects
 from bisectrix.inputs.options import parse_request
 from bisectrix.model.errors import BadInput
 from bisectrix.settings import load_settings
 from bisectrix.store.jobs import Sender
-from bisectrix_runner.environments.cache import Cache
-from bisectrix_runner.environments.entries import Lease
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.environments.cache import Cache, Lease
 from bisectrix_runner.obstacles import NoRunError
 from tests.support.git_server import GitServer
 from tests.support.history import SCRIPT, core
@@ -27,7 +31,9 @@ def clone(git_server, tmp_path):
 
         def clone(url=git_server.url, cancel=None, **given):
             settings = load_settings(cache=tmp_path / "cache", repo_hosts=git_server.host, **given)
-            lease = stack.enter_context(Lease(settings.cache, cancel or threading.Event()))
+            lease = stack.enter_context(
+                Lease(settings.runner_config(), cancel or threading.Event())
+            )
             return RemoteRepository(url, settings, lease)
 
         clone.release = stack.close
@@ -133,21 +139,48 @@ def test_a_clone_is_shared_and_is_evicted_like_the_rest_of_the_cache(
     assert clone().commit_of("refs/tags/v1.1") == guilty
     git_server.requests.clear()
     assert clone().commit_of("refs/tags/v1.1") == guilty
-    assert len(git_server.requests) == 2, "it only lists the tags"
+    assert len(git_server.requests) == 4, "it only sees that the server answers, and lists the tags"
     assert clone().commit_of("main") == clone().commit_of(guilty) == guilty
 
     cache = Cache(load_settings(cache=tmp_path / "cache", cache_budget=1).runner_config())
     assert cache.prune() == 0, "it is in use"
     clone.release()
-    assert cache.prune() > 0 and cache.usage().bytes == 0
+    assert cache.prune() > 0 and cache.usage()["sources"].bytes == 0
 
 
-def test_a_clone_over_the_limit_is_given_up_and_leaves_nothing(history, clone, tmp_path):
+def test_a_clone_over_the_limit_leaves_nothing_and_is_not_begun_again(
+    history, git_server, clone, tmp_path
+):
     history.commit("Data", {"data.txt": random.Random(0).randbytes(400_000).hex()})
-    with pytest.raises(GitFailed, match="over the limit of 200"):
-        clone(max_repo_size="200K").commit_of("main")
+    git_server.filters = False
+    for is_first in (True, False):
+        limited = clone(max_repo_size="200K")
+        git_server.requests.clear()
+        with pytest.raises(GitFailed, match="over the limit of 200"):
+            limited.commit_of("main")
+        assert bool(git_server.requests) == is_first
     assert not list(tmp_path.glob("cache/sources/*/root/objects/pack/*"))
     assert clone().commit_of("main") == history.git("rev-parse", "main")
+
+
+def test_only_the_files_that_are_read_are_fetched(history, git_server, clone):
+    first = history.commit("Data", {"data.txt": random.Random(0).randbytes(400_000).hex()})
+    history.commit("Small data", {"data.txt": "small", "fast.c": "int add_up;"})
+    history.git("update-ref", "refs/pull/7/head", history.commit("Edit", {"fast.c": "int total;"}))
+    remote = clone(max_repo_size="200K")
+    last = remote.commit_of("pull/7/head")
+    assert last in rank_suspects(remote.git, f"{first}..{last}", ["total"], "", "")
+    assert b"small" in archive_of(remote.git, last)
+    with pytest.raises(GitFailed, match="over the limit"):
+        read_blobs(remote.git, [tree_of(remote.git, first)["data.txt"]])
+
+
+def test_the_hashes_are_sha1_where_git_would_choose_sha256(guilty, clone, tmp_path, monkeypatch):
+    git = f'GIT_DEFAULT_HASH=${{GIT_DEFAULT_HASH:-sha256}} exec {shutil.which("git")} "$@"'
+    (tmp_path / "git").write_text(f"#!/bin/sh\n{git}\n")
+    (tmp_path / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert clone().commit_of("main") == guilty
 
 
 def test_a_cancelled_job_does_not_wait_for_the_server(git_server, clone):
@@ -173,7 +206,9 @@ def test_a_redirect_is_followed_only_to_an_allowed_host(
 
 @pytest.mark.parametrize("ref", ["--upload-pack=x", "a:b", "*", "no-such-branch", ""])
 def test_a_ref_is_only_ever_a_name(clone, history, tmp_path, ref):
-    local = LocalRepository(history.folder, tmp_path / "bare", Lease(tmp_path, threading.Event()))
+    local = LocalRepository(
+        history.folder, tmp_path / "bare", Lease(RunnerConfig(tmp_path), threading.Event())
+    )
     for one in (clone(), local):
         with pytest.raises(GitFailed, match="branch"):
             one.commit_of(ref)
@@ -194,7 +229,9 @@ def test_a_ref_is_only_ever_a_name(clone, history, tmp_path, ref):
 def test_a_releases_tag_is_found(history, tmp_path, version, tags, expected):
     for tag in ("latest", *tags):
         history.git("tag", tag)
-    local = LocalRepository(history.folder, tmp_path / "bare", Lease(tmp_path, threading.Event()))
+    local = LocalRepository(
+        history.folder, tmp_path / "bare", Lease(RunnerConfig(tmp_path), threading.Event())
+    )
     assert local.tag_of("gadget", version) == expected
 
 

@@ -7,7 +7,9 @@ import threading
 
 import pytest
 
-from bisectrix_runner.environments.entries import CacheKind, Lease
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.environments.entries import CacheKind
 from tests.runner.support import seed_cache
 from tests.support.cli import BUG, FINE, Cli, boundary
 from tests.support.service import Service
@@ -46,7 +48,7 @@ def test_wheels_from_behind_a_password_stay_within_the_budget(tmp_path, index, s
     cli = Cli(tmp_path, cache, index=index.url.replace("//", "//me:secret@"), retries=0)
     # Nothing fits but what is in use. Python is kept in use, or it would be fetched again.
     cli.settings["cache_budget"] = "1K"
-    with Lease(cache, threading.Event()) as lease:
+    with Lease(RunnerConfig(cache), threading.Event()) as lease:
         for kind in (CacheKind.PYTHON, CacheKind.TOOL):
             for entry in cache.glob(f"{kind}/*"):
                 lease.find(kind, entry.name)

@@ -29,6 +29,7 @@ def mounted(task):
 @pytest.fixture
 def hub(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
+    monkeypatch.delenv("HF_HUB_DISABLE_XET", raising=False)
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     with Hub() as hub:
         hub.push("org/tiny", TINY)
@@ -115,9 +116,16 @@ def test_a_report_gets_the_token_only_for_what_the_owner_names(bench, header, op
     assert ("is private" in job.finding.summary, not bench.pool.tasks) == (is_refused, is_refused)
 
 
-@pytest.mark.parametrize("content", [b"x" * 5000, b"w" * 9000])
-def test_a_file_that_is_not_as_listed_is_not_used(open_bench, hub, content):
-    hub.served["model.safetensors"] = content
+@pytest.mark.parametrize(
+    "served",
+    [
+        {"model.safetensors": b"x" * 5000},
+        {"model.safetensors": b"w" * 9000},
+        {"config.json": b"[]"},
+    ],
+)
+def test_a_file_that_is_not_as_listed_is_not_used(open_bench, hub, served):
+    hub.served = served
     bench = open_bench(hub_endpoint=hub.url)
     assert "is not as the hub lists it" in bench.run(script=loads("org/tiny", "AutoModel")).error
     assert not bench.pool.tasks
@@ -129,6 +137,14 @@ def test_an_outage_is_no_refusal_and_none_needs_no_hub(bench, hub):
     assert (job.state, "it answered 503" in job.error) == (State.FAILED, True)
     assert bench.run(script=loads("org/tiny"), hub=["none"]).finding.first_bad == "1.2"
     assert not mounted(bench.pool.tasks[0])
+
+
+@pytest.mark.parametrize("status", [200, 403])
+@pytest.mark.parametrize("where", ["/revision", "/tree", "/resolve"])
+def test_a_web_page_from_the_hub_is_an_outage(bench, hub, where, status):
+    hub.page, hub.status = where, status
+    job = bench.run(script=loads("org/tiny"))
+    assert job.state is State.FAILED and job.error.lower().endswith("try again.")
 
 
 def test_a_path_that_leaves_the_repository_is_refused(bench, hub):
@@ -156,17 +172,21 @@ def test_a_release_that_cannot_read_the_weights_is_a_hole(open_bench, hub, index
     assert "only safetensors" in job.cells[0].detail
 
 
-def test_a_release_with_a_cache_of_its_own_gets_a_folder(bench, index):
-    for version in ("4.21.3", "4.22.0"):
-        index.add("transformers", version)
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("transformers", "4.21.3", "4.22.0"), ("diffusers", "0.13.1", "0.14.0")],
+)
+def test_a_release_with_a_cache_of_its_own_gets_a_folder(bench, index, name, old, new):
+    for version in (old, new):
+        index.add(name, version)
     bench.pool.decide = lambda _: Run(Ending.EXITED, 0)
-    script = "import transformers\ntransformers.AutoConfig.from_pretrained('org/tiny')"
-    bench.run(script=script, axes={"transformers": ["4.21.3", "4.22.0"]})
+    script = f"import {name}\n{name}.AutoConfig.from_pretrained('org/tiny')"
+    bench.run(script=script, axes={name: [old, new]})
     has_folder = {
-        task.lock.versions["transformers"]: "folders/org--tiny/config.json" in mounted(task)
+        task.lock.versions[name]: "folders/org--tiny/config.json" in mounted(task)
         for task in bench.pool.tasks
     }
-    assert has_folder == {"4.21.3": True, "4.22.0": False}
+    assert has_folder == {old: True, new: False}
 
 
 @pytest.mark.parametrize(

@@ -124,3 +124,13 @@ def test_the_public_index_is_not_asked_beside_another_main_one(open_bench, index
     bench = open_bench(index=index.url)
     monkeypatch.setattr(client.IndexClient, "fetch", lambda *_, **__: pytest.fail("It was asked."))
     assert not bench.app.catalog.has_cpu_wheels()
+
+
+def test_a_listed_nightly_that_answers_403_is_a_hole_and_costs_no_answer(torch, index):
+    nightlies = [f"2.5.0.dev2024020{day}+cpu" for day in (2, 3, 4)]
+    for nightly in nightlies:
+        index.add("torch", nightly, root="whl/nightly/cpu")
+    index.fail("dev20240203", 403, times=100)
+    job, _ = torch(f"{EVERYWHERE} {nightlies[2]}", nightlies=True, cuda="cpu")
+    assert boundary(job) == ("regression", "2.4.0", "2.5.0")
+    assert job.finding.nightly.first_bad == "2.5.0.dev20240204"

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from bisectrix_runner.contract import Limits, Lock, Obstacle, Stage
-from bisectrix_runner.environments import bytecode, links
-from bisectrix_runner.environments.links import link_file
+from bisectrix_runner.environments import bytecode, entries, wheels
+from bisectrix_runner.environments.entries import link_file
 from bisectrix_runner.obstacles import NoRunError, tail_of
 from tests.runner.support import (
     MB,
@@ -97,7 +97,14 @@ def test_the_users_settings_and_umask_do_not_matter(bench, tmp_path, monkeypatch
         os.umask(umask)
 
 
-def test_a_wheel_may_lack_a_hash_or_be_for_a_newer_glibc(bench, tmp_path):
+def test_a_wheel_may_lack_a_hash_or_be_for_a_newer_glibc(bench, tmp_path, monkeypatch):
+    def without_warnings(*arguments):
+        status, output = run_tool(*arguments)
+        assert "hash" not in output, "a later uv refuses a lock file with no hash"
+        return status, output
+
+    run_tool = wheels.run_tool
+    monkeypatch.setattr(wheels, "run_tool", without_warnings)
     tag = f"py3-none-manylinux_2_40_{os.uname().machine}"
     wheel = replace(wheel_at(build_wheel(tmp_path, "lib", "1.0", tag=tag)), sha256=None)
     assert bench.output("import lib; print(1)", lock=Lock(PYTHON, (wheel,))) == "1"
@@ -119,6 +126,19 @@ def test_a_failing_index_loses_the_run_until_it_heals(bench, index, own_cache, f
         path for path in own_cache.glob("[ew]*/**/*") if path.is_file() and not path.is_symlink()
     ]
     assert kept and not any(b"hunter2" in path.read_bytes() for path in kept)
+
+
+@pytest.mark.parametrize(
+    ("version", "status", "obstacle"),
+    [("1.0+cpu", 403, "unbuildable"), ("1.0", 404, "unbuildable"), ("1.0", 403, "lost")],
+)
+def test_a_listed_wheel_that_the_index_lacks_is_unbuildable(
+    bench, index, version, status, obstacle
+):
+    index.fail("/files/", status, times=100)
+    assert (
+        bench.prepare(lock=Lock(PYTHON, (published(index, "lib", version),))).obstacle == obstacle
+    )
 
 
 def test_a_reason_holds_no_password_or_signature():
@@ -172,7 +192,7 @@ def test_old_and_exact_pythons_work(make_bench, tmp_path, python, monkeypatch):
 def test_a_disk_that_fills_during_an_install_loses_the_run(make_bench, tmp_path, conda_python):
     """The small disk is mounted in a namespace of its own, which needs no root."""
     big = {"lib/data": random.Random(0).randbytes(4 * MB).hex()}
-    wheels = [build_wheel(tmp_path, "lib", "1.0", files=big), build_wheel(tmp_path, "lib", "2.0")]
+    both = [build_wheel(tmp_path, "lib", "1.0", files=big), build_wheel(tmp_path, "lib", "2.0")]
     cache = tmp_path / "small"
     cache.mkdir()
     program = f"""if True:
@@ -181,7 +201,7 @@ def test_a_disk_that_fills_during_an_install_loses_the_run(make_bench, tmp_path,
         from tests.runner.support import Bench, lock_of
         bench = Bench(Path("{cache}"), "none", preinstalled=Path("{conda_python}/root/bin/python3"))
         bottom = bench.executor.describe().preinstalled.identity
-        for wheel in {wheels}:
+        for wheel in {both}:
             lock = replace(lock_of(wheel), preinstalled=bottom)
             print(bench.prepare(lock=lock), list(Path("{cache}").glob("tmp/*")))
     """
@@ -223,7 +243,7 @@ def test_an_environment_that_loses_files_while_it_is_built_is_not_kept(
     files = {f"lib/module{number}.py": "" for number in range(3)}
     lock = lock_of(build_wheel(tmp_path, "lib", "1.0", files=files))
     with monkeypatch.context() as patch:
-        patch.setattr(links, "link_file", link_then_delete)
+        patch.setattr(entries, "link_file", link_then_delete)
         assert bench.prepare(lock=lock).obstacle is Obstacle.LOST
     assert bench.run("import lib.module0, lib.module1, lib.module2", lock=lock).exit_code == 0
 

@@ -206,10 +206,11 @@ def test_files_are_evicted_oldest_first_and_never_in_use(unconfined, own_cache, 
         assert unconfined.run(mounts=(mount,)).exit_code == 0
         wait_until(lambda: sum(path.stat().st_nlink > 1 for path in own_cache.glob("files/*")) == 1)
     usage = Cache(unconfined.config).usage()
-    assert (usage.kinds["files"].count, usage.kinds["files"].bytes) == (3, 3 * MB)
+    assert usage["files"] == (3, 3 * MB)
 
-    bubblewrap = usage.kinds["tools"].bytes  # unused here, and older still
-    cache = Cache(replace(unconfined.config, cache_budget=usage.bytes - bubblewrap - 1))
+    del usage["tools"]  # bubblewrap is unused here, and older still
+    budget = sum(share.bytes for share in usage.values()) - 1
+    cache = Cache(replace(unconfined.config, cache_budget=budget))
     for evict, kept in ((cache.prune, (new, used)), (cache.clear, (used,))):
         evict()
         assert {path.name for path in own_cache.glob("files/*")} == {

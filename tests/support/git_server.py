@@ -22,6 +22,7 @@ class GitServer:
         self.requests = []
         self.moved = {}  # a path's start, and the address that it redirects to
         self.is_silent = False
+        self.filters = True  # it can leave out the files' contents, as the forges can
         self.closing = threading.Event()
         _write_certificate(self.certificate)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -64,6 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
             "PATH": os.environ["PATH"],
             "GIT_PROJECT_ROOT": str(git.folder / ".git"),
             "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_CONFIG_PARAMETERS": f"'uploadpack.allowFilter={git.filters}'",
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
             "PATH_INFO": path.removeprefix("/acme/gadget").removeprefix(".git"),
             "QUERY_STRING": query,

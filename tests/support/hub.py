@@ -28,6 +28,7 @@ class Hub:
         self.repositories, self.served = {}, {}
         self.downloads, self.tokens = [], set()
         self.status = None  # of every answer, to stage an outage
+        self.page = None  # with it, a web page as the answer to each path that holds this text
         handler = type("Handler", (_Handler,), {"hub": self})
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -56,7 +57,10 @@ class _Handler(BaseHTTPRequestHandler):
             name, route, revision = api.groups()
         elif found := _FILE.fullmatch(path):
             (name, revision, file), route = found.groups(), "file"
-        if hub.status or not (api or found):
+        if hub.page is not None:
+            if hub.page in path:
+                return self._send(hub.status, b"<html>Log in</html>", {"Content-Type": "text/html"})
+        elif hub.status or not (api or found):
             return self._send(hub.status or 404)
         repository = hub.repositories.get(name)
         is_allowed = self.headers["Authorization"] == f"Bearer {TOKEN}"
@@ -71,7 +75,10 @@ class _Handler(BaseHTTPRequestHandler):
             content = hub.served.get(file, files[file])
             hub.downloads += [file] * (self.command == "GET")
             etag = hashlib.sha1(content).hexdigest()
-            return self._send(200, content, {"X-Repo-Commit": commit, "ETag": f'"{etag}"'})
+            headers = {"X-Repo-Commit": commit, "ETag": f'"{etag}"'}
+            if "lfs" in _entry(file, content):  # it is offered through Xet too, which is down
+                headers |= {"X-Xet-Hash": "0" * 64, "X-Xet-Refresh-Route": f"{hub.url}/xet"}
+            return self._send(200, content, headers)
         gated = repository.access == "gated" and "manual"
         about = {"id": name, "sha": commit, "gated": gated, "cardData": repository.card}
         answer = [_entry(*pair) for pair in files.items()] if route == "tree" else about
@@ -94,7 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _entry(path, content):
-    entry = {"type": "file", "path": path, "size": len(content), "oid": "0" * 40}
+    blob = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
+    entry = {"type": "file", "path": path, "size": len(content), "oid": blob}
     if path.endswith((".safetensors", ".bin")):
         sha256 = hashlib.sha256(content).hexdigest()
         entry["lfs"] = {"oid": sha256, "size": len(content), "pointerSize": 130}

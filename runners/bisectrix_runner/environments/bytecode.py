@@ -8,9 +8,9 @@ from pathlib import Path
 
 from bisectrix_runner.contract import Limits, Obstacle, Task, content_key
 from bisectrix_runner.environments import wheels
-from bisectrix_runner.environments.entries import CacheEntry, CacheKind, Lease
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.environments.entries import CacheEntry, CacheKind, link_file
 from bisectrix_runner.environments.environment import PROGRAM, Environment
-from bisectrix_runner.environments.links import link_file
 from bisectrix_runner.launch import (
     ENVIRONMENT,
     PYTHON,

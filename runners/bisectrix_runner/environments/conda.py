@@ -7,10 +7,9 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import OnProgress, Progress, Stage, content_key
-from bisectrix_runner.environments.cache import REPODATA
-from bisectrix_runner.environments.entries import CacheEntry, CacheKind, Lease, Notes
+from bisectrix_runner.environments.cache import REPODATA, Lease
+from bisectrix_runner.environments.entries import CacheEntry, CacheKind, Notes
 from bisectrix_runner.environments.run_tool import run_tool
 from bisectrix_runner.obstacles import (
     FULL_DISK,
@@ -26,8 +25,8 @@ _PROGRESS = re.compile(r"progress (\d+)/(\d+)\s")
 
 
 class Conda:
-    def __init__(self, config: RunnerConfig, lease: Lease, on_progress: OnProgress) -> None:
-        self._config = config
+    def __init__(self, lease: Lease, on_progress: OnProgress) -> None:
+        self._config = lease.config
         self._lease = lease
         self._on_progress = on_progress
 
@@ -66,7 +65,7 @@ class Conda:
         with scratch(self._config.cache) as folder:
             (folder / "request.json").write_text(json.dumps(request))
             command = [sys.executable, "-P", str(Path(__file__).with_name("conda_install.py"))]
-            status, output = run_tool(command, folder, os.environ, on_output, self._lease.cancel)
+            status, output = run_tool(command, folder, os.environ, on_output, self._lease)
             if status == 0:
                 return dict(json.loads((folder / "versions.json").read_text()))
         message = tail_of(_PROGRESS.sub("", output), 300)

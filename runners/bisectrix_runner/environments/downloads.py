@@ -2,18 +2,22 @@
 
 import hashlib
 import ssl
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bisectrix_runner.obstacles import CancelFlag, LostError, stop_if_cancelled
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.obstacles import LostError, UnbuildableError
 
 CHUNK_BYTES = 1 << 20
 _TIMEOUT_SECONDS = 60
 
 
-def read_url(url: str, name: str) -> Iterator[bytes]:
-    """The content in chunks, none of them empty. `name` is what an error calls the file."""
+def read_url(url: str, name: str, gone: Container[int] = ()) -> Iterator[bytes]:
+    """The content in chunks, none of them empty. `name` is what an error calls the file.
+
+    A status in `gone` means that trying again will not help.
+    """
     import httpx
 
     parts = urlsplit(url)
@@ -30,6 +34,8 @@ def read_url(url: str, name: str) -> Iterator[bytes]:
                 yield from response.iter_bytes(CHUNK_BYTES)
                 return
             cause = f"the server answered {response.status_code} {response.reason_phrase}"
+            if response.status_code in gone:
+                raise UnbuildableError(f"{name} is listed, but is not on the index: {cause}.")
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
         cause = str(error).rstrip(".") or type(error).__name__
     raise LostError(
@@ -38,13 +44,13 @@ def read_url(url: str, name: str) -> Iterator[bytes]:
 
 
 def save(
-    chunks: Iterable[bytes], path: Path, cancel: CancelFlag, on_bytes: Callable[[int], object]
+    chunks: Iterable[bytes], path: Path, lease: Lease, on_bytes: Callable[[int], object] = int
 ) -> str:
     """Writes the chunks to `path`, reporting the total so far. Returns their SHA-256."""
     digest = hashlib.sha256()
     with path.open("wb") as file:
         for chunk in chunks:
-            stop_if_cancelled(cancel)
+            lease.check(len(chunk))
             digest.update(chunk)
             file.write(chunk)
             on_bytes(file.tell())

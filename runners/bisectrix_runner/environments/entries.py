@@ -9,23 +9,19 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
 
-from bisectrix_runner.locks import exclusively, is_still_at, try_lock
-from bisectrix_runner.obstacles import CACHE_DELETED, CancelFlag, LostError
-from bisectrix_runner.scratch import check_not_deleted, make_folders, scratch, this_process
+from bisectrix_runner.scratch import make_folders, this_process
 
 RECORD = "entry.json"
 BYTECODE = "__pycache__"
 _GROWTH = "growth"
 
 Notes = dict[str, Any]
-# Fills the folder that it is given. Under "files" it may note how many it put there.
-EntryBuilder = Callable[[Path], Notes]
 
 
 class CacheKind(StrEnum):
@@ -51,6 +47,18 @@ class CacheEntry:
         except (OSError, ValueError, TypeError):
             return None
 
+    @staticmethod
+    def measure(root: Path, *, shared: bool) -> tuple[int, int]:
+        """The values of `files` and `size`."""
+        files = size = 0
+        for item in walk(root):
+            is_folder = item.is_dir(follow_symlinks=False)
+            files += not is_folder
+            status = item.stat(follow_symlinks=False)
+            if is_folder or not shared or status.st_nlink == 1:
+                size += status.st_blocks * 512
+        return files, size
+
     @property
     def root(self) -> Path:
         return self.folder / "root"
@@ -74,78 +82,6 @@ class CacheEntry:
             )
         except OSError:
             return False
-
-
-class Lease:
-    """The entries that one task uses. None of them is evicted until it ends."""
-
-    def __init__(self, cache: Path, cancel: CancelFlag) -> None:
-        self.cache = cache
-        self.cancel = cancel
-        self.has_built = False
-        self._held: list[tuple[CacheEntry, int]] = []
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.release()
-
-    def release(self) -> None:
-        while self._held:
-            os.close(self._held.pop()[1])
-
-    def find(self, kind: CacheKind, name: str) -> CacheEntry | None:
-        folder = self.cache / kind / name
-        descriptor = try_lock(folder / RECORD, shared=True)
-        if descriptor is None:
-            return None
-        if (entry := CacheEntry.read(folder)) is None:
-            os.close(descriptor)
-            return None
-        self._held.append((entry, descriptor))
-        os.utime(descriptor)
-        return entry
-
-    def get(self, kind: CacheKind, name: str, build: EntryBuilder) -> CacheEntry:
-        if entry := self.find(kind, name):
-            return entry
-        with exclusively(self.cache / "locks" / name, self.cancel):
-            return self.find(kind, name) or self._build(self.cache / kind / name, build)
-
-    def is_intact(self, *, every_file: bool) -> bool:
-        """False if files of these entries were deleted. A damaged entry is then removed."""
-        intact = True
-        for entry, descriptor in self._held:
-            if not is_still_at(descriptor, entry.folder / RECORD):
-                intact = False
-            elif every_file and not entry.is_complete():
-                intact = False
-                discard(entry.folder)
-        return intact
-
-    def _build(self, folder: Path, build: EntryBuilder) -> CacheEntry:
-        with scratch(self.cache) as temporary:
-            draft = temporary / "entry"
-            make_folders(draft / "root")
-            notes = build(draft / "root")
-            files, size = _measure(
-                draft / "root", shared=folder.parent.name == CacheKind.ENVIRONMENT
-            )
-            if files < notes.pop("files", 0):
-                raise LostError(CACHE_DELETED)
-            check_not_deleted(temporary)
-            (draft / RECORD).write_text(json.dumps({"files": files, "size": size, "notes": notes}))
-            descriptor = try_lock(draft / RECORD, shared=True)
-            if descriptor is None:
-                raise LostError(CACHE_DELETED)
-            entry = CacheEntry(folder, files, size, notes)
-            self._held.append((entry, descriptor))
-            folder.parent.mkdir(exist_ok=True)
-            discard(folder)  # the remains of one that was half deleted
-            draft.rename(folder)
-        self.has_built = True
-        return entry
 
 
 def discard(folder: Path) -> None:
@@ -174,12 +110,33 @@ def walk(folder: Path | str) -> Iterator[os.DirEntry[str]]:
                 yield from walk(item.path)
 
 
-def _measure(root: Path, *, shared: bool) -> tuple[int, int]:
-    files = size = 0
-    for item in walk(root):
-        is_folder = item.is_dir(follow_symlinks=False)
-        files += not is_folder
-        status = item.stat(follow_symlinks=False)
-        if is_folder or not shared or status.st_nlink == 1:
-            size += status.st_blocks * 512
-    return files, size
+def link_tree(source: Path, target: Path) -> int:
+    """Copies as hard links, so never write to the copy. Keeps what `target` already has.
+
+    Returns the number of files added, bytecode not counted.
+    """
+    if not source.is_dir():
+        return link_file(source, target)
+    if target.is_symlink() or target.is_file():
+        return 0
+    make_folders(target)
+    added = 0
+    with os.scandir(source) as items:
+        for item in items:
+            if item.is_dir(follow_symlinks=False):
+                more = link_tree(source / item.name, target / item.name)
+            else:
+                more = link_file(item.path, f"{target}/{item.name}")
+            added += 0 if item.name == BYTECODE else more
+    return added
+
+
+def link_file(source: str | Path, target: str | Path) -> bool:
+    """False if the target exists, which is then left alone."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except FileExistsError:
+        return False
+    except OSError:  # another file system, one without hard links, or a file with too many
+        shutil.copy2(source, target, follow_symlinks=False)
+    return True

@@ -1,15 +1,15 @@
 """Builds a virtual environment for a lock, out of hard links to its unpacked wheels."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from bisectrix_runner.contract import Lock, OnProgress, Progress, Stage
 from bisectrix_runner.environments import wheels
-from bisectrix_runner.environments.entries import BYTECODE, CacheEntry, CacheKind, Lease, Notes
-from bisectrix_runner.environments.links import link_tree
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.environments.entries import BYTECODE, CacheEntry, CacheKind, Notes, link_tree
 from bisectrix_runner.environments.pythons import BasePython
 from bisectrix_runner.launch import ENVIRONMENT, BindMount, Layer
 from bisectrix_runner.obstacles import CACHE_DELETED, LostError
@@ -40,11 +40,7 @@ class Environment:
 
 
 def environment_for(
-    lock: Lock,
-    python: BasePython,
-    lease: Lease,
-    on_progress: OnProgress,
-    make_room: Callable[[int], object],
+    lock: Lock, python: BasePython, lease: Lease, on_progress: OnProgress
 ) -> Environment:
     built = False
 
@@ -52,7 +48,7 @@ def environment_for(
         nonlocal built
         # Lease the wheels that are here first, so that making room cannot evict them.
         missing = [w for w in lock.wheels if not lease.find(CacheKind.WHEEL, wheels.entry_name(w))]
-        make_room(_UNPACKED_PER_BYTE * sum(wheel.size or 0 for wheel in missing))
+        lease.make_room(_UNPACKED_PER_BYTE * sum(wheel.size or 0 for wheel in missing))
         parts = _unpack_all(lock, python, lease, on_progress)
         on_progress(Progress(Stage.BUILDING, lock.key))
         files = _assemble(root, python, parts)

@@ -10,13 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from bisectrix_runner.contract import MountedFile, OnProgress, Progress, Stage, content_key
+from bisectrix_runner.environments.cache import FILES, Lease
 from bisectrix_runner.environments.downloads import CHUNK_BYTES, read_url, save
-from bisectrix_runner.environments.entries import Lease
-from bisectrix_runner.environments.links import link_file
+from bisectrix_runner.environments.entries import link_file
 from bisectrix_runner.locks import exclusively
 from bisectrix_runner.obstacles import LostError, UnrunnableError
 
-FILES = "files"
 # Gives the chunks of each file in turn.
 Download = Callable[[list[MountedFile]], Iterable[Iterable[bytes]]]
 
@@ -54,7 +53,7 @@ def fetch_files(
                 missing[sha256] = file
         for sha256, chunks in zip(missing, download([*missing.values()]), strict=True):
             file, draft = missing[sha256], folder / "draft"
-            if save(chunks, draft, lease.cancel, partial(report, file)) != sha256:
+            if save(chunks, draft, lease, partial(report, file)) != sha256:
                 reason = (
                     f"The file for {file.path} does not have the hash {sha256[:12]}. Try again."
                 )

@@ -13,10 +13,9 @@ from pathlib import Path, PurePosixPath
 
 from bisectrix_runner.contract import MountedFile, MountPoint, SandboxKind, Task
 from bisectrix_runner.environments import hub
-from bisectrix_runner.environments.entries import BYTECODE
+from bisectrix_runner.environments.entries import BYTECODE, link_file, link_tree
 from bisectrix_runner.environments.environment import Environment
 from bisectrix_runner.environments.languages import check_paths, work_files
-from bisectrix_runner.environments.links import link_file, link_tree
 from bisectrix_runner.environments.pythons import BasePython
 from bisectrix_runner.launch import ATTACHED, ENVIRONMENT, HUB, BindMount, Layer
 from bisectrix_runner.obstacles import UnrunnableError

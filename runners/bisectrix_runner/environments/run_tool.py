@@ -1,4 +1,4 @@
-"""Runs uv or the conda installer, passing on its output and killing it if the task is cancelled."""
+"""Runs uv or the conda installer. It is killed if the task is cancelled or the disk runs low."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ import termios
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from bisectrix_runner.obstacles import CancelFlag, stop_if_cancelled
+from bisectrix_runner.environments.cache import Lease
 
 _KEPT_CHARACTERS = 16_000
 
@@ -20,7 +20,7 @@ def run_tool(
     folder: Path,
     variables: Mapping[str, str],
     on_output: Callable[[str], None],
-    cancel: CancelFlag,
+    lease: Lease,
 ) -> tuple[int, str]:
     """Its exit status and the end of its output. It gets a terminal, or uv shows no progress."""
     ours, theirs = _terminal()
@@ -43,8 +43,8 @@ def run_tool(
             selector.register(ours, selectors.EVENT_READ)
             try:
                 while True:
-                    stop_if_cancelled(cancel)
-                    if selector.select(0.05):
+                    lease.check()
+                    if selector.select(0.02):
                         if not (text := _read(ours)):
                             return process.wait(), output
                         output = (output + text)[-_KEPT_CHARACTERS:]

@@ -10,12 +10,14 @@ import platform
 import re
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from bisectrix_runner.contract import Obstacle, OnProgress, Progress, Stage, Wheel, content_key
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.downloads import read_url, save
-from bisectrix_runner.environments.entries import CacheEntry, CacheKind, Lease, Notes
+from bisectrix_runner.environments.entries import CacheEntry, CacheKind, Notes
 from bisectrix_runner.environments.pythons import BasePython
 from bisectrix_runner.environments.run_tool import run_tool
 from bisectrix_runner.obstacles import (
@@ -69,12 +71,14 @@ class _WheelInstaller:
         with scratch(self._lease.cache) as folder:
             # uv unpacks as it downloads, so it cannot say whether the wheel or the download is at
             # fault. If it fails, we fetch and check the file ourselves, and let it try that.
-            if self._install(wheel.url, folder / "first") is None:
+            # So we do at once for a wheel with no hash, which a lock file must have (PEP 751).
+            if wheel.sha256 and not self._install(wheel, folder / "first"):
                 venv = folder / "first/venv"
             else:
-                shutil.rmtree(folder / "first")
-                self._download(folder / wheel.filename)
-                if message := self._install((folder / wheel.filename).as_uri(), folder / "second"):
+                shutil.rmtree(folder / "first", ignore_errors=True)
+                file = folder / wheel.filename
+                copy = replace(wheel, url=file.as_uri(), sha256=self._download(file))
+                if message := self._install(copy, folder / "second"):
                     raise self._install_error(message)
                 venv = folder / "second/venv"
             self._move_to_entry(venv, root)
@@ -82,9 +86,9 @@ class _WheelInstaller:
             self._report(wheel.size)
         return {}
 
-    def _install(self, url: str, folder: Path) -> str | None:
+    def _install(self, wheel: Wheel, folder: Path) -> str | None:
         """Returns uv's error, if any. The venv is empty, so uv's Python finds no package to run."""
-        venv, wheel = folder / "venv", self._wheel
+        venv = folder / "venv"
         make_folders(venv / "bin")
         make_folders(venv / self._python.packages)
         (venv / "bin/python").symlink_to(self._python.interpreter.on_host)
@@ -92,14 +96,14 @@ class _WheelInstaller:
             f"home = {self._python.interpreter.on_host.parent}\n"
             "include-system-site-packages = false\nrelocatable = true\n"
         )
-        (folder / "pylock.toml").write_text(_pylock(wheel, url))
+        (folder / "pylock.toml").write_text(_pylock(wheel))
         command: list[str | Path] = [_uv(), "pip", "install", "--requirements", "pylock.toml"]
         command += ["--python", venv / "bin/python", "--cache-dir", "cache", "--no-config"]
         command += ["--no-build", "--no-python-downloads", "--link-mode", "hardlink"]
         command += _platform_option(wheel)
         variables = {k: v for k, v in os.environ.items() if not _USER_SETTINGS.match(k)}
         variables = {"UV_HTTP_RETRIES": "1", **variables, "UV_SYSTEM_CERTS": "1"}
-        status, output = run_tool(command, folder, variables, self._on_output, self._lease.cancel)
+        status, output = run_tool(command, folder, variables, self._on_output, self._lease)
         if says_disk_is_full(output):
             raise LostError(FULL_DISK)
         if status == 0:
@@ -114,14 +118,17 @@ class _WheelInstaller:
             return LostError(f"{name} could not be unpacked: {message}. Check the disk.")
         return UnbuildableError(f"{name} cannot be installed: {message}. Leave this release out.")
 
-    def _download(self, file: Path) -> None:
+    def _download(self, file: Path) -> str:
+        """Returns its hash."""
         wheel = self._wheel
         digests: list[str] = []
+        # The PyTorch index, whose builds have a +label, answers 403 for a file that it lacks.
+        gone = (403, 404, 410) if "+" in wheel.version else (404, 410)
         for _ in range(2):
-            chunks = read_url(wheel.url, wheel.filename)
-            digests.append(save(chunks, file, self._lease.cancel, self._report))
+            chunks = read_url(wheel.url, wheel.filename, gone=gone)
+            digests.append(save(chunks, file, self._lease, self._report))
             if not wheel.sha256 or digests[-1] == wheel.sha256.lower():
-                return
+                return digests[-1]
         with file.open("rb") as copy:
             is_a_page = copy.read(64).lstrip().startswith(b"<")  # such as a proxy's login page
         # The same wrong file twice is what the index holds, so trying again will not help.
@@ -155,14 +162,12 @@ class _WheelInstaller:
             self._on_progress(Progress(Stage.DOWNLOADING, self._wheel.filename, done, total))
 
 
-def _pylock(wheel: Wheel, url: str) -> str:
+def _pylock(wheel: Wheel) -> str:
     """A lock file makes uv install without resolving. JSON's strings are TOML's too."""
     text = functools.partial(json.dumps, ensure_ascii=False)
-    parts = urlsplit(url)
-    place = (
-        f"path = {text(unquote(parts.path))}" if parts.scheme == "file" else f"url = {text(url)}"
-    )
-    hashes = f"sha256 = {text(wheel.sha256.lower())}" if wheel.sha256 else ""
+    parts, hashes = urlsplit(wheel.url), f"sha256 = {text((wheel.sha256 or '').lower())}"
+    is_file = parts.scheme == "file"
+    place = f"path = {text(unquote(parts.path))}" if is_file else f"url = {text(wheel.url)}"
     return (
         'lock-version = "1.0"\ncreated-by = "bisectrix"\n[[packages]]\n'
         f"name = {text(wheel.name)}\nversion = {text(wheel.version)}\n"

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from cachetools import LRUCache, TTLCache
 
 from bisectrix_runner.contract import GPU_CONTROL, GPU_USED, Base, Ending, Run, Task
-from bisectrix_runner.environments.entries import Lease
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.gpu_checks import canary
 from bisectrix_runner.launch import Launch, Layer
 from bisectrix_runner.machine.gpus import GpuAllocator, ReservedGpus

@@ -46,7 +46,7 @@ class Catalog:
     """Safe to call from any thread. An index that is down raises Unavailable, and makes no Hole."""
 
     def __init__(self, settings: Settings) -> None:
-        self._disk = disk = DiskCache(settings.cache / "catalog")
+        self._disk = disk = DiskCache(settings.runner_config())
         self._settings = settings
         self._client = IndexClient()
         self._indexes = Indexes(settings, self._client, disk)
@@ -170,7 +170,7 @@ class Catalog:
         return next(iter(likely_packages(traits)), None)
 
     def has_cpu_wheels(self) -> bool:
-        """Whether torch's +cpu builds can be had. It never waits long, and never raises."""
+        """Whether torch's +cpu builds can be had. It waits 10 s at most, and never raises."""
         return self._indexes.has_cpu_wheels()
 
     def modules_of(self, package: str) -> list[str]:

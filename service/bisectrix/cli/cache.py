@@ -25,14 +25,16 @@ def info(as_json: Json = False) -> None:
 
     from bisectrix.model.sizes import format_size
 
-    settings, usage = open_app().settings, _cache().usage()
-    kinds, total = usage.kinds, usage.bytes
+    settings, kinds = open_app().settings, _cache().usage()
+    total = sum(share.bytes for share in kinds.values())
     if as_json:
-        shares = {kind: vars(share) for kind, share in kinds.items()}
+        shares = {
+            kind: {"count": share.items, "bytes": share.bytes} for kind, share in kinds.items()
+        }
         whole = {"path": str(settings.cache), "bytes": total, "budget": settings.cache_budget}
         return print(json.dumps(whole | {"kinds": shares}, indent=2))
     for kind, share in kinds.items():
-        print(f"{kind:14}{share.count:6}{format_size(share.bytes):>11}")
+        print(f"{kind:14}{share.items:6}{format_size(share.bytes):>11}")
     return print(
         f"{format_size(total)} of {format_size(settings.cache_budget)} in {settings.cache}"
     )

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
 import httpx2
-from huggingface_hub import HfApi, RepoFile, errors, get_session
+from huggingface_hub import HfApi, RepoFile, constants, errors, get_session
 from tqdm import tqdm
 
 from bisectrix.hub.selection import Configurations
@@ -20,6 +21,9 @@ from bisectrix_runner.obstacles import UnrunnableError
 
 _MOST_LISTED = 20_000
 _SECONDS = 30
+# hf_xet ignores what a progress callback raises, so its downloads can be neither cancelled nor
+# limited. The hub serves every file of up to 50 GB over plain HTTP too.
+constants.HF_HUB_DISABLE_XET = True
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Listing:
     name: str
     commit: str
     sizes: Mapping[str, int]  # by path
-    hashes: Mapping[str, str]  # the SHA-256 of large files; the hub gives none for the others
+    hashes: Mapping[str, str]  # by path: a large file's SHA-256, and git's name for any other
     configurations: Configurations
 
 
@@ -67,7 +71,7 @@ class HubClient:
             name,
             info.sha,
             {file.path: file.size for file in files},
-            {file.path: file.lfs.sha256 for file in files if file.lfs},
+            {file.path: file.lfs.sha256 if file.lfs else file.blob_id for file in files},
             _configurations(info.card_data.get("configs") if info.card_data else None),
         )
 
@@ -112,8 +116,15 @@ class HubClient:
         except errors.RevisionNotFoundError:
             message = f"{name} has no revision {revision} on the hub. Correct the revision."
             raise BadInput(message, "hub") from None
-        except (httpx2.HTTPError, OSError, errors.XetDownloadError) as error:
-            status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else 0
+        except (httpx2.HTTPError, OSError, ValueError) as error:
+            response = error.response if isinstance(error, errors.HfHubHTTPError) else None
+            status = response.status_code if response is not None else 0
+            is_page = response is not None and "html" in response.headers.get("Content-Type", "")
+            if isinstance(error, JSONDecodeError) or (is_page and status < 500):
+                raise Unavailable(
+                    f"The hub answered with a web page in place of {name}. It may be down for "
+                    "maintenance, or a proxy may want a login. Try again."
+                ) from None
             if status in (401, 403, 404, 410):
                 raise BadInput(
                     f"{name} is not on the hub, or is private. Correct the name, or {cure}. If the "

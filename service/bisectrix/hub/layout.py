@@ -13,7 +13,11 @@ from bisectrix_runner.launch import HUB
 
 _NEVER = 2.0**40  # seconds since 1970
 # Each had a cache of its own before.
-_FIRST_WITH_THE_HUBS_CACHE = {"transformers": "4.22", "sentence-transformers": "2.3"}
+_FIRST_WITH_THE_HUBS_CACHE = {
+    "diffusers": "0.14",
+    "transformers": "4.22",
+    "sentence-transformers": "2.3",
+}
 
 
 def layout(

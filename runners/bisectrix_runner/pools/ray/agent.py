@@ -42,7 +42,7 @@ class Agent:
             self._executor.close()
             reasons = " ".join(self.runner.missing_sandboxes.values())
             raise PoolError(f"No sandbox works on this machine. {reasons}")
-        self._api = RunnerApi(self._executor, self.runner, config.cache)
+        self._api = RunnerApi(self._executor, self.runner, config)
         self._leaving = False  # a plain flag, since a signal handler sets it
 
     def drain(self) -> None:

@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
+from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import NoRun, Obstacle, Outcome, Run, Runner, Task
 from bisectrix_runner.obstacles import NoRunError
 from bisectrix_runner.pools.local import DESCRIPTION_SECONDS
@@ -21,8 +21,8 @@ _STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGKILL")
 
 
 class RunnerApi:
-    def __init__(self, executor: AnyExecutor, runner: Runner, cache: Path) -> None:
-        self._executor, self._runner, self._cache = executor, runner, cache
+    def __init__(self, executor: AnyExecutor, runner: Runner, config: RunnerConfig) -> None:
+        self._executor, self._runner, self._config = executor, runner, config
         self._calls: dict[str, IncomingCall] = {}
         self.draining = False
         self.has_service = False
@@ -73,7 +73,7 @@ class RunnerApi:
         self, call_id: str, work: Callable[[IncomingCall], Outcome | None]
     ) -> Iterator[object]:
         """Yields progress and requests for files, and `Finished` last."""
-        call = self._calls[call_id] = IncomingCall(self._executor, self._cache)
+        call = self._calls[call_id] = IncomingCall(self._executor, self._config)
         thread = threading.Thread(target=self._work, args=(call, work), daemon=True)
         thread.start()
         try:

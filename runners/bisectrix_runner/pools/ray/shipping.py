@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
+from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import (
     MountedFile,
     NoRun,
@@ -21,8 +22,8 @@ from bisectrix_runner.contract import (
     Task,
     Wheel,
 )
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.downloads import read_url, save
-from bisectrix_runner.environments.entries import Lease
 from bisectrix_runner.environments.mounted_files import fetch_files
 from bisectrix_runner.obstacles import NoRunError
 from bisectrix_runner.pools.dispatch import CANCELLED
@@ -55,9 +56,10 @@ def read_batches(task: Task, urls: Sequence[str]) -> Iterator[FileBatch]:
 class IncomingCall:
     """On the runner: one `prepare` or `execute`, with the files that it must fetch first."""
 
-    def __init__(self, executor: AnyExecutor, cache: Path) -> None:
-        self._executor, self._cache = executor, cache
+    def __init__(self, executor: AnyExecutor, config: RunnerConfig) -> None:
+        self._executor, self._cache = executor, config.cache
         self._cancelled = threading.Event()
+        self._lease = Lease(config, self._cancelled)
         self.events: queue.SimpleQueue[object] = queue.SimpleQueue()  # to the service
         self.batches: queue.SimpleQueue[FileBatch] = queue.SimpleQueue()  # from it
 
@@ -80,8 +82,7 @@ class IncomingCall:
             if files:
                 # The executor then finds them in the cache, where the links in `folder` keep them.
                 folder = stack.enter_context(scratch(self._cache))
-                lease = Lease(self._cache, self._cancelled)
-                fetch_files(files, task.group, folder, lease, self.events.put, self._download)
+                fetch_files(files, task.group, folder, self._lease, self.events.put, self._download)
             return self._with_wheels(self._executor.execute, task, [])
 
     def _with_wheels(
@@ -103,7 +104,7 @@ class IncomingCall:
             # name, must not pass for a lock that cannot be built.
             for needed in (lacking, wheels):
                 for wheel, chunks in zip(needed, self._download(needed), strict=True):
-                    save(chunks, paths[wheel], self._cancelled, partial(self._report, wheel))
+                    save(chunks, paths[wheel], self._lease, partial(self._report, wheel))
                 outcome = method(task, self.events.put, self._cancelled)
                 if not isinstance(outcome, NoRun) or needed == wheels or self._cancelled.is_set():
                     break

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from bisectrix.catalog.index.client import MISSING, IndexClient, is_loopback
+from bisectrix.catalog.index.client import IndexClient, is_loopback, missing_statuses
 from bisectrix.catalog.index.disk import DiskCache
 from bisectrix.catalog.index.downloads import Downloads, archive_chunks, file_key
 from bisectrix.catalog.index.downloads import UnusableFile as UnusableFile
@@ -169,12 +169,12 @@ class _RemoteFile(io.RawIOBase):
 
     def _fetch(self, span: str) -> None:
         headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
-        url = self._file.url
+        url, missing = self._file.url, missing_statuses(self._file.sparse)
         # Some servers refuse a range where others ignore it.
-        refused = (*MISSING, 400, 416, 501)
+        refused = (*missing, 400, 416, 501)
         if not (
             self._client.fetch(url, self._store, headers=headers, missing=refused)
-            or self._client.fetch(url, self._store)
+            or self._client.fetch(url, self._store, missing=missing)
         ):
             raise UnusableFile(f"{self._file.filename} is listed, but the index does not have it.")
 

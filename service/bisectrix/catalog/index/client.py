@@ -28,6 +28,14 @@ def without_login(url: str) -> str:
     return scheme + slashes + host.rpartition("@")[2] + slash + path
 
 
+def missing_statuses(sparse: bool) -> tuple[int, ...]:
+    """The PyTorch index, which is `sparse`, answers 403 for what it lacks, even a listed file.
+
+    See https://github.com/pytorch/pytorch/issues/109102.
+    """
+    return (*MISSING, 403) if sparse else MISSING
+
+
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     return host in ("localhost", "::1") or host.startswith("127.")

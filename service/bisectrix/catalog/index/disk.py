@@ -6,22 +6,26 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from bisectrix.model.errors import Unavailable
+from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.environments.cache import CATALOG, Cache
 
 # Part of each entry's name. Raise it when entries change in shape or meaning, or when a release
 # may have written wrong ones: up to format 2, a maintenance notice was read as an empty page.
 _FORMAT = 3
+_PRUNINGS_PER_BUDGET = 1000  # a service with a fleet builds nothing, so nothing else would prune
 T = TypeVar("T")
 
 
 class DiskCache:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, config: RunnerConfig) -> None:
+        self.root, self._config = config.cache / CATALOG, config
+        self._written = 0  # bytes since the cache was last pruned
         self._locks: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
         self._guard = threading.Lock()
 
@@ -52,18 +56,21 @@ class DiskCache:
     def write(self, kind: str, key: str, value: object, *, required: bool = False) -> None:
         """Most entries only save time, so a full disk is ignored unless it is `required`."""
         try:
-            self.save(self._entry(kind, key), [json.dumps(value).encode()])
+            self.save(self._entry(kind, key), json.dumps(value).encode())
         except Unavailable:
             if required:
                 raise
 
-    def save(self, path: Path, chunks: Iterable[bytes]) -> None:
+    def save(self, path: Path, content: bytes) -> None:
         """Atomically, so that no reader sees half a file."""
         partial = path.with_name(f".{secrets.token_hex(8)}.partial")
         try:
+            self._written += len(content)
+            if self._written > self._config.cache_budget / _PRUNINGS_PER_BUDGET:
+                self._written = 0
+                Cache(self._config).prune(len(content))
             path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as stream:
-                stream.writelines(chunks)
+            partial.write_bytes(content)
             partial.replace(path)
         except OSError as error:
             raise Unavailable(

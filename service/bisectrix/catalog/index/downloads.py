@@ -11,14 +11,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bisectrix.catalog.index.client import IndexClient
+from bisectrix.catalog.index.client import IndexClient, missing_statuses
 from bisectrix.catalog.index.files import File
 from bisectrix.model.errors import Unavailable
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Lock, content_key
-from bisectrix_runner.environments.cache import Cache
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.downloads import save
-from bisectrix_runner.environments.entries import CacheKind, Lease, Notes
+from bisectrix_runner.environments.entries import CacheKind, Notes
 from bisectrix_runner.obstacles import NoRunError, explain_os_error
 
 if TYPE_CHECKING:
@@ -39,13 +39,15 @@ class Downloads:
     @contextmanager
     def kept(self, file: File) -> Iterator[Path]:
         """The file, downloaded if need be, and safe from eviction meanwhile."""
-        with Lease(self._config.cache, threading.Event()) as lease:
+        with Lease(self._config, threading.Event()) as lease:
             try:
                 entry = lease.get(
-                    CacheKind.DOWNLOAD, file_key(file), lambda root: self._download(file, root)
+                    CacheKind.DOWNLOAD,
+                    file_key(file),
+                    lambda root: self._download(file, root, lease),
                 )
                 if lease.has_built:
-                    Cache(self._config).prune()
+                    lease.make_room()
             except OSError as error:
                 raise Unavailable(explain_os_error(error)) from None
             except NoRunError as error:
@@ -67,12 +69,12 @@ class Downloads:
                 raise Unavailable(f"{error} Try again.") from None
             yield
 
-    def _download(self, file: File, folder: Path) -> Notes:
+    def _download(self, file: File, folder: Path, lease: Lease) -> Notes:
         def read(response: "httpx.Response") -> str:
             chunks = archive_chunks(file, response)
-            return save(chunks, folder / file.filename, threading.Event(), lambda _: None)
+            return save(chunks, folder / file.filename, lease)
 
-        digest = self._client.fetch(file.url, read)
+        digest = self._client.fetch(file.url, read, missing=missing_statuses(file.sparse))
         if not digest:
             raise UnusableFile(f"{file.filename} is listed, but the index does not have it.")
         if file.sha256 not in (None, digest):

@@ -42,6 +42,7 @@ class File(NamedTuple):
     yanked: bool = False
     requires_python: str | None = None
     modified: int | None = None  # for a file in a folder, which has no hash to show a change
+    sparse: bool = False  # it is listed by the PyTorch index
 
     @property
     def parsed(self) -> Version:

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from cachetools import TLRUCache
 from cachetools.func import ttl_cache
 
-from bisectrix.catalog.index.client import MISSING, IndexClient, is_loopback
+from bisectrix.catalog.index.client import IndexClient, is_loopback, missing_statuses
 from bisectrix.catalog.index.disk import DiskCache
 from bisectrix.catalog.index.files import File, parse_filename
 from bisectrix.catalog.index.pages import ACCEPT, read_page
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 _PAGE_SECONDS = 300
 _LOCAL_PAGE_SECONDS = 3
 _PAGES_IN_MEMORY = 256
-_SECONDS_TO_ANSWER = 1.5
-_ANSWER_SECONDS = 3600  # so a firewall that drops packets costs that wait once an hour
+# A wrong "no" costs gigabytes, so the index is given time, and is soon asked again.
+_SECONDS_TO_ANSWER, _ANSWER_SECONDS = 10, 600
 _SECONDS_TO_READ_A_PAGE = 300
 
 
@@ -77,8 +77,8 @@ class Index:
                 self._pages[name] = page
         return list(page.files)
 
-    def answers_at_once(self, name: str) -> bool:
-        """Whether it has the project, for a job that can do without it and must not be held up."""
+    def answers_for(self, name: str) -> bool:
+        """Whether it has the project, for a job that can do without it. It is asked just once."""
         if not self._url:
             return bool(self.files(name))
 
@@ -129,9 +129,9 @@ class Index:
                     "its root, which usually ends in /simple."
                 ) from None
 
-        missing = (*MISSING, 403) if self._sparse else MISSING
-        url = f"{root}{name}/"
-        return self._client.fetch(url, read, headers={"Accept": ACCEPT}, missing=missing) or []
+        url, missing = f"{root}{name}/", missing_statuses(self._sparse)
+        files = self._client.fetch(url, read, headers={"Accept": ACCEPT}, missing=missing) or []
+        return [file._replace(sparse=True) for file in files] if self._sparse else files
 
     def _list_folder(self) -> dict[str, list[File]]:
         folder = self._folder

@@ -108,7 +108,7 @@ class Indexes:
         """The public ones stand only for PyPI's: another index may hold its own builds of torch."""
         cpu = self.variant(cuda.CPU).variant
         is_related = self.has_own_torch_index or self._main_is_pypi
-        return bool(is_related and cpu and cpu.answers_at_once("torch"))
+        return bool(is_related and cpu and cpu.answers_for("torch"))
 
     def forget_local(self) -> None:
         for index in (self.main, *self._variants.values()):

@@ -1,7 +1,9 @@
 """Wheels of releases that publish only source: asks for each build, and caches its result."""
 
+import contextlib
 import hashlib
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from bisectrix.knowledge.versions import major_minor
 from bisectrix.model.errors import Unavailable
 from bisectrix.model.plan import SourceBuild
 from bisectrix_runner.contract import Lock, content_key
+from bisectrix_runner.environments.cache import BUILT
 
 # Runs a build in a sandbox. Returns the wheel's file name and content, or why the build failed.
 BuildWheel = Callable[[SourceBuild], tuple[str, bytes] | str]
@@ -62,19 +65,21 @@ class Builds:
 
     def result(self, key: str) -> tuple[File, str] | str | None:
         """The wheel and its archive's hash, or why the build failed, or None if not built yet."""
-        built = self._disk.read("builds", key)
-        if built and path_of((wheel := File(*built[0])).url).exists():
-            return wheel, built[1]
-        reason: str | None = self._disk.read("failed-builds", key, FAILURE_SECONDS)
+        built = self._disk.read(BUILT, key)
+        if built:
+            with contextlib.suppress(OSError):
+                os.utime(path_of((wheel := File(*built[0])).url))  # which keeps it for a while
+                return wheel, built[1]
+        reason: str | None = self._disk.read(BUILT, f"failed-{key}", FAILURE_SECONDS)
         return reason
 
     def add(self, build: SourceBuild, result: tuple[str, bytes] | str) -> None:
         """Raises Unavailable if it cannot be saved, or the build would be asked for endlessly."""
         try:
             built = self._save_wheel(build, result), hashlib.sha256(build.archive).hexdigest()
-            self._disk.write("builds", build.key, built, required=True)
+            self._disk.write(BUILT, build.key, built, required=True)
         except UnusableFile as error:
-            self._disk.write("failed-builds", build.key, str(error), required=True)
+            self._disk.write(BUILT, f"failed-{build.key}", str(error), required=True)
 
     def _read(self, source: File) -> bytes:
         try:
@@ -95,6 +100,6 @@ class Builds:
         if not wheel or not same or not wheel.is_wheel:
             raise UnusableFile(f"{build.filename} was built into {filename!r}, not into its wheel.")
         sha256 = hashlib.sha256(content).hexdigest()
-        path = self._disk.root / "built" / sha256[:32] / filename
-        self._disk.save(path, [content])
+        path = self._disk.root / BUILT / sha256[:32] / filename
+        self._disk.save(path, content)
         return wheel._replace(url=path.as_uri(), sha256=sha256, size=len(content))

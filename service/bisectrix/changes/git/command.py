@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -45,11 +45,17 @@ class GitFailed(Unavailable):
     pass
 
 
+class OverLimit(GitFailed):
+    """It took too long, or too much room."""
+
+
 @dataclass(frozen=True)
 class Git:
     folder: Path
     cancel: CancelFlag
     variables: Mapping[str, str] = field(default_factory=dict)
+    # A clone has the files' names but not their contents. This gets those about to be read.
+    fetch_blobs: Callable[[Iterable[str]], None] = lambda _: None
 
     def text(self, *arguments: str) -> str:
         return self.run(*arguments).decode(errors="replace").strip()
@@ -92,7 +98,7 @@ class Git:
                 if process.returncode is not None:
                     break
                 if time.monotonic() > deadline:
-                    raise GitFailed(f"git {arguments[0]} took over {seconds:g} seconds.")
+                    raise OverLimit(f"git {arguments[0]} took over {seconds:g} seconds.")
             output.seek(0)
             errors.seek(0)
             if process.returncode:

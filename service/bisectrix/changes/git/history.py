@@ -121,11 +121,12 @@ class TagRange:
         self, graph: dict[str, tuple[str, ...]], places: list[str], names: list[str]
     ) -> set[str]:
         commits = {sha for child, parents in graph.items() for sha in (child, *parents)}
-        blobs = read_blobs(self.git, (f"{sha}:{place}" for sha in commits for place in places))
+        trees = {sha: tree_of(self.git, sha, places) for sha in commits}
+        blobs = read_blobs(self.git, (blob for tree in trees.values() for blob in tree.values()))
 
         @functools.cache
         def behaviour(sha: str) -> object:
-            contents = (blobs.get(f"{sha}:{place}") for place in reversed(places))
+            contents = (blobs.get(trees[sha].get(place, "")) for place in reversed(places))
             module = Module.parse(next(filter(None, contents), None))
             return module and [module.behaviour_of(name) for name in names]
 
@@ -148,7 +149,9 @@ class TagRange:
 
 def archive_of(git: Git, commit: str) -> bytes:
     """A commit's files, as a source archive."""
-    if b"\n160000 " in b"\n" + git.run("ls-tree", "-r", commit):
+    entries = [line.split() for line in git.text("ls-tree", "-r", commit).split("\n") if line]
+    if any(kind == "commit" for _, kind, *_ in entries):
         raise GitFailed("The repository has submodules, which are not fetched.")
+    git.fetch_blobs(entry[2] for entry in entries)
     packed = ("archive", "--format=tar", "--prefix=source/", commit)
     return git.run(*packed, most_output=_MOST_ARCHIVE_BYTES)

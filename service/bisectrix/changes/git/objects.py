@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 
-from bisectrix.changes.git.command import Git
+from bisectrix.changes.git.command import Git, GitFailed
 
 Tree = dict[str, str]  # each regular file's blob, by path
 
@@ -14,19 +14,17 @@ def tree_of(git: Git, commit: str, paths: Iterable[str] = ()) -> Tree:
     return {path: about.split()[2] for about, _, path in entries if about.startswith("100")}
 
 
-def read_blobs(git: Git, names: Iterable[str]) -> dict[str, bytes]:
-    """A name is a blob's hash, or `commit:path`. Those that do not exist are left out."""
-    wanted = [name for name in dict.fromkeys(names) if "\n" not in name]
+def read_blobs(git: Git, hashes: Iterable[str]) -> dict[str, bytes]:
+    wanted = list(dict.fromkeys(hashes))
+    git.fetch_blobs(wanted)
     output = git.run("cat-file", "--batch", stdin="".join(f"{x}\n" for x in wanted).encode())
     found, start = {}, 0
     for name in wanted:
         end = output.index(b"\n", start) + 1
-        *_, kind, size = output[start:end].split()
-        if size.isdigit():
-            if kind == b"blob":
-                found[name] = output[end : end + int(size)]
-            end += int(size) + 1
-        start = end
+        if not (size := output[start:end].split()[-1]).isdigit():
+            raise GitFailed("The repository lacks some of its files. Give a complete clone.")
+        found[name] = output[end : end + int(size)]
+        start = end + int(size) + 1
     return found
 
 

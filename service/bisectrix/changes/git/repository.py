@@ -5,8 +5,10 @@ submodule or configuration of a stranger's.
 """
 
 import re
+import secrets
 import shutil
 import ssl
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,12 +20,12 @@ from urllib.parse import urljoin, urlsplit
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from bisectrix.changes.git.command import Git, GitFailed
+from bisectrix.changes.git.command import Git, GitFailed, OverLimit
 from bisectrix.model.sizes import format_size
 from bisectrix.settings import Settings
 from bisectrix_runner.contract import content_key
-from bisectrix_runner.environments.cache import Cache
-from bisectrix_runner.environments.entries import CacheKind, Lease, Notes, walk
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.environments.entries import CacheKind, Notes, walk
 from bisectrix_runner.locks import exclusively
 from bisectrix_runner.obstacles import without_credentials
 
@@ -32,7 +34,9 @@ _REF = re.compile(r"\w[\w./+-]{0,200}", re.ASCII)
 _ADDRESS = re.compile(r"https://([a-z0-9.-]+(?::\d+)?)(?:/[\w.~+-]+)+/?", re.ASCII | re.IGNORECASE)
 _TAG = re.compile(r"(|.*?[-_/@=])[vV]?(\d+(?:[._-]\d+)*[\w.+!-]*)")
 _PLAIN_PREFIXES = ("", "release", "releases", "rel", "version", "ver", "v", "r")
+_NO_SUCH_REF = "couldn't find remote ref"
 _SECONDS_TO_ANSWER = 10
+_SECONDS_TO_REMEMBER_A_LIMIT = 86400  # or each job would spend minutes to reach it again
 
 
 def is_allowed(url: str, settings: Settings) -> bool:
@@ -101,22 +105,27 @@ class LocalRepository(GitRepository):
 
 
 class RemoteRepository(GitRepository):
-    """Only the refs that are asked for are fetched, into one clone that all jobs share."""
+    """Only the refs that are asked for are fetched, into one clone that all jobs share.
+
+    A file's content is fetched only when it is read. Old contents are most of the size of a
+    repository such as pytorch's.
+    """
 
     def __init__(self, url: str, settings: Settings, lease: Lease) -> None:
-        self._url, self._settings, self._lease = url, settings, lease
-        self._name = f"git-{content_key(url)}"
+        self._settings, self._lease = settings, lease
+        self._name = f"git-{content_key(url, 'without blobs')}"
         self._entry = lease.get(CacheKind.SOURCE, self._name, lambda root: _create(root, lease))
-        self.git = Git(self._entry.root, lease.cancel, {"GIT_DIR": "."})
-        protocol = {"GIT_ALLOW_PROTOCOL": urlsplit(url).scheme}
-        self._online = replace(self.git, variables={**self.git.variables, **protocol})
+        self.git = Git(self._entry.root, lease.cancel, {"GIT_DIR": "."}, self._fetch_blobs)
+        self._url = url
         try:
-            self._tags = self._list("--tags", self._url)
+            listed = self._list_tags()
         except GitFailed as error:
             if not (re.search(r"error: 30\d", str(error)) and (moved := self._new_address())):
                 raise GitFailed(f"{without_credentials(url)} cannot be reached. {error}") from None
             self._url = moved
-            self._tags = self._list("--tags", self._url)
+            listed = self._list_tags()
+        pairs = (line.partition("\t") for line in listed.decode(errors="replace").split("\n"))
+        self._tags = {ref: sha for sha, _, ref in pairs if SHA.fullmatch(sha)}
 
     @property
     def tags(self) -> list[str]:
@@ -125,48 +134,82 @@ class RemoteRepository(GitRepository):
     def commit_of(self, ref: str) -> str:
         if not _REF.fullmatch(ref):
             raise GitFailed(f"{ref[:80]!r} is not the name of a branch, a tag or a commit.")
+        # Any other is fetched by its name, since a list of all refs has every pull request.
         sha = ref if SHA.fullmatch(ref) else self._tags.get(ref)
-        if not sha:
-            listed = self._list(self._url, ref)
-            names = (ref, f"refs/{ref}", f"refs/heads/{ref}", f"refs/tags/{ref}")
-            sha = next((listed[name] for name in names if name in listed), None)
-        if not sha:
-            raise GitFailed(f"The repository has no branch or tag {ref!r}. Give a hash in full.")
-        kept = f"refs/fetched/{sha}"  # it exists only once all of the history has come
+        kept = f"refs/fetched/{sha or content_key(ref)}"  # it exists once all the history has come
         with exclusively(self._lease.cache / "locks" / self._name, self._lease.cancel):
-            if not self.git.text("for-each-ref", kept):
-                self._fetch(f"+{ref if ref in self._tags else sha}:{kept}")
-        return self.git.text("rev-parse", "--verify", f"{kept}^{{commit}}")
+            try:
+                if not (sha and self.git.text("for-each-ref", kept)):
+                    self._fetch([f"+{ref}:{kept}"])
+            except GitFailed as error:
+                if _NO_SUCH_REF not in str(error):
+                    raise
+                reason = f"The repository has no branch or tag {ref!r}. Give a hash in full."
+                raise GitFailed(reason) from None
+            return self.git.text("rev-parse", "--verify", f"{kept}^{{commit}}")
 
-    def _list(self, *arguments: str) -> dict[str, str]:
-        listed = self._online.run(
-            "ls-remote", "--refs", *arguments, seconds=_SECONDS_TO_ANSWER, most_output=32 << 20
-        )
-        pairs = (line.partition("\t") for line in listed.decode(errors="replace").split("\n"))
-        return {ref: sha for sha, _, ref in pairs if SHA.fullmatch(sha)}
+    def _list_tags(self) -> bytes:
+        """Many tags take their time, so a question with a short answer finds a silent server."""
+        git, listing = self._online(), ("ls-remote", "--refs", "--tags", "origin")
+        try:
+            git.run("fetch", "origin", f"refs/{secrets.token_hex()}", seconds=_SECONDS_TO_ANSWER)
+        except GitFailed as error:
+            if _NO_SUCH_REF not in str(error):
+                raise
+        return git.run(*listing, seconds=self._settings.clone_seconds, most_output=32 << 20)
 
-    def _fetch(self, refspec: str) -> None:
+    def _fetch_blobs(self, hashes: Iterable[str]) -> None:
+        asked = "".join(f"{one}\n" for one in hashes).encode()
+        with exclusively(self._lease.cache / "locks" / self._name, self._lease.cancel):
+            found = self.git.run("cat-file", "--batch-check", stdin=asked).decode()
+            if missing := sorted(set(re.findall(r"(\w+) missing", found))):
+                # Or the server would leave out what belongs to the commits that we have.
+                self._fetch(missing, negotiation="noop")
+
+    def _online(self, negotiation: str = "default") -> Git:
+        """Only this knows the server, so no other command fetches a missing file by itself."""
+        settings = {
+            "remote.origin.url": self._url,
+            "remote.origin.promisor": "true",
+            "remote.origin.partialCloneFilter": "blob:none",
+            "fetch.negotiationAlgorithm": negotiation,
+        }
+        variables = {**self.git.variables, "GIT_ALLOW_PROTOCOL": urlsplit(self._url).scheme}
+        for number, (name, value) in enumerate(settings.items()):
+            variables |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+        return replace(self.git, variables=variables | {"GIT_CONFIG_COUNT": str(len(settings))})
+
+    def _fetch(self, wanted: list[str], negotiation: str = "default") -> None:
         settings, root = self._settings, self._entry.root
-        cache, before = Cache(settings.runner_config()), _size_of(root)
-        most = min(settings.max_repo_size, settings.cache_budget)
-        most = min(most, before + max(cache.free_disk() - settings.min_free_disk, 0))
+        most, before = min(settings.max_repo_size, settings.cache_budget), _size_of(root)
+        given_up = self._entry.folder / content_key(wanted, most, settings.clone_seconds)
+        with suppress(FileNotFoundError):
+            if time.time() - given_up.stat().st_mtime < _SECONDS_TO_REMEMBER_A_LIMIT:
+                raise OverLimit(given_up.read_text())
 
         def check_size() -> None:
+            self._lease.check()
             if _size_of(root) > most:
-                raise GitFailed(f"The repository is over the limit of {format_size(most)}.")
+                raise OverLimit(f"The repository is over the limit of {format_size(most)}.")
 
         packs = set(root.glob("objects/pack/*"))
-        fetch = ("fetch", "--quiet", "--keep", "--no-tags", "--no-recurse-submodules")
         try:
-            self._online.run(
-                *fetch, self._url, refspec, seconds=settings.clone_seconds, check=check_size
+            self._online(negotiation).run(
+                *("fetch", "--quiet", "--keep", "--no-tags", "--no-recurse-submodules"),
+                *("--no-write-fetch-head", "--filter=blob:none", "--stdin", "origin"),
+                stdin="".join(f"{one}\n" for one in wanted).encode(),
+                seconds=settings.clone_seconds,
+                check=check_size,
             )
-        except BaseException:
-            _remove([*root.glob("refs/fetched/" + refspec[-40:] + "*")])
-            _remove(set(root.glob("objects/pack/*")) - packs)
+        except BaseException as error:
+            refs = root.glob(wanted[0].rpartition(":")[2] + "*")  # with git's lock on it
+            for file in [*refs, *set(root.glob("objects/pack/*")) - packs]:
+                file.unlink(missing_ok=True)
+            if isinstance(error, OverLimit):
+                given_up.write_text(str(error))
             raise
         self._entry.grow(_size_of(root) - before)
-        cache.prune()
+        self._lease.make_room()
 
     def _new_address(self) -> str | None:
         """A renamed repository redirects. That is followed once, if its host is allowed too."""
@@ -183,7 +226,9 @@ class RemoteRepository(GitRepository):
 
 def _create(folder: Path, lease: Lease) -> Notes:
     folder.mkdir(exist_ok=True)
-    Git(folder, lease.cancel).run("init", "--quiet", "--bare", "--template=")
+    # Git 3 would choose SHA-256, which cannot hold today's repositories, and another kind of refs.
+    formats = {"GIT_DEFAULT_HASH": "sha1", "GIT_DEFAULT_REF_FORMAT": "files"}
+    Git(folder, lease.cancel, formats).run("init", "--quiet", "--bare", "--template=")
     (folder / "info").mkdir()
     # This file wins over the repository's own .gitattributes.
     (folder / "info/attributes").write_text("* -export-ignore -filter\n")
@@ -196,8 +241,3 @@ def _size_of(folder: Path) -> int:
         with suppress(FileNotFoundError):  # git renames its files as it goes
             size += item.stat().st_size
     return size
-
-
-def _remove(files: Iterable[Path]) -> None:
-    for file in files:
-        file.unlink(missing_ok=True)

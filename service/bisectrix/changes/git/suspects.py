@@ -22,9 +22,11 @@ def rank_suspects(
     git: Git, span: str, names: Sequence[str], message: str, script: str
 ) -> list[str]:
     """A commit scores for each clue in its message, its paths, its hunks' headings or its lines."""
+    commits = ("log", "--no-merges", "--no-renames", span)
+    changes = git.text(*commits, "--raw", "--no-abbrev", "--format=", "--", *COMPILED_SOURCES)
+    git.fetch_blobs(re.findall(r" (?!0{40})([0-9a-f]{40})(?= )", changes))
     log = git.run(
-        *("log", "--no-merges", "--patch", "--unified=0", "--no-renames", "--format=%x00%H %B"),
-        *(span, "--", *COMPILED_SOURCES),
+        *(*commits, "--patch", "--unified=0", "--format=%x00%H %B", "--", *COMPILED_SOURCES),
         most_output=_MOST_LOG_BYTES,
     )
     calls = re.findall(r"[.\s](\w{4,})\(", script)[::-1]  # the last is the likeliest to fail

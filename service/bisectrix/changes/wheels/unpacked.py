@@ -12,8 +12,9 @@ from bisectrix.model.errors import Unavailable
 from bisectrix.model.questions import FileKind
 from bisectrix_runner.contract import Wheel
 from bisectrix_runner.environments import wheels
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.downloads import read_url, save
-from bisectrix_runner.environments.entries import CacheKind, Lease, Notes, walk
+from bisectrix_runner.environments.entries import CacheKind, Notes, walk
 from bisectrix_runner.scratch import scratch
 
 _MAX_UNPACKED_BYTES, _MAX_FILES = 8 << 30, 200_000
@@ -80,7 +81,7 @@ class UnpackedWheel:
         return (self.folder / path).read_bytes() if is_readable else None
 
 
-def unpack(wheel: Path, folder: Path) -> None:
+def unpack(wheel: Path, folder: Path, lease: Lease) -> None:
     folder.mkdir()
     try:
         with zipfile.ZipFile(wheel) as archive:
@@ -88,6 +89,7 @@ def unpack(wheel: Path, folder: Path) -> None:
             size = sum(member.file_size for member in members)
             if size > _MAX_UNPACKED_BYTES or len(members) > _MAX_FILES:
                 raise Unavailable("A wheel is too large to be compared.")
+            lease.check(size)
             for member in members:
                 member.filename = _IN_SITE_PACKAGES.sub("", member.filename, count=1)
                 if member.filename and not member.is_dir():
@@ -99,8 +101,8 @@ def unpack(wheel: Path, folder: Path) -> None:
 def _download(wheel: Wheel, root: Path, lease: Lease) -> Notes:
     with scratch(lease.cache) as folder:
         chunks = read_url(wheel.url, wheel.filename)
-        digest = save(chunks, folder / "wheel", lease.cancel, lambda _: None)
+        digest = save(chunks, folder / "wheel", lease)
         if wheel.sha256 and digest != wheel.sha256.lower():
             raise Unavailable(f"{wheel.filename} does not have the hash that its index gives.")
-        unpack(folder / "wheel", root / wheels.PACKAGES)
+        unpack(folder / "wheel", root / wheels.PACKAGES, lease)
     return {}

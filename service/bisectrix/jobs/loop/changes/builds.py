@@ -27,7 +27,7 @@ def built_commit(
     def build(root: Path) -> Notes:
         _, content = build_commit(workspace, git, commit, lock.python, release)
         (wheel := workspace.folder / f"{commit}.whl").write_bytes(content)
-        unpack(wheel, root / PACKAGES)
+        unpack(wheel, root / PACKAGES, workspace.lease)
         wheel.unlink()
         return {}
 

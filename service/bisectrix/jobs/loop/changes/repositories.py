@@ -17,7 +17,7 @@ from bisectrix.changes.wheels.unpacked import UnpackedWheel
 from bisectrix.knowledge.tables import table
 from bisectrix.model.request import JobRequest
 from bisectrix.settings import Settings
-from bisectrix_runner.environments.entries import Lease
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.obstacles import without_credentials
 
 _T = TypeVar("_T")

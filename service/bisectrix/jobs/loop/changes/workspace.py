@@ -20,7 +20,7 @@ from bisectrix.jobs.setup.job_setup import JobSetup
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.errors import BisectrixError, Unavailable
 from bisectrix_runner.contract import Lock, Mount, MountedFile, MountPoint, Obstacle
-from bisectrix_runner.environments.entries import Lease
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.obstacles import NoRunError, explain_os_error
 from bisectrix_runner.scratch import scratch
 
@@ -33,7 +33,7 @@ class Workspace(ExitStack):
     def __init__(self, services: Services, setup: JobSetup, executor: JobExecutor) -> None:
         super().__init__()
         self.services, self.setup, self.executor = services, setup, executor
-        self.lease = self.enter_context(Lease(services.settings.cache, executor.halted))
+        self.lease = self.enter_context(Lease(services.settings.runner_config(), executor.halted))
         self._lock = threading.Lock()
         # By a wheel's file name, and the release that it is compared with.
         self._comparisons: dict[tuple[str, str], WheelComparison] = {}
