@@ -122,7 +122,7 @@ def page_times(sites, path):
         for (site, ids), own in zip(sites, times, strict=True):
             url = path.format(job=chance.choice(ids), release=chance.choice(RELEASES[5:]))
             began = time.perf_counter()
-            site.anonymous.get(url).raise_for_status()
+            site.client.get(url).raise_for_status()
             own.append(1000 * (time.perf_counter() - began))
     return [statistics.quantiles(own[5:], n=20)[-1] for own in times]
 

@@ -91,6 +91,7 @@ class Settings(BaseSettings):
         300, "The most seconds for building one commit; 0 builds none.", ge=0
     )
     max_files_size: _Size = _about("500M", "All of a job's attachments, with archives unpacked.")
+    files_quota: _Size = _about("5G", "The attachments and uploads that one token may keep.")
     max_wheel_size: _Size = _about("1G", "The largest wheel that may be uploaded to `verify`.")
     hub_endpoint: str | None = _about(
         None, "A mirror of the Hugging Face hub. Default: `HF_ENDPOINT`, or the hub itself."
@@ -101,7 +102,7 @@ class Settings(BaseSettings):
     port: int = _about(8000, "Its port.", ge=0, le=65535)
     public_url: str | None = _about(None, "The service's address as others see it, for links.")
     allowed_hosts: _Words = _about([], "More names that the service answers to.")
-    private: bool = _about(False, "Reading needs a token too.")
+    private: bool = _about(False, "Even public jobs need a token to be read.")
     log_format: Literal["json", "text"] = _about("json", "The service's log: `json` or `text`.")
     active_jobs: int = _about(16, "Jobs that the service works on at once.", ge=1)
     max_queued: int = _about(100, "Unfinished jobs that one token may have.", ge=1)
@@ -126,6 +127,9 @@ class Settings(BaseSettings):
     github_token: SecretStr | None = _about(None, "A token for the bot, if it is not an App.")
     github_app_id: str | None = _about(None, "The GitHub App's id.")
     github_private_key: _Path | None = _about(None, "The file with the App's private key.")
+    github_accounts: _Words = _about(
+        [], "Users and organisations that the App serves besides its owner; `*` for all."
+    )
     github_label: str = _about("bisect", "The label that starts the bot.")
     github_auto: _Words = _about([], "Repositories whose every new issue is triaged; `*` for all.")
 

@@ -3,17 +3,11 @@
 import httpx
 import pytest
 
-from bisectrix.github.attachments import _is_githubs, _site_of
+from bisectrix.inputs.linked import _is_githubs, _site_of
+from tests.github.samples import attach
 from tests.support.github import GitHub, payload
 from tests.support.notebooks import zipped
 from tests.support.widget import REPORT, SCRIPT
-
-
-def attach(github, name, content, stored_as=None):
-    """Gives the Markdown that GitHub puts in the issue."""
-    path = f"/user-attachments/files/7/{stored_as or name}"
-    github.downloads |= {path: f"/storage{path}", f"/storage{path}": content}
-    return f"\n\n[{name}]({github.url.removesuffix('/api/v3')}{path})\n"
 
 
 def test_an_attached_archive_is_the_reproducer_and_no_token_is_sent_for_it(rig, github):

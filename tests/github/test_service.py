@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.github.samples import labeled
+from tests.github.samples import attach, commented, labeled
 from tests.support.cli import Cli
 from tests.support.github import SECRET, payload, signed
 from tests.support.service import Service
@@ -118,12 +118,12 @@ def proxy(service):
     assert not faults
 
 
-def test_the_documented_workflow_outlasts_a_502_and_runs_no_text(service, proxy, tmp_path):
+def test_the_documented_workflow_outlasts_a_502_and_runs_no_text(service, github, proxy, tmp_path):
     workflow = DOCS.read_text().partition("```yaml\n")[2].partition("```")[0]
     commands = workflow.partition("run: |\n")[2]
     assert "${{" not in commands
-    title = '"; touch ran; $(touch ran)'
-    event = payload("labeled", f"{title}\n\n{REPORT}", issue={"title": title})
+    title, link = '"; touch ran; $(touch ran)', attach(github, "data.csv", b"1,2")
+    event = payload("labeled", f"{title}\n\n{REPORT}{link}", issue={"title": title})
     (tmp_path / "event.json").write_text(json.dumps(event))
     variables = {
         "API": f"{proxy}/api/v1",
@@ -138,3 +138,14 @@ def test_the_documented_workflow_outlasts_a_502_and_runs_no_text(service, proxy,
         ["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=os.environ | variables
     )
     assert ANSWER in posted.decode().splitlines()[0] and not (tmp_path / "ran").exists()
+    [listed] = service.client.get("/api/v1/jobs").json()["jobs"]
+    assert listed["public"] and service.job(listed["id"])["request"]["files"] == {"data.csv": "1,2"}
+
+
+def test_a_start_takes_a_missed_delivery_and_the_form_fetches_a_linked_file(service, github):
+    service.stop()
+    github.record_delivery(commented("/bisect --nonsense"), 502)
+    service.start()
+    comment_saying(github, "--nonsense")
+    body = REPORT + attach(github, "data.csv", b"1,2")
+    assert "Keep <code>data.csv" in service.client.post("/new/report", data={"body": body}).text

@@ -53,7 +53,9 @@ def test_an_issues_address_gives_its_comment_and_posts_nothing(cli, github):
     text = cli.run("triage", ADDRESS, "--timeout", "30").stdout
     assert "Passes on widget 1.0, fails from 1.1." in text.splitlines()[0]
     assert "--timeout 30" in text
-    assert github.calls == [("GET", "/repos/acme/widget/issues/1", f"token {github.token}")]
+    assert {(call.method, call.authorization) for call in github.calls} == {
+        ("GET", f"token {github.token}")
+    }
 
 
 @pytest.mark.bubblewrap
@@ -84,7 +86,7 @@ def test_what_an_address_may_be(github, as_app):
     comment = github.add_comment("Me too.", TOKEN_USER)
     settings = Settings(github_api=github.url)
     for address in (f"{ADDRESS}/", f" {ADDRESS}?q=1#top\n", ADDRESS.replace("git", "www.Git")):
-        issue, found = fetch(address, settings)
+        issue, found, _ = fetch(address, settings)
         assert (issue.title, issue.body, found) == ("It broke", "", None)
     assert fetch(f"{ADDRESS}#issuecomment-{comment['id']}", settings)[1].body == "Me too."
     github.fail("GET", "installation", 404)  # the App is not installed there

@@ -39,7 +39,9 @@ def site(tmp_path_factory, shared_cache, toy_index):
 @pytest.fixture(scope="package")
 def bisected(site):
     """A finished job that no test may change."""
-    return site.run(SCRIPT, python="3.11", title="The answer is wrong", source_url=site.url)
+    return site.run(
+        SCRIPT, python="3.11", title="The answer is wrong", source_url=site.url, public=True
+    )
 
 
 @pytest.fixture(scope="package")
@@ -69,7 +71,7 @@ def open_page(browser, site):
         page.on("pageerror", troubles.append)
         page.on("console", lambda line: "Security Policy" in line.text and troubles.append(line))
         if signed_in:
-            page.goto(f"/login?token={service.token}")
+            page.goto(service.sign_in_link())
         return page
 
     yield opened

@@ -19,7 +19,7 @@ def seed(
     """Each line is a verdict for release 1, 2 and so on, after its other axes: "gcc=7 p..f".
 
     A dot is untested, a dash is outside the job's range, and a capital is an overrule. With a
-    finding it is a bisection. Gives the job's id.
+    finding it is a bisection. It is public unless told otherwise. Gives the job's id.
     """
     store, cells = JobStore(database), []
     for line in lines:
@@ -30,6 +30,7 @@ def seed(
                 cell = _cell(len(cells) + 1, {package: str(release), **axes}, letter, error)
                 cells.append(CellRecord(cell))
     releases = [str(release) for release, letter in enumerate(letters, 1) if letter != "-"]
+    options.setdefault("public", True)
     request = JobRequest(script=script, mode="bisect" if finding else "grid", **options)
     found = finding and Finding(**{"kind": "regression", "summary": "Found.", **finding})
     claims = Claims(database.path.parent)

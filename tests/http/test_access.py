@@ -6,11 +6,12 @@ import subprocess
 import httpx
 import pytest
 
+from tests.http.seeded import seed
 from tests.http.toy import SCRIPT, on
 from tests.support.service import BISECTRIX, Service
 
 pytestmark = pytest.mark.bubblewrap
-JOB_FORMS = ("cancel", "delete", "expect", "cells/1/overrule")
+JOB_FORMS = ("cancel", "delete", "expect", "public", "cells/1/overrule")
 
 
 def browser_of(service):
@@ -31,7 +32,7 @@ def test_every_write_needs_a_token(site):
     writes = [(m, path) for m, path in operations(site) if m != "get" and path.startswith("/api/")]
     assert len(writes) >= 7
     with browser_of(site) as browser:
-        browser.get(f"/login?token={site.token}")  # a cookie does not count here
+        browser.get(site.sign_in_link())  # a cookie does not count here
         for method, path in writes:
             for headers in ({}, {"Authorization": "Bearer wrong"}):
                 answer = browser.request(method, path, headers=headers)
@@ -47,7 +48,7 @@ def test_every_write_needs_a_token(site):
 def test_every_form_needs_a_session_and_its_key(site, path):
     assert site.anonymous.post(path).status_code == 401
     with browser_of(site) as browser:
-        key = csrf_in(browser.get(f"/login?token={site.token}", follow_redirects=True))
+        key = csrf_in(browser.get(site.sign_in_link(), follow_redirects=True))
         assert browser.post(path, data={"csrf": "wrong"}).status_code == 403
         elsewhere = {"Sec-Fetch-Site": "same-site"}
         assert browser.post(path, data={"csrf": key}, headers=elsewhere).status_code == 403
@@ -103,7 +104,7 @@ def test_a_token_is_made_listed_and_revoked_while_serving(site):
     secret = token("create", "brief").removesuffix("\n")
     headers = {"Authorization": f"Bearer {secret}"}
     with browser_of(site) as browser:
-        assert "Sign out" in browser.get(f"/login?token={secret}", follow_redirects=True).text
+        assert "Sign out" in browser.get(site.sign_in_link(secret), follow_redirects=True).text
         assert site.anonymous.post("/api/v1/jobs/0/cancel", headers=headers).status_code == 404
         token("revoke", "brief")
         assert site.anonymous.post("/api/v1/jobs/0/cancel", headers=headers).status_code == 401
@@ -113,17 +114,33 @@ def test_a_token_is_made_listed_and_revoked_while_serving(site):
     assert secret not in listing
 
 
-def test_a_token_for_its_own_jobs_can_change_no_other(site, bisected):
-    command = [BISECTRIX, "token", "create", "bot", "--own-jobs-only"]
+def test_a_token_in_an_address_does_not_sign_in(site):
+    answer = site.anonymous.get(f"/login?token={site.token}")
+    assert answer.status_code == 401 and "set-cookie" not in answer.headers
+    assert site.token not in answer.text
+
+
+def test_the_operator_and_an_admin_may_change_anothers_job(site, database):
+    command = [BISECTRIX, "token", "create", "deputy", "--admin"]
+    deputy = subprocess.check_output(command, env=site.environment, text=True).strip()
+    for secret in (deputy, re.search(r"bx_\w+", site.output)[0]):
+        path = f"/api/v1/jobs/{seed(database, 'to delete', 'p', package='gone')}"
+        assert site.anonymous.delete(path, headers={"Authorization": f"Bearer {secret}"}).is_success
+
+
+def test_a_new_token_can_change_only_its_own_jobs(site, bisected):
+    command = [BISECTRIX, "token", "create", "bot"]
     secret = subprocess.check_output(command, env=site.environment, text=True).strip()
     headers = {"Authorization": f"Bearer {secret}"}
     own = site.anonymous.post("/api/v1/jobs", json={"script": SCRIPT, **on("1.2")}, headers=headers)
     own = site.ended(own.json()["id"])["id"]
     writes = [(m, path) for m, path in operations(site) if m != "get" and "/jobs/0" in path]
+    checks = [write for write in writes if "/verify" in write[1]]  # these make a job of their own
+    writes = [write for write in writes if write not in checks]
     writes += [("post", f"/jobs/0/{action}") for action in JOB_FORMS]
     assert len(writes) >= 9
     with browser_of(site) as browser:
-        key = {"csrf": csrf_in(browser.get(f"/login?token={secret}", follow_redirects=True))}
+        key = {"csrf": csrf_in(browser.get(site.sign_in_link(secret), follow_redirects=True))}
 
         def status(method, path, job_id):
             path = path.replace("/jobs/0", f"/jobs/{job_id}")
@@ -132,6 +149,7 @@ def test_a_token_for_its_own_jobs_can_change_no_other(site, bisected):
             return browser.request(method, path, **sent).status_code
 
         assert {status(*write, bisected["id"]) for write in writes} == {403}
+        assert {status(*check, bisected["id"]) for check in checks} <= {400, 422}
         assert site.job(bisected["id"]) == bisected
         deletes_last = sorted(writes, key=lambda write: "delete" in str(write))
         assert not {status(*write, own) for write in deletes_last} & {401, 403, 500}
@@ -179,4 +197,4 @@ def test_a_private_service_shows_strangers_nothing(tmp_path, shared_cache, toy_i
         for path in pages:
             assert site.client.get(path, headers={"Host": "bx.test"}).status_code == 200
         assert site.anonymous.get("/static/base.css").status_code == 200
-        assert "Secure" in site.anonymous.get(f"/login?token={site.token}").headers["set-cookie"]
+        assert "Secure" in site.anonymous.get(site.sign_in_link()).headers["set-cookie"]

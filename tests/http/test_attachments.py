@@ -8,9 +8,10 @@ import re
 import tarfile
 
 from bisectrix.inputs.options import parse_request
-from tests.http.toy import SCRIPT, on
+from tests.http.toy import SCRIPT, fresh, on
 from tests.support.cli import Cli
 from tests.support.notebooks import notebook, zipped
+from tests.support.service import Service
 
 LARGE = bytes(range(256)) * (36 << 10)  # 9 MB: more than is copied into a run
 READS_BOTH = """\
@@ -104,3 +105,39 @@ def test_the_report_form_keeps_its_files_from_reading_to_starting(site):
     fields |= {"action": "start", "range": ">=1.2,<=1.3", "python": "3.11"}
     job = started(site, site.client.post("/new/report", data=fields))
     assert job["finding"]["first_bad"] == "1.3"
+
+
+def test_deleting_a_job_removes_what_came_through_the_form_and_rest(site):
+    def kept(*contents):
+        return [(site.home / "files" / hashlib.sha256(x).hexdigest()).exists() for x in contents]
+
+    script, text, sent = fresh().encode(), b"small, so it goes into the request", b"by REST"
+    files = {"upload": ("a.py", script), "files": ("a.txt", text)}
+    jobs = [started(site, site.client.post("/new", data=ONE_CELL, files=files))]
+    jobs.append(site.run(SCRIPT, attachments={"a.txt": uploaded(site, sent)}, **on("1.2")))
+    assert kept(text, sent) == [True, True]
+    for job in jobs:
+        site.client.delete(f"/api/v1/jobs/{job['id']}").raise_for_status()
+    assert kept(script, text, sent) == [False, False, False]
+
+
+def test_a_tokens_files_are_held_to_its_quota(tmp_path, shared_cache, toy_index):
+    settings = {"index": toy_index.url, "sandbox": "bubblewrap", "files_quota": "3K"}
+    with Service(tmp_path / "home", shared_cache, **settings) as site:
+        first, second = bytes(2000), bytes(2001)
+        job_id = site.submit(SCRIPT, attachments={"a": uploaded(site, first)}, **on("1.2"))
+        packed = {"a.zip": uploaded(site, zipped({"a.py": SCRIPT, "data": second}))}
+        refusals = [
+            site.client.post("/api/v1/files", content=second),
+            site.client.post("/api/v1/jobs", json={"attachments": packed, **on("1.2")}),
+            site.client.post("/new", data={"script": SCRIPT}, files={"files": ("a", second)}),
+            site.client.post("/new/report", data={"body": "a"}, files={"files": ("a", second)}),
+        ]
+        assert [(one.status_code, "files_quota" in one.text) for one in refusals] == [
+            (422, True)
+        ] * 4
+        assert len(list((site.home / "files").iterdir())) == 2
+        other = {"Authorization": f"Bearer {site.new_token('other')}"}
+        assert site.anonymous.post("/api/v1/files", content=second, headers=other).is_success
+        site.client.delete(f"/api/v1/jobs/{job_id}")
+        uploaded(site, bytes(2002))

@@ -63,7 +63,7 @@ def test_an_ended_session_and_a_stale_key_lose_nothing(open_page, site):
     expect_a_pass(page)
 
     fill_in(page)
-    page.context.new_page().goto(f"/login?token={site.token}")
+    page.context.new_page().goto(site.sign_in_link())
     press(page, "Start")
     expect_a_pass(page)
 
@@ -71,7 +71,7 @@ def test_an_ended_session_and_a_stale_key_lose_nothing(open_page, site):
 def test_without_javascript_the_form_comes_back(open_page, site):
     page = open_page(java_script_enabled=False)
     fill_in(page)
-    page.context.new_page().goto(f"/login?token={site.token}")
+    page.context.new_page().goto(site.sign_in_link())
     press(page, "Start")
     press(page, "Send it again")
     expect_a_pass(page)
@@ -82,7 +82,7 @@ def test_the_text_outlasts_a_sign_in_link_and_a_reload_but_not_a_new_start(open_
     page.goto("/new")
     script = page.get_by_label("Script", exact=True)
     script.fill(SCRIPT)
-    page.goto(f"/login?token={site.token}&next=/new")
+    page.goto(f"{site.sign_in_link()}&next=/new")
     expect(script).to_have_value(SCRIPT)
     page.reload()
     expect(script).to_have_value(SCRIPT)

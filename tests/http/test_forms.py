@@ -105,7 +105,7 @@ def test_a_form_from_an_earlier_session_is_given_back_with_its_files(site):
         elsewhere = browser.post("/new", data=fields, headers={"Sec-Fetch-Site": "cross-site"})
         assert "import toy" not in elsewhere.text
 
-        browser.get(f"/login?token={site.token}")
+        browser.get(site.sign_in_link())
         stale = browser.post("/new", data={"csrf": "old", **fields}, files=files)
         assert stale.status_code == 403 and script in html.unescape(stale.text)
         key = re.search(r'name="csrf" value="(\w+)"', stale.text)[1]

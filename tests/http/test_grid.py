@@ -13,12 +13,12 @@ pytestmark = pytest.mark.bubblewrap
 
 
 def grid(site, package="toy", **query):
-    return site.anonymous.get("/api/v1/grid", params={"package": package, **query}).json()
+    return site.client.get("/api/v1/grid", params={"package": package, **query}).json()
 
 
 def table(site, package="toy", **query):
     """Each line of the CSV, from its first verdict on."""
-    text = site.anonymous.get("/api/v1/grid.csv", params={"package": package, **query}).text
+    text = site.client.get("/api/v1/grid.csv", params={"package": package, **query}).text
     return [line[4:] for line in csv.reader(text.splitlines())]
 
 
@@ -32,11 +32,9 @@ def test_a_bug_that_only_prints_outlasts_a_grid_and_shows_its_workaround(site):
     assert row["finding"] == first["finding"]
     assert (row["fails_with"], row["passes_with"]) == ({"env.SAFE": [""]}, {"env.SAFE": ["1"]})
     assert {cell["axes"]["toy"] for cell in row["cells"] if cell["verdict"] == "fail"} == {*WRONG}
-    assert "passes with SAFE=1" in text_of(site.anonymous.get("/grid?package=toy&q=only-prints"))
+    assert "passes with SAFE=1" in text_of(site.client.get("/grid?package=toy&q=only-prints"))
     [number] = [cell["number"] for cell in plain["cells"] if cell["axes"]["toy"] == "1.4"]
-    assert (
-        "counts this cell as fail" in site.anonymous.get(f"/jobs/{plain['id']}/cells/{number}").text
-    )
+    assert "counts this cell as fail" in site.client.get(f"/jobs/{plain['id']}/cells/{number}").text
 
 
 def test_a_grid_of_listed_releases_blames_only_between_neighbours(site):
@@ -44,7 +42,7 @@ def test_a_grid_of_listed_releases_blames_only_between_neighbours(site):
     site.run(script, **on("1.2", "1.3", "1.7"))
     assert len(grid(site, q="listed-releases", breaks="1.3")["rows"]) == 1
     assert not grid(site, q="listed-releases", fixes="1.7")["rows"]
-    assert "listed-releases" in text_of(site.anonymous.get("/releases/toy/1.7")).split("May fix")[1]
+    assert "listed-releases" in text_of(site.client.get("/releases/toy/1.7")).split("May fix")[1]
     assert "no such final release" in grid(site, affects="9.9")["notes"][0]
 
 
@@ -79,7 +77,7 @@ NOTES = {
 @pytest.mark.parametrize(("query", "said"), NOTES.values(), ids=NOTES)
 def test_what_was_not_tested_is_said(site, kit, query, said):
     assert said in " ".join(grid(site, kit, **query)["notes"])
-    page = site.anonymous.get("/grid", params={"package": kit, **query})
+    page = site.client.get("/grid", params={"package": kit, **query})
     assert said in html.unescape(page.text)
 
 
@@ -90,12 +88,12 @@ def test_an_unknown_package_is_not_free_of_bugs(site):
 
 def test_an_upgrade_gains_and_loses_bugs(site, kit):
     query = {"package": kit, "from": "1", "to": "3.0"}
-    found = site.anonymous.get("/api/v1/upgrade", params=query).json()
+    found = site.client.get("/api/v1/upgrade", params=query).json()
     lists = ("gained", "lost", "maybe_gained", "maybe_lost")
     titles = [[row["title"] for row in found[name]] for name in lists]
     assert titles == [["gained"], ["lost"], ["unsure"], ["open"]]
     assert len(found["notes"]) == 2
-    page = text_of(site.anonymous.get("/upgrade", params=query))
+    page = text_of(site.client.get("/upgrade", params=query))
     assert "Bugs that you gain · 1 gained" in page and "Bugs that you lose · 1 lost" in page
 
 
@@ -103,9 +101,9 @@ def test_an_export_has_every_row_in_its_range(site, database):
     for number in range(210):
         seed(database, f"bug {number}", "f..f" if number else "fpp.", package="many")
     query = {"package": "many", "range": ">=2,<4", "affects": "2"}
-    page = site.anonymous.get("/grid", params=query).text
+    page = site.client.get("/grid", params=query).text
     links = [link.split('"')[0] for link in html.unescape(page).split('href="') if "/grid." in link]
-    as_json, as_csv = (site.anonymous.get(link) for link in links)
+    as_json, as_csv = (site.client.get(link) for link in links)
     whole = as_json.json()
     assert (len(whole["rows"]), whole["releases"], whole["next"]) == (209, ["2", "3"], None)
     assert (whole["rows"][0]["cells"], whole["rows"][0]["inferred"]) == (
@@ -117,7 +115,7 @@ def test_an_export_has_every_row_in_its_range(site, database):
     paged = grid(site, **query)
     assert len(paged["rows"]) == 50 and paged["next"]
     assert table(site, "many", q="no-match", range="<3") == [["1", "2"]]
-    assert site.anonymous.get("/api/v1/grid.json?package=many&q=no-match").json()["rows"] == []
+    assert site.client.get("/api/v1/grid.json?package=many&q=no-match").json()["rows"] == []
 
 
 PLATFORMS = {
@@ -154,9 +152,9 @@ def test_a_grid_is_pivoted_by_each_axis(site, platforms, axis):
     others = table(site, "wide", columns=axis, affects="3")[1:]
     assert others.count(["fail (some cells)"] * 2) == len(PLATFORMS) - 1
 
-    page = site.anonymous.get("/grid", params={"package": "wide", "affects": "3", **query})
+    page = site.client.get("/grid", params={"package": "wide", "affects": "3", **query})
     said = f"fails with {axis} {values[0]} passes with {axis} {values[1]} ✗ ✓"
     assert said in text_of(page)
-    own = site.anonymous.get(f"/jobs/{platforms[axis]}", params={"columns": axis})
+    own = site.client.get(f"/jobs/{platforms[axis]}", params={"columns": axis})
     assert f"{axis} {' '.join(values)}" in text_of(own)
     assert own.text.count('id="cell-') == 96

@@ -27,7 +27,7 @@ def test_each_cell_gets_its_own_wheel_and_base(tmp_path, shared_cache, index):
     with Service(tmp_path / "home", shared_cache, **settings) as site:
         job = site.run(SCRIPT, axes=axes, python="3.11")
         path = f"/jobs/{job['id']}"
-        page = site.anonymous.get(path)
+        page = site.client.get(path)
         assert len(job["cells"]) == 8
         for cell in job["cells"]:
             cuda, release, system = (cell["axes"][axis] for axis in axes)
@@ -37,7 +37,7 @@ def test_each_cell_gets_its_own_wheel_and_base(tmp_path, shared_cache, index):
             assert cell["verdict"] == verdict, cell
             link = f"{path}/cells/{cell['number']}"
             assert re.search(rf'href="{link}"[^>]*>. {verdict}</a>', page.text)
-            seen = text_of(site.anonymous.get(link))
+            seen = text_of(site.client.get(link))
             if verdict == "unbuildable":
                 assert "12.1" in cell["detail"] or "cu121" in cell["detail"]
                 assert "Nothing was run here" in seen
@@ -45,9 +45,9 @@ def test_each_cell_gets_its_own_wheel_and_base(tmp_path, shared_cache, index):
             else:
                 assert f"{release}+cu{cuda.replace('.', '')} {system[-2:]}." in seen
         assert "cuda 12.1, os debian13 ∅ unbuildable ✗ fail" in text_of(page)
-        by_os = text_of(site.anonymous.get(path, params={"columns": "os"}))
+        by_os = text_of(site.client.get(path, params={"columns": "os"}))
         assert "os debian12 debian13" in by_os
 
         query = {"package": "torch", "where": "torch=2.2.0", "columns": "cuda"}
-        table = site.anonymous.get("/api/v1/grid.csv", params=query).text.splitlines()
+        table = site.client.get("/api/v1/grid.csv", params=query).text.splitlines()
         assert [line.split(",")[-2:] for line in table] == [["11.8", "12.1"], ["pass", "fail"]]

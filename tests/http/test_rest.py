@@ -58,7 +58,7 @@ def test_a_retry_with_the_same_key_gets_the_same_job(site):
 
 def test_events_follow_a_job_to_its_end(site):
     job_id = site.submit(fresh("import time, toy\ntime.sleep(0.3)\n"), **on("1.2", "1.3"))
-    lines = site.anonymous.get(f"/api/v1/jobs/{job_id}/events").text.splitlines()
+    lines = site.client.get(f"/api/v1/jobs/{job_id}/events").text.splitlines()
     names = [line.removeprefix("event: ") for line in lines if line.startswith("event: ")]
     jobs = [json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: ")]
     assert names == [job["state"] for job in jobs]
@@ -77,8 +77,8 @@ def test_a_wait_that_runs_out_gives_the_job_and_cancelling_ends_it(site):
 
 def test_the_list_is_paged_newest_first(site, bisected):
     newest = [site.run(SCRIPT, **on("1.2"))["id"] for _ in range(2)][::-1]
-    first = site.anonymous.get("/api/v1/jobs?limit=1&package=Toy&state=done").json()
-    second = site.anonymous.get(first["next"]).json()
+    first = site.client.get("/api/v1/jobs?limit=1&package=Toy&state=done").json()
+    second = site.client.get(first["next"]).json()
     assert [job["id"] for job in first["jobs"] + second["jobs"]] == newest
     assert site.anonymous.get("/api/v1/jobs?package=another").json() == {"jobs": [], "next": None}
 
@@ -99,7 +99,7 @@ def test_a_cell_has_its_log_lock_and_timing(site, bisected):
 
 def test_a_cell_is_exported_and_nothing_shows_the_password_of_the_index(site, bisected):
     path = cell_path(bisected, "1.3")
-    packed = site.anonymous.get(f"/api/v1{path}/export.tar.gz").content
+    packed = site.client.get(f"/api/v1{path}/export.tar.gz").content
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         files = {entry.name: archive.extractfile(entry).read() for entry in archive}
     assert files["work/repro.py"].decode() == SCRIPT
@@ -118,7 +118,7 @@ def test_an_overrule_moves_the_finding_and_says_who(site, bisected):
     path = f"/api/v1{cell_path(job, '1.3')}/overrule?wait=200"
     ruled = site.client.put(path, json={"verdict": "pass", "reason": "Meant so"}).json()
     assert boundary(ruled) == ["1.3", "1.4", "1.6"]
-    page = text_of(site.anonymous.get(f"/jobs/{job['id']}"))
+    page = text_of(site.client.get(f"/jobs/{job['id']}"))
     assert "tester overruled toy 1.3, python 3.11 to pass: Meant so" in page
     assert boundary(site.client.delete(path).json()) == ["1.2", "1.3", "1.6"]
 
@@ -153,7 +153,7 @@ def test_a_job_of_the_command_line_is_served_too(site, bisected, tmp_path):
 def test_a_deleted_job_leaves_nothing_behind(site):
     secret = "pasted-by-mistake-4471"
     script = f"import toy\nraise ValueError('{secret}')\n"
-    job = site.run(script, title=secret, env={"KEY": secret}, **on("1.2"))
+    job = site.run(script, title=secret, env={"TEXT": secret}, **on("1.2"))
 
     def files_with_it():
         files = [path for path in site.home.rglob("*") if path.is_file()]
@@ -172,7 +172,7 @@ def test_jobs_with_one_script_are_one_row_of_the_grid(site):
     script = fresh()
     site.run(script, title="Merged row", source_url="https://example.org/1", **on("1.2"))
     site.run(script, **on("1.3"))
-    grid = site.anonymous.get("/api/v1/grid?package=toy&q=merged+row").json()
+    grid = site.client.get("/api/v1/grid?package=toy&q=merged+row").json()
     [row] = grid["rows"]
     assert (row["title"], row["source_url"]) == ("Merged row", "https://example.org/1")
     assert [(c["axes"]["toy"], c["verdict"]) for c in row["cells"]] == [

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from types import SimpleNamespace
-from unittest.mock import MagicMock, Mock
+from unittest.mock import MagicMock
 
 import pytest
 from fastapi import Request
@@ -36,9 +36,9 @@ def test_an_export_holds_no_gigabytes_of_local_wheels():
     def torch_at(place):
         return Lock("3.11", (Wheel("torch", "2.5.0", "t.whl", f"{place}/t.whl", None, 1 << 30),))
 
-    cells._check_size(torch_at("https://index.test"))
+    cells._check_own_wheels(torch_at("https://index.test"), is_visitor=False)
     with pytest.raises(Conflict, match="bisectrix export"):
-        cells._check_size(torch_at("file:///wheels"))
+        cells._check_own_wheels(torch_at("file:///wheels"), is_visitor=False)
 
 
 def test_the_page_of_our_own_fault_has_the_safety_headers():
@@ -86,5 +86,5 @@ def test_one_callers_slow_requests_leave_threads_for_another(tmp_path):
             release.set()
             await asyncio.gather(*slow)
 
-    site = service.Service(Settings(home=tmp_path), Mock(), MagicMock(), MagicMock())
+    site = service.Service(Settings(home=tmp_path), MagicMock(), MagicMock(), MagicMock())
     assert asyncio.run(another_is_served(site))

@@ -221,7 +221,7 @@ def test_a_release_that_cannot_work_offline_is_not_blamed(bench, index, error, i
 def test_an_export_fetches_what_the_runs_had(bench, hub, tmp_path):
     job = bench.run(script=loads("org/tiny").replace("')", "', cache_dir='.')"))
     hub.push("org/tiny", {"tokenizer.json": "others"})
-    detail = replace(bench.jobs.cells.detail(job.id, job.cells[0].number), runs=[])
+    detail = replace(bench.jobs.store.cell(job.id, job.cells[0].number), runs=[])
     files = export(job, detail, bench.app.settings)
     for name in ("hub.py", "hub.json"):
         (tmp_path / name).write_bytes(files[f"setup/{name}"])

@@ -326,7 +326,7 @@ def test_both_sides_are_tied_to_one_runner_without_a_new_key(bench):
     bench.pool.decide = decide
     job = bench.run()
     sides = [cell.number for cell in job.cells if cell.axes["sample"] in ("1.1", "1.2")]
-    good, bad = ({run.runner for run in bench.jobs.cells.detail(job.id, n).runs} for n in sides)
+    good, bad = ({run.runner for run in bench.jobs.store.cell(job.id, n).runs} for n in sides)
     assert job.finding.first_bad == "1.2"
     assert good & bad
 

@@ -8,7 +8,9 @@ import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 
+from tests.github.samples import attach
 from tests.support.cli import FINE, Cli, publish
+from tests.support.github import GitHub
 from tests.support.notebooks import notebook
 from tests.support.service import Service
 from tests.support.wheels import build_wheel
@@ -55,7 +57,9 @@ async def connected(settings, *flags):
 async def finds_a_bug_and_checks_a_fix(agent, wheel):
     tools = {tool.name: tool for tool in (await agent.client.list_tools()).tools}
     assert tools.keys() == {"bisect", "triage", "verify", "job", "cancel", "grid"}
-    assert "hub" in tools["bisect"].input_schema["properties"]["options"]["properties"]
+    options = tools["bisect"].input_schema["properties"]["options"]["properties"]
+    assert "hub" in options and "public" not in options
+    assert [name for name in tools if tools[name].annotations.destructive_hint] == ["cancel"]
 
     started = await agent.call("bisect", script=SCRIPT, options=QUICK, wait=0)
     job = await agent.call("job", id=started["id"], wait=200)
@@ -136,3 +140,14 @@ def test_here_and_with_no_way_out(settings, wheel, tmp_path):
 def test_it_does_not_start_without_a_sandbox(tmp_path, shared_cache):
     refused = Cli(tmp_path, shared_cache, sandbox="none").run("mcp", code=2)
     assert "need a sandbox" in refused.stderr
+
+
+def test_triage_fetches_a_linked_file_and_replaces_its_secret(settings, tmp_path, shared_cache):
+    async def run(github):
+        link = attach(github, "db.ini", b"password = swordfish")
+        async with connected(settings | {"github_api": github.url}) as agent:
+            return await agent.call("triage", report=f"```python\n{SCRIPT}```{link}", wait=0)
+
+    with GitHub() as github:
+        job = Cli(tmp_path, shared_cache).json("show", anyio.run(run, github)["id"])
+    assert job["request"]["files"] == {"db.ini": "password = zzzzzzzzz"}

@@ -9,7 +9,7 @@ import threading
 import time
 import uuid
 from collections import namedtuple
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -56,7 +56,7 @@ def payload(action, body, *, number=1, sender="maintainer", at="2025-01-01T00:00
     return {
         "action": action,
         "issue": issue,
-        "repository": {"id": 5, "full_name": REPOSITORY},
+        "repository": {"id": 5, "full_name": REPOSITORY, "private": False},
         "sender": {"login": sender, "type": "Bot" if sender.endswith("[bot]") else "User"},
         "installation": {"id": INSTALLATION},
     } | more
@@ -82,6 +82,7 @@ class GitHub:
     def __init__(self):
         self.token = "token-for-tests"
         self.app_key = None  # the public one
+        self.app_owner = "Acme"
         self.token_seconds = 3600
         self.installation_tokens = {}  # each with its expiry
         self.permissions = {"maintainer": "write", "owner": "admin", "reader": "read"}
@@ -91,6 +92,9 @@ class GitHub:
         self.commits = {}
         self.comments = {}
         self.downloads = {}  # by path: a file's bytes, or where it redirects to
+        self.is_private = False
+        self.hook_url = None  # of the repository's webhook, if the token may read that
+        self.deliveries = []  # the newest first
         self.calls = []
         self.faults = []
         self._ids = itertools.count(1000)
@@ -112,6 +116,19 @@ class GitHub:
             comment = {"id": next(self._ids), "body": body, "user": user, "number": number}
             self.comments[comment["id"]] = comment
             return comment
+
+    def record_delivery(self, data, status_code, guid=None, hours_ago=0):
+        """As GitHub lists an attempt to deliver. Gives its guid."""
+        attempt = {
+            "id": next(self._ids),
+            "guid": guid or str(uuid.uuid4()),
+            "delivered_at": f"{datetime.now(UTC) - timedelta(hours=hours_ago):%Y-%m-%dT%H:%M:%SZ}",
+            "status_code": status_code,
+            "event": "issue_comment" if "comment" in data else "issues",
+            "request": {"payload": data},
+        }
+        self.deliveries.insert(0, attempt)
+        return attempt["guid"]
 
     def transfer(self, repository, number):
         """Moves the comments there, under new ids. The old repository is served no more."""
@@ -148,7 +165,7 @@ class GitHub:
     def _route(self, method, path, target, authorization, data):
         scheme, _, credential = (authorization or "").partition(" ")
         if path.startswith("/app") or path.endswith("/installation"):
-            return self._for_app(method, path, scheme, credential)
+            return self._for_app(method, path, target, scheme, credential)
         user = TOKEN_USER if credential == self.token else None
         if self.installation_tokens.get(credential, 0) > time.time():
             user = APP_USER
@@ -160,7 +177,13 @@ class GitHub:
             return (200, user) if user is TOKEN_USER else (403, refusal)
         if len((data or {}).get("body", "")) > 65536:
             return 422, {"message": "Body is too long (maximum is 65536 characters)"}
+        if (method, path) == ("GET", f"/repos/{self.repository}"):
+            return 200, {"full_name": self.repository, "private": self.is_private}
         match method, path.removeprefix(f"/repos/{self.repository}/").split("/"):
+            case "GET", ["hooks"] if self.hook_url:
+                return 200, [{"id": 9, "config": {"url": self.hook_url}}]
+            case "GET", ["hooks", "9", "deliveries", *_]:
+                return self._deliveries(path, target)
             case "GET", ["collaborators", login, "permission"] if login in self.permissions:
                 return 200, {"permission": self.permissions[login]}
             case _, ["issues", "comments", number] if int(number) in self.comments:
@@ -181,7 +204,7 @@ class GitHub:
                 return 201, self.add_comment(data["body"], user, int(number))
         return _NOT_FOUND
 
-    def _for_app(self, method, path, scheme, credential):
+    def _for_app(self, method, path, target, scheme, credential):
         try:
             claims = jwt.decode(credential, self.app_key, ["RS256"], issuer=APP_ID)
             assert scheme.lower() == "bearer" and claims["exp"] <= time.time() + 600
@@ -192,11 +215,22 @@ class GitHub:
             self.installation_tokens[token] = expires
             when = datetime.fromtimestamp(expires, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             return 201, {"token": token, "expires_at": when}
+        if path.startswith("/app/hook/deliveries"):
+            return self._deliveries(path, target)
         known = {
-            "/app": {"id": int(APP_ID), "slug": "bisectrix"},
+            "/app": {"id": int(APP_ID), "slug": "bisectrix", "owner": {"login": self.app_owner}},
             f"/repos/{REPOSITORY}/installation": {"id": INSTALLATION},
         }
         return (200, known[path]) if path in known else _NOT_FOUND
+
+    def _deliveries(self, path, target):
+        """One, with its payload; or a list without those, two on a page and with a cursor."""
+        if not path.endswith("deliveries"):
+            return 200, next(one for one in self.deliveries if path.endswith(f"/{one['id']}"))
+        start = int(parse_qs(urlsplit(target).query).get("cursor", [0])[0])
+        page = [one | {"request": None} for one in self.deliveries[start : start + 2]]
+        link = f'<{self.url}{path}?cursor={start + 2}>; rel="next"'
+        return 200, page, {"Link": link} if self.deliveries[start + 2 :] else {}
 
     def _page(self, number, path, query):
         size, page = min(int(query.get("per_page", [30])[0]), 100), int(query.get("page", [1])[0])

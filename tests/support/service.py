@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -29,7 +30,7 @@ class Service:
         self._launcher = launcher
         self._output = self.home.with_name(self.home.name + ".stdout")
         self._log = self.home.with_name(self.home.name + ".stderr")
-        self.token = token or self.new_token("tester")
+        self.token = token or self.new_token("tester", admin=True)
 
     def __enter__(self):
         self.start()
@@ -54,11 +55,13 @@ class Service:
         return self._log.read_text()
 
     def new_token(self, name, **rights):
-        database = Database(self.home)
-        try:
+        with closing(Database(self.home)) as database:
             return TokenStore(database).create(name, **rights)
-        finally:
-            database.close()
+
+    def sign_in_link(self, token=None):
+        """A path that signs a browser in, once."""
+        with closing(Database(self.home)) as database:
+            return f"/login?code={TokenStore(database).create_code(token or self.token)}"
 
     def start(self, seconds=120):
         with self._output.open("w") as output, self._log.open("a") as log:

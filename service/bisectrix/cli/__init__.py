@@ -35,6 +35,7 @@ _OTHER_COMMANDS: tuple[Command, ...] = (
     extract.extract,
     records.show,
     records.export,
+    records.publish,
     serve.serve,
     mcp.mcp,
     fill_grid.fill_grid,

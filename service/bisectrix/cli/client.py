@@ -63,6 +63,9 @@ class ServiceClient:
     def cancel(self, job_id: str) -> Job:
         return self._call("POST", f"/{job_id}/cancel", 0)
 
+    def set_public(self, job_id: str, public: bool) -> Job:
+        return self._call("PATCH", "/" + quote(job_id, safe=""), 0, json={"public": public})
+
     def grid(self, query: Mapping[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in query.items() if value is not None}
         return self._answer(RootModel[dict[str, Any]], "GET", "grid", 0, params=given).root

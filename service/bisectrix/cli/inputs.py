@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 
 from bisectrix.app import App
 from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.files import decode
+from bisectrix.inputs.folders import paths_in
 from bisectrix.inputs.requests import is_bundle, script_request
 from bisectrix.model.checked import MAX_ATTACHMENTS, MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
@@ -49,8 +49,9 @@ def files_beside(script: str, paths: Sequence[Path]) -> dict[str, Path]:
     for path in paths:
         path = (path if path.exists() else folder / path).absolute()
         root = folder if path.is_relative_to(folder) and ".." not in path.parts else path.parent
-        within = (one for one in path.rglob("*") if one.is_file() and one != own)
-        for file in islice(within, MAX_ATTACHMENTS + 1) if path.is_dir() else [path]:
+        for file in paths_in(path) if path.is_dir() else [path]:
+            if file == own and file != path:
+                continue
             if not file.is_file():
                 raise BadInput(f"Cannot read {file}: there is no such file. Give the path of one.")
             found[file.relative_to(root).as_posix()] = file

@@ -46,4 +46,4 @@ def mcp(
             grid = GridStore(app.database)
             backend = LocalJobs(app.jobs, grid, app.settings.active_jobs, own_repo)
         with closing(backend):
-            Tools(backend, wheels).server().run()
+            Tools(backend, wheels, app.settings).server().run()

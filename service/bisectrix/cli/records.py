@@ -1,15 +1,17 @@
-"""`show`, `export` and `backup`: commands that read what is stored."""
+"""`show`, `export`, `publish` and `backup`: the commands for what is stored."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bisectrix.cli.options import Json, open_app
+from bisectrix.cli.options import Json, Server, open_app
 from bisectrix.model.errors import BadInput
 
 if TYPE_CHECKING:
+    from bisectrix.app import App
     from bisectrix.model.job import Job, JobCell
+    from bisectrix.store.jobs import JobStore
 
 _LISTED = 20
 _CELL_HELP = "A cell's number, or its values as in torch=2.2.0,gcc=7."
@@ -28,16 +30,14 @@ def show(
     """Show a stored job, or list the jobs."""
     from bisectrix.cli import listings, result
     from bisectrix.report.markdown import markdown as markdown_of
-    from bisectrix.store.cells import CellStore
-    from bisectrix.store.jobs import JobStore
 
     with open_app() as app:
-        store = JobStore(app.database)
+        store = _store(app)
         if job_id is None:
             return listings.show_jobs(store.newest(_LISTED), as_json)
         job = store.get(job_id.strip())
         if cell is not None:
-            detail = CellStore(app.database).detail(job.id, _chosen(job, cell).number)
+            detail = store.cell(job.id, _chosen(job, cell).number)
             return listings.show_cell(detail, as_json)
     if as_json:
         return print(job.model_dump_json(indent=2))
@@ -59,27 +59,46 @@ def export(
 
     from bisectrix.report.export import export as export_of
     from bisectrix.report.export import own_authorities, run_command
-    from bisectrix.store.cells import CellStore
-    from bisectrix.store.files import FileStore
-    from bisectrix.store.jobs import JobStore
 
     with open_app() as app:
-        job = JobStore(app.database).get(job_id.strip())
+        store = _store(app)
+        job = store.get(job_id.strip())
         number = (_chosen(job, cell) if cell is not None else _first_bad(job)).number
-        detail = CellStore(app.database).detail(job.id, number)
-        attached = FileStore(app.database).paths(job.request.attachments)
-    files = export_of(job, detail, app.settings, own_authorities())
+        detail, attached = store.cell(job.id, number), store.attachments(job)
+    files = export_of(job, detail, app.settings, attached, own_authorities())
     folder = output or Path(f"bisectrix-{job.id}-{number}")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is in the way. Name a new or empty folder with --output.")
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-    for name, path in attached.items():
-        (folder / "work" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, folder / "work" / name)
+        if isinstance(content, bytes):
+            (folder / name).write_bytes(content)
+        else:
+            shutil.copyfile(content, folder / name)
     print(f"Wrote {folder}. To reproduce cell {number}:")
     print(f"  docker build -t repro {shlex.quote(str(folder))}\n  {run_command(job, detail)}")
+
+
+def publish(
+    job_id: Annotated[str, typer.Argument(metavar="JOB")],
+    undo: Annotated[bool, typer.Option("--undo", help="Make it private again.")] = False,
+    server: Server = None,
+) -> None:
+    """Let anyone who reaches the service read a job, with its script, files and logs."""
+    from contextlib import closing
+
+    from bisectrix.cli.client import ServiceClient
+
+    with open_app() as app:
+        if server:
+            with closing(ServiceClient(server, app.settings.token)) as client:
+                client.set_public(job_id.strip(), not undo)
+        else:
+            _store(app).set_public(job_id.strip(), not undo)
+    readers = (
+        "private: only people with a token" if undo else "public: anyone who reaches the service"
+    )
+    print(f"Job {job_id.strip()} is {readers} can read it.")
 
 
 def backup(
@@ -100,6 +119,13 @@ def backup(
     with app:
         app.database.back_up(target)
     print(target)
+
+
+def _store(app: "App") -> "JobStore":
+    from bisectrix.redaction.addresses import Addresses
+    from bisectrix.store.jobs import JobStore
+
+    return JobStore(app.database, Addresses(app.settings))
 
 
 def _chosen(job: "Job", choice: str) -> "JobCell":

@@ -13,10 +13,10 @@ from bisectrix.cli.style import text, verdict
 from bisectrix.model.cell import ENV_PREFIX
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, State
+from bisectrix.redaction.addresses import Addresses
 from bisectrix.report import table, words
 from bisectrix.report.change import commit_label, places, shown_changes
 from bisectrix.report.command import command
-from bisectrix_runner.obstacles import without_credentials
 
 _OUTPUT_LINES, _DIFF_LINES = 12, 14
 _COLUMN_WIDTH = 17
@@ -64,7 +64,7 @@ def _show(console: Console, job: Job, script: str | None, flags: Sequence[str]) 
         f"{words.counted(stats.runs_executed, 'run')} executed, {stats.runs_reused} reused, "
         f"{words.counted(stats.environments_built, 'environment')} built, {stats.seconds:.1f} s"
     )
-    repeat = command(job, script, [without_credentials(flag) for flag in flags])
+    repeat = command(job, script, Addresses().without_credentials(list(flags)))
     console.print(text(f"\nJob {job.id}: {costs}. To repeat it:", "dim"), soft_wrap=True)
     console.print(text(f"  {repeat}"), soft_wrap=True)
 

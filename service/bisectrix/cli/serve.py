@@ -38,7 +38,7 @@ def serve(
         tokens = TokenStore(app.database)
         if all(token.name != _FIRST_TOKEN for token in tokens.all()):
             link = f"{(app.settings.public_url or url).rstrip('/')}/login"
-            token = tokens.create(_FIRST_TOKEN)
+            token = tokens.create(_FIRST_TOKEN, admin=True)
             typer.echo(f"Sign in with this link, once: {link}?code={tokens.create_code(token)}")
             typer.echo(f"The operator's token, for later and for programs: {token}")
             typer.echo("It is shown only once. `bisectrix token create NAME` makes more tokens.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bisectrix.cli.options import open_app
+from bisectrix.model.errors import BadInput
 
 if TYPE_CHECKING:
     from bisectrix.store.tokens import TokenStore
@@ -18,16 +19,16 @@ _Name = Annotated[str, typer.Argument(help="Whose token it is. Jobs and overrule
 @commands.command()
 def create(
     name: _Name,
+    admin: Annotated[bool, typer.Option("--admin", help="It may change others' jobs too.")] = False,
     own_jobs_only: Annotated[
-        bool,
-        typer.Option(
-            "--own-jobs-only", help="It may not change others' jobs. Recommended for bots."
-        ),
+        bool, typer.Option("--own-jobs-only", help="It may not. This is the default.")
     ] = False,
 ) -> None:
     """Make a token and print it. Only its hash is kept, so it cannot be shown again."""
+    if admin and own_jobs_only:
+        raise BadInput("--admin and --own-jobs-only contradict each other. Give one of them.")
     with _tokens() as tokens:
-        typer.echo(tokens.create(name, own_jobs_only=own_jobs_only))
+        typer.echo(tokens.create(name, admin=admin))
 
 
 @commands.command("list")
@@ -40,7 +41,7 @@ def list_tokens() -> None:
     width = max((len(token.name) for token in found), default=0)
     for token in found:
         revoked = f"  revoked {token.revoked_at:%Y-%m-%d}" if token.revoked_at else ""
-        rights = "  own jobs only" if token.own_jobs_only else ""
+        rights = "  own jobs only" if token.own_jobs_only else "  admin"
         typer.echo(f"{token.name:<{width}}  created {token.created_at:%Y-%m-%d}{rights}{revoked}")
 
 

@@ -36,6 +36,7 @@ class Bot:
     ) -> None:
         pace = pace or Pace()
         self._settings = settings
+        self._has_webhook = False
         self._client = GitHubClient(settings)
         self._inbox = Inbox(settings, database, jobs, self._client, pace)
         self._outbox = Outbox(database, jobs, self._client, pace, settings.public_url)
@@ -56,6 +57,7 @@ class Bot:
         """`working`, for the service's lifespan."""
         from fastapi.concurrency import contextmanager_in_threadpool
 
+        self._has_webhook = bool(self._settings.github_webhook_secret)
         return contextmanager_in_threadpool(self.working())
 
     @contextmanager
@@ -82,5 +84,7 @@ class Bot:
         return is_new
 
     def _read_inbox(self, stopping: threading.Event) -> None:
+        if self._has_webhook:
+            self._inbox.catch_up()
         self._inbox.work(stopping)
         self._changed.set()

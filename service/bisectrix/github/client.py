@@ -3,10 +3,10 @@
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import gidgethub
@@ -68,6 +68,10 @@ class GitHubClient:
     def has_credentials(self) -> bool:
         return bool(self._app or self._token)
 
+    @property
+    def is_app(self) -> bool:
+        return bool(self._app)
+
     def close(self) -> None:
         self._http.close()
 
@@ -76,23 +80,36 @@ class GitHubClient:
         return self._as_bot(repository, method, f"repos/{repository.name}/{path}", data)[0]
 
     def items(self, repository: Repository, path: str) -> Iterator[Any]:
-        url: str | None = f"repos/{repository.name}/{path}?per_page=100"
-        for _ in range(_MOST_PAGES):
-            if not url:
-                return
-            page, url = self._as_bot(repository, "GET", url)
-            yield from page
-        raise Refused(f"{repository.name}/{path} has over {_MOST_PAGES} pages.")
+        return _pages(partial(self._as_bot, repository, "GET"), f"repos/{repository.name}/{path}")
+
+    def get(self, path: str) -> Any:
+        """What belongs to the App itself, or to the token's account."""
+        return self._as_itself("GET", path)[0]
+
+    def get_all(self, path: str) -> Iterator[Any]:
+        return _pages(partial(self._as_itself, "GET"), path)
+
+    def is_public(self, repository: Repository) -> bool:
+        try:
+            return (
+                self._as_bot(repository, "GET", f"repos/{repository.name}")[0]["private"] is False
+            )
+        except Refused:
+            return False
 
     @cached_property
     def login(self) -> str | None:
         """The bot's own. GitHub will not tell it to a token that an App or a workflow was given."""
         try:
-            if self._app:
-                return f"{self._as_app('GET', 'app')['slug']}[bot]"
-            return str(self._with_token("GET", "user")[0]["login"])
+            return f"{self.get('app')['slug']}[bot]" if self._app else self.get("user")["login"]
         except Refused:
             return None
+
+    @cached_property
+    def owner(self) -> str | None:
+        """The login of the App's owner. An enterprise has none."""
+        login: str | None = (self.get("app").get("owner") or {}).get("login")
+        return login
 
     def _as_bot(
         self, repository: Repository, method: str, url: str, data: object = None
@@ -112,10 +129,11 @@ class GitHubClient:
         token = self._token.get_secret_value().strip() if self._token else None
         return self._send(None, method, url, data, oauth_token=token)
 
-    def _as_app(self, method: str, url: str) -> Any:
-        assert self._app
+    def _as_itself(self, method: str, url: str) -> tuple[Any, str | None]:
+        if not self._app:
+            return self._with_token(method, url)
         signed = apps.get_jwt(app_id=self._app[0], private_key=self._app[1])
-        return self._send(_APP, method, url, None, jwt=signed)[0]
+        return self._send(_APP, method, url, None, jwt=signed)
 
     def _installation_token(self, repository: Repository) -> tuple[int, str]:
         if known := self._installations.get(repository.name, repository.installation):
@@ -123,13 +141,13 @@ class GitHubClient:
                 return known, self._token_of(known)[0]
             except Refused:
                 pass  # the App may have been installed anew
-        found = int(self._as_app("GET", f"repos/{repository.name}/installation")["id"])
+        found = int(self.get(f"repos/{repository.name}/installation")["id"])
         self._installations[repository.name] = found
         return found, self._token_of(found)[0]
 
     @cachedmethod(lambda self: self._tokens, lambda _, key: key, lambda self: self._lock)
     def _token_of(self, installation: int) -> tuple[str, float]:
-        granted = self._as_app("POST", f"app/installations/{installation}/access_tokens")
+        granted, _ = self._as_itself("POST", f"app/installations/{installation}/access_tokens")
         expires = datetime.fromisoformat(granted["expires_at"]).timestamp()
         return granted["token"], expires - _RENEW_EARLY_SECONDS
 
@@ -191,6 +209,16 @@ class GitHubClient:
         elif response.is_success and response.request.method != "GET":
             self._refusals.pop(account, None)
         return min(max(pauses), _LONGEST_PAUSE_SECONDS) if pauses else None
+
+
+def _pages(get: Callable[[str], tuple[Any, str | None]], path: str) -> Iterator[Any]:
+    url: str | None = f"{path}?per_page=100"
+    for _ in range(_MOST_PAGES):
+        if not url:
+            return
+        page, url = get(url)
+        yield from page
+    raise Refused(f"{path} has over {_MOST_PAGES} pages.")
 
 
 def _api_url(setting: str) -> httpx.URL:

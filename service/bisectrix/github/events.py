@@ -13,6 +13,7 @@ from bisectrix.inputs.bot_command import parse_command, parse_verify
 from bisectrix.model.errors import BadInput
 from bisectrix.settings import Settings
 
+EVENTS = ("issues", "issue_comment")
 REPOSITORY_NAME = r"[A-Za-z0-9_-]+/[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*"
 
 
@@ -60,6 +61,7 @@ class Comment(BaseModel):
 class _Repository(BaseModel):
     id: _Id | None = None
     full_name: str = Field(max_length=200, pattern=f"^{REPOSITORY_NAME}$")
+    private: bool = True
 
 
 class _Installation(BaseModel):
@@ -120,6 +122,13 @@ class Event(BaseModel):
             return None
         place = {"issue": changes.new_issue, "repository": changes.new_repository}
         return Event(cause=self.cause, payload=self.payload.model_copy(update=place))
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """The issue was deleted, or moved to where the public cannot read it."""
+        if moved := self.at_new_place:
+            return moved.payload.repository.private
+        return self.cause is Cause.STATE and self.payload.action == "deleted"
 
     @property
     def closed(self) -> bool:

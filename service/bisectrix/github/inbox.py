@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from bisectrix.github.client import GitHubClient, Missing, Refused
 from bisectrix.github.events import Cause, Event
+from bisectrix.github.missed import missed_events
 from bisectrix.github.pacing import Pace, Retries
 from bisectrix.github.pull_requests import start_verification
 from bisectrix.github.reports import request_for
@@ -17,6 +18,8 @@ from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import BadInput, Conflict, NotFound, QueueFull, Unavailable
 from bisectrix.model.job import Job, State
 from bisectrix.model.request import JobRequest
+from bisectrix.redaction.addresses import Addresses
+from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.deliveries import DeliveryStore
@@ -25,6 +28,7 @@ from bisectrix.store.jobs import Sender
 from bisectrix_runner.contract import content_key
 
 log = logging.getLogger(__name__)
+_CATCHING_UP = "missed deliveries"  # among the retries, whose other keys are issues
 _INTERNAL_ERROR = "It failed while reading this report. The service's log has the cause."
 
 
@@ -33,6 +37,8 @@ class Inbox:
         self, settings: Settings, database: Database, jobs: Jobs, client: GitHubClient, pace: Pace
     ) -> None:
         self._settings = settings
+        self._database = database
+        self._has_caught_up = False
         self._deliveries = DeliveryStore(database)
         self._issues = IssueStore(database)
         self._jobs = jobs
@@ -40,7 +46,23 @@ class Inbox:
         self._retries = Retries(pace)
 
     def store(self, delivery_id: str, event: Event) -> bool:
+        event = without_secrets(event)
         return self._deliveries.add(delivery_id, event.issue_key, event.model_dump(mode="json"))
+
+    def catch_up(self) -> None:
+        """Stores the deliveries that were missed. Once that has worked, it does nothing."""
+        if self._has_caught_up or not self._retries.is_due(_CATCHING_UP):
+            return
+        try:
+            for delivery_id, event in missed_events(self._settings, self._database, self._client):
+                log.info("Delivery %s was missed, and is taken now", delivery_id)
+                self.store(delivery_id, event)
+        except Exception as error:
+            wait = self._retries.back_off(_CATCHING_UP)
+            message = "Missed deliveries are looked for again in %.0f s: %s"
+            log.warning(message, wait, error, exc_info=not isinstance(error, Unavailable))
+        else:
+            self._has_caught_up = True
 
     def work(self, stopping: threading.Event) -> None:
         """An issue's deliveries keep their order; one that has to wait holds up no other issue."""
@@ -67,6 +89,10 @@ class Inbox:
 
     def _act(self, delivery_id: str, event: Event) -> None:
         issue = self._issues.get(event.issue_key)
+        if issue and event.is_withdrawn:
+            for job_id in self._issues.jobs_of(issue.key):
+                with suppress(NotFound):
+                    self._jobs.set_public(job_id, False)
         if issue and not _is_before(event.payload.issue.updated_at, issue.state_at):
             self._issues.update(issue.key, **_state(event))
         if issue and event.cause is Cause.STATE and (moved := event.at_new_place):
@@ -80,6 +106,9 @@ class Inbox:
             )
         if event.cause is Cause.STATE or (issue and _is_before(event.at, issue.asked_at)):
             return
+        if not self._serves(account := event.repository.name.partition("/")[0]):
+            log.warning("Ignored a delivery from %s, which is not in github_accounts", account)
+            return
         current = self._job_of(issue)
         if event.cause is Cause.EDIT and not _asked_for_a_better_report(issue, current):
             return
@@ -91,7 +120,7 @@ class Inbox:
         try:
             outcome = self._start(delivery_id, event, issue, current)
         except (BadInput, Conflict) as error:
-            outcome = {"notice": str(error)}
+            outcome = {"notice": Addresses(self._settings).hidden(str(error))}
         except (Unavailable, QueueFull):
             raise
         except Exception:
@@ -131,6 +160,13 @@ class Inbox:
             return self._jobs.store.get(issue.job_id) if issue and issue.job_id else None
         return None
 
+    def _serves(self, account: str) -> bool:
+        """Anyone may be able to install an App. A token's webhooks are the operator's own."""
+        listed = {one.lower() for one in self._settings.github_accounts}
+        if not self._client.is_app or listed & {"*", account.lower()}:
+            return True
+        return account.lower() == (self._client.owner or "").lower()
+
     def _may_write(self, event: Event) -> bool:
         """`author_association` proves nothing either way, so GitHub is asked."""
         path = f"collaborators/{quote(event.payload.sender.login, safe='')}/permission"
@@ -144,7 +180,9 @@ class Inbox:
 def _request(event: Event, settings: Settings, jobs: Jobs) -> JobRequest:
     comment = event.payload.comment if event.cause is Cause.COMMAND else None
     options = parse_command(comment.body) if comment else None
-    return request_for(event.payload.issue, comment, options or {}, settings, jobs.keeper)
+    is_public = not event.payload.repository.private
+    options = {**(options or {}), "public": is_public}  # the bot never has the operator's hub token
+    return request_for(event.payload.issue, comment, is_public, options, settings, jobs.keeper)
 
 
 def _state(event: Event) -> dict[str, object]:

@@ -27,9 +27,8 @@ def start_verification(
             raise BadInput("This pull request names no issue that Bisectrix has answered.")
         # By its hash, so that the answer is about the commit that was there when someone asked.
         pull = client.call(event.repository, "GET", f"pulls/{payload.issue.number}")
-        return jobs.verify_ref(
-            job_id, pull["head"]["sha"], pull["base"]["repo"]["clone_url"], sender
-        )
+        sha, clone = pull["head"]["sha"], pull["base"]["repo"]["clone_url"]
+        return jobs.verify_ref(job_id, sha, clone, sender, public=not payload.repository.private)
     except (BadInput, Conflict, NotFound, Refused) as error:
         raise BadInput(f"{error} To try again, comment /verify #NUMBER with the issue's.") from None
 

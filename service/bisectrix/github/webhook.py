@@ -12,7 +12,7 @@ from gidgethub import sansio
 from pydantic import BaseModel, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 
-from bisectrix.github.events import Event, Payload, event_of
+from bisectrix.github.events import EVENTS, Event, Payload, event_of
 from bisectrix.model.errors import Unavailable
 from bisectrix.settings import Settings
 
@@ -57,8 +57,7 @@ def router_for(settings: Settings, store: Callable[[str, Event], bool]) -> APIRo
             raise HTTPException(429, _PROBLEMS[429], {"Retry-After": "60"}) from None
 
     def receive(name: str, delivery_id: str, body: bytes) -> Receipt:
-        is_read = name in ("issues", "issue_comment")
-        if not (event := is_read and event_of(name, _payload(body), settings)):
+        if not (event := name in EVENTS and event_of(name, _payload(body), settings)):
             return Receipt(delivery="ignored")
         return Receipt(delivery="stored" if store(delivery_id, event) else "repeated")
 

@@ -45,8 +45,8 @@ class Callbacks:
             raise BadInput(f"callback_url cannot be read: {error}.", "callback_url") from None
         if url.userinfo:
             raise BadInput(
-                "callback_url holds a password, and readers of the job would see it. Remove it, "
-                "and check the callback's signature instead.",
+                "callback_url holds a password. Remove it, and check the callback's signature "
+                "instead.",
                 "callback_url",
             )
         if not self._hosts & {host, f"{host}:{port}"}:
@@ -102,7 +102,7 @@ class Callbacks:
 
     async def _send(self, client: httpx.AsyncClient, job: Job) -> str | None:
         """Gives what went wrong if it is worth another try, and otherwise None."""
-        url = job.request.callback_url or ""
+        url = await to_thread.run_sync(self._jobs.callback_url, job.id) or ""
         try:
             # The operator's list may have changed since the job was accepted.
             self.check(url)

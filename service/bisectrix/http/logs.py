@@ -3,22 +3,24 @@
 import json
 import logging
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from pydantic import SecretStr
 
+from bisectrix.redaction.addresses import Addresses
 from bisectrix.settings import Settings
 from bisectrix.store.tokens import TOKEN_PREFIX
 
-_SECRET_FORMS = (rf"{TOKEN_PREFIX}[0-9a-f]{{16,}}", r"(?<=://)[^/\s@]{1,500}(?=@)")
+_TOKEN = rf"{TOKEN_PREFIX}[0-9a-f]{{16,}}"
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, secrets: Iterable[str], *, as_json: bool) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self._secret = re.compile("|".join([*_SECRET_FORMS, *map(re.escape, secrets)]))
-        self._as_json = as_json
+        own = (one.get_secret_value().strip() for _, one in settings if isinstance(one, SecretStr))
+        self._secret = re.compile("|".join([_TOKEN, *map(re.escape, filter(None, own))]))
+        self._addresses = Addresses(settings)
+        self._as_json = settings.log_format == "json"
 
     def format(self, record: logging.LogRecord) -> str:
         fields = {
@@ -32,7 +34,7 @@ class _Formatter(logging.Formatter):
             fields["exception"] = self.formatException(record.exc_info)
         for name, value in fields.items():
             if isinstance(value, str):
-                fields[name] = self._secret.sub("***", value)
+                fields[name] = self._secret.sub("***", self._addresses.without_credentials(value))
         if self._as_json:
             return json.dumps(fields)
         exception = fields.pop("exception", "")
@@ -42,9 +44,8 @@ class _Formatter(logging.Formatter):
 
 
 def configure_logs(settings: Settings) -> None:
-    secrets = [one.get_secret_value().strip() for _, one in settings if isinstance(one, SecretStr)]
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(filter(None, secrets), as_json=settings.log_format == "json"))
+    handler.setFormatter(_Formatter(settings))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     for ours in ("bisectrix", "bisectrix_runner"):

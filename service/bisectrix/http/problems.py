@@ -24,7 +24,7 @@ _MEANINGS = {
     400: "The body is not JSON.",
     401: "The token is missing, wrong or revoked.",
     403: "The token may change only its own jobs.",
-    404: "There is no such job or cell.",
+    404: "There is no such job or cell, or the job is private and no token was sent.",
     409: "Not in the job's present state, or the idempotency key made another job.",
     413: "The body is too large.",
     422: "A value is wrong; `field` names it.",

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
 from anyio import CapacityLimiter, Semaphore, to_thread
@@ -13,6 +14,7 @@ from bisectrix.http.job_changes import JobChanges
 from bisectrix.http.metrics import Metrics
 from bisectrix.jobs.manager import Jobs
 from bisectrix.model.request import JobRequest
+from bisectrix.redaction.addresses import Addresses
 from bisectrix.settings import Settings
 from bisectrix.store.callbacks import CallbackStore
 from bisectrix.store.database import Database
@@ -27,14 +29,27 @@ _SLOW_THREADS, _SLOW_THREADS_EACH = 16, 4
 CALLER_NAME = ContextVar("caller_name", default="")  # of the request that is being answered
 
 
+@dataclass(frozen=True)
+class Readable:
+    """What one kind of caller may read. A route takes it as `auth.Reading`."""
+
+    jobs: JobSearch
+    grid: GridStore
+
+
 class Service:
     def __init__(self, settings: Settings, database: Database, jobs: Jobs, pool: Pool) -> None:
         self.settings = settings
         self.jobs = jobs
         self.pool = pool
         self.tokens = TokenStore(database)
-        self.grid = GridStore(database)
-        self.job_search = JobSearch(database)
+        self.with_token, self.for_visitors = (
+            Readable(
+                JobSearch(database, Addresses(settings), public_only=public_only),
+                GridStore(database, public_only=public_only),
+            )
+            for public_only in (False, True)
+        )
         self.changes = JobChanges(jobs.store)
         self.metrics = Metrics(jobs.store, pool)
         self.callbacks = Callbacks(settings, CallbackStore(database), jobs.store)

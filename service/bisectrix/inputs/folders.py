@@ -20,8 +20,14 @@ def is_litter(name: str) -> bool:
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    """A link is refused: in a stranger's repository it may point at one of the user's own files."""
-    files, pending = {}, [folder]
+    return from_the_top({path.relative_to(folder).as_posix(): path for path in paths_in(folder)})
+
+
+def paths_in(folder: Path) -> list[Path]:
+    """A link is followed only to a file that is listed anyway. In a stranger's repository, one that
+    leaves the folder may point at one of the user's own files.
+    """
+    files, pending, top = list[Path](), [folder], folder.resolve()
     while pending:
         try:
             paths = sorted(pending.pop().iterdir())
@@ -31,15 +37,19 @@ def files_in(folder: Path) -> dict[str, Path]:
             name = path.relative_to(folder).as_posix()
             if is_litter(name) or os.path.lexists(path / "pyvenv.cfg"):
                 continue
-            if path.is_symlink() or not (path.is_dir() or path.is_file()):
-                raise not_a_file(name, str(folder))
-            if path.is_dir():
+            if path.is_dir() and not path.is_symlink():
                 pending.append(path)
+            elif path.is_file() and _is_within(path.resolve(), top):
+                files.append(path)
             else:
-                files[name] = path
+                raise not_a_file(name, str(folder))
             if len(files) > MAX_ATTACHMENTS:
                 raise too_many_files(str(folder))
-    return from_the_top(files)
+    return files
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    return path.is_relative_to(folder) and not is_litter(path.relative_to(folder).as_posix())
 
 
 def from_the_top(files: Mapping[str, Path]) -> dict[str, Path]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 from bisectrix.catalog.catalog import Catalog
@@ -9,7 +10,7 @@ from bisectrix.changes.git.repository import is_allowed
 from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.script.header import merge_header
-from bisectrix.jobs.queue.admission import Admission
+from bisectrix.jobs.queue.admission import Admission, Admitted
 from bisectrix.jobs.queue.claims import Claims
 from bisectrix.jobs.queue.scheduler import Scheduler
 from bisectrix.jobs.queue.worker import JobWorker
@@ -21,6 +22,7 @@ from bisectrix.model.evidence import Overrule
 from bisectrix.model.job import State
 from bisectrix.model.plan import Survey
 from bisectrix.model.request import JobRequest
+from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.jobs import Sender
@@ -30,13 +32,13 @@ _DEFINE_THE_BUG = {"expect", "slower_than", "more_memory_than", "script", "repor
 
 
 class Jobs:
-    """Safe to call from any thread. Read jobs from `store`, and their cells from `cells`."""
+    """Safe to call from any thread. Read jobs and their cells from `store`."""
 
     def __init__(
         self, settings: Settings, database: Database, catalog: Catalog, pool: Pool
     ) -> None:
         self._services = services = Services(settings, database, catalog, pool)
-        self.store, self.cells, self.files = services.jobs, services.cells, services.files
+        self.store, self.files = services.jobs, services.files
         self.keeper = Keeper(self.files.add, settings.max_files_size)
         self._admission = Admission(services)
         self._claims = Claims(settings.home)
@@ -46,11 +48,13 @@ class Jobs:
         """It gets a job's id after each change made by this process, and must return at once."""
         self._services.listeners.append(listener)
 
-    def survey(self, request: JobRequest, served: bool = False) -> Survey:
-        """What a request would cover, if `served` within the service's limits. Nothing is run."""
-        if served:
-            self._admission.admit(request, served=True)
+    def survey(self, request: JobRequest) -> Survey:
+        """What a request would cover. Nothing is run."""
         return self._admission.survey(request)
+
+    def check(self, request: JobRequest) -> Admitted:
+        """What the service would make of a request. Nothing is stored."""
+        return self._admission.admit(request, served=True)
 
     def submit(self, request: JobRequest, sender: Sender) -> str:
         """Queue a job for the service, durably, and give its id."""
@@ -58,14 +62,21 @@ class Jobs:
             raise BadInput("verify cannot be set. Use the route /jobs/{id}/verify.", "verify")
         return self._submit(request, sender)
 
-    def verify_ref(self, job_id: str, ref: str, repo: str | None, sender: Sender) -> str:
-        """Queue a job that runs another's reproducer on a ref of the package's repository."""
+    def verify_ref(
+        self, job_id: str, ref: str, repo: str | None, sender: Sender, *, public: bool = False
+    ) -> str:
+        """Queue a job that runs another's reproducer on a ref of the package's repository.
+
+        It is public only if the ref is `public` and the other job is too.
+        """
         request = verification_request(self._services, job_id, None, ref, is_upload=False)
-        return self._submit(request.model_copy(update={"repo": repo or request.repo}), sender)
+        changes = {"repo": repo or request.repo, "public": public and request.public}
+        return self._submit(request.model_copy(update=changes), sender)
 
     def verify_upload(self, job_id: str, wheel: Path, sender: Sender) -> str:
         """The same on a wheel in `files.incoming`, which the new job takes over."""
         request = verification_request(self._services, job_id, wheel, None, is_upload=True)
+        request = request.model_copy(update={"public": False})
         return self._submit(request, sender, lambda new: wheel.rename(self.files.wheel_of(new)))
 
     def verification(
@@ -74,7 +85,7 @@ class Jobs:
         """The request of such a job, for `running`."""
         request = verification_request(self._services, job_id, wheel, ref, is_upload=False)
         own_repo = own_repo or self.store.get(job_id).request.own_repo
-        return request.model_copy(update={"own_repo": own_repo})
+        return request.model_copy(update={"own_repo": own_repo, "public": False})
 
     @contextmanager
     def serving(self) -> Iterator[None]:
@@ -99,11 +110,7 @@ class Jobs:
         admitted = self._admission.admit(request, served=not is_owners, name=name)
         self._claims.end_abandoned(self.store)
         self.files.sweep(self._services.settings.keep_files_days)
-        with self._claims.of_command(
-            lambda: self.store.add(
-                admitted.request, admitted.title, admitted.package, warnings=admitted.warnings
-            )
-        ) as job_id:
+        with self._claims.of_command(lambda: self._add(request, admitted)) as job_id:
             worker = JobWorker(self._services, job_id, waits_out_outages=False, is_owners=is_owners)
             worker.start()
             try:
@@ -122,11 +129,14 @@ class Jobs:
             self._services.announce_change(job_id)
 
     def delete(self, job_id: str) -> None:
-        attachments = self.store.get(job_id).request.attachments
-        self.store.delete(job_id)
-        self.files.release(attachments.values())
+        with self.files.deleting(job_id):
+            self.store.delete(job_id)
         self._scheduler.stop_job(job_id)
         self.files.remove_wheel(job_id)
+        self._services.announce_change(job_id)
+
+    def set_public(self, job_id: str, public: bool) -> None:
+        self.store.set_public(job_id, public)
         self._services.announce_change(job_id)
 
     def overrule(self, job_id: str, number: int, overrule: Overrule | None) -> None:
@@ -135,7 +145,7 @@ class Jobs:
             raise BadInput("A verdict can be overruled to pass, fail or other.", "verdict")
         self._check_same_index(job_id)
         self.files.paths(self.store.get(job_id).request.attachments)
-        self.store.overrule(job_id, number, overrule)
+        self.store.overrule(job_id, number, without_secrets(overrule))
         self._queued(job_id)
 
     def revise(self, job_id: str, changes: Mapping[str, object], why: str | None) -> None:
@@ -144,7 +154,8 @@ class Jobs:
         Stored runs are judged anew, and releases that have appeared since are run.
         `why` joins the job's notes.
         """
-        options = self.store.get(job_id).request.model_dump(exclude_defaults=True)
+        options = self.store.as_stored(job_id).request.model_dump(exclude_defaults=True)
+        changes, why = without_secrets((dict(changes), why), by_name=False)
         request = parse_request({**options, **changes})
         if "expect" in changes and not request.expect and merge_header(request).expect:
             raise BadInput(
@@ -161,18 +172,38 @@ class Jobs:
         self, request: JobRequest, sender: Sender, on_id: Callable[[str], object] | None = None
     ) -> str:
         self._check_repository(request)
-        admitted = self._admission.admit(request, served=True)
-        most = self._services.settings.max_queued
+        job_id = self._add(request, self.check(request), sender, on_id)
+        self._queued(job_id)
+        return job_id
+
+    def _add(
+        self,
+        given: JobRequest,
+        admitted: Admitted,
+        sender: Sender | None = None,
+        on_id: Callable[[str], object] | None = None,
+    ) -> str:
+        settings, redacted = self._services.settings, admitted.redacted
+        replaced = {name: self.files.add(BytesIO(x)) for name, x in redacted.attachments.items()}
+        attachments = admitted.request.attachments | replaced
+        if sender:
+            self.files.charge(sender.owner, attachments.values(), settings.files_quota)
         job_id = self.store.add(
-            admitted.request,
+            admitted.request.model_copy(update={"attachments": attachments}),
             admitted.title,
             admitted.package,
             sender,
-            most,
+            settings.max_queued,
             on_id,
             admitted.warnings,
+            notes=redacted.notes,
+            callback_url=given.callback_url,
         )
-        self._queued(job_id)
+        uploads = [*sender.uploads] if sender else []
+        if sender:
+            self.files.used_for(job_id, sender.owner, [*uploads, *attachments.values()])
+        if redacted.notes:  # the files as they came may hold the secrets
+            self.files.release([*given.attachments.values(), *uploads])
         return job_id
 
     def _check_repository(self, request: JobRequest) -> None:

@@ -18,6 +18,9 @@ from bisectrix.store.grid import GridStore
 class Backend(Protocol):
     def submit(self, request: JobRequest) -> Job: ...
 
+    def upload(self, path: Path) -> str:
+        """Gives the SHA-256 by which a request names it."""
+
     def verify(self, job_id: str, wheel: Path | None, ref: str | None, repo: str | None) -> Job: ...
 
     def get(self, job_id: str) -> Job: ...
@@ -58,6 +61,9 @@ class LocalJobs:
             job_id = running.enter_context(self._jobs.running(request, is_owners=False)).job_id
             self._started[job_id] = running
         return self.get(job_id)
+
+    def upload(self, path: Path) -> str:
+        return self._jobs.files.add(path)
 
     def verify(self, job_id: str, wheel: Path | None, ref: str | None, repo: str | None) -> Job:
         request = self._jobs.verification(job_id, wheel, ref, None)

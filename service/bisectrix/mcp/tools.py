@@ -12,6 +12,8 @@ from mcp.types import ToolAnnotations
 from pydantic import Field, WithJsonSchema
 
 from bisectrix import __version__
+from bisectrix.inputs.beside import Keeper
+from bisectrix.inputs.linked import with_linked_files
 from bisectrix.inputs.options import OPERATOR_SETTINGS, suggestion
 from bisectrix.inputs.requests import script_in_text
 from bisectrix.mcp.answers import JobAnswer, KnownBugs
@@ -21,8 +23,9 @@ from bisectrix.model.errors import BadInput, BisectrixError
 from bisectrix.model.job import Job
 from bisectrix.model.options import options_of
 from bisectrix.model.request import Door, JobRequest
-from bisectrix.propose.attached import report_in_text
-from bisectrix_runner.obstacles import without_credentials
+from bisectrix.propose.attached import report_request
+from bisectrix.redaction.addresses import Addresses
+from bisectrix.settings import Settings
 
 _T = TypeVar("_T")
 _INSTRUCTIONS = """\
@@ -58,15 +61,18 @@ Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for th
 class Tools:
     """`wheels` is the one folder from which an agent may name a wheel."""
 
-    def __init__(self, backend: Backend, wheels: Path | None) -> None:
-        self._backend, self._wheels = backend, wheels
+    def __init__(self, backend: Backend, wheels: Path | None, settings: Settings) -> None:
+        self._backend, self._wheels, self._settings = backend, wheels, settings
 
     def server(self) -> MCPServer:
         server: MCPServer = MCPServer(
             "bisectrix", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING"
         )
-        for tool in (self.bisect, self.triage, self.verify, self.cancel):
+        for tool in (self.bisect, self.triage, self.verify):
             server.add_tool(tool, annotations=ToolAnnotations(destructive_hint=False))
+        # By the protocol's ToolAnnotations, a tool that is not destructive only adds.
+        ends_a_job = ToolAnnotations(destructive_hint=True, idempotent_hint=True)
+        server.add_tool(self.cancel, annotations=ends_a_job)
         for reader in (self.job, self.grid):
             server.add_tool(reader, annotations=ToolAnnotations(read_only_hint=True))
         return server
@@ -100,7 +106,9 @@ class Tools:
 
         def start() -> Job:
             values = _checked(options) | ({"files": files} if files else {})
-            return self._backend.submit(report_in_text(values, report))
+            keeper = Keeper(self._backend.upload, self._settings.max_files_size)
+            with with_linked_files(report, {}, self._settings, values) as linked:
+                return self._backend.submit(report_request(values, report, linked, keeper))
 
         return await self._follow(start, wait)
 
@@ -184,4 +192,4 @@ async def _in_thread(work: Callable[[], _T]) -> _T:
     try:
         return await anyio.to_thread.run_sync(work)
     except BisectrixError as error:
-        raise ToolError(without_credentials(str(error))) from None
+        raise ToolError(Addresses().without_credentials(str(error))) from None

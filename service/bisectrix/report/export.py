@@ -14,6 +14,7 @@ from bisectrix.model.cell import OverlayKind
 from bisectrix.model.errors import Conflict
 from bisectrix.model.job import CellDetail, Job
 from bisectrix.model.request import JobRequest
+from bisectrix.redaction.addresses import Addresses
 from bisectrix.report import words
 from bisectrix.report.export_hub import HubExport
 from bisectrix.settings import Settings
@@ -27,8 +28,12 @@ _OWN_AUTHORITIES = Path("/usr/local/share/ca-certificates")
 
 
 def export(
-    job: Job, detail: CellDetail, settings: Settings, authorities: bytes = b""
-) -> dict[str, bytes]:
+    job: Job,
+    detail: CellDetail,
+    settings: Settings,
+    attached: Mapping[str, Path | bytes] = {},
+    authorities: bytes = b"",
+) -> dict[str, Path | bytes]:
     """Contents by path. `authorities` are certificates that the build should trust too."""
     lock, base, cell = detail.lock, detail.base, detail.cell
     if not lock or not base:
@@ -47,10 +52,13 @@ def export(
     script = cell.patch.script or request.script
     facts = detail.runs[0].facts if detail.runs else {}
     tools = _conda_tools(lock, base, facts)
-    conda = {"channel": without_credentials(settings.conda_channel), "folders": tools}
+    channel, endpoint = Addresses(settings).without_credentials(
+        (settings.conda_channel, settings.hub_endpoint or "")
+    )
+    conda = {"channel": channel, "folders": tools}
     requirements, wheels = _requirements(lock)
     about = " ".join(words.plain(words.cell_label(cell, job.package)).split())
-    hub = HubExport.of(job.hub, request.file_names, lock, settings.hub_endpoint)
+    hub = HubExport.of(job.hub, request.file_names, lock, endpoint)
     texts = {
         "Dockerfile": f"# One cell ({about}); its verdict was {cell.verdict}.\n"
         f"#   docker build -t repro . && {run_command(job, detail)}\n\n"
@@ -67,6 +75,7 @@ def export(
     return {
         **{path: text.encode() for path, text in texts.items()},
         **{f"work/{path}": base64.b64decode(x) for path, x in request.binary_files.items()},
+        **{f"work/{path}": content for path, content in attached.items()},
         **wheels,
         "setup/authorities.pem": authorities,
     }

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from bisectrix.model.cell import ENV_PREFIX, Verdict
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job
+from bisectrix.model.request import JobRequest
+from bisectrix.model.visitors import public_job
 from bisectrix.report import table, words
 from bisectrix.report.change import change_details, change_markdown
 from bisectrix.report.command import command
@@ -17,12 +20,14 @@ from bisectrix_runner.contract import SCRIPT_NAMES, Language
 _MOST_LENGTH = 60_000  # GitHub refuses a comment of more than 65,536 characters
 _MOST_SCRIPT, _MOST_OUTPUT, _MOST_COMMAND, _MOST_CELLS = 12_000, 3_000, 1_000, 80
 _MOST_LINES, _MOST_FILES = 4, 5
+_CODE = (".py", ".cu", ".sh")
 _FENCE_NAMES = {Language.PYTHON: "python", Language.CUDA: "cuda", Language.SHELL: "sh"}
 _THREAD_HOST = re.compile(r"(?i)(?<=://)(?:www\.)?github\.com(?=/.*/(?:issues|pull|discussions)/)")
 
 
 def markdown(job: Job, url: str | None = None) -> str:
     """`url` is the job's page."""
+    job = public_job(job)
     head = [_answer(job), change_markdown(job.finding), _small_grid(job)]
     head += ["\n".join(f"- {line}" for line in _facts(job))]
     head += _for_the_reporter(job.finding) if job.finding else []
@@ -40,7 +45,7 @@ def markdown(job: Job, url: str | None = None) -> str:
 
 
 def _answer(job: Job) -> str:
-    first, stop, rest = prose(shortened(words.for_the_thread(job), 1500)).partition(". ")
+    first, stop, rest = prose(shortened(words.headline(job), 1500)).partition(". ")
     if "`" in first:  # the split may have fallen inside a code span
         return first + stop + rest
     return f"**{first}{stop.strip()}** {rest}".strip()
@@ -121,8 +126,7 @@ def _footer(job: Job, url: str | None) -> str:
 def _details(job: Job, long_command: str) -> Iterator[str]:
     """The folded parts, the most useful first: what does not fit is left out."""
     request, finding = job.as_run, job.finding
-    owners: list[Finding | Job] = [finding, job] if finding else [job]
-    notes = [note for one in owners for note in one.notes if note not in one.operator_notes]
+    notes = [*(finding.notes if finding else ()), *job.notes]
     if request.reported and not (finding and finding.repairs):
         notes += [f"Repaired: {one}" for one in request.reported.repairs]
     for tried in finding.readings[1:] if finding else ():
@@ -137,11 +141,23 @@ def _details(job: Job, long_command: str) -> Iterator[str]:
         language = request.language or Language.PYTHON
         script = fence(shortened(request.script, _MOST_SCRIPT), _FENCE_NAMES[language])
         yield f"{code(SCRIPT_NAMES[language])}:\n\n{script}"
-        for path, text in list(request.files.items())[:_MOST_FILES] if request.reported else ():
+        for path, text in _own_code(request)[:_MOST_FILES] if request.reported else ():
             yield f"{code(path)}:\n\n{fence(shortened(text, _MOST_OUTPUT))}"
         yield "" if _is_unread(job) else _all_cells(job)
     if long_command:
         yield fence(long_command, "sh")
+
+
+def _own_code(request: JobRequest) -> list[tuple[str, str]]:
+    """The code that the script imports or starts. Any other file may not be meant for a thread."""
+    words_in_script = set(re.findall(r"[\w-]+", request.script))
+
+    def is_used(path: PurePosixPath) -> bool:
+        is_test = path.stem.startswith("test") or path.stem.endswith("test")
+        return path.stem in words_in_script or (is_test and "pytest" in words_in_script)
+
+    files = ((PurePosixPath(name), text) for name, text in request.files.items())
+    return [(str(path), text) for path, text in files if path.suffix in _CODE and is_used(path)]
 
 
 def _evidence(finding: Finding) -> Iterator[str]:
@@ -171,7 +187,6 @@ def _all_cells(job: Job) -> str:
     rows = [["cell", "verdict", "runs", "detail"]]
     for cell in cells[:_MOST_CELLS]:
         label = words.cell_label(cell, job.over or job.package)
-        # Why a cell could not be run names the operator's machines and indexes.
         detail = cell.detail if cell.runs else words.MEANINGS[cell.verdict]
         rows.append([label, words.verdict_label(cell), str(cell.runs), detail])
     rest = len(cells) - _MOST_CELLS

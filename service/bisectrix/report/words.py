@@ -125,13 +125,6 @@ def headline(job: Job) -> str:
     return f"{counted(len(job.cells), 'cell')}: {verdicts or 'none was run'}."
 
 
-def for_the_thread(job: Job) -> str:
-    """The headline without what only the operator can act on, such as a budget or a host."""
-    if job.finding:
-        return job.finding.summary.removesuffix(job.finding.advice or "").strip()
-    return "No answer: the job could not be finished." if job.error else headline(job)
-
-
 def about_the_report(finding: Finding) -> list[str]:
     """Lines for a terminal: how the report was read, and what to ask its writer."""
     lines = [f"Repaired: {repair}" for repair in finding.repairs]

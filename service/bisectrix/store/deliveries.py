@@ -36,6 +36,9 @@ class DeliveryStore(Store):
         with self._database.write(durable=True) as session:
             return session.exec(row.on_conflict_do_nothing()).rowcount == 1
 
+    def has(self, delivery_id: str) -> bool:
+        return bool(self._rows(select(DeliveryRow.id).where(DeliveryRow.id == delivery_id)))
+
     def waiting(self) -> Sequence[tuple[str, str]]:
         """The id and the issue's key of each, oldest first."""
         query = select(DeliveryRow.id, DeliveryRow.issue_key).order_by(col(DeliveryRow.number))

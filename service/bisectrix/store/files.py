@@ -15,12 +15,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import BinaryIO
 
+from sqlalchemy import delete
 from sqlmodel import col, or_, select
 
 from bisectrix.model.errors import BadInput, Unavailable
+from bisectrix.model.sizes import format_size
 from bisectrix.store.backup import FILES_FOLDER
 from bisectrix.store.database import Database, Store, now
-from bisectrix.store.tables import FileUseRow, JobRow
+from bisectrix.store.tables import FileUseRow, JobRow, UploadRow
 
 _UNUSED_SECONDS = 86400
 _MOST_UNUSED_BYTES = 4 << 30  # past that the oldest go early
@@ -83,6 +85,45 @@ class FileStore(Store):
             self.sweep()
         return sha256
 
+    def charge(self, owner: str, hashes: Collection[str], quota: int) -> None:
+        """Counts these files as the owner's. Past the quota, the new ones go and it raises."""
+        if not hashes:
+            return
+        in_jobs = select(FileUseRow.sha256).join(JobRow).where(JobRow.owner == owner)
+        uploaded = select(UploadRow.sha256).where(UploadRow.owner == owner)
+        with self._database.write() as session:
+            own = {*session.exec(in_jobs), *session.exec(uploaded)}
+            new, used = set(hashes) - own, sum(map(self._size, own.union(hashes)))
+            if used <= quota or not new:
+                session.add_all(UploadRow(owner=owner, sha256=one) for one in new)
+                return
+            others = session.exec(select(UploadRow.sha256).where(col(UploadRow.sha256).in_(new)))
+            new.difference_update(others)
+        self.release(new)
+        raise BadInput(
+            f"The files of {owner} would take {format_size(used)}, over the quota of "
+            f"{format_size(quota)} (files_quota). Delete jobs that have attachments, or ask the "
+            "operator to raise it.",
+            "attachments",
+        )
+
+    def used_for(self, job_id: str, owner: str, hashes: Collection[str]) -> None:
+        """The job was made from these uploads, so they go when it is deleted, if not before."""
+        if hashes:
+            with self._database.write() as session:
+                for one in set(hashes):
+                    session.merge(UploadRow(owner=owner, sha256=one, job_id=job_id))
+
+    @contextmanager
+    def deleting(self, job_id: str) -> Iterator[None]:
+        """Around a job's deletion. Its attachments go, and the uploads that it was made from."""
+        attached = select(FileUseRow.sha256).where(FileUseRow.job_id == job_id)
+        uploaded = select(UploadRow.sha256).where(UploadRow.job_id == job_id)
+        hashes = [*self._rows(attached), *self._rows(uploaded)]
+        yield
+        self._execute(delete(UploadRow).where(col(UploadRow.job_id) == job_id))
+        self.release(hashes)
+
     def wheel_of(self, job_id: str) -> Path:
         return self._folder / f"{_WHEEL}{job_id}"
 
@@ -91,8 +132,7 @@ class FileStore(Store):
 
     def release(self, hashes: Collection[str]) -> None:
         """Removes those that no job has any more."""
-        for sha256 in set(hashes) - self._needed() if hashes else ():
-            self.path(sha256).unlink(missing_ok=True)
+        self._remove(set(hashes) - self._needed() if hashes else ())
 
     def sweep(self, keep_days: int | None = None) -> None:
         """Removes what nobody has used for a day. Jobs that ended `keep_days` ago lose theirs."""
@@ -100,12 +140,26 @@ class FileStore(Store):
         for path in self._folder.glob("*"):
             with suppress(FileNotFoundError):  # another thread is at it
                 unused += [] if path.name in needed else [(path, path.stat())]
+        expired = []
         newer_bytes, oldest = 0, time.time() - _UNUSED_SECONDS
         for path, facts in sorted(unused, key=lambda pair: -pair[1].st_mtime):
             is_under_way = path.name.startswith((_INCOMING, _WHEEL))
             if facts.st_mtime < oldest or (newer_bytes > _MOST_UNUSED_BYTES and not is_under_way):
-                path.unlink(missing_ok=True)
+                expired.append(path.name)
             newer_bytes += facts.st_size
+        self._remove(expired)
+
+    def _remove(self, names: Collection[str]) -> None:
+        for name in names:
+            self.path(name).unlink(missing_ok=True)
+        if names:
+            self._execute(*(delete(UploadRow).where(col(UploadRow.sha256) == n) for n in names))
+
+    def _size(self, sha256: str) -> int:
+        try:
+            return self.path(sha256).stat().st_size
+        except FileNotFoundError:  # retention has freed it
+            return 0
 
     def _needed(self, keep_days: int | None = None) -> set[str]:
         """The names of the files."""

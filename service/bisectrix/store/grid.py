@@ -20,9 +20,9 @@ from bisectrix.model.grid import (
     standings,
 )
 from bisectrix.store.cells import natural
-from bisectrix.store.database import Store, distinct
+from bisectrix.store.database import Database, Store, distinct
 from bisectrix.store.grid_jobs import published_releases
-from bisectrix.store.grid_rows import EFFECT_PREFIX, GridEntryRow, GridMarkRow
+from bisectrix.store.grid_rows import EFFECT_PREFIX, PUBLIC, GridEntryRow, GridMarkRow, has_prefix
 from bisectrix.store.job_search import MOST_WORDS
 from bisectrix.store.tables import JobRow
 
@@ -31,14 +31,19 @@ _BATCH = 200
 
 
 class GridStore(Store):
+    def __init__(self, database: Database, *, public_only: bool = False) -> None:
+        super().__init__(database)
+        self._prefix = PUBLIC if public_only else ""
+
     def packages(self) -> list[str]:
         with self._database.read() as session:
-            return distinct(session, col(GridEntryRow.package))
+            found = distinct(session, col(GridEntryRow.package), has_prefix(self._prefix))
+        return [package.removeprefix(PUBLIC) for package in found]
 
     def axes(self, package: str) -> dict[str, list[str]]:
         """Each axis that the package's rows have, with its values in order."""
         mark = GridMarkRow
-        here = mark.package == package
+        here = mark.package == self._prefix + package
         with self._database.read() as session:
             return {
                 axis: sorted(
@@ -54,7 +59,7 @@ class GridStore(Store):
 
     def count(self, package: str, judged_on: str | None = None) -> int:
         """The package's rows, or those of them with a verdict on a release."""
-        mark = GridMarkRow
+        mark, package = GridMarkRow, self._prefix + package
         marked = (
             mark.package == package,
             col(mark.facet).in_(_VERDICT_FACETS),
@@ -65,7 +70,7 @@ class GridStore(Store):
 
     def rows(self, query: GridQuery, limit: int, offset: int = 0) -> list[GridRow]:
         """Those that changed last come first."""
-        candidates = _candidates(query)
+        candidates = _candidates(query, self._prefix)
         if _marks_suffice(query):
             candidates, offset = candidates.limit(limit).offset(offset), 0
         candidates = candidates.execution_options(yield_per=50)
@@ -76,16 +81,15 @@ class GridStore(Store):
     def all_rows(self, query: GridQuery) -> Iterator[list[GridRow]]:
         """In batches, so that a slow reader holds neither memory nor a view of the database."""
         before = None
-        while found := self._rows(_candidates(query, before).limit(_BATCH)):
+        while found := self._rows(_candidates(query, self._prefix, before).limit(_BATCH)):
             yield list(_matching(found, query))
             before = found[-1][0]
 
     def judged_from(self, job_id: str, number: int) -> list[tuple[GridRow, GridCell]]:
         """The rows that have a job's cell, each with its verdict on it."""
         reproducer = select(JobRow.reproducer_id).where(JobRow.id == job_id).scalar_subquery()
-        contents = self._rows(
-            select(GridEntryRow.content).where(GridEntryRow.reproducer_id == reproducer)
-        )
+        its_own = (GridEntryRow.reproducer_id == reproducer, has_prefix(self._prefix))
+        contents = self._rows(select(GridEntryRow.content).where(*its_own))
         rows = map(GridRow.model_validate_json, contents)
         return [(r, c) for r in rows for c in r.cells if (c.job_id, c.number) == (job_id, number)]
 
@@ -99,9 +103,11 @@ def _other_axes(query: GridQuery) -> dict[str, str]:
     return {axis: value for axis, value in query.where.items() if axis != query.package}
 
 
-def _candidates(query: GridQuery, before: int | None = None) -> Any:
+def _candidates(query: GridQuery, prefix: str, before: int | None = None) -> Any:
+    package = prefix + query.package
+
     def has_mark(mark: Any, facets: list[str], value: str) -> Any:
-        named = (mark.package == query.package) & mark.facet.in_(facets) & (mark.value == value)
+        named = (mark.package == package) & mark.facet.in_(facets) & (mark.value == value)
         return named & (mark.entry_id == GridEntryRow.id)
 
     marks = [([EFFECT_PREFIX + effect], release) for effect, release in query.effects.items()]
@@ -112,7 +118,7 @@ def _candidates(query: GridQuery, before: int | None = None) -> Any:
         first = aliased(GridMarkRow)
         found, order = found.join(first, has_mark(first, *marks[0])), col(first.entry_id)
     else:
-        found, order = found.where(GridEntryRow.package == query.package), col(GridEntryRow.id)
+        found, order = found.where(GridEntryRow.package == package), col(GridEntryRow.id)
     found = found.where(*(exists().where(has_mark(aliased(GridMarkRow), *m)) for m in marks[1:]))
     if query.unknown_on:
         judged = has_mark(aliased(GridMarkRow), _VERDICT_FACETS, query.unknown_on)

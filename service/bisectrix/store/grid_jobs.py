@@ -22,9 +22,11 @@ from bisectrix.model.job import CellDetail, State
 from bisectrix.model.patched import patched_request
 from bisectrix.model.request import JobRequest
 from bisectrix.model.symptom import Costlier, Failure, Pattern, Reproduction, Symptom
-from bisectrix.store import cells
+from bisectrix.model.visitors import public_cell, public_finding
+from bisectrix.redaction.addresses import Addresses
+from bisectrix.store import cells, old_jobs
 from bisectrix.store.releases import SeenReleasesRow
-from bisectrix.store.tables import JobRow, ReproducerRow
+from bisectrix.store.tables import JobRow
 from bisectrix_runner.contract import Run, content_key
 
 _LONGEST_VALUE = 60  # every cell repeats its job's variables, which may each be 4 KB
@@ -78,13 +80,19 @@ def published_releases(session: Session, package: str) -> list[str]:
 
 
 class EndedJob:
-    def __init__(self, session: Session, row: JobRow) -> None:
+    def __init__(self, session: Session, row: JobRow, *, for_visitors: bool = False) -> None:
         self._session, self.row = session, row
+        self.secrets = secrets = old_jobs.secrets_of(session, row)
         stored = row.finding if row.state == State.DONE else row.earlier_finding
         self.finding = Finding.model_validate(stored) if stored else None
         own = [cell for cell in cells.of_job(session, row.id) if not cell.cell.is_experiment]
-        reproducer = session.get_one(ReproducerRow, row.reproducer_id).model_dump(exclude={"id"})
-        given = JobRequest.model_validate(row.options | reproducer)
+        if not row.has_stand_ins:
+            own = [cell if cell.runs else Addresses().without_credentials(cell) for cell in own]
+            self.finding = Addresses().hidden(self.finding)
+        if for_visitors:
+            self.finding = self.finding and public_finding(self.finding)
+            own = list(map(public_cell, own))
+        given = secrets.request if secrets else old_jobs.stored_request(session, row)
         self.request = request = patched_request(given, own[0].patch if own else Patch())
         self.script = content_key(request.script, request.files | request.attachments)
         variables, conditions = _variables(request), _conditions(request)

@@ -1,12 +1,13 @@
 """Keeps the rows of the compatibility grid, so that no page has to read their jobs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Index, delete, exists, insert, or_
+from sqlalchemy import ColumnElement, Index, delete, exists, insert, or_
 from sqlmodel import Field, Session, SQLModel, col, select
 
 from bisectrix.model.cell import Verdict
 from bisectrix.model.grid import standings
+from bisectrix.store import old_jobs
 from bisectrix.store.grid_entries import GridEntry, entries_of
 from bisectrix.store.grid_jobs import EndedJob, belongs_in_grid
 from bisectrix.store.tables import CellRow, JobRow
@@ -48,34 +49,56 @@ class GridMarkRow(SQLModel, table=True):
 
 
 EFFECT_PREFIX = "+"  # no axis starts with it, and it sorts before them all
+# Visitors get rows of their own, made from the public jobs alone. Those are stored under the
+# package's name with this before it, which sorts after every name.
+PUBLIC = "~"
 
 
 def include(session: Session, row: JobRow) -> None:
     """Add what a job that has just ended found."""
-    query = select(GridEntryRow.id, GridEntryRow.content).order_by(col(GridEntryRow.id))
-    stored = session.exec(query.where(GridEntryRow.reproducer_id == row.reproducer_id))
-    entries = {number: GridEntry.model_validate_json(content) for number, content in stored}
-    if any(row.id in entry.job_ids for entry in entries.values()):
-        return rebuild(session, row.reproducer_id)  # it was revised, and may take something back
-    if not belongs_in_grid(row):
-        return None
-    job = EndedJob(session, row)
-    if not entries or (job.bug and not any(entry.is_bug_of(job) for entry in entries.values())):
-        return rebuild(session, row.reproducer_id)  # earlier jobs may bear on a new row
-    for number, entry in entries.items():
-        if entry.add(job):
-            session.exec(delete(GridEntryRow).where(col(GridEntryRow.id) == number))
-            _keep(session, row.reproducer_id, entry)
-    return None
+    for prefix in ("", PUBLIC) if row.public else ("",):
+        _include(session, row, prefix)
 
 
 def rebuild(session: Session, reproducer_id: str) -> None:
-    session.exec(delete(GridEntryRow).where(col(GridEntryRow.reproducer_id) == reproducer_id))
+    for prefix in ("", PUBLIC):
+        _rebuild(session, reproducer_id, prefix)
+
+
+def has_prefix(prefix: str) -> ColumnElement[bool]:
+    package = col(GridEntryRow.package)
+    return package >= PUBLIC if prefix else package < PUBLIC
+
+
+def _include(session: Session, row: JobRow, prefix: str) -> None:
+    query = select(GridEntryRow.id, GridEntryRow.content).order_by(col(GridEntryRow.id))
+    query = query.where(GridEntryRow.reproducer_id == row.reproducer_id, has_prefix(prefix))
+    entries = {n: GridEntry.model_validate_json(content) for n, content in session.exec(query)}
+    if any(row.id in entry.job_ids for entry in entries.values()):
+        # It was revised, and may take something back.
+        return _rebuild(session, row.reproducer_id, prefix)
+    if not belongs_in_grid(row):
+        return None
+    job = EndedJob(session, row, for_visitors=bool(prefix))
+    if not entries or (job.bug and not any(entry.is_bug_of(job) for entry in entries.values())):
+        return _rebuild(session, row.reproducer_id, prefix)  # earlier jobs may bear on a new row
+    for number, entry in entries.items():
+        if entry.add(job):
+            session.exec(delete(GridEntryRow).where(col(GridEntryRow.id) == number))
+            _keep(session, entry, [job], prefix)
+    return None
+
+
+def _rebuild(session: Session, reproducer_id: str, prefix: str) -> None:
+    its_own = (col(GridEntryRow.reproducer_id) == reproducer_id, has_prefix(prefix))
+    session.exec(delete(GridEntryRow).where(*its_own))
     query = select(JobRow).where(JobRow.reproducer_id == reproducer_id)
+    query = query.where(col(JobRow.public)) if prefix else query
     if session.exec(query.where(_HAS_SEEN_A_BUG).limit(1)).first():
-        rows = session.exec(query.order_by(col(JobRow.finished_at))).all()
-        for entry in entries_of([EndedJob(session, row) for row in rows if belongs_in_grid(row)]):
-            _keep(session, reproducer_id, entry)
+        rows = filter(belongs_in_grid, session.exec(query.order_by(col(JobRow.finished_at))).all())
+        jobs = [EndedJob(session, row, for_visitors=bool(prefix)) for row in rows]
+        for entry in entries_of(jobs):
+            _keep(session, entry, jobs, prefix)
 
 
 def refill(session: Session) -> None:
@@ -87,11 +110,13 @@ def refill(session: Session) -> None:
         rebuild(session, reproducer_id)
 
 
-def _keep(session: Session, reproducer_id: str, entry: GridEntry) -> None:
+def _keep(session: Session, entry: GridEntry, jobs: Sequence[EndedJob], prefix: str) -> None:
+    for job in jobs:
+        entry = old_jobs.masked(entry, job.secrets)
     package = entry.package
     added = insert(GridEntryRow).values(
-        package=package,
-        reproducer_id=reproducer_id,
+        package=prefix + package,
+        reproducer_id=jobs[0].row.reproducer_id,
         words=" ".join(filter(None, dict.fromkeys(_texts(entry)))).casefold(),
         content=entry.model_dump_json(exclude_defaults=True),
     )
@@ -100,7 +125,7 @@ def _keep(session: Session, reproducer_id: str, entry: GridEntry) -> None:
     marks |= {(package, release) for release in entry.releases}
     marks |= {(EFFECT_PREFIX + standing, at) for standing, at in standings(entry, package)}
     values = [
-        {"package": package, "facet": facet, "value": value, "entry_id": entry_id}
+        {"package": prefix + package, "facet": facet, "value": value, "entry_id": entry_id}
         for facet, value in marks
     ]
     session.connection().execute(insert(GridMarkRow), values)

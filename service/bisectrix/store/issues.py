@@ -1,5 +1,6 @@
 """The GitHub issues that the bot answers, and how far each one's comment has got."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -61,6 +62,12 @@ class IssueStore(Store):
     def get(self, key: str) -> IssueRow | None:
         with self._database.read() as session:
             return session.get(IssueRow, key)
+
+    def repositories(self) -> Sequence[str]:
+        return self._rows(select(IssueRow.repository).distinct())
+
+    def jobs_of(self, key: str) -> Sequence[str]:
+        return self._rows(select(IssueJobRow.job_id).where(IssueJobRow.issue_key == key))
 
     def ask(self, key: str, **fields: Any) -> None:
         """Record a trigger: where the issue is, and its new job or its notice."""

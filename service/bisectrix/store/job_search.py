@@ -8,7 +8,8 @@ from sqlmodel import col, select
 
 from bisectrix.model.finding import Kind
 from bisectrix.model.job import JobSummary, State
-from bisectrix.store.database import Store, distinct
+from bisectrix.store.database import distinct
+from bisectrix.store.job_reader import JobReader
 from bisectrix.store.tables import CellRow, JobRow
 
 MOST_WORDS = 10  # of one search; further ones are ignored
@@ -22,16 +23,23 @@ class JobFilter:
     kind: Kind | None = None
 
 
-class JobSearch(Store):
+class JobSearch(JobReader):
     def packages(self) -> list[str]:
         with self._database.read() as session:
-            return distinct(session, col(JobRow.package))
+            if not self.public_only:
+                return distinct(session, col(JobRow.package))
+            query = select(JobRow.package).where(*self._readable).distinct()
+            return sorted(filter(None, session.exec(query)))
 
     def doing(self) -> dict[str, str | None]:
         """What each running job last said of itself, by its id."""
         query = select(JobRow.id, func.json_extract(JobRow.progress, "$.doing"))
         with self._database.read() as session:
             return dict(session.exec(query.where(JobRow.state == State.RUNNING)).all())
+
+    def count_unfinished(self) -> int:
+        unfinished = col(JobRow.state).in_((State.QUEUED, State.RUNNING))
+        return self._rows(select(func.count()).where(unfinished, *self._readable))[0]
 
     def find(self, wanted: JobFilter, limit: int, offset: int = 0) -> list[JobSummary]:
         """Newest first."""
@@ -42,20 +50,26 @@ class JobSearch(Store):
             (_of_finding("kind"), wanted.kind),
         )
         query = query.where(*(column == value for column, value in equal if value))
-        query = query.where(*map(_has_word, wanted.words.casefold().split()[:MOST_WORDS]))
-        return [JobSummary.model_validate(row, from_attributes=True) for row in self._rows(query)]
+        words = wanted.words.casefold().split()[:MOST_WORDS]
+        return self._summaries(query.where(*(_has_word(one, self.public_only) for one in words)))
 
 
 def _of_finding(field: str) -> Any:
     return func.json_extract(JobRow.finding, f"$.{field}")
 
 
-def _has_word(word: str) -> Any:
+def _has_word(word: str, is_visitors: bool) -> Any:
+    """A visitor must not learn, by what matches, a text that is for the operator."""
+
     def is_in(text: Any) -> Any:
         return func.instr(func.casefold(text), word) > 0
 
-    parts = [JobRow.id, JobRow.title, JobRow.package, JobRow.source_url, JobRow.error]
+    parts: list[Any] = [JobRow.id, JobRow.title, JobRow.package, JobRow.source_url]
     parts += [_of_finding("summary"), _of_finding("signature")]
     in_cell = exists().where(col(CellRow.job_id) == JobRow.id, is_in(CellRow.detail))
+    if is_visitors:
+        in_cell = in_cell.where(col(CellRow.runs) > 0)
+    else:
+        parts.append(JobRow.error)
     in_job = is_in(func.printf("%s " * len(parts), *parts))
     return or_(in_job, (col(JobRow.mode) == "grid") & in_cell)

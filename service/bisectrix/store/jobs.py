@@ -1,38 +1,32 @@
 """Jobs, from acceptance to deletion."""
 
 import secrets
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, func, insert, or_
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
-from bisectrix.model.errors import Conflict, NotFound, QueueFull
+from bisectrix.model.errors import Conflict, QueueFull
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.finding import Finding
-from bisectrix.model.job import Job, JobSummary, State
+from bisectrix.model.job import Job, State
 from bisectrix.model.notes import operator_notes
 from bisectrix.model.request import JobRequest
 from bisectrix.model.symptom import Reproduction
-from bisectrix.store import callbacks, cells, grid_rows, releases
-from bisectrix.store.database import Store, now
+from bisectrix.store import callbacks, cells, grid_rows, old_jobs, releases
+from bisectrix.store.database import now
+from bisectrix.store.job_reader import REPRODUCER_FIELDS, JobReader
 from bisectrix.store.tables import FileUseRow, JobRow, ReproducerRow, RunRow, RunUseRow
 from bisectrix_runner.contract import content_key
 
 _UNFINISHED = (State.QUEUED, State.RUNNING)
-_REPRODUCER_FIELDS = {"script", "files", "binary_files"}
 
 # Each submission runs these, and building a statement costs several times as much as running it.
 _ADD = insert(JobRow)
 _KEEP_REPRODUCER = insert(ReproducerRow).prefix_with("OR IGNORE")
-_WHOLE = (
-    select(JobRow)
-    .add_columns(*(getattr(ReproducerRow, name) for name in sorted(_REPRODUCER_FIELDS)))
-    .join(ReproducerRow)
-    .where(col(JobRow.id) == bindparam("id"))
-)
 _COUNT_UNFINISHED = select(func.count()).where(
     or_(*(col(JobRow.state) == state for state in _UNFINISHED)), JobRow.owner == bindparam("owner")
 )
@@ -44,6 +38,7 @@ class Sender:
 
     owner: str
     idempotency_key: str | None = None
+    uploads: Collection[str] = ()  # the hashes of the files that the request was made from
 
 
 @dataclass(frozen=True)
@@ -53,7 +48,7 @@ class Unfinished:
     is_grid: bool
 
 
-class JobStore(Store):
+class JobStore(JobReader):
     def add(
         self,
         request: JobRequest,
@@ -63,10 +58,14 @@ class JobStore(Store):
         most: int = 0,
         on_id: Callable[[str], object] | None = None,
         warnings: Sequence[str] = (),
+        *,
+        notes: Sequence[str] = (),
+        callback_url: str | None = None,
     ) -> str:
         """Gives its id. With a sender it is queued, unless the sender has `most` unfinished.
 
-        `on_id` gets a new job's id before anybody else can see the job.
+        `on_id` gets a new job's id before anybody else can see the job. `notes` say what was
+        changed in the request, and `callback_url` is that option as it was given.
         """
         with self._database.write(durable=True) as session:
             if sender and (earlier := _retried(session, request, sender)):
@@ -90,10 +89,14 @@ class JobStore(Store):
                 "source_url": request.source_url,
                 "reproducer_id": _keep_reproducer(session, request),
                 "options": _options(request),
-                **dict.fromkeys(("releases", "yanked", "notes", "revisions"), ()),
+                **dict.fromkeys(("releases", "yanked", "notes"), ()),
+                "revisions": list(notes),
+                "public": bool(request.public),
+                "has_stand_ins": True,
+                "callback_url": callback_url or request.callback_url,
                 "warnings": list(warnings),
                 "stats": {},
-                "reproduction": request.verify and _row(session, request.verify.job).reproduction,
+                "reproduction": request.verify and self._symptom_of(session, request.verify.job),
                 "created_at": now(),
             }
             session.connection().execute(_ADD, values)
@@ -106,44 +109,16 @@ class JobStore(Store):
                 callbacks.owe(session, job_id)
             return job_id
 
-    def get(self, job_id: str) -> Job:
+    def as_stored(self, job_id: str) -> Job:
+        """To run it, never to show it: a job of an earlier release still has its secrets."""
         with self._database.read() as session:
-            row = session.connection().execute(_WHOLE, {"id": job_id}).first()
-            if row is None:
-                raise _no_such_job(job_id)
-            found = cells.of_job(session, job_id) if row.revision else []  # 0: it has not begun
-        reproducer = {name: getattr(row, name) for name in _REPRODUCER_FIELDS}
-        published = [one for one in found if not one.cell.is_experiment]
-        return Job.model_validate(
-            {
-                **row._asdict(),
-                "request": row.options | reproducer,
-                "cells": cells.in_order(published, row.over or row.package),
-                "experiments": [one for one in found if one.cell.is_experiment],
-                "notes": row.notes + row.revisions,
-                "operator_notes": row.operator_notes or [],
-                "hub": row.hub or [],
-                "warnings": row.warnings or [],
-            }
-        )
+            return self._whole(session, job_id)[1]
 
-    def state_and_revision(self, job_id: str) -> tuple[State, int]:
-        """Cheap enough to poll."""
+    def made_with(self, sender: Sender) -> str | None:
+        """The job that has the sender's idempotency key."""
         with self._database.read() as session:
-            query = select(JobRow.state, JobRow.revision).where(JobRow.id == job_id)
-            if found := session.exec(query).first():
-                return State(found[0]), found[1]
-        raise _no_such_job(job_id)
-
-    def newest(
-        self, limit: int, offset: int = 0, *, state: State | None = None, package: str | None = None
-    ) -> list[JobSummary]:
-        query = select(JobRow).order_by(col(JobRow.number).desc()).limit(limit).offset(offset)
-        if state:
-            query = query.where(JobRow.state == state)
-        if package:
-            query = query.where(JobRow.package == package)
-        return [JobSummary.model_validate(row, from_attributes=True) for row in self._rows(query)]
+            found = _with_key(session, sender)
+        return found[0] if found else None
 
     def count_by_state(self) -> dict[State, int]:
         query = select(JobRow.state, func.count()).group_by(JobRow.state)
@@ -167,8 +142,9 @@ class JobStore(Store):
         self, job_id: str, fields: Mapping[str, Any], changed: Sequence[cells.CellRecord] = ()
     ) -> bool:
         """Record a running job's progress. False, with nothing written, if it no longer runs."""
+        records = [replace(one, cell=self._cell_without_addresses(one.cell)) for one in changed]
         return self._update(
-            job_id, (State.RUNNING,), fields, lambda session, _: cells.put(session, job_id, changed)
+            job_id, (State.RUNNING,), fields, lambda session, _: cells.put(session, job_id, records)
         )
 
     def finish(self, job_id: str, state: State, **fields: Any) -> bool:
@@ -182,6 +158,7 @@ class JobStore(Store):
 
     def fail(self, job_id: str, error: str) -> None:
         """It keeps its earlier finding, and counts as done if it was only trying new releases."""
+        error = self._addresses.without_credentials(error)
         with self._database.write() as session:
             standing = releases.postpone(session, job_id, error)
             query = select(JobRow.earlier_finding).where(JobRow.id == job_id)
@@ -193,15 +170,26 @@ class JobStore(Store):
 
     def owner(self, job_id: str) -> str | None:
         with self._database.read() as session:
-            return _row(session, job_id).owner
+            return self._row(session, job_id).owner
+
+    def callback_url(self, job_id: str) -> str | None:
+        with self._database.read() as session:
+            return self._row(session, job_id).callback_url
+
+    def set_public(self, job_id: str, public: bool) -> None:
+        with self._database.write(durable=True) as session:
+            row = self._row(session, job_id)
+            if row.public != public:
+                row.public, row.revision = public, row.revision + 1
+                grid_rows.rebuild(session, row.reproducer_id)
 
     def reasons_for_dropping(self, job_id: str) -> list[str]:
         with self._database.read() as session:
-            return _row(session, job_id).dropped or []
+            return self._row(session, job_id).dropped or []
 
     def reproduction(self, job_id: str) -> Reproduction | None:
         with self._database.read() as session:
-            stored = _row(session, job_id).reproduction
+            stored = self._row(session, job_id).reproduction
             return Reproduction.model_validate(stored) if stored else None
 
     def keep_cells(self, job_id: str, numbers: Sequence[int]) -> None:
@@ -213,7 +201,7 @@ class JobStore(Store):
     ) -> None:
         """Queue an ended job again, for the service, with another request."""
         with self._database.write(durable=True) as session:
-            row = _reopened(session, job_id)
+            row = _reopened(session, self._row(session, job_id))
             former = row.reproducer_id
             row.reproducer_id, row.options = _keep_reproducer(session, request), _options(request)
             if former != row.reproducer_id:
@@ -224,13 +212,13 @@ class JobStore(Store):
     def overrule(self, job_id: str, number: int, overrule: Overrule | None) -> None:
         """Likewise, with a verdict overruled, or with that undone."""
         with self._database.write(durable=True) as session:
-            _reopened(session, job_id)
+            _reopened(session, self._row(session, job_id))
             cells.set_overrule(session, job_id, number, overrule)
 
     def delete(self, job_id: str) -> None:
         """With its script and its logs, unless another job has the same ones."""
         with self._database.write(durable=True) as session:
-            row = _row(session, job_id)
+            row = self._row(session, job_id)
             other = aliased(RunUseRow)
             shared = exists().where(col(other.key) == RunUseRow.key, col(other.job_id) != job_id)
             own_keys = select(RunUseRow.key).where(RunUseRow.job_id == job_id, ~shared)
@@ -240,6 +228,10 @@ class JobStore(Store):
             _leave_reproducer(session, row.reproducer_id)
         self._database.scrub()
 
+    def _symptom_of(self, session: Session, job_id: str) -> dict[str, Any] | None:
+        row = self._row(session, job_id)
+        return old_jobs.masked(row.reproduction, self._secrets(session, row))
+
     def _update(
         self,
         job_id: str,
@@ -247,30 +239,20 @@ class JobStore(Store):
         fields: Mapping[str, Any],
         also: Callable[[Session, JobRow], None] | None = None,
     ) -> bool:
+        declared = {"operator_notes": operator_notes(fields["notes"])} if "notes" in fields else {}
+        fields = self._without_addresses({**fields, **declared})
         with self._database.write() as session:
             row = session.exec(select(JobRow).where(JobRow.id == job_id)).first()
             if row is None or row.state not in allowed:
                 return False
             row.sqlmodel_update({**fields, "revision": row.revision + 1})
-            if "notes" in fields:
-                row.operator_notes = operator_notes(fields["notes"])
             if also:
                 also(session, row)
             return True
 
 
-def _no_such_job(job_id: str) -> NotFound:
-    return NotFound(f"There is no job {job_id[:40]!r}. `bisectrix show` lists the jobs.")
-
-
-def _row(session: Session, job_id: str) -> JobRow:
-    if row := session.exec(select(JobRow).where(JobRow.id == job_id)).first():
-        return row
-    raise _no_such_job(job_id)
-
-
-def _reopened(session: Session, job_id: str) -> JobRow:
-    row = _row(session, job_id)
+def _reopened(session: Session, row: JobRow) -> JobRow:
+    job_id = row.id
     if row.state in _UNFINISHED:
         raise Conflict(f"Job {job_id} is still {row.state}. Wait for it to end, or cancel it.")
     if row.options.get("verify"):
@@ -296,13 +278,17 @@ def _request_key(request: JobRequest) -> str:
     return content_key(request.model_dump(mode="json", exclude_defaults=True))
 
 
-def _retried(session: Session, request: JobRequest, sender: Sender) -> str | None:
+def _with_key(session: Session, sender: Sender) -> tuple[str, str | None] | None:
     if not sender.idempotency_key:
         return None
     query = select(JobRow.id, JobRow.request_key).where(
         JobRow.owner == sender.owner, JobRow.idempotency_key == sender.idempotency_key
     )
-    found = session.exec(query).first()
+    return session.exec(query).first()
+
+
+def _retried(session: Session, request: JobRequest, sender: Sender) -> str | None:
+    found = _with_key(session, sender)
     if found and found[1] != _request_key(request):
         raise Conflict(
             f"That idempotency key made job {found[0]}, from another request. Use a new key."
@@ -311,11 +297,12 @@ def _retried(session: Session, request: JobRequest, sender: Sender) -> str | Non
 
 
 def _options(request: JobRequest) -> dict[str, Any]:
-    return request.model_dump(mode="json", exclude_defaults=True, exclude=_REPRODUCER_FIELDS)
+    apart = {*REPRODUCER_FIELDS, "public"}
+    return request.model_dump(mode="json", exclude_defaults=True, exclude=apart)
 
 
 def _keep_reproducer(session: Session, request: JobRequest) -> str:
-    content = request.model_dump(include=_REPRODUCER_FIELDS)
+    content = request.model_dump(include=REPRODUCER_FIELDS)
     key = content_key(content, *[request.attachments] * bool(request.attachments))
     session.connection().execute(_KEEP_REPRODUCER, {"id": key, **content})
     return key

@@ -52,7 +52,7 @@ _HOLDER = _HOLDERS.where(TokenRow.hash == bindparam("hash"), col(TokenRow.revoke
 
 
 class TokenStore(Store):
-    def create(self, name: str, *, own_jobs_only: bool = False) -> str:
+    def create(self, name: str, *, admin: bool = False) -> str:
         if not re.fullmatch(r"\w[\w.@ -]{0,63}", name):
             raise BadInput(
                 f"{name[:80]!r} is not a token's name. Use up to 64 letters, digits and . @ - _.",
@@ -63,9 +63,7 @@ class TokenStore(Store):
             if _live(session, name):
                 raise Conflict(f"There is a token named {name}. Revoke it, or use another name.")
             session.add(
-                TokenRow(
-                    hash=_hash(secret), name=name, created_at=now(), own_jobs_only=own_jobs_only
-                )
+                TokenRow(hash=_hash(secret), name=name, created_at=now(), own_jobs_only=not admin)
             )
         return secret
 

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from bisectrix.catalog.index.threads import in_daemon_thread
 from bisectrix.model.errors import Unavailable
+from bisectrix.redaction.addresses import tokens_in_path
 
 if TYPE_CHECKING:  # imported late, since a job whose locks are all cached does not need it
     import httpx
@@ -44,6 +45,7 @@ def is_loopback(url: str) -> bool:
 class IndexClient:
     def __init__(self) -> None:
         self._credentials: dict[tuple[str, str], tuple[str, str]] = {}
+        self._with_token_in_path: set[tuple[str, str]] = set()
         self._closed: Future[Any] = Future()
 
     def take_credentials(self, url: str) -> str:
@@ -52,10 +54,12 @@ class IndexClient:
         if parts.username or parts.password:
             pair = unquote(parts.username or ""), unquote(parts.password or "")
             self._credentials[urlsplit(bare)[:2]] = pair
+        if tokens_in_path(bare):
+            self._with_token_in_path.add(urlsplit(bare)[:2])
         return bare
 
     def needs_credentials(self, url: str) -> bool:
-        return urlsplit(url)[:2] in self._credentials
+        return urlsplit(url)[:2] in {*self._credentials, *self._with_token_in_path}
 
     def fetch(
         self,

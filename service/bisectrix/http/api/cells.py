@@ -9,14 +9,14 @@ from functools import partial
 from typing import IO, Annotated, Literal
 
 from anyio import to_thread
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, HTTPException, Path, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from bisectrix.http import bodies
 from bisectrix.http.api.common import PREFIX, JobId, Limit, Offset, Wait, as_json, page_links
 from bisectrix.http.api.jobs import requeued
-from bisectrix.http.auth import WithToken
+from bisectrix.http.auth import Reading, WithToken
 from bisectrix.http.problems import documented
 from bisectrix.http.service import ServiceDep
 from bisectrix.model import checked
@@ -92,14 +92,14 @@ class _Archive(StreamingResponse):
 @router.get("", response_model=CellView)
 def get_cell(
     request: Request,
-    service: ServiceDep,
+    readable: Reading,
     job_id: JobId,
     number: _Number,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Response:
     """The cell's lock, and each run's log and timing."""
-    detail = service.jobs.cells.detail(job_id, number)
+    detail = readable.jobs.cell(job_id, number)
     runs = detail.runs[offset:]
     view = CellView(
         cell=detail.cell,
@@ -113,24 +113,19 @@ def get_cell(
 
 
 @router.get("/export.tar.gz", response_class=_Archive, responses=documented(409))
-def export_cell(service: ServiceDep, job_id: JobId, number: _Number) -> Response:
+def export_cell(service: ServiceDep, readable: Reading, job_id: JobId, number: _Number) -> Response:
     """A Docker build context that reproduces the cell without Bisectrix."""
-    job = service.jobs.store.get(job_id)
-    detail = service.jobs.cells.detail(job_id, number)
+    job, detail = readable.jobs.get(job_id), readable.jobs.cell(job_id, number)
     if detail.lock:
-        _check_size(detail.lock)
-    files = export(job, detail, service.settings)
-    attached = service.jobs.files.paths(job.request.attachments)
+        _check_own_wheels(detail.lock, is_visitor=readable.jobs.public_only)
+    files = export(job, detail, service.settings, readable.jobs.attachments(job))
     packed = tempfile.TemporaryFile()  # noqa: SIM115 (closed once it is sent)
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
         for path, content in files.items():
-            entry = tarfile.TarInfo(path)
-            entry.size, entry.mtime = len(content), int(time.time())
-            archive.addfile(entry, io.BytesIO(content))
-        for name, source in attached.items():
-            entry = tarfile.TarInfo(f"work/{name}")
-            entry.size, entry.mtime = source.stat().st_size, int(time.time())
-            with source.open("rb") as file:
+            with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+                entry = tarfile.TarInfo(path)
+                entry.size, entry.mtime = file.seek(0, io.SEEK_END), int(time.time())
+                file.seek(0)
                 archive.addfile(entry, file)
     disposition = f'attachment; filename="bisectrix-{job.id}-{number}.tar.gz"'
     return _Archive(_sent(packed), headers={"Content-Disposition": disposition})
@@ -142,10 +137,12 @@ def _sent(file: IO[bytes]) -> Iterator[bytes]:
         yield from iter(partial(file.read, 1 << 20), b"")
 
 
-def _check_size(lock: Lock) -> None:
+def _check_own_wheels(lock: Lock, *, is_visitor: bool) -> None:
     """Wheels that are files on this machine go into the archive, and are read into memory."""
-    size = sum(wheel.size or 0 for wheel in lock.wheels if wheel.url.startswith("file:"))
-    if size > _MOST_COPIED:
+    own = [wheel for wheel in lock.wheels if wheel.url.startswith("file:")]
+    if own and is_visitor:
+        raise HTTPException(401, "This cell has the operator's own wheels, so it needs a token.")
+    if (size := sum(wheel.size or 0 for wheel in own)) > _MOST_COPIED:
         raise Conflict(
             f"This cell has {format_size(size)} of wheels that only the service's machine holds. "
             "Run `bisectrix export` there."

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request, Response
 from pydantic import BaseModel
 
-from bisectrix.http.auth import check_not_revoked
+from bisectrix.http.auth import may_still_read
 from bisectrix.http.job_changes import WaitLimit
 
 PREFIX = "/api/v1"
@@ -21,7 +21,7 @@ Offset = Annotated[int, Query(ge=0, le=10**9, description="How many to skip.")]
 
 
 async def _wait_limit(request: Request, wait: _Seconds = 0) -> WaitLimit:
-    return WaitLimit(wait, request.is_disconnected, partial(check_not_revoked, request))
+    return WaitLimit(wait, request.is_disconnected, partial(may_still_read, request))
 
 
 Wait = Annotated[WaitLimit, Depends(_wait_limit)]

@@ -19,9 +19,12 @@ class UploadedFile(BaseModel):
 
 
 @router.post("/files", status_code=201, openapi_extra=bodies.DOCUMENTED_BYTES)
-async def upload_file(request: Request, service: ServiceDep, _: WithToken) -> UploadedFile:
+async def upload_file(request: Request, service: ServiceDep, caller: WithToken) -> UploadedFile:
     """Keep a file, which is the body. It is removed after a day unless a job has it."""
     with service.jobs.files.incoming() as path:
         size = await bodies.save(request, service.settings.max_files_size, path)
         sha256 = await anyio.to_thread.run_sync(service.jobs.files.adopt, path)
+    await anyio.to_thread.run_sync(
+        service.jobs.files.charge, caller.name, [sha256], service.settings.files_quota
+    )
     return UploadedFile(sha256=sha256, size=size)

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field
 
 from bisectrix.grid_view import GridView
 from bisectrix.http.api.common import PREFIX, Limit, Offset, as_json, page_links
-from bisectrix.http.service import Service, ServiceDep
+from bisectrix.http.auth import Reading
+from bisectrix.http.service import Readable
 from bisectrix.model import checked
 from bisectrix.model.errors import BadInput
 from bisectrix.model.grid import Effect, GridQuery, GridRow, Spot, Standing
@@ -69,13 +70,13 @@ def grid_query(
 
 
 def _view(
-    service: ServiceDep,
+    readable: Reading,
     query: Annotated[GridQuery, Depends(grid_query)],
     range: Annotated[
         str, Query(max_length=500, description="Only these releases, as in `>=2.1,<2.4`.")
     ] = "",
 ) -> GridView:
-    return GridView(service.grid, query, range)
+    return GridView(readable.grid, query, range)
 
 
 _Asked = Annotated[GridView, Depends(_view)]
@@ -87,20 +88,20 @@ class _Csv(StreamingResponse):
 
 @router.get("/grid", response_model=Grid)
 def get_grid(
-    request: Request, service: ServiceDep, view: _Asked, limit: Limit = 50, offset: Offset = 0
+    request: Request, readable: Reading, view: _Asked, limit: Limit = 50, offset: Offset = 0
 ) -> Response:
     """One row for each known bug of the package: jobs with the same script and symptom."""
-    rows = service.grid.rows(view.query, limit + 1, offset)
+    rows = readable.grid.rows(view.query, limit + 1, offset)
     return as_json(_grid(view, rows[:limit], page_links(request, offset, limit, len(rows))[1]))
 
 
 @router.get("/grid.json", response_model=Grid)
-def get_whole_grid(service: ServiceDep, view: _Asked) -> Response:
+def get_whole_grid(readable: Reading, view: _Asked) -> Response:
     """The same with every row, as a file."""
 
     def parts() -> Iterator[str]:
         yield _grid(view, [], None).model_dump_json(exclude={"rows"})[:-1] + ',"rows":['
-        for number, rows in enumerate(filter(None, service.grid.all_rows(view.query))):
+        for number, rows in enumerate(filter(None, readable.grid.all_rows(view.query))):
             yield "," * bool(number) + ",".join(view.cut(row).model_dump_json() for row in rows)
         yield "]}"
 
@@ -109,18 +110,18 @@ def get_whole_grid(service: ServiceDep, view: _Asked) -> Response:
 
 @router.get("/grid.csv", response_class=_Csv)
 def get_grid_csv(
-    service: ServiceDep,
+    readable: Reading,
     view: _Asked,
     columns: Annotated[str, Query(description="The axis to pivot by. Default: releases.")] = "",
 ) -> Response:
     """Every row, with a column for each release. An untested verdict ends in `(inferred)`."""
-    return _Csv(_csv_lines(service, view, columns or view.package), headers=_as_file(view, "csv"))
+    return _Csv(_csv_lines(readable, view, columns or view.package), headers=_as_file(view, "csv"))
 
 
 @router.get("/upgrade", response_model=Upgrade)
 def get_upgrade(
     request: Request,
-    service: ServiceDep,
+    readable: Reading,
     package: _Package,
     old: Annotated[checked.ReleaseVersion, Query(alias="from", description="The release in use.")],
     new: Annotated[checked.ReleaseVersion, Query(alias="to", description="The one to move to.")],
@@ -128,7 +129,7 @@ def get_upgrade(
     offset: Offset = 0,
 ) -> Response:
     """The known bugs that a move from one release to another gains and loses."""
-    view = GridView(service.grid, GridQuery(package))
+    view = GridView(readable.grid, GridQuery(package))
     old, new = view.spelling_of(old), view.spelling_of(new)
     lists = view.upgrade(old, new, limit + 1, offset)
     following = page_links(request, offset, limit, max(map(len, lists.values())))[1]
@@ -151,10 +152,10 @@ def _as_file(view: GridView, suffix: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{view.package}-grid.{suffix}"'}
 
 
-def _csv_lines(service: Service, view: GridView, axis: str) -> Iterator[str]:
+def _csv_lines(readable: Readable, view: GridView, axis: str) -> Iterator[str]:
     values = view.columns(axis)
     yield _csv([["title", "source_url", "job_id", "finding", *values]])
-    for rows in service.grid.all_rows(view.query):
+    for rows in readable.grid.all_rows(view.query):
         yield _csv([_csv_fields(row, view.spots(row, axis), values) for row in rows])
 
 

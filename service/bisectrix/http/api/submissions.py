@@ -1,6 +1,7 @@
 """The routes that make a job."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,9 +14,10 @@ from bisectrix.http.api.common import PREFIX, Wait, as_json
 from bisectrix.http.auth import WithToken
 from bisectrix.http.problems import documented
 from bisectrix.http.service import Service, ServiceDep
-from bisectrix.inputs.beside import Keeper
+from bisectrix.inputs.linked import with_linked_files
 from bisectrix.inputs.options import check_door, parse_request
 from bisectrix.inputs.requests import script_request
+from bisectrix.model.errors import BadInput
 from bisectrix.model.job import Job
 from bisectrix.model.request import Door, JobRequest
 from bisectrix.propose.attached import report_request
@@ -88,13 +90,15 @@ async def triage(request: Request, service: ServiceDep, sender: _From, wait: Wai
     return await _accept(service, sender, wait, body, _read_report)
 
 
-def _read_script(values: dict[str, Any], files: Mapping[str, Path], keeper: Keeper) -> JobRequest:
-    return script_request(values, None, files, keeper)
+def _read_script(service: Service, values: dict[str, Any], files: Mapping[str, Path]) -> JobRequest:
+    return script_request(values, None, files, service.jobs.keeper)
 
 
-def _read_report(values: dict[str, Any], files: Mapping[str, Path], keeper: Keeper) -> JobRequest:
+def _read_report(service: Service, values: dict[str, Any], files: Mapping[str, Path]) -> JobRequest:
     given = bodies.checked(Triage, values)
-    return report_request(given.model_extra or {}, given.body, files, keeper)
+    options = given.model_extra or {}
+    with with_linked_files(given.body, files, service.settings, options) as files:
+        return report_request(options, given.body, files, service.jobs.keeper)
 
 
 async def _accept(
@@ -102,7 +106,7 @@ async def _accept(
     sender: Sender,
     wait: Wait,
     body: bytes,
-    read: Callable[[dict[str, Any], Mapping[str, Path], Keeper], JobRequest],
+    read: Callable[[Service, dict[str, Any], Mapping[str, Path]], JobRequest],
 ) -> Response:
     def answer(job_id: str) -> Response:
         return as_json(service.jobs.store.get(job_id), 202, {"Location": f"{PREFIX}/jobs/{job_id}"})
@@ -111,8 +115,16 @@ async def _accept(
         values = bodies.json_object(body)
         check_door(values, Door.REST)
         named = {"script": "pass", "attachments": values.pop("attachments", None)}
-        files = service.jobs.files.paths(parse_request(named).attachments)
-        return service.submit(read(values, files, service.jobs.keeper), sender)
+        uploads = parse_request(named).attachments
+        try:
+            files = service.jobs.files.paths(uploads)
+        except BadInput:
+            # An upload that held a secret is gone as soon as the first try has made its job.
+            if earlier := service.jobs.store.made_with(sender):
+                return earlier
+            raise
+        asked = read(service, values, files)
+        return service.submit(asked, replace(sender, uploads=list(uploads.values())))
 
     if not wait.seconds:
         return await service.slowly(lambda: answer(submit()))

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from bisectrix.http import bodies
 from bisectrix.http.api.common import PREFIX, JobId, Wait
 from bisectrix.http.api.jobs import requeued
-from bisectrix.http.auth import WithToken
+from bisectrix.http.auth import WithAnyToken
 from bisectrix.http.problems import documented
 from bisectrix.http.service import Service, ServiceDep
 from bisectrix.model import checked
@@ -35,7 +35,7 @@ class RefToVerify(BaseModel):
     openapi_extra=bodies.documented_body(RefToVerify, branch={"ref": "main"}),
 )
 async def verify_ref(
-    request: Request, service: ServiceDep, job_id: JobId, caller: WithToken, wait: Wait
+    request: Request, service: ServiceDep, job_id: JobId, caller: WithAnyToken, wait: Wait
 ) -> Response:
     """Start a job that runs this one's reproducer on a ref. Its `verdict` is the answer."""
     body = await bodies.limited(request, bodies.SMALL).body()
@@ -54,7 +54,7 @@ async def verify_ref(
     openapi_extra=bodies.DOCUMENTED_BYTES,
 )
 async def verify_wheel(
-    request: Request, service: ServiceDep, job_id: JobId, caller: WithToken, wait: Wait
+    request: Request, service: ServiceDep, job_id: JobId, caller: WithAnyToken, wait: Wait
 ) -> Response:
     """The same on a wheel, which is the body. No other job sees it, and it is not kept."""
     await anyio.to_thread.run_sync(service.jobs.store.state_and_revision, job_id)

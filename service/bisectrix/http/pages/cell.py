@@ -5,10 +5,11 @@ from fastapi import APIRouter, Request, Response
 from bisectrix.http import bodies
 from bisectrix.http.api.cells import Ruling
 from bisectrix.http.api.common import Offset, page_links
+from bisectrix.http.auth import Reading
 from bisectrix.http.pages.forms import Form
 from bisectrix.http.pages.job import may_change
 from bisectrix.http.pages.rendering import page, redirect
-from bisectrix.http.service import Service, ServiceDep
+from bisectrix.http.service import Readable, Service, ServiceDep
 from bisectrix.model.errors import Conflict
 
 router = APIRouter(prefix="/jobs/{job_id}/cells/{number}")
@@ -17,9 +18,14 @@ _RUNS = 20
 
 @router.get("")
 def cell_page(
-    request: Request, service: ServiceDep, job_id: str, number: int, offset: Offset = 0
+    request: Request,
+    service: ServiceDep,
+    readable: Reading,
+    job_id: str,
+    number: int,
+    offset: Offset = 0,
 ) -> Response:
-    return _page(request, service, job_id, number, offset)
+    return _page(request, service, readable, job_id, number, offset)
 
 
 @router.post("/overrule")
@@ -32,23 +38,24 @@ def overrule(
     try:
         service.jobs.overrule(job_id, number, ruling)
     except Conflict as error:
-        is_double_click = service.jobs.cells.detail(job_id, number).cell.overrule == ruling
+        is_double_click = service.jobs.store.cell(job_id, number).cell.overrule == ruling
         if not is_double_click:
-            return _page(request, service, job_id, number, 0, given["reason"], str(error))
+            refused = (given["reason"], str(error))
+            return _page(request, service, service.with_token, job_id, number, 0, *refused)
     return redirect(f"/jobs/{job_id}")
 
 
 def _page(
     request: Request,
     service: Service,
+    readable: Readable,
     job_id: str,
     number: int,
     offset: int,
     reason: str = "",
     conflict: str = "",
 ) -> Response:
-    job = service.jobs.store.get(job_id)
-    detail = service.jobs.cells.detail(job_id, number)
+    job, detail = readable.jobs.get(job_id), readable.jobs.cell(job_id, number)
     cells = [*job.cells, *job.experiments]
     at = next((at for at, cell in enumerate(cells) if cell.number == number), len(cells))
     return page(
@@ -58,7 +65,7 @@ def _page(
         reason=reason,
         conflict=conflict,
         may_change=may_change(request, service, job),
-        in_grid=service.grid.judged_from(job_id, number),
+        in_grid=readable.grid.judged_from(job_id, number),
         job=job,
         detail=detail,
         cell=detail.cell,

@@ -4,8 +4,9 @@ import hmac
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, BinaryIO
 
 from anyio import to_thread
 from fastapi import Depends, HTTPException, Request
@@ -16,7 +17,7 @@ from starlette.requests import ClientDisconnect
 from bisectrix.http import bodies
 from bisectrix.http.auth import Caller, SignedIn
 from bisectrix.http.service import Service, ServiceDep
-from bisectrix.model.request import JobRequest
+from bisectrix.model.errors import BadInput
 from bisectrix.store.files import FileStore
 from bisectrix.store.jobs import Sender
 from bisectrix_runner.contract import content_key
@@ -32,6 +33,9 @@ class PostedForm:
     caller: Caller
     form: FormData
     store: FileStore
+    quota: int
+    _stored: dict[str, dict[str, str]] = field(default_factory=dict)  # by field, as `files` gives
+    errors: dict[str, str] = field(default_factory=dict)  # by field: why files were left out
 
     def text(self, name: str) -> str:
         value = self.form.get(name)
@@ -42,11 +46,22 @@ class PostedForm:
 
         A browser cannot be given its files back, so they are stored, and the form names them.
         """
-        kept = (_REFERENCE.fullmatch(str(one)) for one in self.form.getlist(KEPT + name))
-        uploads = {
-            one.filename or "": self.store.add(one.file) for one in _uploads(self.form, name)
-        }
-        return {parts[2]: parts[1] for parts in kept if parts} | uploads
+        if name not in self._stored:
+            kept = (_REFERENCE.fullmatch(str(one)) for one in self.form.getlist(KEPT + name))
+            uploads = {one.filename or "": one.file for one in _uploads(self.form, name)}
+            self._stored[name] = {parts[2]: parts[1] for parts in kept if parts}
+            self.attach(name, uploads)
+        return dict(self._stored[name])
+
+    def attach(self, name: str, files: Mapping[str, Path | BinaryIO]) -> None:
+        """Adds them to a field's `files`. Any that are over the quota are left out."""
+        stored = {filename: self.store.add(file) for filename, file in files.items()}
+        try:
+            self.store.charge(self.caller.name, stored.values(), self.quota)
+        except BadInput as error:
+            self.errors[name] = str(error)
+        else:
+            self._stored[name] |= stored
 
     def references(self, files: Mapping[str, str]) -> dict[str, str]:
         """By file name, what a form sends back in place of each. Expired ones are left out."""
@@ -54,11 +69,17 @@ class PostedForm:
             name: f"{sha}/{name}" for name, sha in files.items() if self.store.path(sha).exists()
         }
 
-    def sender(self, asked: JobRequest) -> Sender:
-        """The same request, sent twice from one page, is one job."""
-        page = self.text("once")  # random, for each time that a form is shown
-        key = content_key(page, asked.model_dump(mode="json")) if page else None
-        return Sender(self.caller.name, key)
+    @property
+    def sender(self) -> Sender:
+        """The same form, sent twice, is one job. `once` is random, each time that one is shown."""
+        sent = [
+            (name, one.filename, one.size)
+            for name in self.form
+            for one in _uploads(self.form, name)
+        ]
+        key = content_key(_texts(self.form), sent) if self.text("once") else None
+        uploads = [one for files in self._stored.values() for one in files.values()]
+        return Sender(self.caller.name, key, uploads)
 
 
 @dataclass(frozen=True)
@@ -105,7 +126,7 @@ async def _posted(
 ) -> AsyncIterator[PostedForm]:
     await from_our_pages(request)
     async with _reading(request, most_form_bytes(request)) as form:
-        posted = PostedForm(caller, form, service.jobs.files)
+        posted = PostedForm(caller, form, service.jobs.files, service.settings.files_quota)
         if caller.csrf and not hmac.compare_digest(
             posted.text("csrf").encode(), caller.csrf.encode()
         ):

@@ -9,8 +9,8 @@ from packaging.utils import canonicalize_name
 from bisectrix.grid_view import GridView
 from bisectrix.http.api.common import PREFIX, Offset, page_links
 from bisectrix.http.api.grid import grid_query
+from bisectrix.http.auth import Reading
 from bisectrix.http.pages.rendering import page
-from bisectrix.http.service import ServiceDep
 from bisectrix.model.cell import PLATFORM_AXES
 from bisectrix.model.errors import BadInput, NotFound
 from bisectrix.model.grid import Effect, GridQuery, Standing
@@ -25,7 +25,7 @@ _OF_A_RELEASE = (*Effect, Standing.MAY_BREAK, Standing.MAY_FIX)
 @router.get("/grid")
 def grid_page(
     request: Request,
-    service: ServiceDep,
+    readable: Reading,
     package: _Text = "",
     q: _Text = "",
     where: Annotated[tuple[str, ...], Query(max_length=32)] = (),
@@ -36,17 +36,17 @@ def grid_page(
     range: _Text = "",
     offset: Offset = 0,
 ) -> Response:
-    packages = service.grid.packages()
+    packages = readable.grid.packages()
     package = _chosen_package(package, packages)
     query = grid_query(package, q, where, affects, breaks, fixes)
     left_out, range_error = {"package", "offset"}, None
     try:
-        view = GridView(service.grid, query, range)
+        view = GridView(readable.grid, query, range)
     except BadInput as error:
-        view, range_error = GridView(service.grid, query), str(error).removeprefix("range: ")
+        view, range_error = GridView(readable.grid, query), str(error).removeprefix("range: ")
         left_out.add("range")
     axis = columns if columns in view.axes else package
-    rows = service.grid.rows(view.query, _PAGE + 1, offset)
+    rows = readable.grid.rows(view.query, _PAGE + 1, offset)
     given = [pair for pair in request.query_params.multi_items() if pair[1]]
     exported = urlencode([("package", package), *(p for p in given if p[0] not in left_out)])
     response = page(
@@ -70,15 +70,15 @@ def grid_page(
 
 @router.get("/releases/{package}/{release}")
 def release_page(
-    request: Request, service: ServiceDep, package: str, release: str, offset: Offset = 0
+    request: Request, readable: Reading, package: str, release: str, offset: Offset = 0
 ) -> Response:
-    view = GridView(service.grid, GridQuery(canonicalize_name(package)))
+    view = GridView(readable.grid, GridQuery(canonicalize_name(package)))
     release, releases = view.spelling_of(release), view.releases
     if release not in releases:
         raise NotFound(" ".join(view.notes(release)))
     at = releases.index(release)
     queries = {one.value: GridQuery(view.package, effects={one: release}) for one in _OF_A_RELEASE}
-    found = {name: service.grid.rows(one, _PAGE + 1, offset) for name, one in queries.items()}
+    found = {name: readable.grid.rows(one, _PAGE + 1, offset) for name, one in queries.items()}
     return page(
         request,
         "release.html",
@@ -95,15 +95,15 @@ def release_page(
 @router.get("/upgrade")
 def upgrade_page(
     request: Request,
-    service: ServiceDep,
+    readable: Reading,
     package: _Text = "",
     old: Annotated[str, Query(alias="from", max_length=500)] = "",
     new: Annotated[str, Query(alias="to", max_length=500)] = "",
     offset: Offset = 0,
 ) -> Response:
     """By default, to the newest release, and from the one before."""
-    packages = service.grid.packages()
-    view = GridView(service.grid, GridQuery(_chosen_package(package, packages)))
+    packages = readable.grid.packages()
+    view = GridView(readable.grid, GridQuery(_chosen_package(package, packages)))
     new = view.spelling_of(new) or next(reversed(view.releases), "")
     older = (one for one in reversed(view.releases) if natural(one) < natural(new))
     old = view.spelling_of(old) or next(older, new)

@@ -8,6 +8,7 @@ from itertools import islice, product
 from fastapi import APIRouter, Request, Response
 
 from bisectrix.http import problems
+from bisectrix.http.auth import Reading
 from bisectrix.http.pages.form_errors import message_of
 from bisectrix.http.pages.forms import Form
 from bisectrix.http.pages.release_strip import tiles
@@ -32,21 +33,28 @@ class _Boundary:
 
 
 @router.get("/jobs/{job_id}")
-def job_page(request: Request, service: ServiceDep, job_id: str, columns: str = "") -> Response:
-    return _page(request, service, service.jobs.store.get(job_id), columns)
+def job_page(
+    request: Request, service: ServiceDep, readable: Reading, job_id: str, columns: str = ""
+) -> Response:
+    return _page(request, service, readable.jobs.get(job_id), columns)
 
 
 @router.get("/jobs/{job_id}/live")
 def job_progress(
-    request: Request, service: ServiceDep, job_id: str, revision: int = -1, columns: str = ""
+    request: Request,
+    service: ServiceDep,
+    readable: Reading,
+    job_id: str,
+    revision: int = -1,
+    columns: str = "",
 ) -> Response:
     """The part of the page that changes while the job runs, if it has changed."""
-    state, newest = service.jobs.store.state_and_revision(job_id)
+    state, newest = readable.jobs.state_and_revision(job_id)
     if newest == revision:
         return Response(status_code=204)
     if state.is_final:
         return Response(status_code=204, headers={"HX-Refresh": "true"})
-    job = service.jobs.store.get(job_id)
+    job = readable.jobs.get(job_id)
     return page(request, "job/live.html", 200, **_overview(request, service, job, columns))
 
 
@@ -61,6 +69,12 @@ def delete(service: ServiceDep, job_id: str, _: Form) -> Response:
     with suppress(NotFound):  # a double click
         service.jobs.delete(job_id)
     return redirect("/")
+
+
+@router.post("/jobs/{job_id}/public")
+def set_public(service: ServiceDep, job_id: str, form: Form) -> Response:
+    service.jobs.set_public(job_id, form.text("public") == "yes")
+    return redirect(f"/jobs/{job_id}")
 
 
 @router.post("/jobs/{job_id}/expect")
@@ -146,7 +160,7 @@ def _boundary(service: Service, job: Job) -> _Boundary | None:
     pair = max(islice(product(good, bad), _MOST_PAIRS), key=likeness, default=None)
     if not pair:
         return None
-    locks = [service.jobs.cells.detail(job.id, c.number, with_runs=False).lock for c in pair]
+    locks = [service.jobs.store.cell(job.id, c.number, with_runs=False).lock for c in pair]
     if not all(locks):
         return None
     old, new = ({"python": lock.python, **lock.versions} for lock in locks if lock)

@@ -12,8 +12,9 @@ from bisectrix.http.pages.forms import Form, PostedForm, most_form_bytes
 from bisectrix.http.pages.reading_form import is_same_text
 from bisectrix.http.pages.rendering import page
 from bisectrix.http.pages.report_form import ReportForm
-from bisectrix.http.pages.submit import Checked, as_preview, start_or_check
+from bisectrix.http.pages.submit import Checked, as_preview, start_or_check, started_before
 from bisectrix.http.service import Service, ServiceDep
+from bisectrix.inputs.linked import with_linked_files
 from bisectrix.model.errors import BadInput
 from bisectrix.model.reading import GUESS
 
@@ -43,7 +44,10 @@ def _answer(
     body, read = form.text("body"), form.text("read")
     is_unchanged = not read or is_same_text(read, body)
     posted = {name: form.text(name) for name in form.form}
-    files, errors = form.files("files"), {}
+    if template == "report.html" and not (read and is_unchanged):
+        _attach_linked_files(service, form, body)
+    files, errors = form.files("files"), dict(form.errors)
+    starts = starts and not errors
     kept = {"files": form.references(files)}
 
     def form_of(text: str, attached: Mapping[str, str]) -> ReportForm:
@@ -58,6 +62,8 @@ def _answer(
         report = form_of(body, files)
         shown = report if is_unchanged else form_of(read, earlier)
     except BadInput as error:
+        if started := starts and started_before(service, form):
+            return started
         is_about_files = files and error.field != "body"
         errors = {"files" if is_about_files else "body": problems.problem_of(error).detail}
         if not read:
@@ -88,6 +94,16 @@ def _answer(
         checked=tried.result,
         is_read_again=starts and not is_unchanged,
     )
+
+
+def _attach_linked_files(service: Service, form: PostedForm, body: str) -> None:
+    """They are then listed as kept, like any other, so they are fetched only once."""
+    own = {name: form.store.path(sha256) for name, sha256 in form.files("files").items()}
+    try:
+        with with_linked_files(body, own, service.settings) as files:
+            form.attach("files", {name: path for name, path in files.items() if name not in own})
+    except BadInput as error:
+        form.errors["files"] = str(error)
 
 
 def _page(

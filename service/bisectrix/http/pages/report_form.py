@@ -18,7 +18,8 @@ from bisectrix.propose.attached import report_request
 from bisectrix.propose.request import NO_SCRIPT
 
 SHOWN_OPTIONS = [
-    OPTIONS[n] for n in ("package", "good", "bad", "range", "python", "title", "with", "env")
+    OPTIONS[name]
+    for name in ("package", "good", "bad", "range", "python", "title", "with", "env", "public")
 ]
 
 

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
+from bisectrix.http.auth import Reading
 from bisectrix.http.metrics import runner_state
 from bisectrix.http.pages.rendering import page
 from bisectrix.http.service import Service, ServiceDep
@@ -16,28 +17,31 @@ _SHOWN = 50
 
 
 @router.get("/runners")
-def runners(request: Request, service: ServiceDep) -> Response:
-    store, status = service.jobs.store, service.pool.status()
+def runners(request: Request, service: ServiceDep, readable: Reading) -> Response:
+    store, status = readable.jobs, service.pool.status()
     unfinished = [
         job
         for state in (State.RUNNING, State.QUEUED)
         for job in store.newest(_SHOWN, state=state)[::-1]
     ]
     reasons = _reasons(service, status, unfinished)
+    shown = {job.id for job in unfinished}
     return page(
         request,
         "runners.html",
         runners=[(one, runner_state(one)) for one in status.runners],
-        waiting=status.waiting,
+        waiting=[
+            n for job_id, n in status.waiting.items() if job_id in shown or not store.public_only
+        ],
         unfinished=[(job, reasons[job.id]) for job in unfinished],
         titles={job.id: job.title for job in unfinished},
-        total=sum(len(store.unfinished(served=served)) for served in (True, False)),
+        total=store.count_unfinished(),
     )
 
 
 def _reasons(service: Service, status: PoolStatus, jobs: list[JobSummary]) -> dict[str, str]:
     """What each job is doing, or why it waits."""
-    doing, places = service.job_search.doing(), service.settings.active_jobs
+    doing, places = service.with_token.jobs.doing(), service.settings.active_jobs
     served = {job.id: job for job in service.jobs.store.unfinished(served=True)}
     active = [job for job in served.values() if job.id in doing]
     is_any_ready = any(runner_state(one) == "ready" for one in status.runners)

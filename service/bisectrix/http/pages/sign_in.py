@@ -18,13 +18,14 @@ _OUR_PATH = re.compile(r"/(?![/\\])[ -~]{0,2000}")
 
 @router.get("/login")
 def sign_in_page(
-    request: Request, service: ServiceDep, token: str = "", code: str = "", next: str = "/"
+    request: Request, service: ServiceDep, code: str = "", next: str = "/"
 ) -> Response:
     if code:
         refusal = "That link has been used, or is over a day old. Sign in with a token."
         return _start_session(request, service, service.tokens.use_code(code), next, refusal)
-    if token:
-        return _sign_in(request, service, token, next)
+    if "token" in request.query_params:
+        refusal = "A token in a link stays in histories and logs, so it does not sign in. Paste it."
+        return page(request, "sign_in.html", 401, next=next, error=refusal)
     return page(request, "sign_in.html", next=next, error=None)
 
 

@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO
 
 from fastapi import APIRouter, Query, Request, Response
 
 from bisectrix import bundled
+from bisectrix.http import auth
 from bisectrix.http.pages import job_form, reading_form
 from bisectrix.http.pages.form_errors import attempt, message_of
 from bisectrix.http.pages.forms import Form, PostedForm, most_form_bytes
@@ -16,6 +19,7 @@ from bisectrix.http.pages.reading_form import SYMPTOM_FIELDS, is_same_text
 from bisectrix.http.pages.rendering import page, redirect
 from bisectrix.http.service import Service, ServiceDep
 from bisectrix.inputs.requests import script_request
+from bisectrix.jobs.queue.admission import Admitted
 from bisectrix.model.errors import BadInput, NotFound
 from bisectrix.model.job import Job
 from bisectrix.model.patched import readings_of
@@ -35,6 +39,7 @@ class Checked:
 
     request: JobRequest
     survey: Survey
+    admitted: Admitted
 
     @property
     def readings(self) -> list[Reading]:
@@ -48,17 +53,17 @@ class Checked:
 @router.get("")
 def new_job(
     request: Request,
-    service: ServiceDep,
+    readable: auth.Reading,
     example: str = "",
     job_id: str = Query("", alias="from"),
 ) -> Response:
     fields, earlier = dict.fromkeys(_FIELDS, ""), None
     if job_id:
-        earlier = service.jobs.store.get(job_id)
+        earlier = readable.jobs.get(job_id)
         reading = _reading_of(earlier)
         fields |= reading_form.fields_of(reading) if reading else {}
         fields |= job_form.fields_of(earlier.as_run, earlier.package, earlier.releases)
-        fields["from"] = job_id
+        fields |= {"from": job_id, "public": ""}  # what is edited may not be for everyone
     elif example:
         chosen = next((one for one in _examples() if one.name == example), None)
         if not chosen:
@@ -89,8 +94,15 @@ def start_or_check(
     service: Service, form: PostedForm, asked: JobRequest, starts: bool
 ) -> Response | Checked:
     if starts:
-        return redirect(f"/jobs/{service.submit(asked, form.sender(asked))}")
-    return Checked(asked, service.jobs.survey(asked, served=True))
+        return redirect(f"/jobs/{service.submit(asked, form.sender)}")
+    admitted = service.jobs.check(asked)
+    return Checked(asked, service.jobs.survey(admitted.request), admitted)
+
+
+def started_before(service: Service, form: PostedForm) -> Response | None:
+    """After a double click. The first has made the job, and removed any file that held a secret."""
+    job_id = service.jobs.store.made_with(form.sender)
+    return redirect(f"/jobs/{job_id}") if job_id else None
 
 
 def _answer(
@@ -98,11 +110,10 @@ def _answer(
 ) -> Response:
     """Starts the form's job, or else shows the form again with a preview or with its mistakes."""
     fields = {name: form.text(name) for name in _FIELDS}
-    files, uploads = form.files("files"), form.files("upload")
-    earlier, errors = (
-        _earlier(service, fields["from"]),
-        _take_upload(service, uploads, fields, files),
-    )
+    uploads = form.files("upload")
+    earlier = _earlier(service, fields["from"])
+    errors = _take_upload(service, form, fields) | form.errors
+    files = form.files("files")
     inherited = earlier.as_run if earlier else None
 
     def work(usable: Mapping[str, str], is_as_typed: bool) -> Response | Checked:
@@ -123,21 +134,23 @@ def _answer(
             return tried.result
         found = {"errors": errors | tried.errors, "checked": None if errors else tried.result}
         status = max(status, tried.status)
+    if found["errors"] and (started := starts and started_before(service, form)):
+        return started
     if template == "new.html":
+        if not errors:  # it is spread over the fields now
+            service.jobs.files.release({*uploads.values()} - {*files.values()})
         unused = form.references(uploads if errors else {})
         found["kept"] = {"files": form.references(files), "upload": unused}
     return _form_page(request, template, fields, earlier, status, **found)
 
 
-def _take_upload(
-    service: Service, uploads: Mapping[str, str], fields: dict[str, str], files: dict[str, str]
-) -> dict[str, str]:
+def _take_upload(service: Service, form: PostedForm, fields: dict[str, str]) -> dict[str, str]:
     """An uploaded script goes into the box, unless another is there. Gives any error, by field.
 
     The requirements and files of a notebook or an archive go into their fields too.
     """
-    store = service.jobs.files
-    for name, sha256 in list(uploads.items())[-1:]:
+    store, files = service.jobs.files, form.files("files")
+    for name, sha256 in list(form.files("upload").items())[-1:]:
         try:
             main = (name, store.paths({name: sha256})[name])
             package = {"package": fields["package"].strip() or None}
@@ -151,8 +164,9 @@ def _take_upload(
             }
         fields["script"], fields["language"] = read.script, read.language or fields["language"]
         fields["with"] = "\n".join(dict.fromkeys([*fields["with"].splitlines(), *read.with_]))
-        texts = {path: store.add(BytesIO(text.encode())) for path, text in read.files.items()}
-        files |= {k: v for k, v in (texts | read.attachments).items() if k not in files}
+        texts = {path: BytesIO(text.encode()) for path, text in read.files.items()}
+        beside: dict[str, Path | BinaryIO] = {**texts, **store.paths(read.attachments)}
+        form.attach("files", {path: one for path, one in beside.items() if path not in files})
     return {}
 
 

@@ -12,16 +12,19 @@ from bisectrix.catalog.index.threads import in_daemon_thread
 from bisectrix.inputs.beside import check_size
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.inputs.script.read import read_script
+from bisectrix.jobs.queue.examples import is_example
 from bisectrix.jobs.queue.gpu_warnings import missing_gpus, unfit_cells
 from bisectrix.jobs.setup.job_setup import check_grid_size
 from bisectrix.jobs.setup.platform import Platform, choose_platform
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.cell import Patch
-from bisectrix.model.errors import BadInput, Unavailable
+from bisectrix.model.errors import BadInput, BisectrixError, Unavailable
 from bisectrix.model.patched import patched_request, readings_of
 from bisectrix.model.plan import Survey, Traits
 from bisectrix.model.request import JobRequest
 from bisectrix.model.sizes import format_size, parse_size
+from bisectrix.redaction.addresses import Addresses
+from bisectrix.redaction.requests import Redacted, redact
 from bisectrix.report.words import plain
 from bisectrix.settings import Settings
 from bisectrix_runner.contract import content_key
@@ -39,20 +42,31 @@ class Admitted:
     title: str
     package: str | None
     warnings: tuple[str, ...]  # what no runner can run now; one may yet join
+    redacted: Redacted
 
 
 class Admission:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._addresses = Addresses(services.settings)
         self._lock = threading.Lock()
         self._surveys: TTLCache[str, Survey] = TTLCache(256, _SURVEY_SECONDS)
         self._overdue: set[Future[Survey]] = set()
 
     def admit(self, given: JobRequest, *, served: bool, name: str | None = None) -> Admitted:
-        """`served` is for a request to the service, which the operator's limits bind."""
-        request, traits = read_script(given)
-        attached = self._services.files.paths(request.attachments)
+        """`served` is for a request to the service, which the operator's limits bind.
+
+        Every door passes here, so this is where secrets are replaced: first, or an error could
+        quote one.
+        """
+        attached = self._services.files.paths(given.attachments)
         check_size(attached.values(), self._services.settings.max_files_size)
+        redacted = redact(given, attached)
+        given = redacted.request
+        request, traits = read_script(given)
+        if request.public is None:
+            is_public = is_example(given) and (served or not _uses_hub_token(traits))
+            request = request.model_copy(update={"public": is_public})
         if served:
             for reading in (request, *_other_readings(request)):
                 _check_limits(reading, self._services.settings)
@@ -71,7 +85,7 @@ class Admission:
                 # Left open, so that a script that turns out to need a GPU can be given one.
                 request = request.model_copy(update={"gpus": None})
         title = request.title or _title(request.script, name, package)
-        return Admitted(request, title, package, warnings)
+        return Admitted(request, title, package, warnings, redacted)
 
     def survey(self, given: JobRequest) -> Survey:
         request, traits = read_script(given)
@@ -105,6 +119,9 @@ class Admission:
             except (TimeoutError, CancelledError):
                 self._overdue.add(survey)
                 survey.add_done_callback(self._overdue.discard)
+            except BisectrixError as error:
+                error.args = self._addresses.without_credentials(error.args)
+                raise
         raise Unavailable("The index has not answered yet. Try again in a moment.")
 
     def _platform(self, request: JobRequest) -> Platform | None:
@@ -112,6 +129,14 @@ class Admission:
             return choose_platform(request, self._services.pool.runners())
         except Unavailable:
             return None
+
+
+def _uses_hub_token(traits: Traits) -> bool:
+    if not traits.hub:
+        return False
+    from huggingface_hub import get_token  # slow to import
+
+    return bool(get_token())
 
 
 def _other_readings(request: JobRequest) -> list[JobRequest]:

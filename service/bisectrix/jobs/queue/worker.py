@@ -10,8 +10,8 @@ from bisectrix.jobs.loop.job_loop import JobLoop
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.errors import BadInput, BisectrixError, NotFound, Unavailable
 from bisectrix.model.finding import Finding
+from bisectrix.redaction.addresses import Addresses
 from bisectrix.search.finding.build import no_answer
-from bisectrix_runner.obstacles import without_credentials
 
 log = logging.getLogger(__name__)
 _RUNNER_POLL_SECONDS = 0.5
@@ -66,7 +66,7 @@ class JobWorker(threading.Thread):
 
     def _run_once(self) -> Finding | None:
         self._await_runner()
-        job = self._services.jobs.get(self.job_id)
+        job = self._services.jobs.as_stored(self.job_id)
         if job.request.reported and job.request.reported.why_not:
             return no_answer(job.package, job.request.reported.why_not)
         self._executor = executor = JobExecutor(self._services, job)
@@ -83,14 +83,15 @@ class JobWorker(threading.Thread):
 
     def _fail(self, error: Exception) -> None:
         self.error, message = error, str(error)
-        if not isinstance(error, BisectrixError):
+        if isinstance(error, BisectrixError):  # a command prints it
+            error.args = Addresses(self._services.settings).without_credentials(error.args)
+        else:
             log.exception("Job %s failed", self.job_id)
             message = (
                 f"Bisectrix itself failed ({type(error).__name__}: {error}). Please report this."
             )
         try:
-            # The message may be posted in public.
-            self._services.jobs.fail(self.job_id, without_credentials(message))
+            self._services.jobs.fail(self.job_id, message)
             self._services.files.remove_wheel(self.job_id)
         except Exception:
             # The job stays unfinished, for another try.

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from bisectrix.catalog.catalog import Catalog
 from bisectrix.model.errors import NotFound
+from bisectrix.redaction.addresses import Addresses
 from bisectrix.settings import Settings
 from bisectrix.store.cells import CellStore
 from bisectrix.store.database import Database
@@ -23,7 +24,7 @@ class Services:
         self, settings: Settings, database: Database, catalog: Catalog, pool: Pool
     ) -> None:
         self.settings, self.catalog, self.pool = settings, catalog, pool
-        self.jobs = JobStore(database)
+        self.jobs = JobStore(database, Addresses(settings))
         self.cells = CellStore(database)
         self.runs = RunStore(database)
         self.releases = ReleaseStore(database)

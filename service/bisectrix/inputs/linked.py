@@ -1,13 +1,17 @@
-"""Finds the files that are attached to an issue, and downloads them from GitHub's own hosts.
+"""Finds the files that a report links to, and downloads them from GitHub's own hosts.
 
 The addresses are a stranger's. No credentials are sent, and each redirect is checked like the first
 address, so a report cannot make the service ask any other machine for anything.
 """
 
+import logging
 import re
 import ssl
 import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 
 import httpx
@@ -16,6 +20,7 @@ from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.model.sizes import format_size
 from bisectrix.settings import Settings
 
+log = logging.getLogger(__name__)
 # Where github.com redirects a download to.
 _STORAGE = re.compile(
     r"(?:[\w-]++\.)+githubusercontent\.com|"
@@ -27,10 +32,39 @@ _MOST_FILES, _MOST_REDIRECTS = 10, 3
 _SECONDS = 120  # for them all, since the bot's other deliveries wait meanwhile
 
 
-def download(text: str, folder: Path, settings: Settings) -> dict[str, Path]:
-    """By name. A file that is gone or private is left out, and the report is read without it."""
+@contextmanager
+def with_linked_files(
+    report: str,
+    files: Mapping[str, Path],
+    settings: Settings,
+    options: Mapping[str, object] = {},
+    *,
+    needs_github: bool = False,
+) -> Iterator[dict[str, Path]]:
+    """Gives the `files`, and by their names the others that the report links to.
+
+    One that is gone or private is left out, and the report is read without it. So are all if
+    GitHub is out of reach, unless the caller `needs_github` anyway and will try again.
+    """
+    inline = [options.get(field) for field in ("files", "binary_files")]
+    given = {*files, *(name for one in inline if isinstance(one, dict) for name in one)}
+    with TemporaryDirectory(prefix="bisectrix-attached-") as folder:
+        try:
+            linked = _download(report, Path(folder), settings, given)
+        except Unavailable as error:
+            if needs_github:
+                raise
+            log.warning("A report is read without the files that it links to. %s", error)
+            linked = {}
+        yield {**linked, **files}
+
+
+def _download(
+    text: str, folder: Path, settings: Settings, given: Collection[str]
+) -> dict[str, Path]:
     site, files = _site_of(settings.github_api), {}
-    if not (links := _links(text, site)):
+    links = {name: url for name, url in _links(text, site).items() if name not in given}
+    if not links:
         return {}
     room, deadline = settings.max_files_size, time.monotonic() + _SECONDS
     with httpx.Client(timeout=15, verify=ssl.create_default_context()) as http:

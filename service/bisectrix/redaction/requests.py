@@ -1,0 +1,202 @@
+"""Replaces the secrets in a job's request and its files, before any of it is stored."""
+
+import base64
+import codecs
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from bisectrix.model.request import JobRequest
+from bisectrix.redaction import names
+from bisectrix.redaction.patterns import Found, secrets_in
+from bisectrix.redaction.stand_ins import Keys, StandIns, with_strings
+
+_FILE_FIELDS = ("files", "binary_files", "attachments")
+# A secret under one of these, at any depth, is part of what runs.
+_REPRODUCER = {*_FILE_FIELDS, "script", "alternatives", "command", "env", "variables", "axes"}
+_MOST_SEARCHED = 16 << 20  # bytes of a job's attachments, the smallest first
+_MOST_LISTED, _MOST_TOLD = 100, 8
+
+_CREDENTIALS_FILE = re.compile(
+    r"(?i)(?:^|/)(?:(\.env(?:rc)?)(?:\.[\w.-]+)?|[\w.-]+(\.env)|[._](netrc)"
+    r"|\.(pgpass|pypirc|npmrc|git-credentials)|(id_(?:rsa|dsa|ecdsa|ed25519))"
+    r"|\.(aws|ssh|kube|docker|gnupg)/.+)$"
+)
+# Packages and commands that look for a .env file without being told to.
+_READS_ENV = re.compile(
+    r"(?i)dot_?env|(?:read|load)_env|env.file|decouple|environs|dynaconf|flask|litellm|pipenv"
+)
+_SETTINGS_FILE = re.compile(r"(?i)\.(?:ini|cfg|conf|cnf|ya?ml|properties)$")
+_VALUE_IN_CREDENTIALS = re.compile(r"(?m)[=:][ \t]*+[\"']?([^\s\"':]{8,500}+)[\"']?[ \t\r]*+$")
+_PGPASS = re.compile(r"(?m)^(?:[^:\n]*+:){4}([^\r\n]++)")
+
+
+@dataclass(frozen=True)
+class Redacted:
+    request: JobRequest
+    stand_ins: StandIns
+    notes: list[str] = field(default_factory=list)  # for the submitter
+    attachments: dict[str, bytes] = field(default_factory=dict)  # new contents, by name
+
+
+def redact(request: JobRequest, attached: Mapping[str, Path]) -> Redacted:
+    """The caller stores the new `attachments`, and puts their hashes in the request."""
+    encoded = {name: base64.b64decode(text) for name, text in request.binary_files.items()}
+    decoded = {
+        "binary_files": _texts(encoded),
+        "attachments": _texts(_smallest(attached)),
+    }
+    texts = {kind: {name: own[name][0] for name in own} for kind, own in decoded.items()}
+    # Among the other strings, so that one walk covers them all.
+    whole, search = request.model_copy(update=texts), _Search()
+    unread = _unread_credentials(request, whole)
+    with_strings(whole, search.learn)
+    if not search.stand_ins and not unread:
+        return Redacted(request, search.stand_ins)
+    kept = {kind: _without(getattr(whole, kind), unread) for kind in _FILE_FIELDS}
+    new = with_strings(whole.model_copy(update=kept), search.replace)
+    changed = {
+        kind: {
+            name: text.encode(decoded[kind][name][1], "surrogateescape")
+            for name, text in zip(kept[kind], getattr(new, kind).values(), strict=False)
+            if text != kept[kind][name]
+        }
+        for kind in decoded
+    }
+    inline = {name: base64.b64encode(one).decode() for name, one in changed["binary_files"].items()}
+    inside = dict.fromkeys([*request.replaced_secrets, *search.inside.values()])
+    changes = {
+        "binary_files": _without(request.binary_files, unread) | inline,
+        "attachments": _without(request.attachments, unread),
+        "replaced_secrets": list(inside)[:_MOST_LISTED],
+    }
+    notes = _notes(list((search.outside | search.inside).values()), unread)
+    return Redacted(new.model_copy(update=changes), search.stand_ins, notes, changed["attachments"])
+
+
+class _Search:
+    """All strings are read first, since one may name a secret that another only holds."""
+
+    def __init__(self) -> None:
+        self.stand_ins = StandIns()
+        self.inside: dict[str, str] = {}  # by secret: the first place where the reproducer has it
+        self.outside: dict[str, str] = {}
+        self._found: dict[tuple[str, Keys], list[Found]] = {}
+
+    def learn(self, text: str, keys: Keys) -> str:
+        self._found[text, keys] = found = [] if keys == ("replaced_secrets",) else _find(text, keys)
+        for start, end, _ in found:
+            self.stand_ins.add(text[start:end])
+        return text
+
+    def replace(self, text: str, keys: Keys) -> str:
+        places = self.stand_ins.places(text, self._found[text, keys])
+        told = self.inside if _REPRODUCER.intersection(keys) else self.outside
+        for one in places:
+            if len(told) < _MOST_LISTED and (secret := text[one.start : one.end]) not in told:
+                told[secret] = self.stand_ins.masked(_place(text, keys, one))
+        return self.stand_ins.replace(text, places)
+
+
+def _find(text: str, keys: Keys) -> list[Found]:
+    name, is_file = keys[-1], len(keys) > 1 and keys[-2] in _FILE_FIELDS
+    is_credentials = is_file and bool(_CREDENTIALS_FILE.search(name))
+    is_settings = is_credentials or (is_file and bool(_SETTINGS_FILE.search(name)))
+    # In a regular expression, what follows a name is a pattern.
+    found = secrets_in(text, by_name=name != "expect", is_settings=is_settings)
+    if is_credentials:  # under whatever name
+        is_pgpass = name.endswith("pgpass")
+        values = (_PGPASS if is_pgpass else _VALUE_IN_CREDENTIALS).finditer(text)
+        random = (one for one in values if is_pgpass or names.looks_random(one[1]))
+        found += [Found(*one.span(1)) for one in random if "/" not in one[1] or not found]
+    # A variable's value, or a file such as token.txt.
+    variable, value = PurePosixPath(name).stem if is_file else name, text.strip()
+    is_whole = "\n" not in value and not found and (is_file or name != "key")  # a model's field
+    if is_whole and names.is_secret(variable.removeprefix("env."), value):
+        found.append(Found(text.index(value), text.index(value) + len(value)))
+    return found
+
+
+def _place(text: str, keys: Keys, found: Found) -> str:
+    if len(keys) > 1 and keys[-2] in _FILE_FIELDS:
+        where = keys[-1]
+    elif len(keys) == 2 and keys[0] in ("env", "axes"):
+        return f"the variable {keys[1].removeprefix('env.')}"
+    else:
+        where = (
+            "the report" if keys[0] == "reported" and keys[-1] != "script" else f"the {keys[-1]}"
+        )
+    line = text.count("\n", 0, found.start) + 1
+    return f"{found.name} in " * bool(found.name) + f"line {line} of " * ("\n" in text) + where
+
+
+def _unread_credentials(request: JobRequest, whole: JobRequest) -> list[str]:
+    """Files such as .env that came along with a folder, and that nothing in the request names."""
+    found = {name: one for name in request.file_names if (one := _CREDENTIALS_FILE.search(name))}
+    texts: list[str] = []
+
+    def collect(text: str, keys: Keys) -> str:
+        is_name = keys[-1] in _FILE_FIELDS
+        if not is_name and keys[-1] not in found and not keys[-1].endswith(("ignore", ".md")):
+            texts.append(text)
+        return text
+
+    if found:
+        with_strings(whole, collect)
+    code = "\n".join(texts)
+
+    def is_read(word: str) -> bool:
+        is_named = re.search(rf"(?i)(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z])", code)
+        return bool(is_named or (word.lower() == ".env" and _READS_ENV.search(code)))
+
+    read = {word for word in {one[one.lastindex or 0] for one in found.values()} if is_read(word)}
+    return [
+        name
+        for name, one in found.items()
+        if one[one.lastindex or 0] not in read and not (one[2] and name in code)
+    ]
+
+
+def _notes(places: list[str], unread: list[str]) -> list[str]:
+    def listed(items: list[str]) -> str:
+        rest = len(items) - _MOST_TOLD
+        return "; ".join(items[:_MOST_TOLD]) + f"; and {rest} more" * (rest > 0)
+
+    replaced = (
+        "What looked like a secret was replaced with a stand-in of the same shape: "
+        f"{listed(list(dict.fromkeys(places)))}."
+    )
+    left_out = f"Left out, since they may hold secrets and no script names them: {listed(unread)}."
+    return [replaced] * bool(places) + [left_out] * bool(unread)
+
+
+def _without(files: Mapping[str, str], names: list[str]) -> dict[str, str]:
+    return {name: content for name, content in files.items() if name not in names}
+
+
+def _smallest(attached: Mapping[str, Path]) -> dict[str, bytes]:
+    """The contents of those that may be text, as far as the limit goes."""
+    contents, room = {}, _MOST_SEARCHED
+    for size, name in sorted((path.stat().st_size, name) for name, path in attached.items()):
+        with attached[name].open("rb") as file:
+            if size <= room and _encoding(start := file.read(1024)):
+                contents[name], room = start + file.read(), room - size
+    return contents
+
+
+def _texts(files: Mapping[str, bytes]) -> dict[str, tuple[str, str]]:
+    """The text and the encoding of each that is not binary. They encode back to the same bytes."""
+    texts = {}
+    for name, data in files.items():
+        if encoding := _encoding(data):
+            try:
+                texts[name] = data.decode(encoding, "surrogateescape"), encoding
+            except UnicodeDecodeError:
+                continue
+    return texts
+
+
+def _encoding(data: bytes) -> str | None:
+    marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}  # as PowerShell's
+    return marks.get(data[:2], None if b"\0" in data else "utf-8")
