@@ -17,6 +17,7 @@ from bisectrix.knowledge.names import likely_packages
 from bisectrix.knowledge.versions import lenient_specifier, major_minor, parse_version
 from bisectrix.model.cell import CUDA, GCC, PYTHON, Cell, is_package_axis
 from bisectrix.model.errors import BadInput
+from bisectrix.model.notes import ForOperator
 from bisectrix.model.plan import Release, Survey, Traits
 from bisectrix.model.request import MAX_CELLS, JobRequest
 from bisectrix_runner.contract import Language, Runner
@@ -91,7 +92,9 @@ class Expander:
                 "package",
             )
         if package and not request.package and len(likely_packages(self._traits)) > 1:
-            self._notes.append(f"Of the imports, {package} is tested. --package names another.")
+            self._notes.append(
+                ForOperator(f"Of the imports, {package} is tested. --package names another.")
+            )
         return package
 
     def _package_axes(self, package: str | None, over: str | None) -> dict[str, list[Release]]:
@@ -151,7 +154,9 @@ class Expander:
             reversed(self._with_allowed_pythons(releases)),
             key=lambda r: (bool(r.pythons), not r.yanked, bool(asked & set(r.pythons))),
         )
-        self._notes.append(f"{package} is held at {newest.version}. --bad names another release.")
+        self._notes.append(
+            ForOperator(f"{package} is held at {newest.version}. --bad names another release.")
+        )
         return newest
 
     def _choose_cuda(self, package: str, releases: list[Release]) -> list[Release]:
@@ -171,7 +176,7 @@ class Expander:
         best = max(built, key=lambda version: (needed in built[version], len(built[version])))
         self._axes[CUDA] = [best]
         self._notes.append(
-            f"The builds of {package} for CUDA {best} are used. --cuda names another."
+            ForOperator(f"The builds of {package} for CUDA {best} are used. --cuda names another.")
         )
         return releases if request.range or package in request.axes else built[best]
 
