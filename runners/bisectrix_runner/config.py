@@ -11,6 +11,7 @@ DEFAULT_BASE_IMAGE = "debian:bookworm"
 @dataclass(frozen=True)
 class RunnerConfig:
     cache: Path
+    home: Path | None = None  # the service's, which no run may see
     name: str = ""  # default: the host's name
     sandbox: SandboxKind | None = None  # None picks Docker, else bubblewrap, and never NONE
     base_image: str = DEFAULT_BASE_IMAGE

@@ -234,7 +234,7 @@ class Executor:
         languages.check_variables(task)
         mounted_files = files_to_mount(task)
         cell = self._build(task, lease, on_progress)
-        facts = {"sandbox": str(task.needs.sandbox)}
+        facts = {"sandbox": str(task.needs.sandbox), **cell.root.facts}
         if task.language is Language.SHELL:
             facts["shell"] = "bash"  # whose exit code 139 stands for a crash
         with contextlib.ExitStack() as stack:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import select
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -20,6 +22,7 @@ from tests.support.netns import Network
 pytestmark = pytest.mark.ray
 TOKEN = "the token of the test's cluster".replace(" ", "-")
 LONG = 120
+EVERY_PROTOCOL = 3  # ETH_P_ALL
 
 
 class Cluster:
@@ -124,7 +127,7 @@ def test_runners_join_work_drain_and_leave(cluster):
     assert [one.tries_to_get_out() for one in (cluster.head, gpu.machine)] == [0, 0]
 
 
-def test_the_pool_outlives_each_of_rays_processes(cluster):
+def test_the_pool_outlives_each_of_rays_processes_and_its_traffic_cannot_be_read(cluster):
     pool = cluster.service()
     only = cluster.runner(a_runner("only"))
     for machine, victim in ((only.machine, "ray::Runner"), (cluster.head, "gcs_server")):
@@ -135,7 +138,14 @@ def test_the_pool_outlives_each_of_rays_processes(cluster):
         )
         os.kill(pid, signal.SIGKILL)
         assert running.result(LONG).obstacle is Obstacle.LOST
-    assert pool.submit(a_task("x"), ignore).result(LONG).runner == "only"
+    with only.machine.inside(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+        wire.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
+        wire.bind(("eth0", EVERY_PROTOCOL))
+        assert pool.submit(a_task("a private script"), ignore).result(LONG).runner == "only"
+        packets = []
+        while select.select([wire], [], [], 0)[0]:
+            packets.append(wire.recv(1 << 16))
+    assert packets and not any(b"private script" in one or b"Bearer" in one for one in packets)
 
 
 def test_a_service_joins_a_cluster_with_its_token(cluster):

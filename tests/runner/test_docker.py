@@ -9,6 +9,7 @@ import subprocess
 import sysconfig
 import tarfile
 import tempfile
+import threading
 from pathlib import Path
 
 import docker
@@ -18,6 +19,8 @@ import bisectrix_runner
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Base, Obstacle, SandboxKind, Stage
 from bisectrix_runner.execute import Executor
+from bisectrix_runner.sandboxes.docker import engine
+from bisectrix_runner.sandboxes.docker.images import BaseImages
 from tests.runner.support import OUR_PYTHON, processes_with, python_entry, sleeper, wait_until
 
 pytestmark = pytest.mark.docker
@@ -100,13 +103,70 @@ def test_selinux_labels_are_off_so_that_mounts_can_be_read(make_bench, client, w
     assert "label=disable" in ours["HostConfig"]["SecurityOpt"]
 
 
-def test_auto_pulls_the_default_base_and_puts_docker_first(client, pushed, tmp_path):
-    runner = Executor(RunnerConfig(tmp_path, base_image=pushed)).describe()
-    assert next(iter(runner.sandboxes.items())) == (
-        SandboxKind.DOCKER,
-        client.images.get(pushed).id,
+def test_auto_puts_docker_first_and_tries_it_only_once(tmp_path, monkeypatch):
+    for _ in range(2):
+        runner = Executor(RunnerConfig(tmp_path)).describe()
+        assert next(iter(runner.sandboxes)) is SandboxKind.DOCKER
+        assert SandboxKind.NONE not in runner.sandboxes
+        monkeypatch.delattr(docker.api.container.ContainerApiMixin, "start", raising=False)
+
+
+@pytest.mark.bubblewrap
+def test_auto_pulls_the_default_base_and_passes_over_one_that_cannot_run(client, pushed, own_cache):
+    runner = Executor(RunnerConfig(own_cache, base_image=pushed)).describe()
+    assert client.images.get(pushed) and list(runner.sandboxes) == [SandboxKind.BUBBLEWRAP]
+    assert "/bin/sh" in runner.missing_sandboxes[SandboxKind.DOCKER]
+
+
+@pytest.mark.bubblewrap
+def test_auto_passes_over_an_engine_that_sees_other_files(own_cache, monkeypatch):
+    monkeypatch.setattr(engine.HostPaths, "of", lambda *_: str(own_cache / "pythons"))
+    runner = Executor(RunnerConfig(own_cache)).describe()
+    assert list(runner.sandboxes) == [SandboxKind.BUBBLEWRAP]
+    assert "can't cd" in runner.missing_sandboxes[SandboxKind.DOCKER]
+
+
+def test_auto_never_takes_bubblewrap_for_a_stronger_runtime(tmp_path):
+    assert not Executor(RunnerConfig(tmp_path, docker_runtime="no-such")).describe().sandboxes
+
+
+def test_ubuntus_snap_runs_a_script_that_can_gain_no_privileges(make_bench, monkeypatch):
+    def as_the_snap(api, image, **options):
+        if "no-new-privileges" in str(options["host_config"]):
+            options["entrypoint"] = ["sh", "-c", "echo exec: operation not permitted; exit 255"]
+        return create(api, image, **options)
+
+    create = docker.APIClient.create_container
+    monkeypatch.setattr(docker.APIClient, "create_container", as_the_snap)
+    status = make_bench("docker").output("print(open('/proc/self/status').read())")
+    assert "NoNewPrivs:\t1" in status
+
+
+def test_a_base_is_the_same_in_both_of_dockers_stores(make_bench, monkeypatch):
+    classic = make_bench("docker").executor.describe().sandboxes
+    inspect = docker.APIClient.inspect_image
+    manifest = {"Id": f"sha256:{secrets.token_hex(32)}"}
+    monkeypatch.setattr(docker.APIClient, "inspect_image", lambda *both: inspect(*both) | manifest)
+    assert make_bench("docker").executor.describe().sandboxes == classic
+
+
+def test_a_deleted_cuda_image_gives_way_to_ubuntu_and_conda_forge(make_bench, client, registry):
+    plain, image = (
+        f"{registry}/library/ubuntu:22.04",
+        f"{registry}/nvidia/cuda:11.8.0-devel-ubuntu22.04",
     )
-    assert SandboxKind.NONE not in runner.sandboxes
+    client.images.get(IMAGE).tag(plain)
+    try:
+        images = BaseImages(client.api, make_bench("docker").config)
+        root = images.get(image, Base(image, nvcc="12.0"), lambda _: None, threading.Event())
+        assert (root.image, root.facts) == (client.images.get(IMAGE).id, {"image": plain})
+        for base, words in (
+            (Base(image, nvcc="11.8"), "none before 12.0"),
+            (Base(image), "deletes"),
+        ):
+            assert words in make_bench("docker").prepare(base=base).reason
+    finally:
+        client.images.remove(plain)
 
 
 def test_a_missing_tag_is_unbuildable_and_a_failing_registry_is_not(make_bench, registry, index):
@@ -161,6 +221,19 @@ def test_a_failed_build_is_final_only_if_the_network_worked(make_bench, said, ob
     base = Base(IMAGE, f"ARG BASE\nFROM $BASE\nRUN echo '{said}'; exit 100\n")
     refusal = make_bench("docker").prepare(base=base)
     assert refusal.obstacle is obstacle and said in refusal.reason
+
+
+@pytest.mark.parametrize(("status", "obstacle"), [(100, "unbuildable"), (137, "lost")])
+def test_a_failed_build_is_read_in_podmans_words_too(make_bench, monkeypatch, status, obstacle):
+    """They are those of Podman 4.3, and only in the field that API 1.48 keeps."""
+    failure = f'building at STEP "RUN apt-get": while running runtime: exit status {status}\n'
+    events = [
+        {"stream": "STEP 2/2: RUN apt-get || echo timed out\n"},
+        {"stream": "E: Unable to locate package g++-2\n"},
+        {"errorDetail": {"message": failure}},
+    ]
+    monkeypatch.setattr(docker.APIClient, "build", lambda *_, **__: events)
+    assert make_bench("docker").prepare(base=Base(IMAGE, "FROM never")).obstacle == obstacle
 
 
 def test_a_build_can_be_cancelled(make_bench, word):
@@ -228,10 +301,10 @@ print(Executor(RunnerConfig(Path("/unmounted"), sandbox=kind)).describe().missin
 
 
 def test_a_runner_in_a_container_finds_its_cache_on_the_host(client, own_cache, shared_cache):
-    engine = Path(os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://"))
+    place = Path(os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://"))
     mounts = {
         own_cache.parent: "/data",
-        engine: "/var/run/docker.sock",
+        place: "/var/run/docker.sock",
         python_entry(shared_cache, OUR_PYTHON) / "root": "/python:ro",
         sysconfig.get_path("purelib"): "/libraries:ro",
         Path(bisectrix_runner.__file__).parents[1]: "/source:ro",
@@ -242,7 +315,7 @@ def test_a_runner_in_a_container_finds_its_cache_on_the_host(client, own_cache, 
         environment={"PYTHONPATH": "/source:/libraries"},
         volumes=[f"{source}:{target}" for source, target in mounts.items()],
         user=os.getuid(),
-        group_add=[engine.stat().st_gid],
+        group_add=[place.stat().st_gid],
         network_mode="none",
         remove=True,
     )

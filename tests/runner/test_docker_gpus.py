@@ -20,8 +20,8 @@ def test_the_hosts_driver_goes_before_an_images_own(make_bench, driver_files, mo
     host_file = (driver_files / "libcuda.so.1").resolve()
     mounted, as_devices = f"{gpus._LIBRARY_FOLDERS[0]}/{host_file.name}", gpus.host_options
 
-    def as_the_toolkit(method, access):
-        return as_devices("devices", access) | {"binds": [f"{host_file}:{mounted}:ro"]}
+    def as_the_toolkit(method, *access):
+        return as_devices("devices", *access) | {"binds": [f"{host_file}:{mounted}:ro"]}
 
     monkeypatch.setattr(gpus, "host_options", as_the_toolkit)
     # Another library stands in for the image's driver, which the loader finds by itself.

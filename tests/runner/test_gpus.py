@@ -6,7 +6,6 @@ import docker
 import pytest
 
 from bisectrix_runner.contract import Base, Gpu, Obstacle
-from bisectrix_runner.launch import GpuAccess, Layer
 from bisectrix_runner.machine import gpus, nvidia
 from bisectrix_runner.sandboxes.docker.gpus import hook_variables, host_options, methods_to_try
 from tests.runner.support import processes_with, sleeper, wait_until
@@ -128,9 +127,9 @@ def test_how_docker_is_asked_for_gpus(monkeypatch, setting, info, own_requests, 
 
 
 def test_requests_name_their_gpus():
-    access = GpuAccess(("GPU-1",), (), Layer())
-    (toolkit,), (cdi,) = (host_options(m, access)["device_requests"] for m in ("toolkit", "cdi"))
+    uuids = ["GPU-1"]
+    (toolkit,), (cdi,) = (host_options(m, uuids, [])["device_requests"] for m in ("toolkit", "cdi"))
     assert (toolkit["DeviceIDs"], toolkit["Capabilities"]) == (["GPU-1"], [["gpu"]])
     assert (cdi["Driver"], cdi["DeviceIDs"]) == ("cdi", ["nvidia.com/gpu=GPU-1"])
-    assert hook_variables("toolkit", access)["NVIDIA_VISIBLE_DEVICES"] == "GPU-1"
-    assert hook_variables(None, None)["NVIDIA_VISIBLE_DEVICES"] == "void"
+    assert hook_variables("toolkit", uuids)["NVIDIA_VISIBLE_DEVICES"] == "GPU-1"
+    assert hook_variables(None, [])["NVIDIA_VISIBLE_DEVICES"] == "void"

@@ -5,6 +5,8 @@ import signal
 import pytest
 
 from bisectrix_runner.contract import Base, Ending, Language, Limits, Obstacle, SandboxKind
+from bisectrix_runner.launch import guest_program
+from bisectrix_runner.sandboxes import bubblewrap, supervisor_request
 from bisectrix_runner.sandboxes.supervisor_output import (
     FrameSplitter,
 )
@@ -172,3 +174,37 @@ def test_frames_are_found_however_the_stream_is_cut(size):
     frames = FrameSplitter()
     found = [f for at in range(0, len(stream), size) for f in frames.split(stream[at : at + size])]
     assert found == [(1, b"ab"), (2, b""), (4, b"c" * 256)]
+
+
+@pytest.mark.bubblewrap
+def test_under_ubuntus_apparmor_only_the_systems_bubblewrap_is_of_use(
+    make_bench, own_cache, tmp_path, monkeypatch
+):
+    working = bubblewrap.system_bubblewrap() or next(own_cache.glob("tools/*/root/bin/bwrap"))
+    (tmp_path / "switch").write_text("1\n")
+    refusal = "echo --size; test $1 = --help || ! echo setting up uid map: Permission denied >&2"
+    (tmp_path / "bwrap").write_text(f"#!/bin/sh\n{refusal}\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr(bubblewrap, "_APPARMOR_SWITCH", tmp_path / "switch")
+    monkeypatch.setattr(bubblewrap, "_ALLOWED_BY_APPARMOR", str(tmp_path / "missing"))
+    [advice] = make_bench("bubblewrap").executor.describe().missing_sandboxes.values()
+    assert "uid map" in advice and "bwrap-userns-restrict" in advice and "sysctl" not in advice
+    monkeypatch.setattr(bubblewrap, "_ALLOWED_BY_APPARMOR", str(working))
+    assert make_bench("bubblewrap").output("print(1)") == "1"
+
+
+@pytest.mark.bubblewrap
+def test_a_script_that_is_killed_for_the_machines_memory_is_lost(
+    make_bench, own_cache, monkeypatch
+):
+    """The script itself plays the kernel, and counts its kill in a stand-in for /proc/vmstat."""
+
+    def with_stand_in(name):
+        return guest_program(name).replace(b"/proc/vmstat", b"/work/vmstat")
+
+    monkeypatch.setattr(supervisor_request, "guest_program", with_stand_in)
+    bench, killed = make_bench("bubblewrap", own_cache), "import os; os.kill(os.getpid(), 9)"
+    assert bench.run(killed).signal == "SIGKILL"
+    lost = bench.run(f"print('oom_kill 1', file=open('vmstat', 'w'), flush=True); {killed}")
+    assert lost.obstacle == "lost" and "machine ran out of memory" in lost.reason

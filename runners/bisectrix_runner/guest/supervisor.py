@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 STDOUT, STDERR, FILE, FACT = 1, 2, 3, 4
 LIFELINE = 0  # the runner closes it to cancel, or by dying
 TICK_SECONDS = 0.025
-PR_SET_DUMPABLE, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER = 4, 22, 36
+PR_SET_DUMPABLE, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 4, 22, 36, 38
 SECCOMP_MODE_FILTER = 2
 DEEPEST_COLLECTED = 32
 BYTES_PER_INODE = 1024
@@ -79,6 +79,11 @@ def kernel_counts() -> "dict[str, int]":
     }
 
 
+def kills_for_memory() -> int:
+    """On the whole machine. Without a cgroup, nothing counts those of one run."""
+    return number_after(read("/proc/vmstat"), "oom_kill ")
+
+
 def time_limit_passed(over: float, limit: float, most_delay: float, delay: Delay) -> "str | None":
     if over > delay.seconds():
         return "timed_out"
@@ -98,6 +103,7 @@ class Supervisor:
         # it may fall while a failed script is exiting, with its threads gone already.
         self.ended = [0, 0, 0]
         self.counts = kernel_counts()
+        self.kills_for_memory = kills_for_memory()
         self.contexts = ContextWatch(request["has_gpu"])
         self.disk_at_start = self.disk_used()
         self.child_ended, wake = os.pipe()
@@ -116,11 +122,7 @@ class Supervisor:
             return "out_of_disk"
         for ending, count in kernel_counts().items():
             if count > self.counts[ending]:
-                return (
-                    "machine_out_of_memory"
-                    if ending == "out_of_memory" and self.used_under_half_its_memory()
-                    else ending
-                )
+                return self.whose_memory_ran_out() if ending == "out_of_memory" else ending
         threads = sum(number_after(status, "Threads:") for status in processes.values())
         if threads > request["processes"] or (has_failed and self.hit_process_rlimit(started)):
             return "too_many_processes"
@@ -139,17 +141,17 @@ class Supervisor:
             return False
         return bool(started - self.ended[0] > 2 * self.request["processes"])
 
-    def used_under_half_its_memory(self) -> bool:
+    def whose_memory_ran_out(self) -> str:
         """The kernel counts a kill alike when it was the machine that ran out of memory.
 
-        Half, so that a leak still gets its verdict on a machine with less memory than the limit.
+        A run that used half its limit is to blame, so a leak gets its verdict on a small machine.
         """
         if number_after(read(CGROUP + "memory.events"), "oom "):
-            return False
+            return "out_of_memory"
         peak = max(
             self.peak_memory, number_after(read(CGROUP + "memory/memory.max_usage_in_bytes"), "")
         )
-        return bool(peak < self.request["memory"] // 2)
+        return "machine_out_of_memory" if peak < self.request["memory"] // 2 else "out_of_memory"
 
     def exec_script(self, command: "list[bytes]", stdout: int, stderr: int) -> "NoReturn":
         try:
@@ -243,6 +245,8 @@ class Supervisor:
             return str(ending), 0, now - began
         if self.printed > self.request["output"]:
             return "too_much_output", 0, now - began
+        if status == signal.SIGKILL and kills_for_memory() > self.kills_for_memory:
+            return self.whose_memory_ran_out(), 0, now - began
         if os.WIFSIGNALED(status):
             return "signalled", os.WTERMSIG(status), now - began
         return "exited", os.WEXITSTATUS(status), now - began
@@ -282,6 +286,8 @@ def protect_self(request: "dict[str, Any]") -> None:
         prctl = ctypes.CDLL(None).prctl
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        if prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0):
+            sys.exit("the script cannot be kept from gaining privileges")
         if request["seccomp"]:
             rules = ctypes.create_string_buffer(request["seccomp"])
             program = (ctypes.c_size_t * 2)(len(request["seccomp"]) // 8, ctypes.addressof(rules))

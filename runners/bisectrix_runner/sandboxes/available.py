@@ -11,7 +11,7 @@ from bisectrix_runner.contract import SandboxKind
 from bisectrix_runner.obstacles import LostError, NoRunError, UnrunnableError, explain_os_error
 from bisectrix_runner.sandboxes.bubblewrap import Bubblewrap
 from bisectrix_runner.sandboxes.cgroups import writable_cgroups
-from bisectrix_runner.sandboxes.interface import Sandbox, SandboxUnavailable
+from bisectrix_runner.sandboxes.interface import Sandbox
 from bisectrix_runner.sandboxes.unconfined import Unconfined
 
 _SECONDS_BETWEEN_TRIES = 30
@@ -23,7 +23,8 @@ class Sandboxes:
     def __init__(self, config: RunnerConfig, fetch_bubblewrap: Callable[[], Path]) -> None:
         self._config = config
         self._fetch_bubblewrap = fetch_bubblewrap
-        chosen = config.sandbox
+        # Whoever names a stronger runtime must not get bubblewrap in its place.
+        chosen = config.sandbox or (SandboxKind.DOCKER if config.docker_runtime else None)
         self._allowed = [chosen] if chosen else [SandboxKind.DOCKER, SandboxKind.BUBBLEWRAP]
         self._lock = threading.Lock()
         self._open: dict[SandboxKind, Sandbox] = {}
@@ -39,7 +40,9 @@ class Sandboxes:
                         self._try(kind)
                 self._next_try = time.monotonic() + _SECONDS_BETWEEN_TRIES
             available = [kind for kind in self._allowed if kind in self._open]
-            return {kind: self._open[kind].identity for kind in available}, dict(self._missing)
+            return {kind: self._open[kind].default.identity for kind in available}, dict(
+                self._missing
+            )
 
     def get(self, kind: SandboxKind) -> Sandbox:
         if kind not in self._allowed:
@@ -58,7 +61,7 @@ class Sandboxes:
         if SandboxKind.DOCKER in self._allowed:
             from bisectrix_runner.sandboxes.docker.containers import sweep_containers
 
-            with contextlib.suppress(SandboxUnavailable, NoRunError):
+            with contextlib.suppress(NoRunError):
                 sweep_containers()
 
     def close(self) -> None:
@@ -69,7 +72,7 @@ class Sandboxes:
         try:
             self._open[kind] = self._make(kind, needed or not self._open)
             self._missing.pop(kind, None)
-        except (SandboxUnavailable, NoRunError) as error:
+        except NoRunError as error:
             self._missing[kind] = str(error)
         except OSError as error:
             self._missing[kind] = explain_os_error(error)
@@ -77,11 +80,10 @@ class Sandboxes:
 
     def _make(self, kind: SandboxKind, needed: bool) -> Sandbox:
         if kind is SandboxKind.DOCKER:
-            from bisectrix_runner.sandboxes.docker.containers import (
-                Docker,  # its SDK is slow to import
-            )
+            # Docker's SDK is slow to import.
+            from bisectrix_runner.sandboxes.docker.containers import Docker
 
             return Docker(self._config)
         if kind is SandboxKind.BUBBLEWRAP:
-            return Bubblewrap(self._config.cache, self._fetch_bubblewrap if needed else None)
-        return Unconfined(self._config.cache)
+            return Bubblewrap(self._config, self._fetch_bubblewrap if needed else None)
+        return Unconfined(self._config)

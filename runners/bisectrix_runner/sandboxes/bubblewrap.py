@@ -1,6 +1,7 @@
 """The sandbox `bubblewrap`: the host's system folders, read-only, in namespaces of their own."""
 
 import contextlib
+import itertools
 import os
 import platform
 import re
@@ -11,13 +12,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Limits, Run
 from bisectrix_runner.launch import RUN, WORK, Launch, Layer
-from bisectrix_runner.obstacles import CancelFlag, NoRunError, tail_of
+from bisectrix_runner.obstacles import CancelFlag, LostError, NoRunError, tail_of
 from bisectrix_runner.sandboxes import seccomp
 from bisectrix_runner.sandboxes.cgroups import MOUNT, Cgroups, writable_cgroups
-from bisectrix_runner.sandboxes.host_base import HostSandbox
-from bisectrix_runner.sandboxes.interface import Root, SandboxUnavailable
+from bisectrix_runner.sandboxes.interface import Root, Sandbox
 from bisectrix_runner.sandboxes.process import supervise
 from bisectrix_runner.sandboxes.supervisor_request import NOBODY, TMP, HardLimits, write_request
 from bisectrix_runner.scratch import scratch
@@ -30,6 +31,16 @@ _FOR_GPUS = ("/sys/devices", "/sys/bus", "/sys/class", "/sys/module", "/etc/ld.s
 _HIDDEN = ("/usr/src", "/usr/local/etc", "/usr/local/var")
 # No account has these ids. One for each run keeps the kernel's limits per user apart.
 _SPARE_USERS = range(0x7000_0000, 0x7100_0000)
+# From 24.04 on, Ubuntu gives user namespaces only to programs with a profile, which names a path.
+# See https://github.com/containers/bubblewrap/issues/632.
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_ALLOWED_BY_APPARMOR = "/usr/bin/bwrap"
+_APPARMOR_CURE = (
+    "AppArmor allows that only to the system's own bubblewrap, with its profile. Run `sudo apt "
+    "install bubblewrap`, and on Ubuntu 24.04 also `sudo apt install apparmor-profiles && sudo cp "
+    "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && sudo systemctl "
+    "reload apparmor`"
+)
 
 
 @dataclass(frozen=True)
@@ -41,26 +52,25 @@ class _StartMethod:
     cgroups: Cgroups | None
 
 
-class Bubblewrap(HostSandbox):
-    def __init__(self, cache: Path, fetch: Callable[[], Path] | None) -> None:
+class Bubblewrap(Sandbox):
+    def __init__(self, config: RunnerConfig, fetch: Callable[[], Path] | None) -> None:
         """`fetch` gives conda-forge's program, for a host that has none that is new enough."""
-        super().__init__(cache)
-        self._system = _system_arguments(cache)
+        super().__init__(config)
+        self._system = _system_arguments(config.cache, config.home or config.cache, Path.home())
         if program := system_bubblewrap():
             self._program: Callable[[], Path] = lambda: program
         elif fetch:
             self._program = fetch
         else:
-            raise SandboxUnavailable(
+            raise LostError(
                 "This machine has no bubblewrap 0.7 or later. "
                 "It is fetched from conda-forge if you choose `--sandbox bubblewrap`."
             )
         try:
-            self._method = self._find_method()
+            self._program()
         except NoRunError as error:
-            raise SandboxUnavailable(
-                f"{error.reason} Or install bubblewrap 0.7 or later."
-            ) from None
+            raise LostError(f"{error.reason} Or install bubblewrap 0.7 or later.") from None
+        self._method = self._find_method()
 
     def run(self, launch: Launch, root: Root, cancel: CancelFlag) -> Run:
         method = self._method
@@ -68,7 +78,7 @@ class Bubblewrap(HostSandbox):
         layers = [*launch.layers, *([launch.gpus.driver] if launch.gpus else [])]
         layers.append(_accounts(user or NOBODY))
         with (
-            scratch(self._cache) as folder,
+            scratch(self._config.cache) as folder,
             self._isolation(method, launch.limits) as (command, cgroup, descriptors),
         ):
             if launch.gpus:
@@ -132,18 +142,16 @@ class Bubblewrap(HostSandbox):
             yield command, cgroup, descriptors
 
     def _find_method(self) -> _StartMethod:
-        cgroups = writable_cgroups()
-        error_text = ""
-        for as_root in [True, False] if _may_become_any_user() else [False]:
-            for method in [_StartMethod(as_root, cgroups)] * bool(cgroups) + [
-                _StartMethod(as_root, None)
-            ]:
-                if not (error_text := self._try(method)):
-                    return method
-        raise SandboxUnavailable(
-            f"bubblewrap cannot make a sandbox here ({tail_of(error_text, 200)}). Allow "
-            "unprivileged user namespaces (on Ubuntu: `sysctl "
-            "kernel.apparmor_restrict_unprivileged_userns=0`), or start a Docker engine."
+        users = [True, False] if _may_become_any_user() else [False]
+        for as_root, cgroups in itertools.product(
+            users, [*filter(None, [writable_cgroups()]), None]
+        ):
+            if not (error_text := self._try(method := _StartMethod(as_root, cgroups))):
+                return method
+        cure = _APPARMOR_CURE if _apparmor_restricts() else "Allow unprivileged user namespaces"
+        raise LostError(
+            f"bubblewrap cannot make a sandbox here ({tail_of(error_text, 200)}). {cure}, or "
+            "start a Docker engine."
         )
 
     def _try(self, method: _StartMethod) -> str:
@@ -165,11 +173,16 @@ class Bubblewrap(HostSandbox):
 
 def system_bubblewrap() -> Path | None:
     """The `bwrap` on the path, unless it is too old (before 0.7) to limit a folder's size."""
-    if program := shutil.which("bwrap"):
+    allowed = shutil.which(_ALLOWED_BY_APPARMOR) if _apparmor_restricts() else None
+    if program := allowed or shutil.which("bwrap"):
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             usage = subprocess.run([program, "--help"], capture_output=True, timeout=60)
             return Path(program) if b"--size" in usage.stdout else None
     return None
+
+
+def _apparmor_restricts() -> bool:
+    return _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1"
 
 
 def _may_become_any_user() -> bool:
@@ -186,7 +199,7 @@ def _other_threads_in_rlimit() -> int:
     return int(threads_on_the_machine)
 
 
-def _system_arguments(cache: Path) -> list[str]:
+def _system_arguments(*private: Path) -> list[str]:
     arguments = ["--dir", "/etc"]
     for path in map(Path, _SYSTEM):
         if path.is_symlink() and path.resolve().is_relative_to("/usr"):
@@ -194,7 +207,7 @@ def _system_arguments(cache: Path) -> list[str]:
         elif path.exists():
             arguments += ["--ro-bind", str(path), str(path)]
     hidden = [path for path in map(Path, _HIDDEN) if path.is_dir() and not path.is_symlink()]
-    for path in (cache.resolve(), Path.home().resolve()):
+    for path in map(Path.resolve, private):
         is_shown = path.is_relative_to("/usr") and len(path.parts) > 3 and path.is_dir()
         if is_shown and not any(path.is_relative_to(other) for other in hidden):
             hidden.append(path)

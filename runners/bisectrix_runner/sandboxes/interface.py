@@ -1,33 +1,52 @@
-"""The methods that every sandbox has."""
+"""What every sandbox has."""
 
+import os
+import platform
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
 
+from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Base, OnProgress, Run
 from bisectrix_runner.launch import Launch
-from bisectrix_runner.obstacles import CancelFlag
-
-
-class SandboxUnavailable(Exception):
-    """A sandbox does not work on this machine. The message says why, and what to do."""
+from bisectrix_runner.obstacles import CancelFlag, UnrunnableError
 
 
 @dataclass(frozen=True)
 class Root:
     """A base that is ready to be used."""
 
-    identity: str
+    identity: str  # the same on every machine that has this base
+    image: str = ""  # what this machine's engine calls it
     variables: Mapping[str, str] = field(default_factory=dict)  # those that its image sets
+    facts: Mapping[str, str] = field(default_factory=dict)
 
 
-class Sandbox(Protocol):
-    """`root` gets a base ready, and `run` runs a launch on it. Both may raise NoRunError."""
+class Sandbox(ABC):
+    """Its methods raise NoRunError. So does making one that does not work on this machine.
 
-    identity: str  # of its default base
+    Unless it has images, its only base is the host's own system.
+    """
 
-    def root(self, base: Base, on_progress: OnProgress, cancel: CancelFlag, /) -> Root: ...
+    def __init__(self, config: RunnerConfig) -> None:
+        self._config = config
+        try:
+            release = platform.freedesktop_os_release()
+        except OSError:
+            release = {}
+        system = f"{release.get('ID', 'linux')}-{release.get('VERSION_ID', 'rolling')}"
+        self.default = Root(f"{system} {os.confstr('CS_GNU_LIBC_VERSION')} {platform.machine()}")
 
-    def run(self, launch: Launch, root: Root, cancel: CancelFlag, /) -> Run: ...
+    def root(self, base: Base, on_progress: OnProgress, cancel: CancelFlag) -> Root:
+        if base.image:
+            raise UnrunnableError(
+                f"This cell needs the image {base.image}, and only Docker runs images. "
+                "Start a Docker engine and use `--sandbox docker`, or leave out `os`."
+            )
+        return self.default
 
-    def close(self) -> None: ...
+    @abstractmethod
+    def run(self, launch: Launch, root: Root, cancel: CancelFlag) -> Run: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Returns once nothing of it is left."""

@@ -12,8 +12,6 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-import regex
-
 from bisectrix_runner.contract import LEFT_OUT, Frame, Raised, StepKind, StepRecord
 
 KEPT_AT_EACH_END = 128 << 10
@@ -121,6 +119,8 @@ def _shortened(pieces: list[str], search_for: str | None) -> tuple[str, list[int
 
 
 def _matches(text: str, pattern: str) -> list[str]:
+    import regex  # few runs need it
+
     text, found = _COLOUR.sub("", text), []
     # The service reports a pattern that is wrong or too slow, when it judges the run.
     with suppress(TimeoutError, MemoryError, regex.error):

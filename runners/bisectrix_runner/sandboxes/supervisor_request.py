@@ -126,7 +126,7 @@ def write_request(
         "most_processes": most_processes,
         "user": user,
         "seccomp": seccomp,
-        "groups": device_groups(launch),
+        "groups": device_groups(launch.gpus.devices if launch.gpus else ()),
         "has_gpu": bool(launch.gpus),
     }
     make_folders(folder)
@@ -147,9 +147,9 @@ def write_request(
     return [locate(word) for word in command]
 
 
-def device_groups(launch: Launch) -> list[int]:
+def device_groups(nodes: Sequence[Path]) -> list[int]:
     """The groups that it takes to open the GPUs, on a host that keeps them for `video`."""
-    devices = [device.stat() for device in launch.gpus.devices] if launch.gpus else []
+    devices = [node.stat() for node in nodes]
     return sorted({device.st_gid for device in devices if device.st_mode & 0o006 != 0o006})
 
 

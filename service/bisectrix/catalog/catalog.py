@@ -1,5 +1,6 @@
 """The catalog's entry point: all that the rest of Bisectrix asks about releases and cells."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
@@ -57,13 +58,13 @@ class Catalog:
         self._locks = Locks(self._archives, self._builds, disk)
 
     @cached_property
-    def _images(self) -> ImageTable:
+    def images(self) -> ImageTable:
         return ImageTable(self._settings.bases, self._settings.registry_mirror)
 
     def survey(self, request: JobRequest, traits: Traits, runners: Sequence[Runner]) -> Survey:
         """The request's package, releases and cells. Raises BadInput if the index lacks one."""
         self._indexes.forget_local()
-        return Expander(self._history, self._images, request, traits, runners).survey()
+        return Expander(self._history, self.images, request, traits, runners).survey()
 
     def plan(
         self,
@@ -81,7 +82,7 @@ class Catalog:
         `build_wheel` is given, that is done here, and no SourceBuild is returned. With
         `own_wheel`, the lock has what that wheel needs, and the caller adds the wheel.
         """
-        bases = Bases(self._images, self._settings.base_image, runners)
+        bases = Bases(self.images, self._settings.base_image, runners)
         planner = Planner(
             self._history,
             self._locks,
@@ -181,9 +182,18 @@ class Catalog:
         links = UpstreamLinks(self._history, self._archives, self._client, self._settings)
         return links.of(package, last_good, first_bad)
 
-    def check_index(self) -> None:
-        """Raises Unavailable unless the index answers. It need not have the project asked for."""
-        self._indexes.main.files("pip", fresh=True)
+    def sample_lock(self, python: str) -> Lock:
+        """One small wheel, if the index has it. Raises Unavailable unless the index answers."""
+        index = MergedIndex(self._indexes.main)
+        if any(file.is_wheel for file in index.files("packaging", fresh=True)):
+            try:
+                request = LockRequest(Target(python), math.inf, ("packaging",))
+                return Lock(python, self._locks.lock(request, index).wheels)
+            except (NoSolution, BuildNeeded) as failure:
+                raise Unavailable(
+                    f"The index lists packaging, which cannot be had. {failure}"
+                ) from None
+        return Lock(python)
 
     def close(self) -> None:
         """Requests to the index end at once, with CancelledError, and so do later ones."""

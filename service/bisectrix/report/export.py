@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -51,6 +52,7 @@ def export(
     request = job.as_run
     script = cell.patch.script or request.script
     facts = detail.runs[0].facts if detail.runs else {}
+    base = replace(base, image=facts.get("image", base.image))  # NVIDIA's may have been deleted
     tools = _conda_tools(lock, base, facts)
     channel, endpoint = Addresses(settings).without_credentials(
         (settings.conda_channel, settings.hub_endpoint or "")

@@ -68,15 +68,15 @@ def test_a_lasting_failure_is_not_a_hole_and_is_not_remembered(
     assert ask.plan(python="3.11").lock.versions == {"dep": "1.0", "lib": "1.0"}
 
 
-def test_check_index(asker, tmp_path):
-    asker().catalog.check_index()
+def test_a_sample_lock_needs_an_index_that_answers(asker, tmp_path):
+    asker().catalog.sample_lock("3.11")
     with pytest.raises(Unavailable, match="Give a folder of wheels"):
-        asker(index=str(tmp_path / "absent")).catalog.check_index()
+        asker(index=str(tmp_path / "absent")).catalog.sample_lock("3.11")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         ask = asker(index=f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}/simple")
         with pytest.raises(Unavailable, match="Cannot reach") as caught:
-            ask.catalog.check_index()
+            ask.catalog.sample_lock("3.11")
     assert "secret" not in str(caught.value)
 
 

@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import ssl
 import sys
 import threading
 import time
@@ -22,6 +23,7 @@ from bisectrix_runner.pools.ray.messages import ClusterState
 from bisectrix_runner.pools.ray.process import ERROR, SOCKET, JoinRefused, NodeSpec, kill_session
 from bisectrix_runner.pools.ray.quiet_start import ClusterStore, QuietNode, connect_driver
 from bisectrix_runner.pools.ray.rpc import RpcServer
+from bisectrix_runner.pools.ray.tls import shake_hands
 from bisectrix_runner.pools.ray.versions import CONTRACT, why_incompatible
 
 # These keys, and the JSON under them, are read across versions: never change them.
@@ -57,17 +59,18 @@ def _end_with_parent(folder: Path) -> None:
 def _connect(spec: NodeSpec) -> ClusterStore:
     address = "{} port {}".format(*spec.cluster)
     try:
+        shake_hands(spec.cluster)
         store = ClusterStore(spec)
         store.get(_SERVICE)
-    except AuthenticationError:
+    except (AuthenticationError, ssl.SSLCertVerificationError):
         raise JoinRefused(
             f"The cluster at {address} refused the token. Set BISECTRIX_RAY_TOKEN to the "
             "cluster's own, which a service keeps in the file ray-token in its home."
         ) from None
-    except RayError as error:
+    except (RayError, OSError) as error:
         raise PoolError(
-            f"What answers at {address} is not a Ray cluster ({error}). "
-            "Give the cluster's port, which is not that of the service's pages."
+            f"What answers at {address} is not a Ray cluster with TLS ({error}). Give the "
+            "cluster's port, which is not that of the service's pages, or upgrade the service."
         ) from None
     return store
 

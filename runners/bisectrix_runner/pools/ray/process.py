@@ -1,5 +1,6 @@
 """Starts and ends the process that holds this machine's Ray node."""
 
+import ipaddress
 import os
 import pickle
 import signal
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisectrix_runner.pools.interface import PoolError
+from bisectrix_runner.pools.ray.tls import write_certificates
 from bisectrix_runner.pools.ray.versions import Versions
 from bisectrix_runner.scratch import process_status
 
@@ -82,7 +84,7 @@ def node_process(
             stdout=output,
             stderr=output,
             cwd="/",
-            env=_environment(folder),
+            env=_environment(spec, folder, token),
             start_new_session=True,
         )
 
@@ -118,7 +120,9 @@ def _session_members(session: int) -> Iterator[int]:
             yield int(folder.name)
 
 
-def _environment(folder: Path) -> dict[str, str]:
+def _environment(spec: NodeSpec, folder: Path, token: str) -> dict[str, str]:
+    is_local = ipaddress.ip_address(spec.cluster[0]).is_loopback
+    tls = {} if is_local else write_certificates(token, spec.host, folder)
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -134,4 +138,4 @@ def _environment(folder: Path) -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         SOCKET_VARIABLE: str(folder / SOCKET),
     }
-    return _TUNING | inherited | fixed
+    return _TUNING | tls | inherited | fixed

@@ -1,5 +1,6 @@
 """The versions that the service and a runner must share."""
 
+import platform
 import sys
 from collections.abc import Mapping
 from importlib import metadata
@@ -22,6 +23,7 @@ def own_versions() -> Versions:
         CONTRACT: str(contract.CONTRACT_VERSION),
         "Ray": ray,
         "Python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "the processor": platform.machine(),  # the service chooses wheels for its own
     }
 
 

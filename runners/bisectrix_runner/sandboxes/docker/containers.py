@@ -1,10 +1,16 @@
-"""The sandbox `docker`: creates, follows and removes one container for each run."""
+"""The sandbox `docker`: creates, follows and removes one container for each run.
+
+A container starts as a shell that waits to be told its command. So it can be started ahead of need.
+"""
 
 import contextlib
+import os
 import secrets
+import shlex
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +20,9 @@ from docker.types import LogConfig
 from docker.types import Mount as DockerMount
 
 from bisectrix_runner.config import RunnerConfig
-from bisectrix_runner.contract import Base, OnProgress, Run
+from bisectrix_runner.contract import Base, Limits, OnProgress, Run, content_key
 from bisectrix_runner.launch import RUN, WORK, BindMount, Launch, Layer
-from bisectrix_runner.obstacles import CancelFlag
+from bisectrix_runner.obstacles import CancelFlag, LostError, tail_of
 from bisectrix_runner.sandboxes import seccomp
 from bisectrix_runner.sandboxes.docker import gpus
 from bisectrix_runner.sandboxes.docker.engine import (
@@ -26,8 +32,8 @@ from bisectrix_runner.sandboxes.docker.engine import (
     engine_errors_as_lost,
     own_container,
 )
-from bisectrix_runner.sandboxes.docker.images import BaseImages
-from bisectrix_runner.sandboxes.interface import Root
+from bisectrix_runner.sandboxes.docker.images import MEMORY, BaseImages
+from bisectrix_runner.sandboxes.interface import Root, Sandbox
 from bisectrix_runner.sandboxes.supervisor_output import (
     STDOUT,
     WAIT_SECONDS,
@@ -44,154 +50,173 @@ from bisectrix_runner.sandboxes.supervisor_request import (
 from bisectrix_runner.scratch import has_died, is_unlocked, make_folders, scratch, this_process
 
 OWNER = "bisectrix.owner"
-# More labels, for an owner whose process we cannot see, such as one in another container.
-SCRATCH = "bisectrix.scratch"  # the folder whose lock it holds while it lives
-EXPIRES = "bisectrix.expires"  # when its run must be over
-_SECONDS_OF_GRACE = 900
+# For an owner whose process we cannot see, as in another container: the folder that it has locked.
+SCRATCH = "bisectrix.scratch"
+_SECONDS_OF_GRACE = 900  # after which a container that is not running has no owner
+_WAIT_FOR_COMMAND = ("/bin/sh", "-c", 'read -r command && eval "exec $command"')
 
 
-class Docker:
+@dataclass(frozen=True)
+class _Shape:
+    """All that is fixed when a container is created."""
+
+    image: str
+    limits: HardLimits
+    mounts: tuple[BindMount, ...] = ()
+    method: str | None = None  # by which it gets its GPUs
+    uuids: tuple[str, ...] = ()
+    devices: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Container:
+    name: str
+    folder: Path  # which it sees as RUN
+    connection: socket.socket  # when that closes, even by our death, the container ends
+
+    def begin(self, command: Sequence[str]) -> None:
+        with contextlib.suppress(OSError):  # it has ended, and its output says why
+            self.connection.sendall(f"{shlex.join(command)}\n".encode())
+
+
+class Docker(Sandbox):
     def __init__(self, config: RunnerConfig) -> None:
-        self._config = config
+        super().__init__(config)
         self._api = connect()
         self._images = BaseImages(self._api, config)
         self._unremoved: set[str] = set()  # to remove once the engine is back
+        self._default_is_here = True
         with engine_errors_as_lost():
             self._own_container = own_container(self._api)
             self._host_paths = HostPaths(self._own_container)
             self._host_paths.of(config.cache)
-            self._default = self._images.default()
-        self._default_is_here = True
-        self.identity = self._default.identity
+            self.default = self._images.default()
+            set_up = os.environ.get("DOCKER_HOST"), self.default.image, config.docker_runtime
+            self._has_worked = config.cache / MEMORY / content_key(set_up)
+            if not config.sandbox and not self._has_worked.exists():
+                self._try()
 
     def root(self, base: Base, on_progress: OnProgress, cancel: CancelFlag) -> Root:
         if not base.image and not base.template and self._default_is_here:
-            return self._default
+            return self.default
         with engine_errors_as_lost():
-            root = self._images.get(
-                base.image or self._config.base_image, base, on_progress, cancel
-            )
+            name = base.image or self._config.base_image
+            root = self._images.get(name, base, on_progress, cancel)
         if not base.image and not base.template:
-            self._default, self.identity, self._default_is_here = root, root.identity, True
+            self.default, self._default_is_here = root, True
         return root
 
     def run(self, launch: Launch, root: Root, cancel: CancelFlag) -> Run:
-        with engine_errors_as_lost():
-            if not launch.gpus:
-                return self._run(launch, root, None, cancel)
-            *first, last = gpus.methods_to_try(
-                self._config.gpu_access, self._api.info(), self._own_container, launch.gpus.uuids
-            )
-            for method in first:
-                with contextlib.suppress(APIError):  # the engine would not start it that way
-                    return self._run(launch, root, method, cancel)
-            return self._run(launch, root, last, cancel)
-
-    def _run(self, launch: Launch, root: Root, method: str | None, cancel: CancelFlag) -> Run:
-        name = f"bisectrix-{secrets.token_hex(8)}"
-        with scratch(self._config.cache) as folder:
-            try:
-                self._create(name, launch, root, method, folder / "run")
-                output = self._follow(name, launch, cancel)
-                killed = not output.complete and self._was_killed_for_memory(name)
-                return output.run(out_of_memory=killed)
-            except NotFound:
-                self._default_is_here = False  # someone may have pruned it
-                raise
-            finally:
-                self._remove(name)
+        try:
+            with engine_errors_as_lost():
+                if not launch.gpus:
+                    return self._run(launch, root, None, cancel)
+                *first, last = gpus.methods_to_try(
+                    self._config.gpu_access,
+                    self._api.info(),
+                    self._own_container,
+                    launch.gpus.uuids,
+                )
+                for method in first:
+                    with contextlib.suppress(APIError):  # the engine would not start it that way
+                        return self._run(launch, root, method, cancel)
+                return self._run(launch, root, last, cancel)
+        except LostError:
+            self._has_worked.unlink(missing_ok=True)
+            raise
 
     def close(self) -> None:
         self._remove()
         self._api.close()
 
-    def _create(
-        self, name: str, launch: Launch, root: Root, method: str | None, folder: Path
-    ) -> None:
-        layers, options = list(launch.layers), {}
-        if method and launch.gpus:
-            options = gpus.host_options(method, launch.gpus)
-            layers.append(gpus.driver_layer(method, launch.gpus))
-        command = write_request(folder, launch, layers, root, seccomp=seccomp.program())
-        hard_limits = HardLimits.over(launch.limits)
-        seconds = launch.most_seconds + _SECONDS_OF_GRACE
+    def _try(self) -> None:
+        """For `auto`: an engine may answer, and yet start no container or not see the cache."""
+        with self._started(_Shape(self.default.image, HardLimits.over(Limits()))) as container:
+            make_folders(container.folder / "seen")
+            container.begin(["/bin/sh", "-c", f"cd {RUN}/seen"])
+            if self._api.wait(container.name, timeout=60)["StatusCode"]:
+                frames = FrameSplitter().split(container.connection.recv(1 << 16))
+                said = b"".join(payload for _, payload in frames).decode(errors="replace")
+                raise LostError(
+                    f"A container failed: {tail_of(said)}. Check that the base has a shell, and "
+                    "that the engine sees BISECTRIX_CACHE at the same path."
+                )
+        self._has_worked.parent.mkdir(parents=True, exist_ok=True)
+        self._has_worked.touch()
+
+    def _run(self, launch: Launch, root: Root, method: str | None, cancel: CancelFlag) -> Run:
+        layers = [*launch.layers, *gpus.driver_layers(method, launch.gpus)]
+        with self._started(_shape_of(launch, layers, root, method)) as container:
+            command = write_request(
+                container.folder, launch, layers, root, seccomp=seccomp.program()
+            )
+            container.begin(command)
+            output = _follow(container.connection, launch, cancel)
+            killed = not output.complete and self._was_killed_for_memory(container.name)
+            return output.run(out_of_memory=killed)
+
+    @contextlib.contextmanager
+    def _started(self, shape: _Shape) -> Iterator[_Container]:
+        name = f"bisectrix-{secrets.token_hex(8)}"
+        with scratch(self._config.cache) as folder, contextlib.ExitStack() as stack:
+            stack.callback(self._remove, name)
+            make_folders(folder / "run")
+            try:
+                self._create(name, shape, folder)
+            except NotFound:
+                self._default_is_here = False  # someone may have pruned it
+                raise
+            streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+            attached: Any = self._api.attach_socket(name, params=streams)
+            stack.callback(_hang_up, attached)
+            self._api.start(name)
+            yield _Container(name, folder / "run", getattr(attached, "_sock", attached))
+
+    def _create(self, name: str, shape: _Shape, folder: Path) -> None:
+        limits = shape.limits
+        mounts = [*shape.mounts, BindMount(folder / "run", RUN)]
+        mounts += _readable_root_home(mounts, folder / "root")
         host_config = self._api.create_host_config(
             network_mode="none",
             read_only=True,
             cap_drop=["ALL"],
             # Under SELinux a container reads no mount or GPU that has the host's label, and
             # relabelling would change the host's own driver. NVIDIA's CDI guide does the same.
-            security_opt=["no-new-privileges", "label=disable"],
+            # The supervisor sets no-new-privileges itself, since Ubuntu's snap of Docker starts
+            # nothing with that option: https://bugs.launchpad.net/snapd/+bug/1908448.
+            security_opt=["label=disable"],
             init=False,  # the supervisor must be process 1
             ipc_mode="private",
-            mem_limit=hard_limits.memory,
-            memswap_limit=hard_limits.memory,
-            shm_size=hard_limits.memory,
-            pids_limit=hard_limits.processes,
+            mem_limit=limits.memory,
+            memswap_limit=limits.memory,
+            shm_size=limits.memory,
+            pids_limit=limits.processes,
             # With exec, for compiled extensions.
-            tmpfs=dict.fromkeys(
-                (WORK, TMP), f"rw,exec,nosuid,nodev,mode=1777,size={hard_limits.disk}"
-            ),
-            mounts=self._mounts(layers, folder),
-            group_add=[str(group) for group in device_groups(launch)],
+            tmpfs=dict.fromkeys((WORK, TMP), f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk}"),
+            mounts=[
+                DockerMount(target, self._host_paths.of(source), type="bind", read_only=True)
+                for target, source in {mount.target: mount.source for mount in mounts}.items()
+            ],
+            group_add=[str(group) for group in device_groups(shape.devices)],
             log_config=LogConfig(type=LogConfig.types.NONE),
             runtime=self._config.docker_runtime,
-            **options,
+            **gpus.host_options(shape.method, shape.uuids, shape.devices),
         )
         self._api.create_container(
-            root.identity,
+            shape.image,
             name=name,
-            entrypoint=command,
+            entrypoint=list(_WAIT_FOR_COMMAND),
             user=f"{NOBODY}:{NOBODY}",
             hostname="localhost",
             working_dir="/",
-            stdin_open=True,  # it closes when we hang up or die, and the supervisor leaves
-            environment=gpus.hook_variables(method, launch.gpus),
+            stdin_open=True,
+            environment=gpus.hook_variables(shape.method, shape.uuids),
             stop_signal="SIGKILL",  # or an engine that shuts down waits for the supervisor
             use_config_proxy=False,
             healthcheck={"test": ["NONE"]},
-            labels={
-                OWNER: this_process(),
-                SCRATCH: str(folder.parent),
-                EXPIRES: str(int(time.time() + seconds)),
-            },
+            labels={OWNER: this_process(), SCRATCH: str(folder)},
             host_config=host_config,
         )
-
-    def _mounts(self, layers: Sequence[Layer], folder: Path) -> list[DockerMount]:
-        mounts = [mount for layer in layers for mount in (*layer.mounts, *layer.image_only_mounts)]
-        mounts += [BindMount(folder, RUN), *_readable_root_home(mounts, folder.with_name("root"))]
-        return [
-            DockerMount(target, self._host_paths.of(source), type="bind", read_only=True)
-            for target, source in {mount.target: mount.source for mount in mounts}.items()
-        ]
-
-    def _follow(self, name: str, launch: Launch, cancel: CancelFlag) -> SupervisorOutput:
-        output, frames = SupervisorOutput(launch), FrameSplitter()
-        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-        attached: Any = self._api.attach_socket(name, params=streams)
-        connection: socket.socket = getattr(attached, "_sock", attached)
-
-        def receive() -> bool:
-            try:
-                data = connection.recv(1 << 16)
-            except TimeoutError:
-                return True
-            for stream, payload in frames.split(data):
-                (output.feed if stream == STDOUT else output.sandbox_stderr.extend)(payload)
-            return bool(data)
-
-        try:
-            connection.settimeout(WAIT_SECONDS)
-            self._api.start(name)
-            output.follow(receive, cancel)
-        finally:
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-            if response := getattr(attached, "_response", None):
-                response.close()
-            connection.close()
-        return output
 
     def _was_killed_for_memory(self, name: str) -> bool:
         self._api.wait(name, timeout=30)
@@ -205,11 +230,43 @@ class Docker:
                 self._unremoved.add(name)
 
 
+def _shape_of(launch: Launch, layers: Sequence[Layer], root: Root, method: str | None) -> _Shape:
+    mounts = tuple(one for layer in layers for one in (*layer.mounts, *layer.image_only_mounts))
+    uuids, devices = (launch.gpus.uuids, launch.gpus.devices) if launch.gpus else ((), ())
+    return _Shape(root.image, HardLimits.over(launch.limits), mounts, method, uuids, devices)
+
+
+def _follow(connection: socket.socket, launch: Launch, cancel: CancelFlag) -> SupervisorOutput:
+    output, frames = SupervisorOutput(launch), FrameSplitter()
+
+    def receive() -> bool:
+        try:
+            data = connection.recv(1 << 16)
+        except TimeoutError:
+            return True
+        for stream, payload in frames.split(data):
+            (output.feed if stream == STDOUT else output.sandbox_stderr.extend)(payload)
+        return bool(data)
+
+    connection.settimeout(WAIT_SECONDS)
+    output.follow(receive, cancel)
+    return output
+
+
+def _hang_up(attached: Any) -> None:
+    connection = getattr(attached, "_sock", attached)
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    if response := getattr(attached, "_response", None):
+        response.close()
+    connection.close()
+
+
 def sweep_containers() -> None:
     with engine_errors_as_lost(), connect() as api:
         for container in api.containers(all=True, filters={"label": OWNER}):
             labels = container["Labels"]
-            expired = float(labels.get(EXPIRES, "inf")) < time.time()
+            expired = container["Created"] + _SECONDS_OF_GRACE < time.time()
             is_left = has_died(labels[OWNER]) or (
                 SCRATCH in labels and is_unlocked(Path(labels[SCRATCH]))
             )

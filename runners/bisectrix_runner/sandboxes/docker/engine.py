@@ -15,7 +15,6 @@ from requests import RequestException
 from urllib3.exceptions import HTTPError
 
 from bisectrix_runner.obstacles import LostError, UnrunnableError, tail_of
-from bisectrix_runner.sandboxes.interface import SandboxUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -50,12 +49,10 @@ def connect(seconds: int = _SECONDS_TO_WORK) -> docker.APIClient:
         api = docker.from_env(timeout=_SECONDS_TO_ANSWER, max_pool_size=64).api
     except ENGINE_ERRORS as error:
         if "Permission denied" in str(error):
-            raise SandboxUnavailable(
+            raise LostError(
                 "This user may not open Docker's socket. Add it to the group `docker`."
             ) from None
-        raise SandboxUnavailable(
-            "No Docker engine answers. Start one, or set DOCKER_HOST."
-        ) from None
+        raise LostError("No Docker engine answers. Start one, or set DOCKER_HOST.") from None
     api.timeout = seconds
     vars(api)["_auth_configs"] = _Logins(vars(api)["_auth_configs"])
     return api

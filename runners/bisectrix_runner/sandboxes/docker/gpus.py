@@ -2,7 +2,7 @@
 
 import platform
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ def methods_to_try(
     return [method for method, is_offered in offered.items() if is_offered]
 
 
-def driver_layer(method: str, gpus: GpuAccess) -> Layer:
+def driver_layers(method: str | None, gpus: GpuAccess | None) -> list[Layer]:
     """The host's driver. With `cdi` and `toolkit`, the engine mounts it.
 
     But NVIDIA's hook then prefers the newer driver in an image's /usr/local/cuda/compat (see
@@ -51,12 +51,12 @@ def driver_layer(method: str, gpus: GpuAccess) -> Layer:
     links name the host's files wherever the engine may put them. The loader skips a dangling one.
     See https://github.com/NVIDIA/nvidia-docker/issues/1515.
     """
-    if method == "devices":
-        return gpus.driver
+    if not gpus or method == "devices":
+        return [gpus.driver] if gpus else []
     files = {Path(mount.target).name: mount.source for mount in gpus.driver.mounts}
     files = {name: file for name, file in files.items() if ".so" in name and name != file.name}
     folders = sorted({*_LIBRARY_FOLDERS, *(str(file.parent) for file in files.values())})
-    return Layer(
+    layer = Layer(
         links={
             f"driver{number}/{name}": f"{folder}/{file.name}"
             for number, folder in enumerate(folders)
@@ -65,23 +65,26 @@ def driver_layer(method: str, gpus: GpuAccess) -> Layer:
         search={"LD_LIBRARY_PATH": tuple(f"{RUN}/driver{n}" for n in range(len(folders)))},
         variables=gpus.driver.variables,
     )
+    return [layer]
 
 
-def host_options(method: str, gpus: GpuAccess) -> dict[str, Any]:
+def host_options(
+    method: str | None, uuids: Sequence[str], devices: Sequence[Path]
+) -> dict[str, Any]:
     if method == "toolkit":
-        request = DeviceRequest(device_ids=list(gpus.uuids), capabilities=[["gpu"]])
+        request = DeviceRequest(device_ids=list(uuids), capabilities=[["gpu"]])
     elif method == "cdi":
-        names = [f"{_CDI_KIND}={uuid}" for uuid in gpus.uuids]
+        names = [f"{_CDI_KIND}={uuid}" for uuid in uuids]
         request = DeviceRequest(driver="cdi", device_ids=names)
     else:
-        return {"devices": [f"{device}:/dev/{device.name}:rw" for device in gpus.devices]}
+        return {"devices": [f"{device}:/dev/{device.name}:rw" for device in devices]}
     return {"device_requests": [request]}
 
 
-def hook_variables(method: str | None, gpus: GpuAccess | None) -> dict[str, str]:
+def hook_variables(method: str | None, uuids: Sequence[str]) -> dict[str, str]:
     """NVIDIA's images ask for every GPU, and get them where its runtime is the default."""
     return {
-        "NVIDIA_VISIBLE_DEVICES": ",".join(gpus.uuids) if gpus and method == "toolkit" else "void",
+        "NVIDIA_VISIBLE_DEVICES": ",".join(uuids) if method == "toolkit" else "void",
         "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
         # The hook would refuse drivers on which minor-version compatibility works.
         "NVIDIA_DISABLE_REQUIRE": "1",

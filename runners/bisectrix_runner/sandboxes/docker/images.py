@@ -9,6 +9,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import docker
@@ -27,10 +28,11 @@ from bisectrix_runner.obstacles import (
     tail_of,
 )
 from bisectrix_runner.sandboxes.docker.engine import ENGINE_ERRORS, connect, error_text
-from bisectrix_runner.sandboxes.interface import Root, SandboxUnavailable
+from bisectrix_runner.sandboxes.interface import Root
 
 Event = dict[str, Any]
 
+MEMORY = "catalog/docker"  # in the cache: what was slow to find out about the engine
 _SECONDS_FOR_A_REGISTRY = 4
 _SECONDS_TO_REMEMBER_FAILURE = 3600
 _SECONDS_OF_SILENCE = 1800  # from a pull or a build
@@ -43,20 +45,28 @@ _NO_SUCH_IMAGE = re.compile(
 # apt reports a package as missing when it could not fetch the lists, too.
 _TEMPORARY_ERROR = re.compile(
     r"Failed to fetch|Temporary failure|Could not (resolve|connect)|Connection (refused|reset)"
-    r"|timed out|No space left|free space|Network is unreachable|code: (137|143)",
+    r"|timed out|No space left|free space|Network is unreachable|(code:|status) (137|143)",
     re.IGNORECASE,
 )
 # But the packages of a release past its end of life are gone for good.
 _GONE = re.compile(r"Failed to fetch \S+\s+404|(no longer has|does not have) a Release file")
+# How Docker and Podman say that a step's command failed.
+_STEP_FAILED = re.compile(r"returned a non-zero code|exit status \d+")
+_NVIDIA_IMAGE = re.compile(r"(.+/)?nvidia/cuda:.+-ubuntu([\d.]+)")
+
+
+class _NoSuchImage(UnbuildableError):
+    pass
 
 
 class BaseImages:
     def __init__(self, api: docker.APIClient, config: RunnerConfig) -> None:
         self._api = api
         self._config = config
+        self._deleted: set[str] = set()  # by NVIDIA, so that not every run asks again
 
     def default(self) -> Root:
-        """Raises SandboxUnavailable quickly if the engine neither has it nor can pull it."""
+        """Fails quickly if the engine neither has it nor can pull it."""
         name = self._config.base_image
         if root := self.find(name):
             return root
@@ -64,11 +74,23 @@ class BaseImages:
             self._ask_registry(name)
             return self._pull(name, lambda _: None, threading.Event())
         except NoRunError as error:
-            raise SandboxUnavailable(
+            raise LostError(
                 f"{error.reason} Or set BISECTRIX_BASE_IMAGE to an image that the engine holds."
             ) from None
 
     def get(self, name: str, base: Base, on_progress: OnProgress, cancel: CancelFlag) -> Root:
+        try:
+            return self._get(name, base, on_progress, cancel)
+        except _NoSuchImage:
+            # NVIDIA deletes its old images. conda-forge then supplies the toolkit, on plain Ubuntu.
+            found = _NVIDIA_IMAGE.fullmatch(name)
+            if not found or not (base.nvcc or base.cuda_libraries):
+                raise
+        self._deleted.add(name)
+        plain = f"{found[1] + 'library/' if found[1] else ''}ubuntu:{found[2]}"
+        return replace(self._get(plain, base, on_progress, cancel), facts={"image": plain})
+
+    def _get(self, name: str, base: Base, on_progress: OnProgress, cancel: CancelFlag) -> Root:
         root = self.find(name) or self._pull(name, on_progress, cancel)
         if not base.template:
             return root
@@ -89,13 +111,15 @@ class BaseImages:
                 return None
             raise
         pairs = [entry.partition("=") for entry in (image.get("Config") or {}).get("Env") or ()]
-        return Root(image["Id"], {name: value for name, _, value in pairs})
+        variables = {name: value for name, _, value in pairs}
+        # Not its id, which differs between Docker's two stores: github.com/moby/moby/issues/48401.
+        return Root(content_key(image["RootFS"].get("Layers"), variables), image["Id"], variables)
 
     def _ask_registry(self, name: str) -> None:
         """Fails fast if the registry is unreachable, unless the operator chose Docker."""
         if self._config.sandbox:
             return
-        failure_file = self._config.cache / "registries" / content_key(name)
+        failure_file = self._config.cache / MEMORY / content_key(name)
         with contextlib.suppress(OSError):
             if time.time() - failure_file.stat().st_mtime < _SECONDS_TO_REMEMBER_FAILURE:
                 raise LostError(failure_file.read_text())
@@ -112,6 +136,8 @@ class BaseImages:
 
     def _pull(self, name: str, on_progress: OnProgress, cancel: CancelFlag) -> Root:
         repository, tag = parse_repository_tag(name)
+        if name in self._deleted:
+            raise _NoSuchImage(f"NVIDIA no longer has the image {name}. Choose a newer `cuda`.")
         layers: dict[str, tuple[int, int]] = {}
         failure = ""
         on_progress(Progress(Stage.DOWNLOADING, name))
@@ -119,7 +145,7 @@ class BaseImages:
             for event in _events(
                 lambda api: api.pull(repository, tag or "latest", stream=True, decode=True), cancel
             ):
-                failure = event.get("error", failure)
+                failure = _error_in(event) or failure
                 detail = event.get("progressDetail") or {}
                 if event.get("status") == "Downloading" and detail.get("total"):
                     layers[event["id"]] = (detail.get("current", 0), detail["total"])
@@ -130,9 +156,10 @@ class BaseImages:
         if not failure and (root := self.find(name)):
             return root
         if _NO_SUCH_IMAGE.search(failure):
-            raise UnbuildableError(
-                f"There is no image {name}: {failure}. Check its name, or log in to its registry."
-            )
+            cure = "Check its name, or log in to its registry."
+            if _NVIDIA_IMAGE.fullmatch(name):
+                cure = "NVIDIA deletes its old images, so choose a newer `cuda`."
+            raise _NoSuchImage(f"There is no image {name}: {failure}. {cure}")
         raise LostError(
             f"The image {name} could not be pulled: {failure or 'the pull broke off'}. "
             "Check the engine's network, or set BISECTRIX_REGISTRY_MIRROR."
@@ -164,9 +191,9 @@ class BaseImages:
             for event in _events(build, cancel):
                 text = event.get("stream", "")
                 # Docker echoes each step's command, which must not be searched for error messages.
-                log += "" if text.startswith("Step ") else text
-                failure = event.get("error", failure)
-                is_permanent = "returned a non-zero code" in failure
+                log += "" if text.startswith(("Step ", "STEP ")) else text
+                failure = _error_in(event) or failure
+                is_permanent = bool(_STEP_FAILED.search(failure))
         except APIError as error:
             failure, is_permanent = error_text(error), error.status_code == 400
         if not failure and (root := self.find(tag)):
@@ -183,14 +210,16 @@ class BaseImages:
         )
 
 
+def _error_in(event: Event) -> str:
+    """`error` is deprecated from API 1.48 on."""
+    return str((event.get("errorDetail") or {}).get("message") or event.get("error") or "")
+
+
 def _events(
     request: Callable[[docker.APIClient], Iterable[Event]], cancel: CancelFlag
 ) -> Iterator[Event]:
     """The SDK's streams block, so a thread reads them, and a cancel hangs up on the engine."""
-    try:
-        api = connect(_SECONDS_OF_SILENCE)
-    except SandboxUnavailable as error:
-        raise LostError(str(error)) from None
+    api = connect(_SECONDS_OF_SILENCE)
     events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
     responses: list[Any] = []
     api.hooks["response"].append(lambda response, **_: responses.append(response))
