@@ -57,20 +57,10 @@ T = TypeVar("T")
 
 # Checking that no cached file was deleted takes milliseconds. A pass this short skips the check.
 _QUICK_SECONDS = 0.25
-_SECONDS_TO_CLOSE = 30
 _NOT_LINUX = (
     "Runs need Linux with glibc. Start the service with `docker compose up`, or on such a "
     "machine, and use `--server`."
 )
-
-
-@dataclass(frozen=True)
-class _EitherFlag:
-    first: CancelFlag
-    second: CancelFlag
-
-    def is_set(self) -> bool:
-        return self.first.is_set() or self.second.is_set()
 
 
 @dataclass(frozen=True)
@@ -94,8 +84,6 @@ class Executor:
         self._gpus = GpuAllocator()
         self._gpu_runs = GpuRuns(self._gpus, self._name)
         self._closing = threading.Event()
-        self._active_calls = 0
-        self._calls_changed = threading.Condition()
         self._cleaners = ThreadPoolExecutor(thread_name_prefix="bisectrix-clean")
         self._bubblewrap_lease = Lease(self._config, self._closing)
         self._bubblewrap: Path | None = None
@@ -138,23 +126,21 @@ class Executor:
 
     def sweep(self) -> None:
         """Removes the containers, cgroups and temporary folders of processes that were killed."""
-        self._sandboxes.sweep()
-        sweep_scratch(self._config.cache)
+        try:
+            self._sandboxes.sweep()
+            sweep_scratch(self._config.cache)
+        except Exception:
+            log.exception("The containers and files of earlier runs could not be removed")
 
     def close(self) -> None:
-        """Cancels all work, and waits until its containers and files are removed."""
+        """Call it once all calls have ended. Returns when their containers and files are gone."""
         self._closing.set()
-        with self._calls_changed:
-            self._calls_changed.wait_for(lambda: not self._active_calls, _SECONDS_TO_CLOSE)
         self._cleaners.shutdown()
         self._sandboxes.close()
         self._bubblewrap_lease.release()
 
     def _catching_errors(self, work: Callable[[Lease], T], cancel: CancelFlag) -> T | NoRun:
-        with (
-            self._counted_as_active(),
-            Lease(self._config, _EitherFlag(cancel, self._closing)) as lease,
-        ):
+        with Lease(self._config, cancel) as lease:
             try:
                 stop_if_cancelled(lease.cancel)
                 return work(lease)
@@ -170,17 +156,6 @@ class Executor:
             return NoRun(
                 failure.obstacle, failure.reason, self._name, isinstance(failure, StarvedError)
             )
-
-    @contextlib.contextmanager
-    def _counted_as_active(self) -> Iterator[None]:
-        with self._calls_changed:
-            self._active_calls += 1
-        try:
-            yield
-        finally:
-            with self._calls_changed:
-                self._active_calls -= 1
-                self._calls_changed.notify_all()
 
     @contextlib.contextmanager
     def _scratch_removed_later(self) -> Iterator[Path]:

@@ -4,7 +4,7 @@ import errno
 import re
 from typing import Protocol
 
-from bisectrix_runner.contract import Obstacle
+from bisectrix_runner.contract import NoRun, Obstacle
 
 FULL_DISK = (
     "The disk that holds the cache is full, or would have less free than BISECTRIX_MIN_FREE_DISK. "
@@ -13,6 +13,8 @@ FULL_DISK = (
 CACHE_DELETED = (
     "Files of the cache were deleted while they were in use. Trying again rebuilds them."
 )
+
+CANCELLED = NoRun(Obstacle.CANCELLED, "The run was cancelled.")
 
 _LONGEST_OUTPUT = 8000
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
@@ -54,7 +56,7 @@ class CancelFlag(Protocol):
 
 def stop_if_cancelled(cancel: CancelFlag) -> None:
     if cancel.is_set():
-        raise NoRunError(Obstacle.CANCELLED, "The run was cancelled.")
+        raise NoRunError(CANCELLED.obstacle, CANCELLED.reason)
 
 
 def explain_os_error(error: OSError) -> str:

@@ -10,9 +10,10 @@ from urllib.request import url2pathname
 
 import pytest
 
+from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Ending, Lock, NoRun, Obstacle, Run, Stage, Wheel
-from bisectrix_runner.pools.ray import rpc, socket_folder
-from bisectrix_runner.pools.ray.remote import RemoteExecutor
+from bisectrix_runner.pools.ray import rpc
+from bisectrix_runner.pools.ray.roster import RemoteExecutor
 from bisectrix_runner.pools.ray.runner_api import RunnerApi
 from bisectrix_runner.pools.ray.shipping import read_batches
 from tests.runner.support import mount_of
@@ -46,7 +47,7 @@ class Pair:
 
     def __init__(self, folder, sockets):
         self.runner, self.cache, self.seen = Installer(), folder / "cache", []
-        self.api = RunnerApi(self.runner, a_runner(), self.cache)
+        self.api = RunnerApi(self.runner, a_runner(), RunnerConfig(self.cache))
         self.actor_dies, self.failed, self.batches = False, [], 0
         self.executor = RemoteExecutor(sockets / "driver", "node", None, self.failed.append)
         self._agent = sockets / "agent"
@@ -79,7 +80,7 @@ class Pair:
 
 @pytest.fixture
 def pair(tmp_path):
-    with socket_folder.socket_folder() as sockets:
+    with rpc.socket_folder() as sockets:
         pair = Pair(tmp_path, sockets)
         with rpc.RpcServer(sockets / "agent", pair.api), rpc.RpcServer(sockets / "driver", pair):
             yield pair
@@ -176,11 +177,11 @@ def test_the_service_sends_no_file_outside_the_task(tmp_path):
 
 
 def test_a_new_socket_folder_removes_only_the_abandoned(tmp_path, monkeypatch):
-    monkeypatch.setattr(socket_folder, "_parent", lambda: tmp_path)
+    monkeypatch.setattr(rpc, "_parent", lambda: tmp_path)
     for name in ("bx-ray-abandoned", "unrelated"):
         (tmp_path / name / "inner").mkdir(parents=True)
     (tmp_path / "bx-ray-link").symlink_to("unrelated")
-    with socket_folder.socket_folder() as held, socket_folder.socket_folder():
+    with rpc.socket_folder() as held, rpc.socket_folder():
         assert held.exists()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bx-ray-link", "unrelated"]
     assert (tmp_path / "unrelated" / "inner").exists()

@@ -82,7 +82,7 @@ def test_a_draining_runner_finishes_its_run_and_gets_no_other(fleet):
     until(lambda: leaving.executor.started)
     fleet.update(leaving, leaving.runner, draining=True)
     later = fleet.send("x")
-    assert (fleet.runners(), fleet.is_idle(leaving)) == ([], False)
+    assert (fleet.runners(), len(leaving.runs)) == ([], 1)
     leaving.executor.release("slow")
     assert running.result(5).runner == "leaving"
     fleet.remove(leaving)

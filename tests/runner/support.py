@@ -66,8 +66,9 @@ class Bench:
         return [progress.subject for progress in self.progress if progress.stage is Stage.BUILT]
 
     def close(self):
-        self.executor.close()
+        self.cancel.set()
         self._threads.shutdown()
+        self.executor.close()
 
 
 def wheel_at(path, url=None):

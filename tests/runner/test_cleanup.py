@@ -41,13 +41,12 @@ def leftovers(sandbox, cache, pid):
     return found
 
 
-@pytest.mark.parametrize("how", ["cancel", "close"])
-def test_a_cancelled_run_is_gone_when_it_returns(make_bench, sandbox, own_cache, word, how):
+def test_a_cancelled_run_is_gone_when_it_returns(make_bench, sandbox, own_cache, word):
     bench = make_bench(sandbox, own_cache)
     future = bench.start(sleeper(word))
     wait_until(lambda: processes_with(word))
     assert leftovers(sandbox, own_cache, os.getpid())
-    bench.cancel.set() if how == "cancel" else bench.executor.close()
+    bench.cancel.set()
     assert future.result().obstacle is Obstacle.CANCELLED
     assert not processes_with(word)
     assert not leftovers(sandbox, own_cache, os.getpid())

@@ -1,4 +1,4 @@
-"""Finds NVIDIA's GPUs, their device nodes and their driver's files."""
+"""Asks NVIDIA's driver for its GPUs, their memory, their device nodes and its own files."""
 
 import contextlib
 import ctypes
@@ -7,7 +7,8 @@ import platform
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ _DRIVER_FOLDERS = (
 _DRIVER_FILE = re.compile(r"lib(cuda|cudadebugger|nvcuvid|dxcore|nvidia-[\w-]+)\.so(\.[\d.]+)?")
 _GRAPHICS = re.compile(r"gl|gtk|wayland|rtcore|container|vksc|fbc|ngx|present|pkcs11")
 _SHARED_NODES = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "dxg")
+_SECONDS_BETWEEN_LOOKS = 0.05
 
 
 @dataclass(frozen=True)
@@ -72,17 +74,39 @@ def discover() -> GpuInventory:
         return GpuInventory()
     import pynvml
 
-    try:
+    with contextlib.suppress(pynvml.NVMLError), contextlib.ExitStack() as stack:
         pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return GpuInventory()
-    try:
+        stack.callback(pynvml.nvmlShutdown)
         return _inventory(pynvml, library.parent)
-    except pynvml.NVMLError:
-        return GpuInventory()
-    finally:
+    return GpuInventory()
+
+
+@contextlib.contextmanager
+def watching_memory(uuid: str, on_use: Callable[[int], object]) -> Iterator[int]:
+    """Gives the bytes that are free now. `on_use` then gets how many of those are in use.
+
+    It gives 0 for a GPU that does not report its memory. This is for the whole GPU, since NVML
+    names processes by the host's ids, which a runner in a container lacks.
+    """
+    import pynvml
+
+    def watch() -> None:
+        with contextlib.suppress(pynvml.NVMLError):  # the check after the run finds a lost GPU
+            while not done.wait(_SECONDS_BETWEEN_LOOKS):
+                on_use(free - pynvml.nvmlDeviceGetMemoryInfo(handle).free)
+
+    done, free = threading.Event(), 0
+    with contextlib.ExitStack() as stack:
         with contextlib.suppress(pynvml.NVMLError):
-            pynvml.nvmlShutdown()
+            pynvml.nvmlInit()
+            stack.callback(pynvml.nvmlShutdown)
+            handle = pynvml.nvmlDeviceGetHandleByUUID(uuid)
+            free = pynvml.nvmlDeviceGetMemoryInfo(handle).free
+            thread = threading.Thread(target=watch, name="bisectrix-gpu-memory", daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(done.set)
+        yield free
 
 
 def _inventory(nvml: Any, folder: Path) -> GpuInventory:

@@ -13,10 +13,10 @@ from dataclasses import replace
 from cachetools import LRUCache, TTLCache
 
 from bisectrix_runner.contract import Needs, NoRun, Obstacle, OnProgress, Outcome, Runner, Task
+from bisectrix_runner.obstacles import CANCELLED
 from bisectrix_runner.pools.fit import fits, why_unfit
-from bisectrix_runner.pools.interface import PoolStatus
+from bisectrix_runner.pools.interface import AnyExecutor, PoolStatus
 from bisectrix_runner.pools.records import (
-    AnyExecutor,
     Assignment,
     PoolHost,
     QueuedTask,
@@ -26,7 +26,6 @@ from bisectrix_runner.pools.records import (
 from bisectrix_runner.pools.schedule import MAX_PREFETCHES, Schedule
 
 log = logging.getLogger(__name__)
-CANCELLED = NoRun(Obstacle.CANCELLED, "The run was cancelled.")
 _REMEMBERED_LOSSES = 1024
 
 
@@ -71,10 +70,6 @@ class Dispatcher:
         with self._changing():
             self._departed[runner.name] = (runner, False)
 
-    def is_idle(self, host: PoolHost) -> bool:
-        with self._lock:
-            return not host.runs
-
     def review(self) -> None:
         """Fails the tasks that have waited too long for a runner. Call it regularly."""
         with self._changing():
@@ -82,17 +77,20 @@ class Dispatcher:
 
     def runners(self) -> list[Runner]:
         """Includes those expected back, so that a job does not fail while its GPU host reboots."""
+        self._refresh()
         with self._lock:
             here = [host.runner for host in self._schedule.hosts if not host.draining]
             return here + [runner for runner, drained in self._departed.values() if not drained]
 
     def status(self) -> PoolStatus:
+        self._refresh()
         with self._lock:
             waiting = Counter(queue.group for queue in self._schedule.queues for _ in queue.waiting)
             return PoolStatus(tuple(host.status() for host in self._schedule.hosts), dict(waiting))
 
     def submit(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
         """A task that was starved is next run alone, so that no other script can make it fail."""
+        self._refresh()
         queued = QueuedTask(task, on_progress)
         with self._changing():
             if queued.key in self._starved:
@@ -103,17 +101,15 @@ class Dispatcher:
                 self._schedule.add(queued, self._lost_on.get(queued.key, frozenset()))
         return queued.future
 
-    def prepare(self, task: Task, on_progress: OnProgress) -> Future[None]:
+    def prepare(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
+        self._refresh()
         queued = QueuedTask(task, on_progress)
-        done: Future[None] = Future()
-        done.set_running_or_notify_cancel()
-        queued.future.add_done_callback(lambda _: done.set_result(None))
         with self._changing():
             prefetches = self._schedule.prefetches
             prefetches.append(queued)
             if self._closed or len(prefetches) > MAX_PREFETCHES:
                 self._finished.append((prefetches.popleft(), CANCELLED))
-        return done
+        return queued.future
 
     def cancel(self, group: str) -> None:
         with self._changing():
@@ -126,6 +122,9 @@ class Dispatcher:
             threads = list(self._threads.values())
         for thread in threads:
             thread.join()
+
+    def _refresh(self) -> None:
+        """For a pool whose runners do not report their changes by themselves."""
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

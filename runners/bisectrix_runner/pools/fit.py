@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from bisectrix_runner.contract import Needs, Runner
-from bisectrix_runner.gpu_sharing import may_share, runs_per_gpu
+from bisectrix_runner.gpu_sharing import may_share, places_for
 
 
 def fits(needs: Needs, runner: Runner) -> bool:
@@ -28,26 +28,13 @@ def why_unfit(needs: Needs, runners: Iterable[Runner]) -> str | None:
     return None
 
 
-def gpus_for(needs: Needs, runner: Runner) -> int:
-    """How many of the runner's GPUs one task with these needs could be given."""
-    kinds = Counter(gpu.name for gpu in runner.gpus)
-    return kinds[needs.gpu_kind] if needs.gpu_kind else max(kinds.values(), default=0)
-
-
-def runs_on_each_gpu(needs: Needs, runner: Runner, group: str) -> int:
-    """How many runs of the group may share one of the runner's GPUs."""
-    if not may_share(needs, group):
-        return 1
-    sizes = (gpu.memory for gpu in runner.gpus if needs.gpu_kind in (None, gpu.name))
-    return runs_per_gpu(min(sizes, default=0), runner.gpu_memory_per_run.get(group, 0))
-
-
 def slots_for(needs: Needs, runner: Runner, group: str = "a new one") -> int:
     """How many of a group's tasks with these needs the runner can run at once."""
     if needs.alone or not needs.gpus:
         return 1 if needs.alone else runner.slots
-    places = gpus_for(needs, runner) // needs.gpus
-    return min(runner.slots, places * runs_on_each_gpu(needs, runner, group))
+    sharer = ("", group) if may_share(needs) else None
+    per_run = runner.gpu_memory_per_run.get(group, 0)
+    return min(runner.slots, len(places_for(needs, sharer, runner.gpus, per_run=per_run)))
 
 
 def _name(needs: Needs, runner: Runner) -> str | None:
@@ -64,7 +51,7 @@ def _sandbox(needs: Needs, runner: Runner) -> str | None:
 
 
 def _gpus(needs: Needs, runner: Runner) -> str | None:
-    if gpus_for(needs, runner) >= needs.gpus:
+    if not needs.gpus or places_for(needs, None, runner.gpus):
         return None
     wanted = f"{needs.gpus} GPU{'s' * (needs.gpus > 1)}"
     wanted += f" of the kind {needs.gpu_kind}" if needs.gpu_kind else ""

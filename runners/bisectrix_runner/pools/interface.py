@@ -2,9 +2,10 @@
 
 from concurrent.futures import Future
 from dataclasses import dataclass
+from threading import Event
 from typing import Protocol
 
-from bisectrix_runner.contract import OnProgress, Outcome, Runner, Task
+from bisectrix_runner.contract import NoRun, OnProgress, Outcome, Runner, Task
 
 
 class PoolError(Exception):
@@ -32,6 +33,16 @@ class PoolStatus:
     waiting: dict[str, int]  # tasks not yet started, by group
 
 
+class AnyExecutor(Protocol):
+    """An executor, on this machine or another."""
+
+    def describe(self) -> Runner: ...
+
+    def prepare(self, task: Task, on_progress: OnProgress, cancel: Event, /) -> NoRun | None: ...
+
+    def execute(self, task: Task, on_progress: OnProgress, cancel: Event, /) -> Outcome: ...
+
+
 class Pool(Protocol):
     """Safe to call from any thread."""
 
@@ -43,8 +54,8 @@ class Pool(Protocol):
     def submit(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
         """One attempt. The future never raises: every trouble is a NoRun."""
 
-    def prepare(self, task: Task, on_progress: OnProgress) -> Future[None]:
-        """Build the task's environment ahead of need, without delaying any run. Never raises."""
+    def prepare(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
+        """Build the task's environment ahead of need, delaying no run. The outcome says nothing."""
 
     def cancel(self, group: str) -> None:
         """End the group's waiting, preparing and running tasks. Later ones are accepted."""

@@ -4,15 +4,13 @@ import itertools
 import logging
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Protocol
 
 from bisectrix_runner.contract import (
     Needs,
-    NoRun,
     OnProgress,
     Outcome,
     Progress,
@@ -20,26 +18,11 @@ from bisectrix_runner.contract import (
     Task,
     content_key,
 )
-from bisectrix_runner.gpu_sharing import may_share
-from bisectrix_runner.pools.fit import gpus_for, runs_on_each_gpu
-from bisectrix_runner.pools.interface import Activity, RunnerStatus
+from bisectrix_runner.gpu_sharing import Place, places_for, sharer_of
+from bisectrix_runner.pools.interface import Activity, AnyExecutor, RunnerStatus
 
 log = logging.getLogger(__name__)
 next_turn = itertools.count().__next__
-
-
-class AnyExecutor(Protocol):
-    """An executor, on this machine or another."""
-
-    def describe(self) -> Runner: ...
-
-    def prepare(
-        self, task: Task, on_progress: OnProgress, cancel: threading.Event, /
-    ) -> NoRun | None: ...
-
-    def execute(
-        self, task: Task, on_progress: OnProgress, cancel: threading.Event, /
-    ) -> Outcome: ...
 
 
 class QueuedTask:
@@ -59,18 +42,10 @@ class QueuedTask:
         self.build_key = content_key(
             self.environment, repr(task.base), task.default_base, task.needs.sandbox, task.imports
         )
+        self.sharer = sharer_of(self.task)
         self.turn = next_turn()
         self.future: Future[Outcome] = Future()
         self.future.set_running_or_notify_cancel()  # only Pool.cancel may end it
-
-    @property
-    def may_share(self) -> bool:
-        return may_share(self.task.needs, self.task.group)
-
-    def may_join(self, other: "QueuedTask") -> bool:
-        """Whether the two may be on one GPU at once."""
-        ours, theirs = ((q.owner, q.task.group, q.task.needs.gpu_kind) for q in (self, other))
-        return self.may_share and other.may_share and ours == theirs
 
 
 @dataclass(eq=False)
@@ -107,7 +82,7 @@ class Assignment:
     kind: WorkKind
     queued: QueuedTask
     host: "PoolHost"
-    gpu_hold: int = -1  # equal for runs on one GPU: the turn of the first of them
+    place: Place = ()  # where the runner will put it, unless another process has those GPUs
     cancel: threading.Event = field(default_factory=threading.Event)
     began: float = field(default_factory=time.monotonic)
     progress: Progress | None = None
@@ -166,27 +141,12 @@ class PoolHost:
         needs = queued.task.needs
         if needs.alone:
             return int(not self.runs and not self.builds)
-        if not needs.gpus:
-            return self.free_slots
-        each = runs_on_each_gpu(needs, self.runner, queued.task.group)
-        on_free = self._free_gpus(needs) // needs.gpus * each
-        return max(0, min(self.free_slots, on_free + sum(self.places_beside(queued).values())))
+        return min(self.free_slots, len(self.places_for(queued))) if needs.gpus else self.free_slots
 
-    def places_beside(self, queued: QueuedTask) -> Counter[int]:
-        """The room that is left on each GPU that runs of its own group have, by `gpu_hold`."""
-        each = runs_on_each_gpu(queued.task.needs, self.runner, queued.task.group)
-        own = Counter(work.gpu_hold for work in self.runs if queued.may_join(work.queued))
-        return Counter({hold: each - count for hold, count in own.items() if count < each})
-
-    def gpu_hold_for(self, queued: QueuedTask) -> int:
-        """A free GPU if there is one, as the runner itself will choose."""
-        places = self.places_beside(queued).most_common(1)
-        return places[0][0] if places and not self._free_gpus(queued.task.needs) else queued.turn
-
-    def _free_gpus(self, needs: Needs) -> int:
-        holds = {work.gpu_hold: work.queued.task.needs for work in self.runs}
-        taken = sum(other.gpus for other in holds.values() if share_gpus(needs, other))
-        return max(0, gpus_for(needs, self.runner) - taken)
+    def places_for(self, queued: QueuedTask) -> list[Place]:
+        running = ((work.queued.sharer, work.place) for work in self.runs)
+        per_run = self.runner.gpu_memory_per_run.get(queued.task.group, 0)
+        return places_for(queued.task.needs, queued.sharer, self.runner.gpus, running, per_run)
 
     def has_or_builds(self, build_key: str) -> bool:
         return build_key in self.ready or any(
@@ -196,9 +156,3 @@ class PoolHost:
     def status(self) -> RunnerStatus:
         activities = tuple(work.activity() for work in self.runs + self.builds)
         return RunnerStatus(self.runner, activities, self.draining)
-
-
-def share_gpus(one: Needs, other: Needs) -> bool:
-    """Whether the two could be given the same GPU."""
-    kinds = {one.gpu_kind, other.gpu_kind} - {None}
-    return bool(one.gpus and other.gpus) and len(kinds) < 2

@@ -16,7 +16,6 @@ from bisectrix_runner.pools.records import (
     TaskQueue,
     WorkKind,
     next_turn,
-    share_gpus,
 )
 
 # Builds at once on a runner. A group that has none there may go past the first number, so a small
@@ -73,7 +72,7 @@ class Schedule:
     def begin(self) -> list[Assignment]:
         """Assigns everything that can start now, in order of priority, and returns it."""
         self._forget_unneeded_builds()
-        begun = []
+        begun, held = [], {(host, work.place) for host in self.hosts for work in host.runs}
         for choose in (
             self._reserved_run,
             self._run,
@@ -84,7 +83,7 @@ class Schedule:
             while work := choose():
                 (work.host.runs if work.kind is WorkKind.RUN else work.host.builds).append(work)
                 begun.append(work)
-        for first in [work for work in begun if work.gpu_hold == work.queued.turn]:
+        for first in [work for work in begun if (work.host, work.place) not in held]:
             while work := self._run_beside(first):
                 work.host.runs.append(work)
                 begun.append(work)
@@ -122,7 +121,7 @@ class Schedule:
     def _take(self, queue: TaskQueue, queued: QueuedTask, host: PoolHost) -> Assignment:
         self.remove(queue, queued)
         self._move_to_back(queued)
-        return Assignment(WorkKind.RUN, queued, host, host.gpu_hold_for(queued))
+        return Assignment(WorkKind.RUN, queued, host, next(iter(host.places_for(queued)), ()))
 
     def _reserved_run(self) -> Assignment | None:
         for host in self.hosts:
@@ -163,15 +162,15 @@ class Schedule:
 
     def _run_beside(self, first: Assignment) -> Assignment | None:
         """Fills a GPU that a group has just got, even if another group is waiting for it."""
-        host = first.host
-        if not first.queued.may_share or host.free_slots <= 0 or host.is_kept_quiet:
+        host, sharer = first.host, first.queued.sharer
+        if not first.place or not sharer or host.free_slots <= 0 or host.is_kept_quiet:
             return None
-        for queue in (one for one in self.queues if first.queued.may_join(one.first)):
-            if host in self.hosts_for(queue.needs, queue.avoid):
+        for queue in self.queues:
+            if queue.first.sharer == sharer and host in self.hosts_for(queue.needs, queue.avoid):
                 ready = (tasks[0] for key, tasks in queue.by_build.items() if key in host.ready)
-                if (queued := next(ready, None)) and host.places_beside(queued)[first.gpu_hold]:
+                if (queued := next(ready, None)) and first.place in host.places_for(queued):
                     self.remove(queue, queued)
-                    return Assignment(WorkKind.RUN, queued, host, first.gpu_hold)
+                    return Assignment(WorkKind.RUN, queued, host, first.place)
         return None
 
     def _upcoming(self) -> Iterator[tuple[deque[QueuedTask], list[PoolHost]]]:
@@ -248,12 +247,20 @@ def _has_environment(host: PoolHost, queued: QueuedTask) -> bool:
 def _could_starve(queued: QueuedTask, host: PoolHost) -> bool:
     """It needs more than one run leaves behind, or a GPU on which another group's runs overlap."""
     needs = queued.task.needs
-    rivals = [work.queued for work in host.runs if share_gpus(needs, work.queued.task.needs)]
-    is_shut_out = any(one.may_share for one in rivals) and not any(map(queued.may_join, rivals))
+    rivals = {
+        work.queued.sharer for work in host.runs if _share_gpus(needs, work.queued.task.needs)
+    }
+    is_shut_out = any(rivals) and (not queued.sharer or queued.sharer not in rivals)
     return needs.alone or needs.gpus > 1 or is_shut_out
 
 
 def _is_reserved(host: PoolHost, needs: Needs) -> bool:
     if not host.reserved_for:
         return False
-    return host.reserved_for.task.needs.alone or share_gpus(host.reserved_for.task.needs, needs)
+    return host.reserved_for.task.needs.alone or _share_gpus(host.reserved_for.task.needs, needs)
+
+
+def _share_gpus(one: Needs, other: Needs) -> bool:
+    """Whether the two could be given the same GPU."""
+    kinds = {one.gpu_kind, other.gpu_kind} - {None}
+    return bool(one.gpus and other.gpus) and len(kinds) < 2

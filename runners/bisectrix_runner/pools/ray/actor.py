@@ -7,9 +7,9 @@ from typing import Any
 
 import ray
 
-from bisectrix_runner.contract import Runner, Task
+from bisectrix_runner.contract import Runner
 from bisectrix_runner.pools.ray import rpc
-from bisectrix_runner.pools.ray.messages import FileBatch, RunnerState
+from bisectrix_runner.pools.ray.messages import RunnerState
 from bisectrix_runner.pools.ray.process import SOCKET_VARIABLE
 
 # A runner's node has only this resource, so Ray places nobody else's work on it.
@@ -21,32 +21,9 @@ _SPARE_THREADS = 32
 class RunnerActor:
     """Passes each call on to the agent's `RunnerApi`, which cancels its work if the actor dies."""
 
-    def __init__(self) -> None:
-        self._agent = Path(os.environ[SOCKET_VARIABLE])
-
-    def watch(self) -> Iterator[object]:
-        yield from self._stream("watch")
-
-    def prepare(self, call_id: str, task: Task) -> Iterator[object]:
-        yield from self._stream("prepare", call_id, task)
-
-    def execute(self, call_id: str, task: Task) -> Iterator[object]:
-        yield from self._stream("execute", call_id, task)
-
-    def cancel(self, call_id: str) -> None:
-        rpc.call(self._agent, "cancel", call_id)
-
-    def receive_files(self, call_id: str, batch: FileBatch) -> None:
-        rpc.call(self._agent, "receive_files", call_id, batch)
-
-    def describe(self) -> Any:
-        return rpc.call(self._agent, "describe")
-
-    def log_admission(self, refusal: str | None) -> None:
-        rpc.call(self._agent, "log_admission", refusal)
-
-    def _stream(self, method: str, *arguments: object) -> Iterator[object]:
-        return (value for value in rpc.stream(self._agent, method, *arguments) if value is not None)
+    def call(self, method: str, *arguments: object) -> Iterator[object]:
+        values = rpc.stream(Path(os.environ[SOCKET_VARIABLE]), method, *arguments)
+        yield from (value for value in values if value is not None)
 
 
 class ActorHandles:
@@ -76,7 +53,7 @@ class ActorHandles:
             return
         self._actors[node_id] = actor
         try:
-            states = actor.watch.remote()
+            states = actor.call.remote("watch")
             while True:
                 is_ready = ray.wait([states], timeout=rpc.POLL_SECONDS)[0]
                 yield ray.get(next(states)) if is_ready else None
@@ -86,6 +63,4 @@ class ActorHandles:
 
     def call(self, node_id: str, method: str, *arguments: object) -> Iterator[object]:
         """Raises Ray's error if the actor or its node dies. No call is retried."""
-        result = getattr(self._actors[node_id], method).remote(*arguments)
-        for reference in [result] if isinstance(result, ray.ObjectRef) else result:
-            yield ray.get(reference)
+        yield from map(ray.get, self._actors[node_id].call.remote(method, *arguments))

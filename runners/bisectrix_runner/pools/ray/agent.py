@@ -1,19 +1,19 @@
 """The program of a runner: keeps its Ray node in the cluster, and serves the calls of its actor."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import content_key
+from bisectrix_runner.execute import Executor
 from bisectrix_runner.pools.interface import PoolError
-from bisectrix_runner.pools.local import LocalExecutor, real_executor, sweep_in_background
 from bisectrix_runner.pools.ray import addresses
+from bisectrix_runner.pools.ray.messages import own_versions
 from bisectrix_runner.pools.ray.process import SOCKET, JoinRefused, NodeSpec, node_process
-from bisectrix_runner.pools.ray.rpc import POLL_SECONDS, RpcServer
+from bisectrix_runner.pools.ray.rpc import POLL_SECONDS, RpcServer, socket_folder
 from bisectrix_runner.pools.ray.runner_api import RunnerApi
-from bisectrix_runner.pools.ray.socket_folder import socket_folder
-from bisectrix_runner.pools.ray.versions import own_versions
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
@@ -29,7 +29,7 @@ class Agent:
         address: str,
         token: str,
         host: str | None = None,
-        make_executor: Callable[[RunnerConfig], LocalExecutor] = real_executor,
+        make_executor: Callable[[RunnerConfig], Executor] = Executor,
     ) -> None:
         self._versions = own_versions()
         self._address = addresses.parse_address(address)
@@ -55,7 +55,8 @@ class Agent:
 
     def serve(self) -> None:
         """Returns after `drain` or `leave`. Raises PoolError if the cluster refuses this runner."""
-        sweep = sweep_in_background(self._executor)
+        sweep = threading.Thread(target=self._executor.sweep, daemon=True)
+        sweep.start()
         try:
             while not self._is_finished():
                 try:

@@ -19,12 +19,11 @@ from ray.exceptions import AuthenticationError, RayError
 
 from bisectrix_runner.pools.interface import PoolError
 from bisectrix_runner.pools.ray.actor import SLOTS, ActorHandles
-from bisectrix_runner.pools.ray.messages import ClusterState
+from bisectrix_runner.pools.ray.messages import CONTRACT, ClusterState, why_incompatible
 from bisectrix_runner.pools.ray.process import ERROR, SOCKET, JoinRefused, NodeSpec, kill_session
 from bisectrix_runner.pools.ray.quiet_start import ClusterStore, QuietNode, connect_driver
 from bisectrix_runner.pools.ray.rpc import RpcServer
 from bisectrix_runner.pools.ray.tls import shake_hands
-from bisectrix_runner.pools.ray.versions import CONTRACT, why_incompatible
 
 # These keys, and the JSON under them, are read across versions: never change them.
 _SERVICE, _REFUSED = "service", "refused/"

@@ -10,22 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from bisectrix_runner.config import RunnerConfig
-from bisectrix_runner.contract import OnProgress, Outcome, Runner, Task
+from bisectrix_runner.contract import OnProgress, Outcome, Task
 from bisectrix_runner.pools.dispatch import Dispatcher
 from bisectrix_runner.pools.interface import PoolError, PoolStatus
 from bisectrix_runner.pools.ray import addresses, rpc
-from bisectrix_runner.pools.ray.messages import ClusterState
+from bisectrix_runner.pools.ray.messages import ClusterState, own_versions
 from bisectrix_runner.pools.ray.process import SOCKET, NodeSpec, node_process
 from bisectrix_runner.pools.ray.roster import Roster
-from bisectrix_runner.pools.ray.socket_folder import socket_folder
-from bisectrix_runner.pools.ray.versions import own_versions
+from bisectrix_runner.pools.ray.rpc import socket_folder
 
 log = logging.getLogger(__name__)
 _START_SECONDS = 120
 _RETRY_SECONDS = 1.0
 
 
-class RayPool:
+class RayPool(Dispatcher):
     """Starts a cluster at `host` and `port`, or joins the one at `address`.
 
     This machine runs no task unless a runner is started on it too, so only `config.sandbox`
@@ -43,14 +42,14 @@ class RayPool:
         state_dir: Path,
         patience: float = 300.0,
     ) -> None:
+        super().__init__(patience)
         self._versions = own_versions()
         self._address = addresses.parse_address(address) if address else None
         self._host, self._port = addresses.own_address(host), port
         self._token = addresses.checked_token(token)
         self._log = state_dir / "ray.log"
-        self._dispatcher = Dispatcher(patience)
-        self._roster = Roster(self._dispatcher, config.sandbox, state_dir / "runners.json")
-        self._closed = threading.Event()
+        self._roster = Roster(self, config.sandbox, state_dir / "runners.json")
+        self._leaving = threading.Event()
         self._started: Future[None] = Future()
         self._thread = threading.Thread(
             target=self._keep_node_running, name="bisectrix-ray", daemon=True
@@ -62,30 +61,24 @@ class RayPool:
             self.close()
             raise
 
-    def runners(self) -> list[Runner]:
-        return self._dispatcher.runners()
-
     def status(self) -> PoolStatus:
-        status = self._dispatcher.status()
+        status = super().status()
         return replace(status, runners=status.runners + self._roster.refused())
 
     def submit(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
-        return self._dispatcher.submit(_with_base_needs(task), on_progress)
+        return super().submit(_with_base_needs(task), on_progress)
 
-    def prepare(self, task: Task, on_progress: OnProgress) -> Future[None]:
-        return self._dispatcher.prepare(_with_base_needs(task), on_progress)
-
-    def cancel(self, group: str) -> None:
-        self._dispatcher.cancel(group)
+    def prepare(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
+        return super().prepare(_with_base_needs(task), on_progress)
 
     def close(self) -> None:
-        self._dispatcher.close()
-        self._closed.set()
+        super().close()
+        self._leaving.set()
         self._thread.join()
 
     def _keep_node_running(self) -> None:
         logged = None
-        while not self._closed.is_set():
+        while not self._leaving.is_set():
             try:
                 self._run_node()
             except Exception as error:
@@ -97,7 +90,7 @@ class RayPool:
                 if str(error) != logged:
                     log.error("%s Starting again.", logged := str(error))
             self._roster.update(Path(), ClusterState(frozenset(), {}))
-            self._closed.wait(_RETRY_SECONDS)
+            self._leaving.wait(_RETRY_SECONDS)
 
     def _spec(self) -> NodeSpec:
         if not self._address:
@@ -113,13 +106,13 @@ class RayPool:
             socket_folder() as folder,
             node_process(self._spec(), folder, self._token, self._log) as check_alive,
         ):
-            while not self._closed.wait(rpc.POLL_SECONDS):
+            while not self._leaving.wait(rpc.POLL_SECONDS):
                 check_alive()
                 if time.monotonic() > deadline:
                     raise PoolError(f"Ray did not answer for {_START_SECONDS} s. See {self._log}.")
                 with suppress(*rpc.DISCONNECTED):  # as it is until the node is up
                     for cluster in rpc.stream(folder / SOCKET, "watch_cluster"):
-                        if self._closed.is_set():
+                        if self._leaving.is_set():
                             return
                         if cluster:
                             deadline = time.monotonic() + _START_SECONDS

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisectrix_runner.pools.interface import PoolError
+from bisectrix_runner.pools.ray.messages import Versions
 from bisectrix_runner.pools.ray.tls import write_certificates
-from bisectrix_runner.pools.ray.versions import Versions
 from bisectrix_runner.scratch import process_status
 
 # In a node's folder: the socket of the service's driver or of a runner's agent, and why it ended.

@@ -5,16 +5,23 @@ not sent, but lets the server close the generator soon after the caller has hung
 """
 
 import os
+import shutil
 import socketserver
+import tempfile
 import threading
-from collections.abc import Generator
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import Any
 
+from bisectrix_runner.locks import try_lock
+
 POLL_SECONDS = 0.1
 DISCONNECTED = (EOFError, OSError)  # raised when the method failed or the other process has gone
+_PREFIX = "bx-ray-"
+# A socket's path has at most 107 bytes, and Ray takes about 70 of them.
+_LONGEST_PARENT = 20
 
 
 class RpcServer(socketserver.ThreadingUnixStreamServer):
@@ -62,3 +69,31 @@ def call(path: Path, method: str, *arguments: object) -> Any:
     """What a method returns."""
     values = [value for value in stream(path, method, *arguments) if value is not None]
     return values[0] if values else None
+
+
+@contextmanager
+def socket_folder() -> Iterator[Path]:
+    """A private folder for a node's sockets, since a path in the cache would be too long.
+
+    It is locked while in use. Making one also removes those whose owners were killed.
+    """
+    parent = _parent()
+    for other in parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            if (lock := try_lock(other, flags=os.O_DIRECTORY)) is not None:
+                shutil.rmtree(other, ignore_errors=True)
+                os.close(lock)
+    lock = None
+    while lock is None:  # another process may take a new folder for an abandoned one
+        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        lock = try_lock(folder, flags=os.O_DIRECTORY)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(lock)
+
+
+def _parent() -> Path:
+    preferred = tempfile.gettempdir()
+    return Path(preferred if len(os.fsencode(preferred)) <= _LONGEST_PARENT else "/tmp")

@@ -4,17 +4,17 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from bisectrix_runner.config import RunnerConfig
-from bisectrix_runner.contract import NoRun, Obstacle, Outcome, Run, Runner, Task
+from bisectrix_runner.contract import NoRun, Obstacle, Run, Runner, Task
 from bisectrix_runner.obstacles import NoRunError
+from bisectrix_runner.pools.interface import AnyExecutor
 from bisectrix_runner.pools.local import DESCRIPTION_SECONDS
 from bisectrix_runner.pools.ray.messages import FileBatch, Finished, RunnerState
 from bisectrix_runner.pools.ray.rpc import POLL_SECONDS
 from bisectrix_runner.pools.ray.shipping import IncomingCall
-from bisectrix_runner.pools.records import AnyExecutor
 
 log = logging.getLogger(__name__)
 _STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGKILL")
@@ -55,12 +55,6 @@ class RunnerApi:
         elif not self.draining:
             log.warning("The service sends no task. %s", refusal)
 
-    def prepare(self, call_id: str, task: Task) -> Iterator[object]:
-        return self._stream(call_id, lambda call: call.prepare(task))
-
-    def execute(self, call_id: str, task: Task) -> Iterator[object]:
-        return self._stream(call_id, lambda call: call.execute(task))
-
     def cancel(self, call_id: str) -> None:
         if call := self._calls.get(call_id):
             call.cancel()
@@ -69,12 +63,10 @@ class RunnerApi:
         if call := self._calls.get(call_id):
             call.batches.put(batch)
 
-    def _stream(
-        self, call_id: str, work: Callable[[IncomingCall], Outcome | None]
-    ) -> Iterator[object]:
-        """Yields progress and requests for files, and `Finished` last."""
+    def work(self, method: str, call_id: str, task: Task) -> Iterator[object]:
+        """Prepares or executes. Yields progress and requests for files, and `Finished` last."""
         call = self._calls[call_id] = IncomingCall(self._executor, self._config)
-        thread = threading.Thread(target=self._work, args=(call, work), daemon=True)
+        thread = threading.Thread(target=self._work, args=(call, method, task), daemon=True)
         thread.start()
         try:
             event = None
@@ -88,10 +80,10 @@ class RunnerApi:
             thread.join()
             del self._calls[call_id]
 
-    def _work(self, call: IncomingCall, work: Callable[[IncomingCall], Outcome | None]) -> None:
+    def _work(self, call: IncomingCall, method: str, task: Task) -> None:
         name = self._runner.name
         try:
-            outcome = work(call)
+            outcome = call.execute(task) if method == "execute" else call.prepare(task)
         except NoRunError as error:
             outcome = NoRun(error.obstacle, error.reason, name)
         except Exception as error:

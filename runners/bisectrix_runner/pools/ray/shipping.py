@@ -25,10 +25,9 @@ from bisectrix_runner.contract import (
 from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.downloads import read_url, save
 from bisectrix_runner.environments.mounted_files import fetch_files
-from bisectrix_runner.obstacles import NoRunError
-from bisectrix_runner.pools.dispatch import CANCELLED
+from bisectrix_runner.obstacles import CANCELLED, NoRunError
+from bisectrix_runner.pools.interface import AnyExecutor
 from bisectrix_runner.pools.ray.messages import FileBatch, FileRequest
-from bisectrix_runner.pools.records import AnyExecutor
 from bisectrix_runner.scratch import scratch
 
 # A batch costs one round trip, so a thousand small files share a few.

@@ -13,7 +13,8 @@ from bisectrix.knowledge.versions import numbers
 from bisectrix.model.cell import Verdict
 from bisectrix.model.evidence import Hole
 from bisectrix_runner.contract import Gpu, Needs, Runner
-from bisectrix_runner.pools.fit import gpus_for, why_unfit
+from bisectrix_runner.gpu_sharing import places_for
+from bisectrix_runner.pools.fit import why_unfit
 
 
 def choose_gpu(
@@ -28,7 +29,7 @@ def choose_gpu(
         for runner in runners
         for gpu in runner.gpus
         if _matches(gpu.name, needs.gpu_kind)
-        and gpus_for(replace(needs, gpu_kind=gpu.name), runner) >= needs.gpus
+        and places_for(replace(needs, gpu_kind=gpu.name), None, runner.gpus)
     }
     reasons = [] if kinds else [why_unfit(needs, runners)]
     # By name, so that a job keeps to one kind however its runners are ordered.
