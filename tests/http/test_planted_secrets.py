@@ -191,3 +191,4 @@ def test_a_job_of_an_earlier_release_is_masked_when_shown_and_stays_whole(site):
         assert leaks({path: text for path, (_, text) in answers.items()}) == {}
         assert answers[f"/api/v1/jobs/{job_id}/cells/1/export.tar.gz"][0] == 200
         assert job_id in answers["/releases/aged/1"][1]
+    assert site.anonymous.get("/api/v1/jobs", params={"q": secret[:9]}).json()["jobs"] == []

@@ -184,3 +184,10 @@ def test_the_badge_is_text_in_well_formed_svg():
     job.finding.first_bad = '"><script>\0'
     texts = [node.text for node in ElementTree.fromstring(badge(job)).iter() if node.text]
     assert texts[-2:] == ["sample", 'fails from "><script>']
+
+
+def test_the_comment_quotes_only_the_code_that_the_script_uses():
+    job = a_job(releases=2)
+    files = {"helper.py": "used = 1", "settings.py": "unused = 1", "helper.csv": "rows,1"}
+    job.request = JobRequest(script="import helper", files=files, reported={})
+    assert [text for text in files.values() if f"\n{text}\n" in markdown(job)] == ["used = 1"]

@@ -59,7 +59,7 @@ def _of_finding(field: str) -> Any:
 
 
 def _has_word(word: str, is_visitors: bool) -> Any:
-    """A visitor must not learn, by what matches, a text that is for the operator."""
+    """A visitor must not learn, by what matches, an old job's secret or the operator's texts."""
 
     def is_in(text: Any) -> Any:
         return func.instr(func.casefold(text), word) > 0
@@ -72,4 +72,5 @@ def _has_word(word: str, is_visitors: bool) -> Any:
     else:
         parts.append(JobRow.error)
     in_job = is_in(func.printf("%s " * len(parts), *parts))
-    return or_(in_job, (col(JobRow.mode) == "grid") & in_cell)
+    found = or_(in_job, (col(JobRow.mode) == "grid") & in_cell)
+    return found & col(JobRow.has_stand_ins) if is_visitors else found
