@@ -25,7 +25,9 @@ _UNUSED_DETECTORS = (
     *("BasicAuthDetector", "PrivateKeyDetector"),  # the rules below cover more
 )
 _LONG_WORD = re.compile(r"[^\s\"'`]{20,}+")
-_MAY_HAVE_A_FORM = re.compile(r"\d[A-Za-z0-9]{11}|[A-Za-z0-9]{11}\d|[A-Z]{20}|[A-Za-z]{30}")
+_MAY_HAVE_A_FORM = re.compile(
+    r"(?!\d{12})(?:\d[A-Za-z0-9]{11}|[A-Za-z0-9]{11}\d)|[A-Z]{20}|[A-Za-z]{30}"
+)
 _LONGEST_WORD = 2000  # a longer one is data
 
 _PLACES = [
