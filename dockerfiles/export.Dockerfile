@@ -7,11 +7,11 @@ ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt PIP_CERT=/etc/ssl/certs/ca-
 RUN python3 -m venv /tools && /tools/bin/pip install --quiet -r /setup/tools.txt
 RUN /tools/bin/python /setup/conda.py /setup/conda.json
 COPY requirements.txt /setup/
-RUN cd /setup && /tools/bin/uv venv --python /opt/cell/python/bin/python3 /opt/cell/env \
-    && /tools/bin/uv pip install --python /opt/cell/env --no-deps --no-cache -r requirements.txt
+RUN cd /setup && /tools/bin/uv venv --python /bisectrix/python/bin/python3 /bisectrix/env \
+    && /tools/bin/uv pip install --python /bisectrix/env --no-deps --no-cache -r requirements.txt
 
 FROM base
-COPY --from=tools /opt/cell /opt/cell
+COPY --from=tools /bisectrix /bisectrix
 COPY --chown=1000:1000 work/ /work/
 COPY run.sh /
 USER 1000:1000

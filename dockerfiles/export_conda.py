@@ -9,7 +9,7 @@ from pathlib import Path
 import rattler
 
 
-async def install(channel, folders):
+async def install(channel, folders, links):
     # The base may be far older than this stage, so ask for builds that run on an old glibc.
     system = {"__glibc": "2.17", "__unix": "0", "__linux": "5.15"}
     virtual = [
@@ -26,12 +26,9 @@ async def install(channel, folders):
                 [channel], specs, virtual_packages=rattler.VirtualPackage.detect()
             )
         await rattler.install(records, folder, show_progress=False)
-    programs = Path("/opt/cell/bin")
-    programs.mkdir()
-    names = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++", "ar": "ar", "ld": "ld"}
-    for name, program in names.items():
-        for path in Path("/opt/cell/gcc/bin").glob(f"*-conda-linux-gnu-{program}"):
-            (programs / name).symlink_to(path)
+    for link, target in links.items():
+        Path(link).parent.mkdir(parents=True, exist_ok=True)
+        Path(link).symlink_to(target)
 
 
 asyncio.run(install(**json.loads(Path(sys.argv[1]).read_text())))

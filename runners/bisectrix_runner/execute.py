@@ -29,11 +29,12 @@ from bisectrix_runner.contract import (
 from bisectrix_runner.environments import languages, preinstalled, pythons, toolchain, wheels
 from bisectrix_runner.environments.bytecode import compile_imports
 from bisectrix_runner.environments.cache import Cache, Lease
-from bisectrix_runner.environments.conda import Conda
+from bisectrix_runner.environments.conda import from_conda
+from bisectrix_runner.environments.downloads import fetch_files
 from bisectrix_runner.environments.entries import CacheKind
 from bisectrix_runner.environments.environment import Environment, environment_for
-from bisectrix_runner.environments.mounted_files import fetch_files
 from bisectrix_runner.environments.mounts import files_to_mount, mount_layer
+from bisectrix_runner.environments.recipes import Recipe
 from bisectrix_runner.gpu_checks.runs import GpuRun, GpuRuns
 from bisectrix_runner.launch import Launch, Layer, StartLaunch
 from bisectrix_runner.machine import host
@@ -175,16 +176,15 @@ class Executor:
         sandbox = self._sandboxes.get(task.needs.sandbox)
         root = sandbox.root(base, on_progress, lease.cancel)
         start = _starter(sandbox, root, lease.cancel)
-        conda = Conda(lease, on_progress)
-        python = self._python(task.lock, conda)
+        python = self._python(task.lock, lease, on_progress)
         tools = []
-        if toolchain.needs_tools(base):
+        if base.compiles or base.gcc or base.nvcc or base.cuda_libraries:
             key = (task.needs.sandbox, root.identity)
             if key not in self._installed_tools:
                 self._installed_tools[key] = toolchain.list_tools(python, start)
-            compilers = toolchain.Toolchain(
-                self._installed_tools[key], conda, self._gpus.inventory.cuda
-            )
+            install = functools.partial(from_conda, lease=lease, on_progress=on_progress)
+            installed, driver_cuda = self._installed_tools[key], self._gpus.inventory.cuda
+            compilers = toolchain.Toolchain(installed, install, driver_cuda)
             tools = compilers.layers(base, preinstalled=bool(task.lock.preinstalled))
         environment = environment_for(task.lock, python, lease, on_progress)
         own, below = environment.layers
@@ -194,9 +194,9 @@ class Executor:
             lease.make_room()
         return _BuiltCell(sandbox, root, environment, layers)
 
-    def _python(self, lock: Lock, conda: Conda) -> pythons.BasePython:
+    def _python(self, lock: Lock, lease: Lease, on_progress: OnProgress) -> pythons.BasePython:
         if not lock.preinstalled:
-            return pythons.from_conda(lock.python, conda)
+            return pythons.conda_python(lock.python, lease, on_progress)
         if self._preinstalled and self._preinstalled.description.identity == lock.preinstalled:
             return self._preinstalled.python
         raise UnrunnableError(
@@ -258,8 +258,8 @@ class Executor:
     def _fetch_bubblewrap(self) -> Path:
         if not (self._bubblewrap and self._bubblewrap.exists()):
             self._bubblewrap_lease.is_intact(every_file=True)
-            conda = Conda(self._bubblewrap_lease, lambda _: None)
-            entry = conda.get(CacheKind.TOOL, "bubblewrap", ["bubblewrap >=0.8"], None)
+            recipe = Recipe("bubblewrap", ["bubblewrap >=0.8"])
+            entry = from_conda(recipe, self._bubblewrap_lease, lambda _: None)
             self._bubblewrap = entry.root / "bin/bwrap"
         return self._bubblewrap
 

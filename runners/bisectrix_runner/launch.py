@@ -1,6 +1,6 @@
 """Describes what a sandbox is to start: its commands, mounts, variables and limits."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,7 +17,25 @@ HUB = f"{INSIDE}/hub"
 ATTACHED = f"{INSIDE}/attached"  # the script's large files, linked to from WORK
 RUN = f"{INSIDE}/run"  # read-only: Layer.files and Layer.links
 WORK = "/work"  # writable, and the current folder: Launch.files
+TMP = "/tmp"
 _DELAY_FACTOR, _DELAY_SECONDS = 3, 60
+_DEFAULTS = {
+    "HOME": f"{TMP}/home",
+    "TMPDIR": TMP,
+    "USER": "nobody",
+    "LOGNAME": "nobody",
+    "LANG": "C.UTF-8",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONFAULTHANDLER": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    # These allocations need NUMA calls that containers forbid. Later NCCLs notice and fall back
+    # (ncclCuMemHostEnable in cudawrap.cc), but 2.26.2, which torch 2.7 brings, does not.
+    "NCCL_CUMEM_HOST_ENABLE": "0",
+    # Open MPI 4 will not start without ssh, even on one machine, and Lightning starts it wherever
+    # mpi4py is installed. A sandbox has no other machine to reach.
+    "OMPI_MCA_plm_rsh_agent": "/bin/false",
+}
 
 
 @dataclass(frozen=True)
@@ -105,6 +123,25 @@ class Launch:
 
 # Starts a launch in the sandbox and on the base of one cell.
 StartLaunch = Callable[[Launch], Run]
+
+
+def variables_of(layers: Sequence[Layer], of_base: Mapping[str, str]) -> dict[str, str]:
+    """Those of a run or of an exported cell, before the script's own."""
+    # An image's settings for its own Python would break ours.
+    variables = {k: v for k, v in of_base.items() if not k.startswith(("PYTHONHOME", "PYTHONPATH"))}
+    variables |= _DEFAULTS
+    for layer in reversed(layers):
+        variables |= layer.variables
+        for name, folders in layer.search.items():
+            variables[name] = ":".join(filter(None, [*folders, variables.get(name)]))
+    # LD_LIBRARY_PATH wins over a wheel's RUNPATH, so torch would get a toolkit's cuBLAS or
+    # nvJitLink: https://github.com/pytorch/pytorch/issues/111469. With no toolkit on the path,
+    # a wheel that cannot find its own libraries has a bug, which must still show.
+    path = variables.get("LD_LIBRARY_PATH", "")
+    if "cuda" in path or any("cuda_libraries" in layer.facts for layer in layers):
+        own = (folder for layer in layers for folder in layer.own_libraries)
+        variables["LD_LIBRARY_PATH"] = ":".join([*own, path])
+    return variables
 
 
 def guest_program(name: str) -> bytes:

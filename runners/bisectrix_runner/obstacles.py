@@ -67,10 +67,6 @@ def explain_os_error(error: OSError) -> str:
     return f"The runner could not work: {error}. Check that it may write to BISECTRIX_CACHE."
 
 
-def says_disk_is_full(output: str) -> bool:
-    return "No space left on device" in output or "Disk quota exceeded" in output
-
-
 def tail_of(output: str, characters: int = 600) -> str:
     """The end of a tool's output, on one line."""
     # Before the cut, which could take the start of an address and leave its password.

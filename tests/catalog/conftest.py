@@ -25,16 +25,13 @@ class Asker:
         request, traits = read_script(JobRequest(script=script, **options))
         return self.catalog.survey(request, traits, runners)
 
-    def plan(
-        self, script="import lib", runners=(), *, at=None, change=None, builds=True, **options
-    ):
+    def plan(self, script="import lib", runners=(), *, at=None, change=None, **options):
         """The plan of the survey's last cell, with the axes in `at` changed."""
         request, traits = read_script(JobRequest(script=script, **options))
         survey = self.catalog.survey(request, traits, runners)
         cell: Cell = survey.cells[-1].with_axes(at or {})
         cell = change(cell) if change else cell
-        build = [self.build] if builds else []
-        return self.catalog.plan(request, traits, survey, cell, runners, *build)
+        return self.catalog.plan(request, traits, survey, cell, runners, self.build)
 
     def build(self, build):
         self.builds.append(build)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from bisectrix_runner.contract import Base, Language, Obstacle
-from bisectrix_runner.environments.toolchain import InstalledTools, Toolchain
+from bisectrix_runner.environments.toolchain import Toolchain
 from bisectrix_runner.obstacles import UnbuildableError
 
 COMPILE = """
@@ -57,26 +57,24 @@ def test_cuda_sources_are_compiled_and_run(make_bench):
     assert broken.exit_code and "repro.cu:1" in broken.stderr
 
 
-INSTALLED = InstalledTools(
-    compilers=[
+INSTALLED = {
+    "compilers": [
         {"version": v, "gcc": f"/usr/bin/gcc-{v[:2]}", "gxx": f"/usr/bin/g++-{v[:2]}"}
         for v in ("13.3.0", "11.4.0")
     ],
-    nvcc=[{"version": "12.1.105", "home": "/usr/local/cuda", "guard": "#if __GNUC__ > 12\n"}],
-    libraries=[
+    "nvcc": [{"version": "12.1.105", "home": "/usr/local/cuda", "guard": "#if __GNUC__ > 12\n"}],
+    "libraries": [
         {"version": "12.1.105", "home": "/usr/local/cuda", "folder": "/usr/local/cuda/lib64"}
     ],
-)
+}
 
 
-class FakeConda:
-    def get(self, kind, title, specs, inside):
-        versions = [spec.split()[-1].replace("*", "0") for spec in specs]
-        first = next(version for version in versions if version[0].isdigit())
-        notes = {
-            s.split()[0]: v if " " in s else first for s, v in zip(specs, versions, strict=True)
-        }
-        return SimpleNamespace(root=None, notes=notes)
+def from_conda(recipe):
+    specs = recipe.specs
+    versions = [spec.split()[-1].replace("*", "0") for spec in specs]
+    first = next(version for version in versions if version[0].isdigit())
+    notes = {s.split()[0]: v if " " in s else first for s, v in zip(specs, versions, strict=True)}
+    return SimpleNamespace(root=None, notes=notes)
 
 
 @pytest.mark.parametrize(
@@ -108,10 +106,10 @@ class FakeConda:
     ],
 )
 def test_the_base_is_preferred_where_it_fits(base, preinstalled, facts):
-    layers = Toolchain(INSTALLED, FakeConda(), None).layers(base, preinstalled=preinstalled)
+    layers = Toolchain(INSTALLED, from_conda, None).layers(base, preinstalled=preinstalled)
     assert {name: fact for layer in layers for name, fact in layer.facts.items()} == facts
 
 
 def test_an_nvcc_older_than_conda_forges_says_where_to_get_one():
     with pytest.raises(UnbuildableError, match=r"none before 12\.0\. Use --sandbox docker"):
-        Toolchain(INSTALLED, FakeConda(), None).layers(Base(nvcc="11.8"), preinstalled=False)
+        Toolchain(INSTALLED, from_conda, None).layers(Base(nvcc="11.8"), preinstalled=False)

@@ -26,7 +26,7 @@ from bisectrix_runner.scratch import check_not_deleted, make_folders, scratch, s
 
 # Beside the entries, these folders hold plain files, any of which may be evicted by itself.
 FILES, CATALOG, REPODATA = "files", "catalog", "repodata"
-BUILT = "built"  # in CATALOG: wheels that were built from source, and the records of the builds
+BUILT = "built"  # in CATALOG: wheels that were built from source
 _SECONDS_TO_KEEP_BUILT = 3600  # a job may have planned a cell with one, and not yet run it
 _SHARE_FOR_LISTINGS = 0.1  # up to this share of the budget, CATALOG and REPODATA are evicted last
 

@@ -4,8 +4,10 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from bisectrix_runner.contract import OnProgress
 from bisectrix_runner.environments import recipes
-from bisectrix_runner.environments.conda import Conda, checked_version
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.environments.conda import from_conda
 from bisectrix_runner.environments.entries import BYTECODE, CacheEntry, CacheKind
 from bisectrix_runner.launch import PYTHON, BindMount, Interpreter, Layer
 
@@ -37,9 +39,8 @@ class BasePython:
         return source.parent / BYTECODE / f"{source.stem}.{tag}{optimization}.pyc"
 
 
-def from_conda(version: str, conda: Conda) -> BasePython:
-    specs = recipes.python(checked_version(version, "Python"))
-    entry = conda.get(CacheKind.PYTHON, f"Python {version}", specs, PYTHON, _warm_up)
+def conda_python(version: str, lease: Lease, on_progress: OnProgress) -> BasePython:
+    entry = from_conda(recipes.python(version), lease, on_progress, CacheKind.PYTHON, _warm_up)
     layer = Layer(mounts=(BindMount(entry.root, PYTHON),))
     program = "bin/python3"
     interpreter = Interpreter(entry.notes["python"], entry.root / program, f"{PYTHON}/{program}")

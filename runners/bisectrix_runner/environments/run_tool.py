@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.obstacles import FULL_DISK, LostError
 
 _KEPT_CHARACTERS = 16_000
 
@@ -46,15 +47,19 @@ def run_tool(
                     lease.check()
                     if selector.select(0.02):
                         if not (text := _read(ours)):
-                            return process.wait(), output
+                            break
                         output = (output + text)[-_KEPT_CHARACTERS:]
                         on_output(text)
+                status = process.wait()
             finally:
                 if process.returncode is None:
                     with contextlib.suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
     finally:
         os.close(ours)
+    if status and ("No space left on device" in output or "Disk quota exceeded" in output):
+        raise LostError(FULL_DISK)
+    return status, output
 
 
 def _terminal() -> tuple[int, int]:

@@ -21,11 +21,9 @@ from bisectrix_runner.environments.entries import CacheEntry, CacheKind, Notes
 from bisectrix_runner.environments.pythons import BasePython
 from bisectrix_runner.environments.run_tool import run_tool
 from bisectrix_runner.obstacles import (
-    FULL_DISK,
     LostError,
     NoRunError,
     UnbuildableError,
-    says_disk_is_full,
     tail_of,
 )
 from bisectrix_runner.scratch import make_folders, scratch
@@ -88,6 +86,8 @@ class _WheelInstaller:
 
     def _install(self, wheel: Wheel, folder: Path) -> str | None:
         """Returns uv's error, if any. The venv is empty, so uv's Python finds no package to run."""
+        from uv import find_uv_bin
+
         venv = folder / "venv"
         make_folders(venv / "bin")
         make_folders(venv / self._python.packages)
@@ -97,15 +97,19 @@ class _WheelInstaller:
             "include-system-site-packages = false\nrelocatable = true\n"
         )
         (folder / "pylock.toml").write_text(_pylock(wheel))
-        command: list[str | Path] = [_uv(), "pip", "install", "--requirements", "pylock.toml"]
+        command: list[str | Path] = [
+            find_uv_bin(),
+            "pip",
+            "install",
+            "--requirements",
+            "pylock.toml",
+        ]
         command += ["--python", venv / "bin/python", "--cache-dir", "cache", "--no-config"]
         command += ["--no-build", "--no-python-downloads", "--link-mode", "hardlink"]
         command += _platform_option(wheel)
         variables = {k: v for k, v in os.environ.items() if not _USER_SETTINGS.match(k)}
         variables = {"UV_HTTP_RETRIES": "1", **variables, "UV_SYSTEM_CERTS": "1"}
         status, output = run_tool(command, folder, variables, self._on_output, self._lease)
-        if says_disk_is_full(output):
-            raise LostError(FULL_DISK)
         if status == 0:
             return None
         error = re.split("error: |\N{MULTIPLICATION SIGN} ", _COLOURS.sub("", output), maxsplit=1)
@@ -182,10 +186,3 @@ def _platform_option(wheel: Wheel) -> list[str]:
     if needed <= host:
         return []
     return ["--python-platform", f"{platform.machine()}-manylinux_2_{max(needed, 40)}"]
-
-
-@functools.cache
-def _uv() -> str:
-    from uv import find_uv_bin
-
-    return find_uv_bin()

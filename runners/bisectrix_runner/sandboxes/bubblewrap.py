@@ -14,13 +14,13 @@ from pathlib import Path
 
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Limits, Run
-from bisectrix_runner.launch import RUN, WORK, Launch, Layer
+from bisectrix_runner.launch import RUN, TMP, WORK, Launch, Layer
 from bisectrix_runner.obstacles import CancelFlag, LostError, NoRunError, tail_of
 from bisectrix_runner.sandboxes import seccomp
 from bisectrix_runner.sandboxes.cgroups import MOUNT, Cgroups, writable_cgroups
 from bisectrix_runner.sandboxes.interface import Root, Sandbox
 from bisectrix_runner.sandboxes.process import supervise
-from bisectrix_runner.sandboxes.supervisor_request import NOBODY, TMP, HardLimits, write_request
+from bisectrix_runner.sandboxes.supervisor_request import NOBODY, HardLimits, write_request
 from bisectrix_runner.scratch import scratch
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/os-release")

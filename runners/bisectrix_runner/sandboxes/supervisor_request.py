@@ -3,19 +3,26 @@
 import functools
 import marshal
 import os
-import re
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bisectrix_runner.contract import Limits
-from bisectrix_runner.launch import RUN, WORK, Interpreter, Launch, Layer, guest_program
+from bisectrix_runner.launch import (
+    RUN,
+    TMP,
+    WORK,
+    Interpreter,
+    Launch,
+    Layer,
+    guest_program,
+    variables_of,
+)
 from bisectrix_runner.obstacles import LostError, tail_of
 from bisectrix_runner.sandboxes.interface import Root
 from bisectrix_runner.scratch import make_folders
 
-TMP = "/tmp"
 NOBODY = 65534
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MAX_COLLECTED_FILES = 256
@@ -28,23 +35,6 @@ code = compile(sys.stdin.buffer.read(), "supervisor.py", "exec")
 header = MAGIC_NUMBER + bytes(12 if sys.version_info >= (3, 7) else 8)
 sys.stdout.buffer.write(header + marshal.dumps(code))
 """
-_DEFAULTS = {
-    "HOME": f"{TMP}/home",
-    "TMPDIR": TMP,
-    "USER": "nobody",
-    "LOGNAME": "nobody",
-    "LANG": "C.UTF-8",
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONFAULTHANDLER": "1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
-    # These allocations need NUMA calls that containers forbid. Later NCCLs notice and fall back
-    # (ncclCuMemHostEnable in cudawrap.cc), but 2.26.2, which torch 2.7 brings, does not.
-    "NCCL_CUMEM_HOST_ENABLE": "0",
-    # Open MPI 4 will not start without ssh, even on one machine, and Lightning starts it wherever
-    # mpi4py is installed. A sandbox has no other machine to reach.
-    "OMPI_MCA_plm_rsh_agent": "/bin/false",
-}
 _CORES_FOR_PROCESS_LIMIT = 32
 
 
@@ -92,8 +82,9 @@ def write_request(
     With a `user`, the supervisor starts as root and becomes it. `locate` rewrites the paths in a
     text, for a sandbox that mounts nothing.
     """
-    variables = {name: locate(value) for name, value in _variables(layers, root).items()}
-    own_path = variables["PATH"]
+    variables = variables_of(layers, {"PATH": SYSTEM_PATH, **root.variables})
+    variables = {name: locate(value) for name, value in variables.items()}
+    own_path, home = variables["PATH"], variables["HOME"]
     for name, value in launch.variables.items():
         # A script's own search path goes first, but must not hide its Python or the driver.
         is_search_path = name in variables and any(name in layer.search for layer in layers)
@@ -117,7 +108,7 @@ def write_request(
             for name, target in layer.work_links.items()
         },
         "writable": [locate(WORK), locate(TMP)],
-        "home": locate(_DEFAULTS["HOME"]),
+        "home": home,
         "collect": launch.collect and (launch.collect, MAX_COLLECTED_FILES, MAX_COLLECTED_BYTES),
         "memory": limits.memory,
         "processes": process_limit(limits),
@@ -151,25 +142,6 @@ def device_groups(nodes: Sequence[Path]) -> list[int]:
     """The groups that it takes to open the GPUs, on a host that keeps them for `video`."""
     devices = [node.stat() for node in nodes]
     return sorted({device.st_gid for device in devices if device.st_mode & 0o006 != 0o006})
-
-
-def _variables(layers: Sequence[Layer], root: Root) -> dict[str, str]:
-    variables = {"PATH": SYSTEM_PATH}
-    # An image's settings for its own Python would break ours.
-    variables |= {k: v for k, v in root.variables.items() if not re.match("PYTHON(HOME|PATH)", k)}
-    variables |= _DEFAULTS
-    for layer in reversed(layers):
-        variables |= layer.variables
-        for name, folders in layer.search.items():
-            variables[name] = ":".join(filter(None, [*folders, variables.get(name)]))
-    # LD_LIBRARY_PATH wins over a wheel's RUNPATH, so torch would get a toolkit's cuBLAS or
-    # nvJitLink: https://github.com/pytorch/pytorch/issues/111469. With no toolkit on the path,
-    # a wheel that cannot find its own libraries has a bug, which must still show.
-    path = variables.get("LD_LIBRARY_PATH", "")
-    if "cuda" in path or any("cuda_libraries" in layer.facts for layer in layers):
-        own = (folder for layer in layers for folder in layer.own_libraries)
-        variables["LD_LIBRARY_PATH"] = ":".join([*own, path])
-    return variables
 
 
 def _encode(text: str) -> bytes:

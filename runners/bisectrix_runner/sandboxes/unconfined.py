@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from bisectrix_runner.contract import Run
-from bisectrix_runner.launch import DRIVER, ENVIRONMENT, RUN, WORK, Launch, Layer
+from bisectrix_runner.launch import DRIVER, ENVIRONMENT, RUN, TMP, WORK, Launch, Layer
 from bisectrix_runner.obstacles import CancelFlag
 from bisectrix_runner.sandboxes.interface import Root, Sandbox
 from bisectrix_runner.sandboxes.process import supervise
-from bisectrix_runner.sandboxes.supervisor_request import TMP, write_request
+from bisectrix_runner.sandboxes.supervisor_request import write_request
 from bisectrix_runner.scratch import scratch
 
 

@@ -6,20 +6,20 @@ from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import NoReturn
 
 from packaging.utils import canonicalize_name
 
-from bisectrix.catalog.index.archives import Archives, UnusableFile
+from bisectrix.catalog.index.archives import Archives
 from bisectrix.catalog.index.client import IndexClient
 from bisectrix.catalog.index.disk import DiskCache
-from bisectrix.catalog.index.downloads import Downloads
+from bisectrix.catalog.index.downloads import Downloads, UnusableFile
 from bisectrix.catalog.index.files import File, Target
 from bisectrix.catalog.index.history import ReleaseHistory, releases_of
 from bisectrix.catalog.index.links import UpstreamLinks
 from bisectrix.catalog.index.merged import Indexes, MergedIndex
-from bisectrix.catalog.index.metadata import Requirement
 from bisectrix.catalog.index.snapshot import CUTOFF_DELAY
-from bisectrix.catalog.lock.builds import BuildNeeded, Builds, BuildWheel
+from bisectrix.catalog.lock.builds import BuildWheel
 from bisectrix.catalog.lock.locks import Locks
 from bisectrix.catalog.lock.requirements import LockRequest
 from bisectrix.catalog.lock.resolver import NoSolution
@@ -29,7 +29,7 @@ from bisectrix.catalog.plan.bases import Bases
 from bisectrix.catalog.plan.own_wheel import OwnWheel
 from bisectrix.catalog.plan.planner import Planner
 from bisectrix.knowledge import pythons
-from bisectrix.knowledge.names import likely_packages, modules_of
+from bisectrix.knowledge.names import likely_packages
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.errors import Unavailable
 from bisectrix.model.evidence import Hole
@@ -43,6 +43,10 @@ _BUILD_GLIBC = 28  # manylinux_2_28, which every base with a current compiler ca
 _BUILD_TOOLS = ("wheel", "ninja", "patchelf")
 
 
+def _not_yet(build: SourceBuild) -> NoReturn:
+    raise Unavailable(f"{build.filename} has to be built first.")
+
+
 class Catalog:
     """Safe to call from any thread. An index that is down raises Unavailable, and makes no Hole."""
 
@@ -54,8 +58,6 @@ class Catalog:
         self._downloads = Downloads(self._client, settings.runner_config())
         self._archives = Archives(self._client, disk, self._downloads)
         self._history = ReleaseHistory(self._indexes, self._archives)
-        self._builds = Builds(self._archives, disk)
-        self._locks = Locks(self._archives, self._builds, disk)
 
     @cached_property
     def images(self) -> ImageTable:
@@ -73,37 +75,16 @@ class Catalog:
         survey: Survey,
         cell: Cell,
         runners: Sequence[Runner],
-        build_wheel: BuildWheel | None = None,
+        build_wheel: BuildWheel = _not_yet,
         own_wheel: OwnWheel | None = None,
-    ) -> Plan | Hole | SourceBuild:
-        """How to run the cell, or why it cannot exist, or a wheel that must be built first.
+    ) -> Plan | Hole:
+        """How to run the cell, or why it cannot exist. `build_wheel` is for what has only source.
 
-        After a SourceBuild, run it, pass the result to `add_build`, and ask again. If
-        `build_wheel` is given, that is done here, and no SourceBuild is returned. With
-        `own_wheel`, the lock has what that wheel needs, and the caller adds the wheel.
+        With `own_wheel`, the lock has what that wheel needs, and the caller adds the wheel.
         """
         bases = Bases(self.images, self._settings.base_image, runners)
-        planner = Planner(
-            self._history,
-            self._locks,
-            bases,
-            request,
-            traits,
-            survey.package,
-            cell,
-            runners,
-            own_wheel,
-        )
-        while True:
-            try:
-                return planner.plan()
-            except BuildNeeded as needed:
-                build = needed.build
-            if build_wheel is None:
-                return build
-            with self._disk.lock(build.key):
-                if not self._builds.result(build.key):
-                    self.add_build(build, build_wheel(build))
+        parts = self._history, Locks(self._archives, self._disk, build_wheel), bases
+        return Planner(*parts, request, traits, survey.package, cell, runners, own_wheel).plan()
 
     def keeping_downloads(self, lock: Lock) -> AbstractContextManager[None]:
         """Hold it while reading a lock's wheels: those from behind a password may be evicted."""
@@ -117,28 +98,15 @@ class Catalog:
         `build_wheel` is for those tools, where one has no wheel.
         """
         cutoff = max(date, pythons.released(python)).timestamp() + CUTOFF_DELAY
-        target, index = Target(python, _BUILD_GLIBC), MergedIndex(self._indexes.main)
-
-        def lock_tools(requirements: list[Requirement]) -> Lock:
-            lines = tuple(map(str, requirements))
-            tools = LockRequest(target, cutoff, lines, tools=_BUILD_TOOLS, build_depth=1)
-            while True:
-                try:
-                    return Lock(python, self._locks.lock(tools, index).wheels)
-                except BuildNeeded as needed:
-                    self.add_build(needed.build, build_wheel(needed.build))
-
+        tools = LockRequest(Target(python, _BUILD_GLIBC), cutoff, (), tools=_BUILD_TOOLS)
+        locks, index = (
+            Locks(self._archives, self._disk, build_wheel),
+            MergedIndex(self._indexes.main),
+        )
         try:
-            self._builds.wheel(File("", "0", archive.name, archive.as_uri()), python, lock_tools)
-        except BuildNeeded as needed:
-            return needed.build
-        except (NoSolution, UnusableFile) as failure:
+            return locks.plan_build(File("", "0", archive.name, archive.as_uri()), tools, index)
+        except UnusableFile as failure:
             return Hole(Verdict.UNBUILDABLE, f"The source cannot be built: {failure}")
-        raise AssertionError("The catalog is never told the result of such a build.")
-
-    def add_build(self, build: SourceBuild, result: tuple[str, bytes] | str) -> None:
-        """Record the wheel's file name and content, or for an hour why the build failed."""
-        self._builds.add(build, result)
 
     def releases(
         self,
@@ -174,9 +142,6 @@ class Catalog:
         """Whether torch's +cpu builds can be had. It waits 10 s at most, and never raises."""
         return self._indexes.has_cpu_wheels()
 
-    def modules_of(self, package: str) -> list[str]:
-        return modules_of(package)
-
     def links(self, package: str, last_good: str | None, first_bad: str) -> dict[str, str]:
         """Upstream's pages for the first bad release and its changes, by label. Never raises."""
         links = UpstreamLinks(self._history, self._archives, self._client, self._settings)
@@ -188,8 +153,10 @@ class Catalog:
         if any(file.is_wheel for file in index.files("packaging", fresh=True)):
             try:
                 request = LockRequest(Target(python), math.inf, ("packaging",))
-                return Lock(python, self._locks.lock(request, index).wheels)
-            except (NoSolution, BuildNeeded) as failure:
+                return Lock(
+                    python, Locks(self._archives, self._disk, _not_yet).lock(request, index).wheels
+                )
+            except NoSolution as failure:
                 raise Unavailable(
                     f"The index lists packaging, which cannot be had. {failure}"
                 ) from None

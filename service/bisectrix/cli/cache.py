@@ -70,6 +70,7 @@ def warm(
     from bisectrix.cli import follow, result
     from bisectrix.inputs.options import parse_request
     from bisectrix.inputs.script.read import read_script
+    from bisectrix.knowledge.names import modules_of
     from bisectrix.report.words import cell_label, plain
 
     with open_app(index=index, sandbox=sandbox) as app:
@@ -78,7 +79,7 @@ def warm(
         survey = app.catalog.survey(*read_script(asked), app.pool.runners())
         versions = [release.version for release in survey.releases][0 if releases else -newest :]
         # An ordinary grid whose script is an import, so that the bytecode is ready too.
-        modules = app.catalog.modules_of(survey.package or package)
+        modules = modules_of(survey.package or package)
         script = "".join(
             f"try:\n    import {name}\nexcept ImportError:\n    pass\n" for name in modules
         )

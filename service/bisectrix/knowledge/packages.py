@@ -1,6 +1,7 @@
 """Rules for particular packages, from packages.toml."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from bisectrix.knowledge import cuda
@@ -75,3 +76,14 @@ def cuda_of(distribution: str) -> str | None:
     package = package_of(distribution)
     versions = [*default_cudas(package), *cuda.known_versions()]
     return next((each for each in versions if distribution in distributions(package, each)), None)
+
+
+def commit_of_nightly(version_py: str, subject_of: Callable[[str], str]) -> str | None:
+    """The commit of main that a nightly has, from its version.py and the subjects of commits.
+
+    torch builds from a branch with one commit a day, whose subject names the commit of main. See
+    .github/actions/trigger-nightly in pytorch/test-infra.
+    """
+    built = re.search(r"git_version\b.*['\"]([0-9a-f]{40})['\"]", version_py)
+    copied = built and re.search(r"nightly release \(([0-9a-f]{40})\)", subject_of(built[1]))
+    return found[1] if (found := copied or built) else None

@@ -22,9 +22,9 @@ from bisectrix.settings import Settings
 from bisectrix_runner.config import DEFAULT_BASE_IMAGE
 from bisectrix_runner.contract import SCRIPT_NAMES, Base, Language, Lock
 from bisectrix_runner.environments import recipes
+from bisectrix_runner.launch import ENVIRONMENT, RUN, Layer, variables_of
 from bisectrix_runner.obstacles import without_credentials
 
-_CELL = "/opt/cell"
 _OWN_AUTHORITIES = Path("/usr/local/share/ca-certificates")
 
 
@@ -57,7 +57,12 @@ def export(
     channel, endpoint = Addresses(settings).without_credentials(
         (settings.conda_channel, settings.hub_endpoint or "")
     )
-    conda = {"channel": channel, "folders": tools}
+    links = {f"{RUN}/{name}": path for one in tools for name, path in one.layer.links.items()}
+    conda = {
+        "channel": channel,
+        "folders": {one.inside: one.specs for one in tools},
+        "links": links,
+    }
     requirements, wheels = _requirements(lock)
     about = " ".join(words.plain(words.cell_label(cell, job.package)).split())
     hub = HubExport.of(job.hub, request.file_names, lock, endpoint)
@@ -107,8 +112,8 @@ def _dockerfile(base: Base, settings: Settings) -> str:
     return f"ARG TOOLS={mirror}{DEFAULT_BASE_IMAGE}\n{template}\n{rest}"
 
 
-def _conda_tools(lock: Lock, base: Base, facts: Mapping[str, str]) -> dict[str, list[str]]:
-    """Conda specifications by folder, for what the runs used and the base image does not have."""
+def _conda_tools(lock: Lock, base: Base, facts: Mapping[str, str]) -> list[recipes.Recipe]:
+    """What the runs used and the base image does not have."""
 
     def lacking(tool: str, parts: int, wanted: str | None) -> str | None:
         """The tool's version, cut to so many parts, if conda has to supply it."""
@@ -118,14 +123,14 @@ def _conda_tools(lock: Lock, base: Base, facts: Mapping[str, str]) -> dict[str, 
         in_image = facts.get("sandbox") == "docker" and "conda-forge" not in used
         return None if in_image else ".".join(used.split()[0].split(".")[:parts])
 
-    tools = {"python": recipes.python(facts.get("python", lock.python))}
+    tools = [recipes.python(facts.get("python", lock.python))]
     if gcc := lacking("gcc", 1, base.gcc or (recipes.DEFAULT_GCC if base.compiles else None)):
-        tools["gcc"] = recipes.gcc(gcc)
+        tools.append(recipes.gcc(gcc))
     if nvcc := lacking("nvcc", 2, base.nvcc):
-        tools["cuda"] = recipes.nvcc("" if nvcc == "any" else f"{nvcc}.*")
+        tools.append(recipes.nvcc(nvcc))
     if (libraries := lacking("cuda_libraries", 2, base.cuda_libraries)) and libraries != "any":
-        tools["cuda-libraries"] = recipes.cuda_libraries(libraries, base.cudnn)
-    return {f"{_CELL}/{name}": specs for name, specs in tools.items()}
+        tools.append(recipes.cuda_libraries(libraries, base.cudnn))
+    return tools
 
 
 def _requirements(lock: Lock) -> tuple[str, dict[str, bytes]]:
@@ -145,29 +150,17 @@ def _requirements(lock: Lock) -> tuple[str, dict[str, bytes]]:
 
 
 def _run_script(
-    request: JobRequest, variables: Mapping[str, str], tools: Mapping[str, object]
+    request: JobRequest, variables: Mapping[str, str], tools: list[recipes.Recipe]
 ) -> str:
     """A shell script, since its quoting is exact and a Dockerfile's is not."""
-    lines = [
-        "export HOME=/tmp USER=repro PYTHONUNBUFFERED=1 GLOO_SOCKET_IFNAME=lo",
-        "export NCCL_SOCKET_IFNAME=lo NCCL_CUMEM_HOST_ENABLE=0",
-        f"export PATH={_CELL}/env/bin:{_CELL}/bin:$PATH",
-    ]
-    if f"{_CELL}/gcc" in tools:
-        lines.append(f"export CC=gcc CXX=g++ LD_LIBRARY_PATH={_CELL}/gcc/lib:$LD_LIBRARY_PATH")
-    if (cuda := f"{_CELL}/cuda") in tools:
-        target = f"{cuda}/{recipes.CUDA_TARGET}"
-        lines.append(f"export CUDA_HOME={cuda} PATH=$PATH:{cuda}/bin:{cuda}/nvvm/bin")
-        lines.append(f"export CPATH={target}/include LIBRARY_PATH={target}/lib:{target}/lib/stubs")
-    if (libraries := f"{_CELL}/cuda-libraries") in tools:
-        lines.append(
-            f"export CUDA_PATH={libraries} LD_LIBRARY_PATH={libraries}/lib:$LD_LIBRARY_PATH"
-        )
-        target = f"{libraries}/{recipes.CUDA_TARGET}"
-        lines.append(f"export CPATH={target}/include:$CPATH")
-        lines.append(f"export LIBRARY_PATH={target}/lib:$LIBRARY_PATH")
+    layers = [Layer(search={"PATH": (f"{ENVIRONMENT}/bin",)}), *(one.layer for one in tools)]
+    lines = []
+    for name, value in variables_of(layers, {}).items():
+        of_image = f"${{{name}:+:${name}}}" * any(name in layer.search for layer in layers)
+        lines.append(f"export {name}={shlex.quote(value)}{of_image}")
+    lines.append('mkdir -p "$HOME"')
     # As in a run, the wheels' own CUDA libraries go before a toolkit's.
-    own = f"$(printf %s: {_CELL}/env/lib/python*/site-packages/nvidia/*/lib)"
+    own = f"$(printf %s: {ENVIRONMENT}/lib/python*/site-packages/nvidia/*/lib)"
     lines.append(f"case $LD_LIBRARY_PATH in *cuda*) LD_LIBRARY_PATH={own}$LD_LIBRARY_PATH ;; esac")
     settings = [f"{name}={value}" for name, value in variables.items()]
     language = request.language or Language.PYTHON
@@ -178,7 +171,7 @@ def _run_script(
             + " || exit"
         )
     start = {
-        Language.PYTHON: [f"{_CELL}/env/bin/python", name],
+        Language.PYTHON: [f"{ENVIRONMENT}/bin/python", name],
         Language.SHELL: ["/bin/bash", name],
     }
     # Not exec: as process 1, the script would ignore the signals that it sends itself.

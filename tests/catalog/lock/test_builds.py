@@ -65,7 +65,8 @@ def test_the_build_tools_of_a_zip_archive_come_from_its_setup_cfg(ask, index):
     with zipfile.ZipFile(path := index.folder / "lib-1.0.zip", "w") as archive:
         archive.writestr("lib-1.0/setup.cfg", "[options]\nsetup_requires =\n  runner>=1\n")
     index.publish("lib", path)
-    assert set(ask.plan(builds=False).build_lock.versions) == {"setuptools", "runner"}
+    ask.plan()
+    assert set(ask.builds[0].build_lock.versions) == {"setuptools", "runner"}
 
 
 def test_a_damaged_archive_is_a_hole(ask, index):
@@ -94,18 +95,13 @@ def test_threads_agree_and_the_cache_may_vanish(ask, needs_source, tmp_path):
     assert (ask.plan(), len(ask.builds)) == (plans[0], 2)
 
 
-def test_without_a_builder_the_plan_asks_for_each_build_in_turn(ask, index):
+def test_a_backend_that_has_only_source_is_built_first(ask, index):
     recipe = '[build-system]\nrequires = [{}]\nbuild-backend = "backend"'
     add_source(index, "lib", "1.0", {"pyproject.toml": recipe.format('"backend"')})
     add_source(index, "backend", "2.0", {"pyproject.toml": recipe.format("")})
-    first = ask.plan(builds=False)
-    assert (first.filename, ask.plan(builds=False).key) == ("backend-2.0.tar.gz", first.key)
-    ask.catalog.add_build(first, ask.build(first))
-    second = ask.plan(builds=False)
-    assert (second.filename, second.build_lock.versions) == ("lib-1.0.tar.gz", {"backend": "2.0"})
-    assert second.key != first.key
-    ask.catalog.add_build(second, ask.build(second))
-    assert ask.plan(builds=False).lock.versions == {"lib": "1.0"}
+    assert ask.plan().lock.versions == {"lib": "1.0"}
+    built = [(one.filename, one.build_lock.versions) for one in ask.builds]
+    assert built == [("backend-2.0.tar.gz", {}), ("lib-1.0.tar.gz", {"backend": "2.0"})]
 
 
 @pytest.mark.parametrize(
@@ -116,19 +112,18 @@ def test_without_a_builder_the_plan_asks_for_each_build_in_turn(ask, index):
     ],
 )
 def test_a_failed_build_is_not_asked_for_again(asker, needs_source, result, says):
-    ask = asker()
-    ask.catalog.add_build(ask.plan(builds=False), result)
-    plan = asker().plan(builds=False)
+    first, second = asker(), asker()
+    first.build_failure = result
+    first.plan()
+    plan = second.plan(with_=["six"])
     assert plan.lock.versions["fire"] == "0.1"
     assert says in plan.notes[0]
 
 
-def test_a_result_that_cannot_be_saved_is_an_error_and_no_endless_loop(ask, needs_source, tmp_path):
-    (tmp_path / "cache/catalog/failed-builds").write_text("not a folder")
-    ask.build_failure = "no compiler"
+def test_a_wheel_that_cannot_be_saved_is_an_error(ask, needs_source, tmp_path):
+    (tmp_path / "cache/catalog/built").write_text("not a folder")
     with pytest.raises(Unavailable, match="Cannot write to the cache"):
         ask.plan()
-    assert len(ask.builds) == 1
 
 
 BACKEND = """
@@ -158,7 +153,8 @@ def test_a_build_holds_all_that_its_sandbox_needs(
     recipe = '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["tools"]'
     files = {"pyproject.toml": recipe, "tools/own.py": backend, "METADATA": "Name: lib"}
     add_source(index, "lib", "1.0", files)
-    build = ask.plan(python=python, builds=False)
+    ask.plan(python=python)
+    [build] = ask.builds
     kind = SandboxKind.BUBBLEWRAP
     task = Task(
         build.script,

@@ -23,8 +23,7 @@ from bisectrix_runner.contract import (
     Wheel,
 )
 from bisectrix_runner.environments.cache import Lease
-from bisectrix_runner.environments.downloads import read_url, save
-from bisectrix_runner.environments.mounted_files import fetch_files
+from bisectrix_runner.environments.downloads import fetch_files, read_url, save
 from bisectrix_runner.obstacles import CANCELLED, NoRunError
 from bisectrix_runner.pools.interface import AnyExecutor
 from bisectrix_runner.pools.ray.messages import FileBatch, FileRequest

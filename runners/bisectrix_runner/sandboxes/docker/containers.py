@@ -21,7 +21,7 @@ from docker.types import Mount as DockerMount
 
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Base, Limits, OnProgress, Run, content_key
-from bisectrix_runner.launch import RUN, WORK, BindMount, Launch, Layer
+from bisectrix_runner.launch import RUN, TMP, WORK, BindMount, Launch, Layer
 from bisectrix_runner.obstacles import CancelFlag, LostError, tail_of
 from bisectrix_runner.sandboxes import seccomp
 from bisectrix_runner.sandboxes.docker import gpus
@@ -42,7 +42,6 @@ from bisectrix_runner.sandboxes.supervisor_output import (
 )
 from bisectrix_runner.sandboxes.supervisor_request import (
     NOBODY,
-    TMP,
     HardLimits,
     device_groups,
     write_request,

@@ -14,8 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from bisectrix.catalog.index.client import IndexClient, is_loopback, missing_statuses
 from bisectrix.catalog.index.disk import DiskCache
-from bisectrix.catalog.index.downloads import Downloads, archive_chunks, file_key
-from bisectrix.catalog.index.downloads import UnusableFile as UnusableFile
+from bisectrix.catalog.index.downloads import Downloads, UnusableFile, archive_chunks, file_key
 from bisectrix.catalog.index.files import File
 from bisectrix.catalog.index.listing import path_of
 from bisectrix.catalog.index.metadata import Metadata
@@ -68,10 +67,13 @@ class Archives:
             present = set(archive.namelist()).intersection(members)
             return {member: _read_member(archive, member) for member in present}
 
-    def download(self, file: File) -> Path:
-        """Read it at once, since the cache may evict it."""
-        with self._on_disk(file) as path:
-            return path
+    def read(self, file: File, most: int) -> bytes:
+        """Raises UnusableFile for one of more than so many bytes."""
+        if (file.size or 0) <= most:
+            with self._on_disk(file) as path, _open_local(path) as stream:
+                if len(content := stream.read(most + 1)) <= most:
+                    return bytes(content)
+        raise UnusableFile(f"{file.filename} is over {most >> 20} MB, too large to build.")
 
     def for_lock(self, file: File) -> Wheel:
         """A lock is stored and shown, so a wheel behind a password is downloaded here instead."""

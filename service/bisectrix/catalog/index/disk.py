@@ -15,8 +15,7 @@ from bisectrix.model.errors import Unavailable
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.environments.cache import CATALOG, Cache
 
-# Part of each entry's name. Raise it when entries change in shape or meaning, or when a release
-# may have written wrong ones: up to format 2, a maintenance notice was read as an empty page.
+# Part of each entry's name. Raise it when entries change in shape or meaning.
 _FORMAT = 3
 _PRUNINGS_PER_BUDGET = 1000  # a service with a fleet builds nothing, so nothing else would prune
 T = TypeVar("T")
@@ -53,13 +52,10 @@ class DiskCache:
         except (OSError, ValueError):
             return None
 
-    def write(self, kind: str, key: str, value: object, *, required: bool = False) -> None:
-        """Most entries only save time, so a full disk is ignored unless it is `required`."""
-        try:
+    def write(self, kind: str, key: str, value: object) -> None:
+        """An entry only saves time, so a full disk is ignored."""
+        with contextlib.suppress(Unavailable):
             self.save(self._entry(kind, key), json.dumps(value).encode())
-        except Unavailable:
-            if required:
-                raise
 
     def save(self, path: Path, content: bytes) -> None:
         """Atomically, so that no reader sees half a file."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from bisectrix.catalog.index.archives import Archives, UnusableFile
+from bisectrix.catalog.index.archives import Archives
+from bisectrix.catalog.index.downloads import UnusableFile
 from bisectrix.catalog.index.files import (
     File,
     Target,

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from urllib.parse import quote
 
-from bisectrix.catalog.index.archives import Archives, UnusableFile
+from bisectrix.catalog.index.archives import Archives
 from bisectrix.catalog.index.client import IndexClient
+from bisectrix.catalog.index.downloads import UnusableFile
 from bisectrix.catalog.index.files import File
 from bisectrix.catalog.index.history import ReleaseHistory
 from bisectrix.catalog.index.merged import nightly_date
+from bisectrix.knowledge.packages import commit_of_nightly
 from bisectrix.knowledge.tables import table
 from bisectrix.model.errors import BisectrixError
 from bisectrix.settings import Settings
@@ -19,7 +21,7 @@ from bisectrix.settings import Settings
 _GITHUB = "https://github.com"
 _SAFE_URL = re.compile(r"https?://[\w.-]+(:\d+)?(/[\w./~%+#?=&:,-]*)?", re.ASCII)
 _NOTES_LABEL = re.compile(r"change|release|news|history|what.?s.?new", re.IGNORECASE)
-_LOOKUP_ERRORS = (BisectrixError, UnusableFile, ValueError)
+_LOOKUP_ERRORS = (BisectrixError, UnusableFile, ValueError, LookupError)
 _SECONDS_FOR_GITHUB = 5
 
 
@@ -44,8 +46,8 @@ class UpstreamLinks:
             if ".dev" not in version:
                 return quote(row["tag"].format(version=version))
             with contextlib.suppress(*_LOOKUP_ERRORS):
-                built = self._nightly_commit(package, version)
-                return built and self._commit_on_main(name, built)
+                text = self._version_py(package, version)
+                return commit_of_nightly(text, lambda sha: self._subject_of(name, sha))
             return None
 
         links = {}
@@ -60,31 +62,24 @@ class UpstreamLinks:
             links["Commits"] = f"{repository}/commits?since={since:%Y-%m-%d}&until={until:%Y-%m-%d}"
         return links
 
-    def _nightly_commit(self, package: str, nightly: str) -> str | None:
+    def _version_py(self, package: str, nightly: str) -> str:
         for index in self.history.prerelease_indexes(package, None):
             for file in index.files(package):
                 if file.is_wheel and file.is_release(nightly):
-                    text = self.archives.text(file, f"{package}/version.py")
-                    match = re.search(r"git_version\b.*['\"]([0-9a-f]{40})['\"]", text)
-                    return match[1] if match else None
-        return None
+                    return self.archives.text(file, f"{package}/version.py")
+        return ""
 
-    def _commit_on_main(self, repository: str, nightly_commit: str) -> str | None:
-        """The branch `nightly` has one commit a day, whose subject names the commit of main.
-
-        See .github/actions/trigger-nightly in pytorch/test-infra.
-        """
+    def _subject_of(self, repository: str, commit: str) -> str:
+        """Asks GitHub, so that a link needs no clone."""
         if "github.com" not in map(str.lower, self.settings.repo_hosts):
-            return None
+            raise LookupError
         api = self.settings.github_api.strip().rstrip("/")
         answer = self.client.fetch(
-            f"{api}/repos/{repository}/git/commits/{nightly_commit}",
+            f"{api}/repos/{repository}/git/commits/{commit}",
             lambda response: json.loads(response.read()),
             seconds=_SECONDS_FOR_GITHUB,
         )
-        subject = str(answer.get("message")) if isinstance(answer, dict) else ""
-        match = re.search(r"nightly release \(([0-9a-f]{40})\)", subject)
-        return match[1] if match else None
+        return str((answer if isinstance(answer, dict) else {})["message"])
 
 
 def _links_in_metadata(files: list[File], archives: Archives, release: str) -> dict[str, str]:

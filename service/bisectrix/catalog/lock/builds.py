@@ -1,22 +1,28 @@
-"""Wheels of releases that publish only source: asks for each build, and caches its result."""
+"""Wheels of releases that publish only source: how each is built, and what came of it."""
 
+import configparser
 import contextlib
 import hashlib
+import io
 import json
 import os
+import re
+import tarfile
+import tomllib
+import zipfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 import pyproject_hooks
 
-from bisectrix.catalog.index.archives import Archives, UnusableFile
+from bisectrix.catalog.index.archives import Archives
 from bisectrix.catalog.index.disk import DiskCache
+from bisectrix.catalog.index.downloads import UnusableFile
 from bisectrix.catalog.index.files import File, parse_filename
 from bisectrix.catalog.index.listing import path_of
-from bisectrix.catalog.index.metadata import Requirement
-from bisectrix.catalog.lock.sdist import read_build_system
+from bisectrix.catalog.index.metadata import Requirement, parse_requirements
 from bisectrix.knowledge.versions import major_minor
-from bisectrix.model.errors import Unavailable
 from bisectrix.model.plan import SourceBuild
 from bisectrix_runner.contract import Lock, content_key
 from bisectrix_runner.environments.cache import BUILT
@@ -26,80 +32,109 @@ BuildWheel = Callable[[SourceBuild], tuple[str, bytes] | str]
 
 FAILURE_SECONDS = 3600  # a build that failed is tried again after this long
 _MAX_ARCHIVE_BYTES = 64 << 20
+_MAX_UNPACKED_BYTES = 1 << 30
+_MAX_CONFIG_BYTES = 1 << 20
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+_SETUP_REQUIRES = re.compile(r"""setup_requires\s*=\s*\[((?:"[^"]*"|'[^']*'|[\s,])*+)\]""")
+_CONFIG_FILE = re.compile(r"(?:\./)?[^/]+/(pyproject\.toml|setup\.cfg|setup\.py)")
 
 
-class BuildNeeded(Exception):
-    """Locking stops here until the result of this build has been added."""
+def built_once(
+    source: File, python: str, plan: Callable[[], SourceBuild], run: BuildWheel, disk: DiskCache
+) -> tuple[File, str]:
+    """The wheel built from `source`, and the hash of that archive. Raises UnusableFile."""
+    key = content_key(source.url, source.sha256, source.modified, major_minor(python))
 
-    def __init__(self, build: SourceBuild) -> None:
-        self.build = build
-
-
-class Builds:
-    def __init__(self, archives: Archives, disk: DiskCache) -> None:
-        self._archives, self._disk = archives, disk
-
-    def wheel(
-        self, source: File, python: str, lock_tools: Callable[[list[Requirement]], Lock]
-    ) -> tuple[File, str]:
-        """The wheel built from `source`, and the hash of that archive.
-
-        Raises BuildNeeded if it has not been built yet, and UnusableFile if it cannot be.
-        """
-        key = content_key(source.url, source.sha256, source.modified, major_minor(python))
-        if isinstance(result := self.result(key), str):
-            raise UnusableFile(result)
-        if result:
-            return result
-        archive = self._read(source)
-        system = read_build_system(archive)
-        backend = {"build_backend": system.backend, "backend_path": system.backend_path}
-        # A copy of ours, since the index may not have one, least of all for an old Python.
-        hooks = Path(pyproject_hooks.__file__).parent
-        files = {str(p.relative_to(hooks.parent)): p.read_bytes() for p in hooks.rglob("*.py")}
-        files[f"source/{source.filename}"] = archive
-        files["backend.json"] = json.dumps(backend).encode()
-        script = Path(__file__).with_name("build_script.py").read_text(encoding="utf-8")
-        lock = lock_tools(system.requires)
-        raise BuildNeeded(SourceBuild(source.filename, archive, lock, script, files, key))
-
-    def result(self, key: str) -> tuple[File, str] | str | None:
-        """The wheel and its archive's hash, or why the build failed, or None if not built yet."""
-        built = self._disk.read(BUILT, key)
-        if built:
+    def earlier() -> tuple[File, str] | None:
+        if built := disk.read(BUILT, key):
             with contextlib.suppress(OSError):
                 os.utime(path_of((wheel := File(*built[0])).url))  # which keeps it for a while
                 return wheel, built[1]
-        reason: str | None = self._disk.read(BUILT, f"failed-{key}", FAILURE_SECONDS)
-        return reason
+        if reason := disk.read("failed-builds", key, FAILURE_SECONDS):
+            raise UnusableFile(reason)
+        return None
 
-    def add(self, build: SourceBuild, result: tuple[str, bytes] | str) -> None:
-        """Raises Unavailable if it cannot be saved, or the build would be asked for endlessly."""
+    if built := earlier():
+        return built
+    build = plan()  # outside the lock, since its tools may have to be built too
+    with disk.lock(key):
+        if built := earlier():
+            return built
         try:
-            built = self._save_wheel(build, result), hashlib.sha256(build.archive).hexdigest()
-            self._disk.write(BUILT, build.key, built, required=True)
+            built = _save_wheel(source, run(build), disk), hashlib.sha256(build.archive).hexdigest()
         except UnusableFile as error:
-            self._disk.write(BUILT, f"failed-{build.key}", str(error), required=True)
+            disk.write("failed-builds", key, str(error))
+            raise
+        disk.write(BUILT, key, built)
+        return built
 
-    def _read(self, source: File) -> bytes:
-        try:
-            if (source.size or 0) <= _MAX_ARCHIVE_BYTES:
-                path = self._archives.download(source)
-                if path.stat().st_size <= _MAX_ARCHIVE_BYTES:
-                    return path.read_bytes()
-        except OSError as error:
-            raise Unavailable(f"Cannot read {source.filename}: {error}. Try again.") from None
-        raise UnusableFile(f"{source.filename} is over 64 MB, too large to build.")
 
-    def _save_wheel(self, build: SourceBuild, result: tuple[str, bytes] | str) -> File:
-        if isinstance(result, str):
-            raise UnusableFile(f"{build.filename} did not build: {result}")
-        filename, content = result
-        source, wheel = parse_filename(build.filename), parse_filename(filename)
-        same = source and wheel and (wheel.name, wheel.release) == (source.name, source.release)
-        if not wheel or not same or not wheel.is_wheel:
-            raise UnusableFile(f"{build.filename} was built into {filename!r}, not into its wheel.")
-        sha256 = hashlib.sha256(content).hexdigest()
-        path = self._disk.root / BUILT / sha256[:32] / filename
-        self._disk.save(path, content)
-        return wheel._replace(url=path.as_uri(), sha256=sha256, size=len(content))
+def source_build(
+    source: File, archives: Archives, lock_tools: Callable[[list[Requirement]], Lock]
+) -> SourceBuild:
+    archive = archives.read(source, _MAX_ARCHIVE_BYTES)
+    requires, backend = read_build_system(archive)
+    # A copy of ours, since the index may not have one, least of all for an old Python.
+    hooks = Path(pyproject_hooks.__file__).parent
+    files = {str(p.relative_to(hooks.parent)): p.read_bytes() for p in hooks.rglob("*.py")}
+    files |= {f"source/{source.filename}": archive, "backend.json": json.dumps(backend).encode()}
+    script = Path(__file__).with_name("build_script.py").read_text(encoding="utf-8")
+    return SourceBuild(source.filename, archive, lock_tools(requires), script, files)
+
+
+def _save_wheel(source: File, result: tuple[str, bytes] | str, disk: DiskCache) -> File:
+    if isinstance(result, str):
+        raise UnusableFile(f"{source.filename} did not build: {result}")
+    filename, content = result
+    wheel = parse_filename(filename)
+    if not (
+        wheel and wheel.is_wheel and (wheel.name, wheel.release) == (source.name, source.release)
+    ):
+        raise UnusableFile(f"{source.filename} was built into {filename!r}, not into its wheel.")
+    sha256 = hashlib.sha256(content).hexdigest()
+    path = disk.root / BUILT / sha256[:32] / filename
+    disk.save(path, content)
+    return wheel._replace(url=path.as_uri(), sha256=sha256, size=len(content))
+
+
+def read_build_system(archive: bytes) -> tuple[list[Requirement], dict[str, object]]:
+    """Its build requirements and its backend. Raises UnusableFile if the archive is damaged.
+
+    They include `setup_requires`, which an offline build cannot download.
+    """
+    try:
+        configs = _config_files(archive)
+        system = tomllib.loads(configs.get("pyproject.toml", "")).get("build-system", {})
+        lines = [str(line) for line in system.get("requires", ["setuptools"])]
+        backend = str(system.get("build-backend", "setuptools.build_meta:__legacy__"))
+        backend_path = [str(path) for path in system.get("backend-path", [])]
+    except (*_DAMAGE, ValueError, TypeError, AttributeError) as error:
+        raise UnusableFile(f"Its source archive is damaged: {error}.") from None
+    if "setuptools" in backend:
+        lines.append("setuptools")
+    options = configparser.ConfigParser(interpolation=None, strict=False)
+    with contextlib.suppress(configparser.Error):
+        options.read_string(configs.get("setup.cfg", ""))
+        lines += options.get("options", "setup_requires", fallback="").splitlines()
+    if listed := _SETUP_REQUIRES.search(configs.get("setup.py", "")):
+        lines += [text for _, text in re.findall(r"""(["'])(.*?)\1""", listed[1])]
+    requires = parse_requirements(dict.fromkeys(lines))
+    return requires, {"build_backend": backend, "backend_path": backend_path}
+
+
+def _config_files(archive: bytes) -> dict[str, str]:
+    found = {}
+    if archive.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(archive)) as zipped:
+            for name in zipped.namelist():
+                if match := _CONFIG_FILE.fullmatch(name):
+                    found[match[1]] = zipped.open(name).read(_MAX_CONFIG_BYTES)
+    else:
+        with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+            for member in tar:
+                if member.offset_data + member.size > _MAX_UNPACKED_BYTES:
+                    raise UnusableFile("Its source archive unpacks to over 1 GB.")
+                match = _CONFIG_FILE.fullmatch(member.name)
+                if match and member.isfile() and (stream := tar.extractfile(member)):
+                    found[match[1]] = stream.read(_MAX_CONFIG_BYTES)
+    return {name: data.decode("utf-8-sig", "replace") for name, data in found.items()}

@@ -4,21 +4,24 @@ import math
 import time
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
-from bisectrix.catalog.index.archives import Archives, UnusableFile
+from bisectrix.catalog.index.archives import Archives
 from bisectrix.catalog.index.disk import DiskCache
+from bisectrix.catalog.index.downloads import UnusableFile
 from bisectrix.catalog.index.files import File
 from bisectrix.catalog.index.merged import MergedIndex
 from bisectrix.catalog.index.metadata import Requirement
 from bisectrix.catalog.index.snapshot import CUTOFF_DELAY
-from bisectrix.catalog.lock.builds import FAILURE_SECONDS, Builds
+from bisectrix.catalog.lock.builds import FAILURE_SECONDS, BuildWheel, built_once, source_build
 from bisectrix.catalog.lock.explain import notes_on, why_no_lock, why_no_wheel
 from bisectrix.catalog.lock.requirements import LockRequest, LockRequirements
 from bisectrix.catalog.lock.resolver import NoSolution, Solution
 from bisectrix.catalog.lock.solver import Solver
 from bisectrix.knowledge import pythons
 from bisectrix.knowledge.tables import table
+from bisectrix.model.plan import SourceBuild
 from bisectrix_runner.contract import Lock, Wheel, content_key
 
 # Build tools from before this date do not all support PEP 517.
@@ -36,11 +39,11 @@ class LockResult(NamedTuple):
 @dataclass(frozen=True)
 class Locks:
     archives: Archives
-    builds: Builds
     disk: DiskCache
+    build_wheel: BuildWheel
 
     def lock(self, request: LockRequest, index: MergedIndex) -> LockResult:
-        """Raises NoSolution, or BuildNeeded."""
+        """Raises NoSolution."""
         rules = [table("packages"), table("names")["modules"]]
         key = content_key(index.identity, asdict(request), rules)
         with self.disk.lock(key):
@@ -56,6 +59,21 @@ class Locks:
         except UnusableFile as error:
             raise NoSolution(str(error)) from None
         return LockResult(files, tuple(wheels), entry["forced"], tuple(entry["notes"]))
+
+    def plan_build(self, source: File, tools: LockRequest, index: MergedIndex) -> SourceBuild:
+        """`tools` gets the archive's build requirements. Raises UnusableFile."""
+
+        def lock_tools(requirements: list[Requirement]) -> Lock:
+            if tools.build_depth >= _MAX_BUILD_DEPTH:
+                raise UnusableFile(f"{source.filename} needs a chain of builds that does not end.")
+            lines = tuple(map(str, requirements))
+            request = replace(tools, requirements=lines, build_depth=tools.build_depth + 1)
+            try:
+                return Lock(tools.target.python, self.lock(request, index).wheels)
+            except NoSolution as failure:
+                raise UnusableFile(f"{source.filename} cannot be built: {failure}") from None
+
+        return source_build(source, self.archives, lock_tools)
 
     def _make_entry(self, request: LockRequest, index: MergedIndex) -> dict[str, Any]:
         """A cache entry: `files` or a `reason`, and what `_is_valid` checks."""
@@ -104,21 +122,13 @@ class Locks:
 
     def _built(self, source: File, request: LockRequest, index: MergedIndex) -> tuple[File, str]:
         """The build tools are those of the archive's date, but no older than the Python."""
-        target, depth = request.target, request.build_depth + 1
-        earliest = max(_EARLIEST_BUILD_CUTOFF, pythons.released(target.python).timestamp())
+        earliest = max(_EARLIEST_BUILD_CUTOFF, pythons.released(request.target.python).timestamp())
         cutoff = max(source.uploaded + CUTOFF_DELAY, earliest) if source.uploaded else math.inf
-
-        def lock_tools(requirements: list[Requirement]) -> Lock:
-            if depth > _MAX_BUILD_DEPTH:
-                raise UnusableFile(f"{source.filename} needs a chain of builds that does not end.")
-            lines = tuple(map(str, requirements))
-            tools = LockRequest(target, cutoff, lines, tools=("wheel",), build_depth=depth)
-            try:
-                return Lock(target.python, self.lock(tools, index).wheels)
-            except NoSolution as failure:
-                raise UnusableFile(f"{source.filename} cannot be built: {failure}") from None
-
-        return self.builds.wheel(source, target.python, lock_tools)
+        tools = LockRequest(
+            request.target, cutoff, (), tools=("wheel",), build_depth=request.build_depth
+        )
+        plan = partial(self.plan_build, source, tools, index)
+        return built_once(source, request.target.python, plan, self.build_wheel, self.disk)
 
 
 def _solve(requirements: LockRequirements, solver: Solver) -> Solution:

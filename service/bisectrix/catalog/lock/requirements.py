@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from bisectrix.catalog.index.archives import Archives, UnusableFile
+from bisectrix.catalog.index.archives import Archives
+from bisectrix.catalog.index.downloads import UnusableFile
 from bisectrix.catalog.index.files import (
     File,
     Target,

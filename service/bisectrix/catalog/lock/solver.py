@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from bisectrix.catalog.index.archives import Archives, UnusableFile
+from bisectrix.catalog.index.archives import Archives
+from bisectrix.catalog.index.downloads import UnusableFile
 from bisectrix.catalog.index.files import File
 from bisectrix.catalog.index.metadata import (
     Metadata,
@@ -28,7 +29,7 @@ class Solver:
     pins: Container[str]  # packages on which every bound is ignored, so that the pin wins
     archives: Archives
     uv_cache: Path
-    wheel_of: Callable[[File], File]  # of a source archive; raises UnusableFile or BuildNeeded
+    wheel_of: Callable[[File], File]  # of a source archive; raises UnusableFile
     _built: dict[File, File] = field(default_factory=dict)
 
     def solve_with_optional(

@@ -50,7 +50,6 @@ class Planner:
     own_wheel: OwnWheel | None = None
 
     def plan(self) -> Plan | Hole:
-        """Raises BuildNeeded."""
         if self._cuda and not cuda.exists(self._cuda):
             return Hole(Verdict.UNBUILDABLE, f"There is no CUDA {self._cuda}.")
         # First the checks that need no lock, since a lock needs the index.

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 from bisectrix.catalog.plan.own_wheel import OwnWheel
 from bisectrix.changes.wheels.swap import CannotSwap
@@ -22,7 +23,7 @@ from bisectrix.model.errors import BadInput
 from bisectrix.model.evidence import Hole, Observed, Overrule
 from bisectrix.model.job import Job, JobCell
 from bisectrix.model.patched import patched_request
-from bisectrix.model.plan import Plan, SourceBuild
+from bisectrix.model.plan import Plan
 from bisectrix.model.space import CpuWheels, Space
 from bisectrix.model.step import Probe
 from bisectrix_runner.contract import Language, NoRun, Obstacle, Run, Task
@@ -195,17 +196,9 @@ class CellRunner:
         published = replace(cell, values=values, patch=Patch())
 
         def plan_with(own: OwnWheel | None) -> Plan | Hole:
-            def ask() -> Plan | Hole | SourceBuild:
-                request, traits, survey = setup.request, setup.traits, setup.survey
-                return catalog.plan(request, traits, survey, published, runners, own_wheel=own)
-
-            while isinstance(plan := ask(), SourceBuild):
-                with self._lock_for(plan.key):
-                    # Another cell may have built it meanwhile.
-                    if isinstance(again := ask(), SourceBuild) and again.key == plan.key:
-                        wheel = build_wheel(self._services, self._executor, setup.platform, plan)
-                        catalog.add_build(plan, wheel)
-            return plan
+            build = partial(build_wheel, self._services, self._executor, setup.platform)
+            request, traits, survey = setup.request, setup.traits, setup.survey
+            return catalog.plan(request, traits, survey, published, runners, build, own)
 
         plan, mounts = self._with_overlay(cell.patch.overlay, plan_with)
         if isinstance(plan, Hole):

@@ -1,6 +1,5 @@
 """Answers each kind of Question."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from bisectrix.changes.wheels.compare import diff_of, functions_in
 from bisectrix.changes.wheels.unpacked import UnpackedWheel
 from bisectrix.jobs.loop.changes.comparison import WheelComparison
 from bisectrix.jobs.loop.changes.workspace import Workspace
+from bisectrix.knowledge.packages import commit_of_nightly
 from bisectrix.model import questions
 from bisectrix.model.errors import BisectrixError
 from bisectrix.model.finding import Commit, CommitRange
@@ -19,9 +19,6 @@ from bisectrix.model.questions import Question, Unanswerable
 from bisectrix.search.wording import sentence
 from bisectrix_runner.contract import Lock
 from bisectrix_runner.obstacles import without_credentials
-
-_GIT_VERSION = re.compile(rb"git_version\b.*['\"]([0-9a-f]{40})['\"]")
-_MADE_FROM = re.compile(r"nightly release \(([0-9a-f]{40})\)")
 
 
 def doing(question: Question[Any]) -> str:
@@ -69,14 +66,14 @@ def _described(wheels: WheelComparison, shas: Sequence[str]) -> tuple[Commit, ..
 
 
 def _nightly_range(repository: GitRepository, wheels: WheelComparison) -> CommitRange:
+    def subject_of(sha: str) -> str:
+        return repository.git.text("log", "-1", "--format=%s", repository.commit_of(sha))
+
     def main_commit(wheel: UnpackedWheel) -> str:
-        """torch builds from a branch of nightlies, whose subjects name the commits of main."""
-        built = _GIT_VERSION.search(wheel.source(f"{wheels.package}/version.py") or b"")
-        if not built:
+        text = (wheel.source(f"{wheels.package}/version.py") or b"").decode(errors="replace")
+        if not (sha := commit_of_nightly(text, subject_of)):
             raise GitFailed(f"{wheel.version} does not say which commit it was built from.")
-        sha = repository.commit_of(built[1].decode())
-        copied = _MADE_FROM.search(repository.git.text("log", "-1", "--format=%s", sha))
-        return repository.commit_of(copied[1]) if copied else sha
+        return repository.commit_of(sha)
 
     after, up_to = main_commit(wheels.old), main_commit(wheels.new)
     return CommitRange(after=after, up_to=up_to, url=range_url(wheels.site, after, up_to))
