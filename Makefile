@@ -5,7 +5,7 @@ UV := UV_SYSTEM_CERTS=1 $(BIN)/uv
 # Container images often set it, and every command would then compile its libraries anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint serve check check-reports check-torch
+.PHONY: demo test test-quick lint serve check check-reports check-torch
 
 demo: .venv/.product
 	$(BIN)/bisectrix bisect reproducers/packaging-epoch-wildcard/repro.py
@@ -16,6 +16,10 @@ serve: .venv/.product
 # Many tests wait for a process, so three workers keep two cores busy.
 test: .venv/.development
 	$(BIN)/pytest -n 3 --dist worksteal -ra $(ARGS)
+
+# The tests that start no sandbox, no service and no browser.
+test-quick: .venv/.development
+	$(BIN)/pytest -n 2 tests/judge tests/search tests/propose tests/knowledge tests/report $(ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check .

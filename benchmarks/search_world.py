@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.evidence import Hole, Observed
+from bisectrix.model.facts import Question, SourceChange
 from bisectrix.model.finding import Finding, Kind
-from bisectrix.model.space import Criteria, SourceChange, Space
-from bisectrix.model.step import Conclusion, DropRuns, Lookup, Probe
+from bisectrix.model.reading import Passage
+from bisectrix.model.space import Criteria, Space
+from bisectrix.model.step import Conclusion, DropRuns, Probe
 from bisectrix.search.steps import step
 from bisectrix_runner.contract import Ending, Run
 
@@ -34,6 +36,10 @@ TOO_OLD = raising("AttributeError", "module 'demo' has no attribute 'compute'", 
 ANOTHER_BUG = raising("KeyError", "'axis'", "lookup")
 LOOK_ALIKE = raising("ValueError", "an axis is out of bounds")  # from the function of the bug
 NO_WHEEL = Hole(Verdict.UNBUILDABLE, "It has no wheel for this platform.")
+
+
+def quoting(error: str) -> Criteria:
+    return Criteria(passages=(Passage(kind="error", text=error),))
 
 
 def space_of(releases: list[str], python: str = "3.11", **options: object) -> Space:
@@ -67,11 +73,9 @@ class World:
             match step(self.space, self.evidence):
                 case Conclusion(finding):
                     return finding
-                case Lookup(package, prereleases=True):
-                    self.space = replace(self.space, prereleases=self.index.get(package, ()))
-                case Lookup(package):
-                    releases = {**self.space.releases, package: self.index.get(package, ())}
-                    self.space = replace(self.space, releases=releases)
+                case Question(method, (subject, *_)) as question:
+                    answer = () if method == "yanked" else self.index.get(subject, ())
+                    self.space = replace(self.space, facts={**self.space.facts, question: answer})
                 case DropRuns() as drop:
                     self.drop(drop)
                 case Probe() as probe:
@@ -144,9 +148,10 @@ class History:
         # With two bugs in a range, only the report can say which one is meant.
         has_two = bool({"o", "l"} & set(self.letters))
         error = "ValueError: the shapes do not match" if has_two and self.is_quoted else None
-        given = {"good": good, "bad": bad, "criteria": Criteria(reported_error=error)}
+        given = {"good": good, "bad": bad, "criteria": quoting(error) if error else Criteria()}
         if self.message_at is not None:
-            given["source_changes"] = {releases[self.message_at]: SourceChange(1, is_message=True)}
+            changes = {releases[self.message_at]: SourceChange(1, is_message=True)}
+            given["facts"] = {Question("source_changes", ()): changes}
         space = space_of(releases, **{**given, **options})
         position = {cell: n for n, cell in enumerate(space.line)}
         numbers = itertools.count()

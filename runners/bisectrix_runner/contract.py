@@ -1,5 +1,6 @@
 """The data that the service and a runner exchange: a Task goes out, a Run or NoRun comes back."""
 
+import ast
 import hashlib
 import json
 import re
@@ -245,6 +246,11 @@ class StepKind(StrEnum):
     TEST = "test"
 
 
+def statement_name(statement: ast.stmt) -> str:
+    """The same however the statement is spaced and quoted, and wherever it stands."""
+    return " ".join(ast.unparse(statement).split())[:200]
+
+
 @dataclass(frozen=True)
 class StepRecord:
     """What one step of a script did."""
@@ -281,6 +287,7 @@ class Run:
     # The service fills these in when it stores the run: for whom, and when by its own clock.
     job_id: str | None = None
     finished_at: float = 0.0
+    trial: int = 0  # its number among the stored runs with its key
     steps: tuple[StepRecord, ...] = ()  # those that it began, if they were observed
 
     @property

@@ -14,7 +14,7 @@ from bisectrix.changes.source import MAX_SOURCE_BYTES, Module, changed_functions
 from bisectrix.changes.wheels.compare import diff_of
 from bisectrix.changes.wheels.swap import swapped
 from bisectrix.changes.wheels.unpacked import UnpackedWheel
-from bisectrix.model.questions import CommitNode
+from bisectrix.model.facts import CommitNode
 from bisectrix.search.stages.change.clues import Trace, native_names
 from bisectrix.search.stages.change.graph import CommitGraph
 from bisectrix.search.stages.change.smallest import smallest_set

@@ -189,4 +189,4 @@ def test_an_interruption_leaves_no_process_and_loses_no_run(cli, index, sandbox,
     assert "Traceback" not in stderr
     assert [job["state"] for job in cli.json("show")] == ["cancelled"]
     stats = cli.json("grid", script, "--axis", "sample=1.0", *options)["stats"]
-    assert (stats["runs_executed"], stats["runs_reused"]) == (0, 1)
+    assert (stats["runs_executed"], stats["runs_reused"]) == (1, 1)

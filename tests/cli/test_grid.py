@@ -33,7 +33,7 @@ def test_releases_by_a_variable(cli, index):
 
     rejudged = cli.json("grid", script, *axes, "--expect", "something else")
     assert verdicts(rejudged, "sample", "env.MODE")["1.1", "on"] == "other"
-    assert rejudged["stats"]["runs_executed"] == 0
+    assert rejudged["stats"]["runs_executed"] == 1  # to see that the stored passes still hold
 
 
 def test_pythons(cli):

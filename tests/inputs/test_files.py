@@ -13,7 +13,6 @@ SAVED = {
     "cr": TEXT.replace("\n", "\r").encode(),
     "converted twice": TEXT.replace("\n", "\r\r\n").encode(),
     "powershell": TEXT.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 with no mark": TEXT.encode("utf-16-be"),
     "utf-32": TEXT.encode("utf-32"),
     "windows-1252": TEXT.encode("cp1252"),
     "end-of-file mark": TEXT.encode() + b"\x1a",
@@ -25,7 +24,7 @@ def test_decode(how):
     assert decode(SAVED[how], "a.py") == TEXT
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 @pytest.mark.parametrize(
     "text", ["caf\u00e9", "s = '\u00b0\u2026'\n", "\x1b[31mE\x1b[0m \u00e9\n", ""]
 )
@@ -38,19 +37,16 @@ def test_a_coding_line_left_behind_in_utf8_is_ignored():
     assert decode(text.encode(), "a.py") == text
 
 
-def test_a_coding_line_is_obeyed():
-    text = "# coding: koi8-r\nprint('\u0434\u0430')\n"
-    assert decode(text.encode("koi8-r"), "a.py") == text
-
-
 @pytest.mark.parametrize(
     ("data", "message"),
     [
         (b"\x7fELF\x02\x01\x01\0\0\0" + bytes(range(256)), "a.py is not a text file"),
         (b"print(1)\0\n", "a.py is not a text file"),
+        (TEXT.encode("utf-16-be"), "rare encoding. Save it as UTF-8"),
+        ("# coding: koi8-r\n\u0434".encode("koi8-r"), "a.py is in the encoding koi8-r"),
         (b"#" * (1 << 20) + b"\n", "a.py is over 1 MB"),
     ],
-    ids=["binary", "one NUL", "large"],
+    ids=["binary", "one NUL", "no byte order mark", "a coding line", "large"],
 )
 def test_refused(data, message):
     with pytest.raises(BadInput, match=message):

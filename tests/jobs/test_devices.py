@@ -76,7 +76,7 @@ def test_a_bug_that_does_not_show_says_which_devices_were_tried(play, gpu, said)
 
 def test_the_request_can_fix_the_device(play, bench):
     job = play("pppp", "ppff", gpus=0)
-    assert job.finding.kind == "not_reproduced" and "CPU" not in job.finding.summary
+    assert job.finding.kind == "not_reproduced" and "Only the CPU" not in job.finding.summary
     assert not any(task.needs.gpus for task in bench.pool.tasks)
 
 

@@ -4,16 +4,15 @@ import threading
 
 import pytest
 
-from bisectrix.changes.across_releases import source_changes
-from bisectrix.model.space import SourceChange
-from bisectrix.model.step import ReadSources
+from bisectrix.changes.across_releases import Traceback, source_changes
+from bisectrix.model.facts import SourceChange
 from bisectrix.report.markdown import markdown
 from bisectrix_runner.contract import Ending, Run
 from tests.support.cli import BUG, FINE, publish
 from tests.support.fake_executor import until
 
 FRAME = '  File "/env/lib/python3.11/site-packages/large/__init__.py", line 3, in check\n'
-WANTED = ReadSources((("a.py", "check"),), "the sum is wrong: 3")
+WANTED = Traceback((("a.py", "check"),), "the sum is wrong: 3")
 
 
 def changes_in(sources, seconds=60):

@@ -15,6 +15,8 @@ from tests.support.cli import publish
 from tests.support.fake_executor import a_runner
 from tests.support.index import Index
 
+QUOTED = [{"kind": "error", "text": "ValueError: wrong"}]
+
 
 def test_lost_runs_are_retried_and_are_never_evidence(bench):
     losses = iter([NoRun(Obstacle.LOST, "The runner died.")] * 2)
@@ -174,7 +176,7 @@ def test_an_expect_in_the_header_is_not_said_to_be_removed(bench):
 
 
 def test_the_operators_limits_bind_each_repair_of_a_script(open_bench):
-    reported = {"error": "ValueError: wrong", "alternatives": [with_header("timeout = 11")]}
+    reported = {"readings": [{"script": "pass"}, {"script": with_header("timeout = 11")}]}
     with pytest.raises(BadInput, match="10 or less"):
         open_bench(max_timeout=10).submit(reported=reported)
 
@@ -194,7 +196,7 @@ def test_the_reporters_cuda_is_blamed_only_for_the_reported_error(bench, error, 
     bench.pool.decide = decide
     job = bench.run(
         script="import sample\nimport os\nos.system('nvcc --version')",
-        reported={"error": "ValueError: wrong", "environment": {"cuda": "11.8"}},
+        reported={"passages": QUOTED, "environment": {"cuda": "11.8"}},
     )
     assert any(task.base.nvcc == "11.8" for task in bench.pool.tasks)
     assert (job.as_run.cuda, job.request.cuda) == (cuda, None)
@@ -238,7 +240,10 @@ def test_the_repair_that_gives_the_reported_error_is_bisected(bench):
     bench.pool.decide = lambda task: (
         bench.pool.usual(task) if task.script == second else bench.pool.failure("KeyError: 1")
     )
-    job = bench.run(script=first, reported={"error": "ValueError: wrong", "alternatives": [second]})
+    job = bench.run(
+        script=first,
+        reported={"passages": QUOTED, "readings": [{"script": first}, {"script": second}]},
+    )
     assert (job.finding.last_good, job.finding.first_bad) == ("1.1", "1.2")
     assert (job.request.script, job.as_run.script) == (first, second)
     assert {cell.patch.reading for cell in job.cells} == {1}
@@ -270,7 +275,7 @@ def test_the_reporters_value_of_the_bisected_axis_is_not_tried_for_ever(bench):
         script="import sample\nimport os\nos.system('g++ --version')",
         over="gcc",
         axes={"gcc": ["9", "12"]},
-        reported={"error": "ValueError: wrong", "environment": {"gcc": "7"}},
+        reported={"passages": QUOTED, "environment": {"gcc": "7"}},
     )
     assert job.finding.kind == "not_reproduced"
     assert {task.base.gcc for task in bench.pool.tasks} == {"9", "12"}

@@ -84,11 +84,7 @@ def test_a_variant_after_a_whole_script_is_not_joined_to_it():
     )
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_an_await_outside_a_function_is_run_or_asked_about(count):
-    code = "import anyio\nasync def main():\n    await anyio.sleep(0)\n" + "await main()\n" * count
-    found = extract(f"It fails:\n\n```python\n{code}```\n")
-    assert "    await main()" not in found.script
-    assert found.runnable == (count == 1)
-    ran = "    return await main()\nasyncio.run(awaited())"
-    assert (ran in found.script and "import asyncio" in found.script) == found.runnable
+def test_each_await_outside_a_function_is_run(capsys):
+    code = "import asyncio\nasync def main():\n    print(await asyncio.sleep(0, 7))\n"
+    exec(extract(f"It fails:\n\n```python\n{code}await main()\nawait main()\n```\n").script, {})
+    assert capsys.readouterr().out == "7\n7\n"

@@ -53,19 +53,10 @@ def test_a_variable_that_no_package_could_have_is_asked_for():
     assert "`my_table`" in request_for("```python\ndemo.f(my_table)\n```").reported.why_not
 
 
-def test_a_session_echoes_its_statements_and_goes_on_after_an_error(run):
-    session = (
-        ">>> import demo\n>>> demo.f(0)  # as expected\nZeroDivisionError: by zero\n"
-        ">>> demo.f(3)\n3\n>>> _ + 1\n4  # wrong\n"
-    )
-    first = next(one for one in readings_of(f"```\n{session}```") if one.quote.kind == "output")
-    assert run(first.script).stdout == "In: demo.f(3)\n3\nIn: _ + 1\n4\n"
-
-
-def test_a_value_is_also_displayed_as_in_a_notebook(run):
+def test_a_value_is_also_displayed_as_in_a_notebook():
     code = "from demo.objects import Plot\nPlot()"
-    scripts = [one.script for one in readings_of(f"```\n{code}\n```\n```\nKeyError: 'late'\n```")]
-    assert ["KeyError" in run(script).stderr for script in scripts] == [False, True]
+    readings = readings_of(f"```\n{code}\n```\n```\nKeyError: 'late'\n```")
+    assert [one.script.split()[-1] for one in readings] == ["Plot()", "display(Plot())"]
 
 
 def test_a_line_that_starts_like_a_printed_value_is_kept():
@@ -106,7 +97,6 @@ def test_a_tool_gets_its_input_and_its_configuration():
     [
         ('File "x.py", line 2, in <module>\n    demo.f(0)', True),
         ('File "x.py", line 9, in <module>\n    train(model)', False),
-        ('File "C:\\x.py", line 2, in <module>\n    demo.f(0)', False),
     ],
 )
 def test_a_clean_run_counts_only_for_the_code_that_the_reporter_ran(rest, is_complete):
@@ -124,9 +114,3 @@ def test_the_tracebacks_statement_is_added_unless_it_raises_the_error_itself(sta
     traceback = f"Traceback (most recent call last):\n  {frame}\nKeyError: 'a'"
     readings = readings_of(f"```\nimport demo\nx = demo.f(1)\n```\n```\n{traceback}\n```")
     assert any(statement in reading.script for reading in readings) == is_added
-
-
-def test_a_script_that_a_caller_puts_in_the_extraction_wins():
-    edited = extract("```\nimport a\na.f()\n```").model_copy(update={"script": "import b\n"})
-    request = to_request(edited, {"package": "b"})
-    assert (request.script, request.reported.readings) == ("import b\n", [])

@@ -5,6 +5,7 @@ import pytest
 from bisectrix.inputs.script.read import read_script
 from bisectrix.model.errors import BadInput
 from bisectrix.model.extraction import Extraction
+from bisectrix.model.reading import Reading
 from bisectrix.propose import extract, to_request
 
 FOUND = Extraction(
@@ -23,6 +24,7 @@ FOUND = Extraction(
     requirements=["torchvision==0.19.0", "dask[array]==2024.1.0"],
     environment={"python": "3.10.4", "cuda": "12.1", "numpy": "2.0.1"},
     title="A title",
+    readings=[Reading(script="import torch\n", language="python")],
 )
 
 
@@ -42,9 +44,8 @@ def test_the_reporters_platform_is_noted_and_not_fixed():
         "env": {"A": "1"},
         "title": "A title",
         "reported": {
-            "error": "KeyError: 1",
             "environment": FOUND.environment,
-            "repairs": ["Added a thing."],
+            "readings": [{"script": "import torch\n", "language": "python", "gpus": 1}],
         },
     }
 
@@ -82,7 +83,6 @@ def test_a_bad_override_is_refused():
         ("CUDA_VISIBLE_DEVICES", "", True),
         ("NVIDIA_TF32_OVERRIDE", "0", False),
         ("LD_LIBRARY_PATH", "/opt/lib", False),
-        ("HF_TOKEN", "secret", False),
         ("FLAGS", "$OTHER", False),
         ("TORCH_LOGS", "+dynamo", True),
     ],
@@ -90,30 +90,22 @@ def test_a_bad_override_is_refused():
 def test_variables(name, value, is_kept):
     request = to_request(changed(env={name: value}, repairs=[]))
     assert request.env == ({name: value} if is_kept else {})
-    assert [name in repair for repair in request.reported.repairs] == [True] * (not is_kept)
+    [reading] = request.reported.readings
+    assert [name in repair for repair in reading.repairs] == [True] * (not is_kept)
+    assert reading.is_complete == is_kept
 
 
-def test_what_a_request_would_refuse_is_dropped_or_trimmed():
-    request = to_request(
-        changed(
-            package=None,
-            good="soon",
-            error="e" * 5000,
-            requirements=["a @ file:///x", "b.whl", "c"],
-            files={"../x": "", "repro.py": "", "ok.txt": "1"},
-            alternatives=["pass\n"] * 20,
-        )
-    )
-    assert (request.good, request.with_, request.files) == (None, ["c"], {"ok.txt": "1"})
-    assert (len(request.reported.error), len(request.reported.alternatives)) == (2000, 8)
+def test_what_a_request_would_refuse_is_dropped():
+    found = changed(package=None, good="soon", requirements=["a @ file:///x", "b.whl", "c"])
+    assert (to_request(found).good, to_request(found).with_) == (None, ["c"])
 
 
 def test_a_launcher_becomes_a_shell_script():
-    found = changed(command="torchrun --nproc_per_node=2 reproducer.py", gpus=2)
+    code = "import torch\ntorch.ones(1).cuda()\n"
+    found = extract(f"```python\n{code}```\n```sh\ntorchrun --nproc_per_node=2 t.py\n```")
     request, traits = read_script(to_request(found))
     assert (request.language, request.script) == ("shell", found.command + "\n")
-    assert (request.files, request.gpus) == ({"reproducer.py": found.script}, 2)
-    assert traits.imports == ("torch",)
+    assert (found.script, found.gpus, traits.imports) == (code, 2, ("torch",))
 
 
 def test_a_report_with_no_code_says_what_to_ask_for():

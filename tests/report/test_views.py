@@ -133,7 +133,9 @@ def test_the_comment_names_the_error_once():
 
 def test_the_views_show_the_repair_and_the_gpu_that_were_run():
     job = a_job(releases=1)
-    job.request = JobRequest(script="first()", reported={"alternatives": ["second()"]})
+    job.request = JobRequest(
+        script="first()", reported={"readings": [{"script": "first()"}, {"script": "second()"}]}
+    )
     job.cells = [JobCell(number=1, axes={"gpu": "any"}, verdict="fail", patch=Patch(reading=1))]
     comment = markdown(job)
     assert "second()" in comment and "first()" not in comment

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.outcomes import signature_of
 from bisectrix_runner.contract import Language
 
 

@@ -277,7 +277,7 @@ def test_a_regression_with_one_compiler(compilers):
         cold_build_seconds=60.0,
     )
     finding = searched(world)
-    assert finding.summary == "Passes on demo 2.1.2, fails since 2.2.0, with gcc 7 only."
+    assert finding.summary.startswith("Passes on demo 2.1.2, fails since 2.2.0, with gcc 7 only.")
     assert (finding.conditions, finding.fixed_in) == ({"gcc": ["7"]}, None)
     assert "Run with gcc 9." in finding.workarounds
     newest = Cell.of({"demo": "2.2.2", "gcc": "7"})

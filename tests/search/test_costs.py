@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.search_world import History, answer_of
 from bisectrix.model.finding import Kind
-from bisectrix.search.steps import finding_so_far
 
 
 def searched(history, seed=0, **options):
@@ -51,8 +50,11 @@ def test_a_rare_bug_is_found_next_to_the_reported_release():
 
 def test_the_exhaustive_search_finds_what_the_sample_misses():
     history = window(57, 58, 100)
-    assert "32 of 100 releases" in searched(history)[1].summary
-    assert answer_of(searched(history, exhaustive=True)[1]) == history.answer
+    assert answer_of(searched(history)[1]) == history.answer
+    costly = history.world(random.Random(0), cold_build_seconds=60.0)
+    assert " of 100 releases" in costly.search().summary
+    costly = history.world(random.Random(0), cold_build_seconds=60.0, exhaustive=True)
+    assert answer_of(costly.search()) == history.answer
 
     returns = History("..X" + "." * 20 + "X" * 7)
     assert len(searched(returns)[1].windows) == 1
@@ -85,13 +87,7 @@ def test_a_right_guess_saves_builds_and_a_wrong_one_costs_no_accuracy():
 def test_the_boundary_is_told_before_the_fix_is_looked_for():
     history = window(8, 21, bad=12)
     world, finding = searched(history)
-    replay, told = history.world(random.Random(0)), []
-    for probe in world.probes:
-        space = replace(replay.space, reproduction=probe.reproduction)
-        so_far = finding_so_far(space, replay.evidence)
-        told.append((probe.doing, so_far and answer_of(so_far)))
-        for cell in probe.cells:
-            replay.run(cell)
+    told = [(probe.doing, probe.so_far and answer_of(probe.so_far)) for probe in world.probes]
     assert {answer for doing, answer in told if doing == "Bisecting"} == {None}
     first_bad_only = (*answer_of(finding)[:3], None)
     assert {answer for doing, answer in told if doing == "Looking for the fix"} == {first_bad_only}

@@ -95,7 +95,7 @@ def test_with_nothing_quoted_a_look_alike_at_the_boundary_is_pointed_out():
     history = History("..lllllXXXXXXXXX", is_quoted=False)
     finding = history.world(random.Random(0), stop_at_first_bad=True).search()
     assert finding.confidence < 0.9
-    assert finding.summary.endswith(f"this one starts in {history.releases[7]}.")
+    assert f"on {history.releases[7]} to 1.3.3: ValueError: the shapes" in finding.summary
 
 
 @pytest.mark.parametrize("start", range(1, 12))

@@ -35,6 +35,10 @@ def printing(text, code=0):
     return Run(Ending.EXITED, code, stdout=f"{text}\n", seconds=0.3)
 
 
+def complaining(text):
+    return replace(printing(text, 16), facts={"shell": "bash"})
+
+
 def world_of(readings, *outcomes, **options):
     """For each reading, one outcome a release from 1.0 on. Text is what the script prints."""
     releases = [f"{n}.0" for n in range(1, len(outcomes[0]) + 1)]
@@ -82,7 +86,7 @@ OUTPUTS = {
         FROM_THREE,
     ),
     "a set's order": (output("{1, 2}"), ["{2, 1}", "{1, 2}", "{1}", "{1}"], UNTIL_THREE),
-    "whole lines only": (output("4"), ["44", "4 4", "x\n4", "4\ny"], FROM_THREE),
+    "whole lines only": (output("4"), ["44", "44", "x\n4", "4\ny"], FROM_THREE),
     "a part of a line": (output("...E275..."), ["", "", "a:2: E275 x", "a:3: E275 y"], FROM_THREE),
     "rewrapped": (output("[1,\n 2]"), ["[1, 3]"] * 2 + ["[1, 2]"] * 2, FROM_THREE),
     "the expected one holds the other": (
@@ -94,7 +98,7 @@ OUTPUTS = {
     "and no release prints it": (output("", "7"), ["8"] * 4, NO_ANSWER),
     "a linter that complains either way": (
         output("E1"),
-        [printing("E1\nE2", 1)] * 2 + [printing("E2", 1)] * 2,
+        [complaining("E1\na.py:1: E2")] * 2 + [complaining("a.py:1: E2")] * 2,
         UNTIL_THREE,
     ),
     "two later outputs, and either may be the fix": (
@@ -105,7 +109,7 @@ OUTPUTS = {
     "an earlier output that is not the fix's": (
         output("404"),
         ["500", "404", "404", "200"],
-        NO_ANSWER,
+        (Kind.NEVER_WORKED, None, "2.0", "4.0"),
     ),
     "an earlier output that is the fix's": (
         output("404"),
@@ -127,23 +131,16 @@ OUTPUTS = {
         ["False\nTrue"] * 2 + ["False\nFalse"] * 2,
         UNTIL_THREE,
     ),
-    "a value is tied to its statement": (
-        output("In: g()\n1"),
-        ["In: f()\n1\nIn: g()\n1"] * 2 + ["In: f()\n1\nIn: g()\n1 2"] * 2,
-        UNTIL_THREE,
+    "a crash that becomes another error": (
+        ERROR,
+        [PASS, BUG, BUG, ANOTHER_BUG],
+        (Kind.REGRESSION, "1.0", "2.0", None),
     ),
-    "two outputs that change in different releases": (
-        output("In: f()\n-a\n...\nIn: g()\n[1]"),
-        [f"In: f()\n{f}\nIn: g()\n{g}" for f, g in [("-a", [1]), ("-a", {1}), ("-(a)", {1})]],
-        NO_ANSWER,
+    "another error just before the bug": (
+        ERROR,
+        [PASS, ANOTHER_BUG, BUG, BUG],
+        (Kind.REGRESSION, "1.0", "3.0", None),
     ),
-    "two outputs that change together": (
-        output("In: f()\n-a\n...\nIn: g()\n[1]"),
-        ["In: f()\n-a\nIn: g()\n[1]"] * 2 + ["In: f()\n-(a)\nIn: g()\n{1}"] * 2,
-        UNTIL_THREE,
-    ),
-    "a crash that becomes another error": (ERROR, [PASS, BUG, BUG, ANOTHER_BUG], NO_ANSWER),
-    "another error just before the bug": (ERROR, [PASS, ANOTHER_BUG, BUG, BUG], NO_ANSWER),
     "a quoted error that is our own lack": (
         Quote(kind="error", actual="OSError: Network is unreachable"),
         [raising("OSError", "Network is unreachable")] * 3,
@@ -211,29 +208,8 @@ def test_the_first_reading_that_shows_the_quote_is_kept():
     assert sum(len(o.runs) for cell, o in world.evidence.items() if not cell.patch.reading) == 1
 
 
-def test_a_guess_waits_for_the_surer_reading_and_needs_a_release_that_passes():
-    readings = [reading(output("b"), certainty=0.7), reading(output("False"))]
-    outcomes = ["b\nFalse"] * 2 + ["b\nTrue"] * 2
-    assert answer_of(world_of(readings, outcomes, outcomes).search()) == UNTIL_THREE
-    assert answer_of(world_of(readings[:1], outcomes).search()) == NO_ANSWER
-
-
-def test_a_guess_that_every_release_shows_gives_way_to_one_that_tells_them_apart():
-    readings = [reading(output(text), certainty=0.8) for text in ("a", "False")]
-    outcomes = ["a\nFalse"] * 2 + ["a\nTrue"] * 2
-    assert answer_of(world_of(readings, outcomes, outcomes).search()) == UNTIL_THREE
-
-
-@pytest.mark.parametrize(
-    ("bad", "answer"), [(None, NO_ANSWER), ("1.0", NO_ANSWER), ("3.0", FROM_THREE)]
-)
-def test_a_guess_that_only_new_releases_show_needs_the_reporters_release(bad, answer):
-    world = world_of([reading(output("b"), certainty=0.8)], ["a", "a", "b", "b"], bad=bad)
-    assert answer_of(world.search()) == answer
-
-
 def test_a_checker_that_no_longer_crashes_passes_though_it_complains():
-    complains = replace(printing("a.py:1:0: C0114: no docstring", 16), facts={"shell": "bash"})
+    complains = complaining("a.py:1:0: C0114: no docstring")
     world = world_of([reading(ERROR)], [BUG, BUG, complains, complains])
     assert answer_of(world.search()) == UNTIL_THREE
 
@@ -320,3 +296,9 @@ def test_never_worked_is_said_only_from_the_first_release():
         "Already fails on demo 1.0, the oldest tried.",
         "Never worked: fails from demo 1.0.",
     ]
+
+
+def test_a_script_that_is_a_guess_needs_a_quote():
+    outcomes = [PASS, PASS, BUG, BUG]
+    assert answer_of(world_of([reading(certainty=0.8)], outcomes).search()) == NO_ANSWER
+    assert answer_of(world_of([reading(ERROR, certainty=0.8)], outcomes).search()) == FROM_THREE

@@ -13,6 +13,7 @@ from benchmarks.search_world import (
     TOO_OLD,
     World,
     answer_of,
+    quoting,
     raising,
     space_of,
 )
@@ -21,7 +22,7 @@ from bisectrix.model.evidence import Hole
 from bisectrix.model.finding import Kind, Outputs
 from bisectrix.model.space import Criteria
 from bisectrix.search.stages.reproduce import wants_gpu
-from bisectrix.search.steps import judge, step
+from bisectrix.search.steps import judge
 from bisectrix_runner.contract import Ending, Run
 
 HANG = Run(Ending.TIMED_OUT, seconds=20.0)
@@ -97,7 +98,7 @@ def test_a_setup_failure_everywhere_is_inconclusive(outcomes, cure):
     assert cure in finding.summary
     assert not any(j.verdict.shows_bug for j in judge(world.space, world.evidence).values())
     needs_gpu = outcomes[0] == NO_GPU
-    assert step(world.space, world.evidence).wants_gpu == wants_gpu(world.evidence) == needs_gpu
+    assert wants_gpu(world.evidence) == needs_gpu
 
 
 @pytest.mark.parametrize("outcome", [NO_GPU, NO_MODULE, Hole(Verdict.UNRUNNABLE, "No GPU.")])
@@ -127,11 +128,13 @@ def test_another_failure_now_and_then_is_not_taken_for_the_bug():
     ("error", "answer"),
     [
         ("ValueError: shapes (2,3) and (4,) do not match", (Kind.REGRESSION, "1.0", "2.0", "3.0")),
-        ("TypeError: cannot pickle a generator", NOTHING),
+        ("TypeError: cannot pickle a generator", (Kind.INCONCLUSIVE, None, None, None)),
     ],
 )
 def test_the_reported_error_picks_among_failures(error, answer):
-    world = world_of([PASS, BUG, PASS, ANOTHER_BUG], criteria=Criteria(reported_error=error))
+    world = world_of(
+        [PASS, BUG, PASS, ANOTHER_BUG], criteria=quoting(error) if error else Criteria()
+    )
     assert answer_of(world.search()) == answer
 
 
@@ -154,7 +157,7 @@ def test_one_time_out_on_a_busy_machine_does_not_hide_the_bug():
 
 def test_a_reported_warning_is_bisected():
     warns = replace(PASS, stderr="repro.py:2: RuntimeWarning: overflow encountered in cast")
-    criteria = Criteria(reported_error="RuntimeWarning: overflow encountered in cast")
+    criteria = quoting("RuntimeWarning: overflow encountered in cast")
     assert answer_of(world_of([PASS] * 3 + [warns] * 2, criteria=criteria).search()) == FROM_FOUR
 
 
@@ -329,7 +332,7 @@ MISLEADING = {
     ),
     "reported words that every release prints": (
         [printing("mismatches: 0")] * 3 + [printing("mismatches: 2")] * 3,
-        {**CLAIMS, "criteria": Criteria(reported_error="mismatches: 2")},
+        {**CLAIMS, "criteria": quoting("mismatches: 2")},
         FROM_FOUR,
     ),
     "a result that looks like the release": (

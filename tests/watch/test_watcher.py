@@ -96,7 +96,7 @@ def test_which_jobs_are_open(served, index, monkeypatch):
     newest = served.bisect().id
     on_closed = on_issue("closed", True)
     served.bisect(axes={"widget": ["1.0"]})
-    served.bisect("import widget", reported={"error": "KeyError: 1"})
+    served.bisect("import widget", reported={"releases": ["1.0"]})
     never_failed = served.bisect("import widget\nwidget.total([])").id
     publish(index, "1.2 pass")
     assert (served.watch(index="elsewhere").elsewhere, served.watch(index=None).watched) == (3, 0)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from bisectrix_runner.contract import LEFT_OUT, Frame, Raised, StepKind, StepRecord
+from bisectrix_runner.contract import LEFT_OUT, Frame, Raised, StepKind, StepRecord, statement_name
 
 KEPT_AT_EACH_END = 128 << 10
 _RECORD = re.compile("\0\x1ebisectrix:([a-z_]{1,20}):([^\0]{0,100000})\0")
@@ -47,11 +47,6 @@ def read_steps(
     (stdout, out_ends), (stderr, err_ends) = (_shortened(s, search_for) for s in (out, err))
     ends = zip(map(_finished, steps), out_ends, err_ends, strict=False)
     return stdout, stderr, tuple(replace(s, stdout_end=a, stderr_end=b) for s, a, b in ends)
-
-
-def statement_name(statement: ast.stmt) -> str:
-    """The same however the statement is spaced and quoted, and wherever it stands."""
-    return " ".join(ast.unparse(statement).split())[:200]
 
 
 @functools.lru_cache(16)

@@ -10,8 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from bisectrix.changes.source import Module
-from bisectrix.model.space import SourceChange
-from bisectrix.model.step import ReadSources
+from bisectrix.model.facts import SourceChange
 
 # The text of those files in a release, by path; None if the release cannot be read cheaply.
 ReadFiles = Callable[[str], Mapping[str, str] | None]
@@ -20,13 +19,18 @@ _THREADS = 8
 _LEAST_MESSAGE = 12  # characters; a shorter string is in many messages
 
 
+class Traceback(NamedTuple):
+    frames: tuple[tuple[str, str], ...]  # a path in site-packages and a function, innermost first
+    message: str
+
+
 class _Fingerprint(NamedTuple):
     functions: bytes
     has_message: bool
 
 
 def source_changes(
-    wanted: ReadSources, releases: Sequence[str], read: ReadFiles, seconds: float
+    wanted: Traceback, releases: Sequence[str], read: ReadFiles, seconds: float
 ) -> dict[str, SourceChange]:
     """By release. Halves the list, and takes a stretch with equal ends to have no change.
 
@@ -68,7 +72,7 @@ def _differing(known: Mapping[int, _Fingerprint]) -> list[range]:
     return [range(a + 1, b + 1) for a, b in pairwise(sorted(known)) if known[a] != known[b]]
 
 
-def _of_file(wanted: ReadSources, path: str, text: str) -> _Fingerprint:
+def _of_file(wanted: Traceback, path: str, text: str) -> _Fingerprint:
     module = Module.parse(text.encode())
     if not module:
         return _Fingerprint(b"", False)

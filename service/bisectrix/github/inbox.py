@@ -197,5 +197,5 @@ def _asked_for_a_better_report(issue: IssueRow | None, job: Job | None) -> bool:
     """Whether the bot's comment asked the reporter for more, so that an edit is worth reading."""
     if not job:
         return bool(issue and issue.notice)
-    reported = job.request.reported
-    return bool(reported and (reported.why_not or reported.alternatives))
+    reported, question = job.request.reported, job.finding and job.finding.question
+    return bool(reported and (reported.why_not or question))

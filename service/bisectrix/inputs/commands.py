@@ -140,7 +140,9 @@ def _record(words: list[str], document: list[str], found: Commands) -> bool:
             for before, word in zip(["", *arguments], arguments, strict=False)
             if not word.startswith("-") and before not in _OPTIONS_WITH_VALUE
         ]
-    is_python = _PYTHON.fullmatch(words[0][-100:])
+    is_python = _PYTHON.fullmatch(words[0][-100:]) and not any(
+        w[:1] == "<" != w[1:2] for w in words[1:]
+    )
     # A one-liner that prints a version is set-up; a longer program that also does is not.
     is_program = is_python and "-c" in words[1:-1] and line.count(";") + line.count("\n") > 2
     if _SET_UP.match(line) and not is_program:

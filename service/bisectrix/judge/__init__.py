@@ -1,1 +1,1 @@
-"""Reads what a run printed: tracebacks, set-up failures, times, and output to compare."""
+"""The only place that decides whether a run shows the bug. Start with `verdicts.py`."""

@@ -8,11 +8,11 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import zip_longest
 
-from bisectrix.judge.cache import per_run
-from bisectrix.judge.text import plain, without_echoes
-from bisectrix.judge.timings import NUMBER
+from bisectrix.judge.costs import NUMBER
+from bisectrix.judge.text import per_run, plain, without_echoes
 from bisectrix_runner.contract import Run
 
 # Loose enough for another BLAS or order of summation in float32.
@@ -43,7 +43,7 @@ class Output:
     versions: Mapping[str, str]  # of its cell: "22.0" may be a version or a result
 
     def differences(self, other: "Output") -> set[Position]:
-        if self.lines == other.lines:
+        if self.lines is other.lines:
             return set()
         both = {(version, other.versions.get(name)) for name, version in self.versions.items()}
 
@@ -55,7 +55,7 @@ class Output:
         for line, (ours, theirs) in enumerate(zip_longest(self.lines, other.lines, fillvalue=())):
             if len(ours) != len(theirs):
                 found.add((line, -1))
-            else:
+            elif ours != theirs:
                 found |= {(line, n) for n in range(len(ours)) if not same(ours[n], theirs[n])}
         return found
 
@@ -70,9 +70,10 @@ def overlap(ours: frozenset[Position] | set[Position], theirs: set[Position]) ->
     }
 
 
-@per_run
-def masked_lines(run: Run) -> tuple[tuple[str, ...], ...]:
-    lines = (line.rpartition("\r")[2] for line in without_echoes(plain(printed(run))).split("\n"))
+@lru_cache(64)
+def masked_lines(text: str) -> tuple[tuple[str, ...], ...]:
+    """Equal texts give one and the same object, which is then quick to compare."""
+    lines = (line.rpartition("\r")[2] for line in without_echoes(plain(text)).split("\n"))
     kept = (line for line in lines if line.strip() and not _WARNING_OR_PROGRESS.search(line[:2000]))
     return tuple(map(tokens_of, kept))
 
@@ -83,25 +84,28 @@ def tokens_of(line: str) -> tuple[str, ...]:
     return tuple(match[0] for match in _TOKEN.finditer(line))
 
 
+@per_run
 def printed(run: Run) -> str:
-    """Stdout, or for a script that leaves that empty, stderr."""
-    if run.stdout.strip():
-        return run.stdout
+    """Stdout and a session's values, or for a script that has neither, stderr."""
+    values = "".join(f"{step.values[0]}\n" for step in run.steps if step.values)
+    if run.stdout.strip() or values:
+        return run.stdout + values
     # A warning may run over any number of lines, so none of such a stream can be compared.
     return "" if re.search("(?i)warn|deprecat", run.stderr) else run.stderr
 
 
+def unwrapped(token: str) -> str:
+    """NumPy 2 prints np.float64(1.5) where NumPy 1 printed 1.5."""
+    scalar = token.startswith("np.") and _NUMPY_SCALAR.fullmatch(token)
+    return scalar[1] or scalar[2] or "" if scalar else token
+
+
 def same_value(ours: str, theirs: str) -> bool:
-    """For two tokens. NumPy 2 prints np.float64(1.5) where NumPy 1 printed 1.5."""
-    if ours.startswith("np.") or theirs.startswith("np."):
-        scalars = [_NUMPY_SCALAR.fullmatch(token) for token in (ours, theirs)]
-        if all(scalars) and ours.partition("(")[0] != theirs.partition("(")[0]:
-            return False
-        ours, theirs = (
-            found[1] or found[2] or "" if found else token
-            for found, token in zip(scalars, (ours, theirs), strict=True)
-        )
-    return ours == theirs or _close(ours, theirs)
+    """For two tokens."""
+    bare = unwrapped(ours), unwrapped(theirs)
+    if ours not in bare and theirs not in bare:  # NumPy's scalars, which also give their type
+        return ours.partition("(")[0] == theirs.partition("(")[0] and same_value(*bare)
+    return bare[0] == bare[1] or _close(*bare)
 
 
 def _close(ours: str, theirs: str) -> bool:

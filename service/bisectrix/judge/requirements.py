@@ -3,7 +3,7 @@
 import re
 import sys
 
-from bisectrix.judge.signatures import Signature
+from bisectrix.judge.outcomes import Signature
 
 _NAME = r"[A-Za-z][\w.-]{0,60}\w"
 _INSTALL = re.compile(rf"pip3? install (?:-[\w-]+ )*['\"`]?({_NAME}(?:\[[\w,-]{{1,60}}\])?)")
@@ -15,12 +15,12 @@ _NAMED = re.compile(
 )
 
 
-def missing_package(signature: Signature, printed: str) -> str | None:
+def missing_package(signature: Signature) -> str | None:
     """A requirement or a module's name, for a set-up failure that names one."""
     if not signature.setup or not signature.setup.lack.startswith(("the module", "an optional")):
         return None
     # The message may go on below its first line.
-    error = printed[max(0, printed.rfind(f"{signature.name}: ")) :][:2000]
+    error = signature.raised.message if signature.raised else signature.message
     if extra := _EXTRA.search(error):
         return f"{extra[1]}[{extra[2]}]"
     found = _INSTALL.search(error) or _NAMED.search(error)

@@ -1,10 +1,12 @@
 """A run's output without what a terminal or a traceback adds to it."""
 
 import re
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import regex
 
-from bisectrix.judge.cache import per_run
 from bisectrix.model.errors import BadInput
 from bisectrix_runner.contract import Run
 
@@ -17,6 +19,7 @@ SIGNAL_WORDS = {
     "SIGILL": "Illegal instruction",
     "SIGKILL": "Killed",
 }
+_Reader = TypeVar("_Reader", bound=Callable[..., Any])
 _MATCH_SECONDS = 2.0
 _EXCERPT_LINES, _EXCERPT_WIDTH = 30, 400
 
@@ -26,6 +29,19 @@ _QUOTES_NEXT_LINE = re.compile(r"\S+:\d+: \w*Warning: |\S+\(\d+\): (?:error|warn
 _COMPILER_ECHO = re.compile(r" +\d+ \| | +\| +[~^]| +\^[~^ ]*$")
 PYTEST_HEADING = re.compile(r"_{3,} .+ _{3,}$")
 _PYTEST_SECTION_END = re.compile(r"(?:={3,}|-{3,}) .+ (?:={3,}|-{3,})$")
+
+
+def per_run(function: _Reader) -> _Reader:
+    """Keeps the result with the run, since each step of a search looks at every run again."""
+
+    @wraps(function)
+    def remembering(run: Run, *arguments: Hashable) -> Any:
+        known, key = vars(run).setdefault("_read", {}), (function, arguments)
+        if key not in known:
+            known[key] = function(run, *arguments)
+        return known[key]
+
+    return cast(_Reader, remembering)
 
 
 def plain(text: str) -> str:

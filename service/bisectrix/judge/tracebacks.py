@@ -1,6 +1,7 @@
 """Parses tracebacks, as Python, pytest and IPython print them and as bug reports quote them.
 
-`final_exception` is for a run's output, and `quoted_exceptions` for text that a person pasted.
+`final_exception` is for one that a run printed and that no observer recorded, and
+`quoted_exceptions` for text that a person pasted.
 """
 
 import re
@@ -9,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from bisectrix.judge.text import PYTEST_HEADING
-from bisectrix_runner.contract import SCRIPT_NAMES, Language
+from bisectrix_runner.contract import Frame, Raised
 
 # A name that is plainly an exception's, even with no traceback above it.
 EXCEPTION_NAME = (
@@ -19,7 +20,6 @@ EXCEPTION_NAME = (
 TRACEBACK_HEADING = "Traceback (most recent call last)"
 FRAME = re.compile(r'\s*+(?:\[rank\d+\]: *)?File "([^"]++)", line (\d{1,9}+)(?:, in (.+))?')
 
-_SCRIPT = SCRIPT_NAMES[Language.PYTHON]
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::\s?(.*))?$")
 _CHAINED = ("The above exception was", "During handling of the above")
 _RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?")
@@ -38,34 +38,6 @@ _QUOTE_PREFIX = re.compile(
 )
 _WRAPPED_ERROR = re.compile(r"\s*+(?:[\w.]{0,80}(?:Error|Exception)|\w++ error): \S")
 _MAX_LINE, _MESSAGE_LINES = 2000, 12
-
-
-@dataclass(frozen=True)
-class Frame:
-    path: str
-    line: int
-    function: str
-    source: str = ""  # the first line of the statement, as the traceback quotes it
-
-    @property
-    def in_script(self) -> bool:
-        return self.path.rpartition("/")[2] == _SCRIPT and self.module is None
-
-    @property
-    def module(self) -> str | None:
-        """Its path under site-packages; Cython frames give that path alone."""
-        if match := re.search(r"(?:site|dist)-packages/(.+)", self.path):
-            return match[1]
-        return self.path if self.path.endswith((".pyx", ".pxi")) else None
-
-
-@dataclass(frozen=True)
-class Raised:
-    name: str
-    message: str  # may run over several lines
-    frames: tuple[Frame, ...]  # outermost first
-    causes: str = ""  # the exceptions that it was chained from
-    headline: str = ""  # the line that names it, as printed: with its module, if that is given
 
 
 @dataclass(frozen=True)

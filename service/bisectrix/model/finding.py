@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
+from bisectrix.model.cell import Verdict
 from bisectrix.model.notes import operator_notes
 
 
@@ -30,6 +31,24 @@ class Window(BaseModel):
     last_good: str | None = None
     first_bad: str
     fixed_in: str | None = None
+
+
+class Stretch(BaseModel):
+    """Releases in a row that did the same. The first and the last were both run."""
+
+    first: str
+    last: str
+    verdict: Verdict
+    outcome: str = Field(description="What they did, in one line.")
+
+
+class Doubt(BaseModel):
+    """Why one claim is not made."""
+
+    claim: Literal["bug", "start", "fix"] = Field(
+        description="That this is the reported bug, where it starts, or where it ends."
+    )
+    why: str
 
 
 class Remaining(BaseModel):
@@ -123,6 +142,8 @@ class Finding(BaseModel):
     conditions: dict[str, list[str]] = {}
     culprit: Culprit | None = None
     summary: str
+    timeline: list[Stretch] = Field([], description="What was seen, the oldest release first.")
+    doubts: list[Doubt] = Field([], description="The claims that are withheld.")
     over: str | None = Field(None, description="The axis of last_good, first_bad and fixed_in.")
     signature: str | None = Field(None, description="The bug, in one line.")
     output: str | None = Field(None, description="The end of a failing run's output.")

@@ -3,7 +3,7 @@
 import re
 
 from bisectrix.model.cell import Patch
-from bisectrix.model.reading import Quote, QuoteKind, Reading
+from bisectrix.model.reading import QuoteKind, Reading
 from bisectrix.model.request import JobRequest
 
 # What must stay at the top of a script: its header in comments, and `__future__`.
@@ -12,14 +12,7 @@ _TOP = re.compile(r"(?:#.*\n)*+(?:(?s:.*)^from __future__ import .*\n)?", re.MUL
 
 def readings_of(request: JobRequest) -> list[Reading]:
     """Empty for a request that does not come from a bug report."""
-    reported = request.reported
-    if not reported or reported.readings:
-        return reported.readings if reported else []
-    quote = Quote(kind=QuoteKind.ERROR, actual=reported.error) if reported.error else None
-    return [
-        Reading(script=script, quote=quote, repairs=reported.repairs)
-        for script in (request.script, *reported.alternatives)
-    ]
+    return request.reported.readings if request.reported else []
 
 
 def patched_request(request: JobRequest, patch: Patch) -> JobRequest:
@@ -35,6 +28,7 @@ def patched_request(request: JobRequest, patch: Patch) -> JobRequest:
         "language": reading.language or request.language,
         "files": reading.files | request.files,
         "with_": list(dict.fromkeys([*request.with_, *reading.with_, *patch.requirements])),
+        "env": reading.env | request.env,
         "gpus": reading.gpus if request.gpus is None else request.gpus,
     }
     quote = reading.quote

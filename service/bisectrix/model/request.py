@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from bisectrix.model import checked
 from bisectrix.model.builds import with_builds_as_options
 from bisectrix.model.hub import MAX_REPOSITORIES, HubOption
-from bisectrix.model.reading import Reading
+from bisectrix.model.reading import MAX_PASSAGES, MAX_READINGS, Passage, Reading
 from bisectrix.model.verification import Verification
 from bisectrix_runner.contract import Language
 
@@ -52,19 +52,15 @@ class Reported(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    error: checked.Line | None = None
     environment: dict[checked.Line, checked.Line] = Field(
         {}, max_length=100, description="os, gcc, gpu, driver, python, cuda and package versions."
     )
-    repairs: list[checked.Line] = Field([], max_length=100)
-    alternatives: list[checked.Script] = Field(
-        [], max_length=8, description="Other repairs of the script; the error decides among them."
-    )
-    why_not: checked.Line | None = Field(None, description="Why it cannot be run; what to ask for.")
+    why_not: checked.Line | None = Field(None, description="What the report seems to lack.")
     readings: list[Reading] = Field(
-        [],
-        max_length=12,
-        description="The likeliest first. They replace `error` and `alternatives`.",
+        [], max_length=MAX_READINGS, description="The scripts to try, the likeliest first."
+    )
+    passages: list[Passage] = Field(
+        [], max_length=MAX_PASSAGES, description="The report's text, which says what the bug is."
     )
     releases: list[checked.ReleaseVersion] = Field(
         [], max_length=10, description="Other releases of the package that the report names."
@@ -224,6 +220,12 @@ class JobRequest(BaseModel):
 
     callback_url: checked.Url | None = Field(None, description="Gets the finished job, signed.")
     reported: Reported | None = None
+    pins: list[checked.Requirement] = Field(
+        [],
+        max_length=1000,
+        description="The reporter's versions of other packages. They are tried if the bug does "
+        "not show without them, or shows on every release.",
+    )
     bad_cuda: checked.CudaVersion | None = Field(
         None, description="The CUDA of the bad build. A label in `bad`, such as +cu124, sets it."
     )
@@ -268,6 +270,11 @@ class JobRequest(BaseModel):
     @property
     def is_grid(self) -> bool:
         return self.mode == "grid" if self.mode else bool(self.axes) and not self.over
+
+    @property
+    def nothing_to_run(self) -> str | None:
+        """For a report in which no script was found: what to ask for."""
+        return self.reported.why_not if self.reported and not self.reported.readings else None
 
     @property
     def file_names(self) -> list[str]:

@@ -3,27 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
 
 from bisectrix.model.cell import Cell
-from bisectrix.model.questions import Question
-from bisectrix.model.reading import Reading
+from bisectrix.model.facts import Question
+from bisectrix.model.reading import Passage, Reading
 from bisectrix.model.symptom import Reproduction
 from bisectrix.model.verification import Verification
-from bisectrix_runner.contract import Language
 
 
 @dataclass(frozen=True)
 class Criteria:
-    """How runs are judged. A change here re-judges stored runs."""
+    """What says which bug is meant. A change here judges stored runs anew."""
 
-    language: Language = Language.PYTHON
     expect: str | None = None
     slower_than: float | None = None
-    # The error as a report words it. Unlike `expect` it is matched tolerantly, and only says
-    # which of the failures seen is the bug; a failure that is plainly another one is not the bug.
-    reported_error: str | None = None
     more_memory_than: float | None = None
+    passages: tuple[Passage, ...] = ()  # of the bug report
 
     @property
     def is_given(self) -> bool:
@@ -37,14 +32,6 @@ class CpuWheels(Enum):
     NO = auto()
     ALONE = auto()  # a boundary that they show is the answer
     CONFIRMED = auto()  # if the default wheels have it too
-
-
-@dataclass(frozen=True)
-class SourceChange:
-    """How the code on the failure's traceback differs from the release before."""
-
-    share: float  # below 1 if the change may also be in a neighbouring release
-    is_message: bool  # the error's message enters or leaves the source
 
 
 @dataclass(frozen=True)
@@ -70,10 +57,7 @@ class Space:
     # The same for a typical value and an empty cache. It decides how widely to look, so it must
     # not change as the cache fills, or a repeat would run more. Default: the longest build.
     cold_build_seconds: float | None = None
-    # Answers to Lookup, oldest first: a dependency's releases, and the package's own history with
-    # its candidates and nightlies. An empty answer means that there is none.
-    releases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    prereleases: tuple[str, ...] | None = None
+    facts: Mapping[Question, object] = field(default_factory=dict)  # the answers so far
     # From an earlier step. Without it, the search chooses the symptom anew.
     reproduction: Reproduction | None = None
     repeats: int = 0  # for a grid, whose `line` is all its cells: the runs of each
@@ -83,6 +67,7 @@ class Space:
     named: tuple[str, ...] = ()  # values of `over` that the report names, beside good and bad
     starts_at_first_release: bool = False  # the package has no release before the line's first
     can_add_gpu: bool = False  # the request left `gpus` open, and a runner has one
+    pins: tuple[str, ...] = ()  # requirements, as in JobRequest
     reporter_environment: Mapping[str, str] = field(default_factory=dict)
     # The reporter's values on costly axes, to try if the bug does not show: the fullest first.
     reporter_axes: tuple[Mapping[str, str], ...] = ()
@@ -90,17 +75,15 @@ class Space:
     job_id: str | None = None
     obstacle: str | None = None  # why no cell can run
     notes: tuple[str, ...] = ()  # for the finding, on what could not be looked up or tried
-    yanked: Mapping[str, frozenset[str]] = field(default_factory=dict)  # releases, by package
-    # Go on to the function and the commit. Only then can a step be a Question.
-    finds_change: bool = False
-    answers: Mapping[Question[Any], object] = field(default_factory=dict)
+    yanked: frozenset[str] = frozenset()  # releases of the package
+    finds_change: bool = False  # go on to the function and the commit
     shrinks: bool = False
     verify: Verification | None = None  # in place of a search: try this build on a known bug
     may_use_gpu: bool = False  # the script would take one, and the request leaves that open
     only_defines: bool = False  # the script calls nothing, so a clean run says little
     exhaustive: bool = False  # try every release, and repeat each for a flaky bug
-    # By release. If None, the search may ask for it with ReadSources.
-    source_changes: Mapping[str, SourceChange] | None = field(default_factory=dict)
+    forecast: str | None = None  # what the report seems to lack, should its bug not show
+    left_out: str | None = None  # what of the reproducer is not run as it was sent
     cpu_wheels: CpuWheels = CpuWheels.NO
 
     @property

@@ -1,11 +1,10 @@
 """What a search wants next."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from bisectrix.model.cell import Cell
+from bisectrix.model.facts import Question
 from bisectrix.model.finding import Finding, Remaining
-from bisectrix.model.questions import Question
 from bisectrix.model.symptom import Reproduction
 
 
@@ -22,29 +21,13 @@ class Probe:
     optional: bool = False
     until: int = 0  # if set, run each cell until it has this many runs, stored ones included
     reproduction: Reproduction | None = None  # once known: store it, and give it in Space
+    so_far: Finding | None = None  # what is sure already
     runner: str | None = None  # the one to run them on, if it is there and fits
-
-
-@dataclass(frozen=True)
-class Lookup:
-    """Fill in Space.releases[package], or with `prereleases`, Space.prereleases."""
-
-    package: str
-    prereleases: bool = False
-
-
-@dataclass(frozen=True)
-class ReadSources:
-    """Fill in Space.source_changes, from these functions in the wheels of the line."""
-
-    frames: tuple[tuple[str, str], ...]  # a path in site-packages and a function, innermost first
-    message: str
 
 
 @dataclass(frozen=True)
 class Conclusion:
     finding: Finding
-    wants_gpu: bool = False  # every run failed because it had no GPU
     reproduction: Reproduction | None = field(default=None, compare=False)  # as in Probe
     notes: tuple[str, ...] = field(default=(), compare=False)  # for the job, on its adjustments
 
@@ -64,4 +47,4 @@ class DropRuns:
     own_before: float = 0.0  # and the job's own runs that finished before this time
 
 
-Step = Probe | Lookup | ReadSources | Question[Any] | DropRuns | Conclusion | GridFilled
+Step = Probe | Question | DropRuns | Conclusion | GridFilled

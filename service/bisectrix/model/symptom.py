@@ -1,6 +1,7 @@
-"""What the bug is, as data. It is stored with the job, so only add kinds and defaulted fields.
+"""What the bug is, as data. It is stored with the job, so a change of its form needs a migration.
 
-Each kind has a Detector in `bisectrix.detect`, which looks for it in a run.
+`judge/choose/` picks one from the runs, and `judge/verdicts.py` looks for it in each run. A `step`
+is the name of a statement, a shell command or a test; the empty name stands for the whole run.
 """
 
 from typing import Annotated, Literal
@@ -20,7 +21,13 @@ class Failure(_Frozen):
     message: str = ""
     statements: tuple[str, ...] = ()
     origin: str = ""  # empty if only the message can tell it from others
+    is_finding: bool = False  # of a checker or a test runner, which did not itself crash
     is_quoted: bool = False  # by a report; then another message is another bug
+    step: str = ""
+    tolerated: frozenset[str] = frozenset()  # steps that fail with the bug and without it
+    is_survived: bool = False  # a warning, or an exception that the script catches
+    is_about_the_message: bool = False  # the error is right, and only its words are the bug
+    earlier_forms: tuple["Failure", ...] = ()  # on a release that the reporter calls bad
 
 
 class Pattern(_Frozen):
@@ -28,13 +35,6 @@ class Pattern(_Frozen):
 
     kind: Literal["pattern"] = "pattern"
     regex: str
-
-
-class Message(_Frozen):
-    """The reported error, printed as a warning or by a script that catches it."""
-
-    kind: Literal["message"] = "message"
-    text: str
 
 
 class Printout(_Frozen):
@@ -55,25 +55,44 @@ class ChangedOutput(_Frozen):
     before: frozenset[str]  # the values of the axis `over` that are older than the bad output
 
 
+class QuotedStep(_Frozen):
+    """What a report holds of one step's output. See `judge/quotes.py` for the form of a quote."""
+
+    step: str = ""
+    wrong: tuple[str, ...] = ()  # the bug prints all of these
+    expected: tuple[str, ...] = ()  # and none of these
+    printed: str = ""  # by a release with the bug
+    exit_code: int = 0  # of that release
+
+
 class WrongOutput(_Frozen):
-    """Output that a report quotes, as in a Quote. With no `actual`, any but the expected one."""
+    """Output that a report holds."""
 
     kind: Literal["wrong_output"] = "wrong_output"
-    actual: str
-    expected: str
-    over: str
-    before: frozenset[str]  # as in ChangedOutput
+    steps: tuple[QuotedStep, ...]
+    tolerated: frozenset[str] = frozenset()  # as in Failure
+    is_exact: bool = False  # spaces and the last digits count
+    is_about_form: bool = False  # other brackets or another order are another result
+
+
+class Mismatch(_Frozen):
+    """Two ways to one result give different numbers, whatever those are."""
+
+    kind: Literal["mismatch"] = "mismatch"
+    steps: tuple[str, str]  # the same one twice, if it prints both results
+    tolerated: frozenset[str] = frozenset()
 
 
 class MissingError(_Frozen):
-    """The script ends well, although it should raise an error."""
+    """A step ends well, although it should raise an error."""
 
     kind: Literal["missing_error"] = "missing_error"
-    expected: str  # any error, if this names no type
-    actual: str = ""  # what it prints instead
+    expected: str  # its class; any error, if this is empty
+    step: str = ""
+    tolerated: frozenset[str] = frozenset()
 
 
-Measure = Literal["wall", "printed", "bare_number", "memory"]  # see `bisectrix.judge.timings`
+Measure = Literal["wall", "printed", "bare_number", "memory"]  # see `judge/costs.py`
 
 
 class Costlier(_Frozen):
@@ -85,7 +104,7 @@ class Costlier(_Frozen):
 
 
 Symptom = Annotated[
-    Failure | Pattern | Message | ChangedOutput | WrongOutput | MissingError | Costlier,
+    Failure | Pattern | ChangedOutput | WrongOutput | Mismatch | MissingError | Costlier,
     Field(discriminator="kind"),
 ]
 

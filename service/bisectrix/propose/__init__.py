@@ -1,7 +1,7 @@
 """Reads a bug report by rules, in time linear in its size.
 
-`extraction.py` calls the steps: `split`, `code` (which calls `repair`), `facts`, `symptoms`, and
-`readings`. It only proposes: the search runs the readings, and keeps one that shows its quote.
+`extraction.py` calls the steps: `split`, `code` (which calls `repair`), `facts` and `readings`.
+It only proposes: the search runs the readings, and the judge says which of them shows the bug.
 
 Every pattern here is anchored, possessive or bounded, or sees only a short window of the text.
 """

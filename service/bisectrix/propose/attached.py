@@ -61,7 +61,7 @@ def report_request(
             try:
                 script = script_among(files, "the attached files", scratch)
             except BadInput as error:
-                found = found.model_copy(update={"runnable": False, "why_not": str(error)})
+                found = found.model_copy(update={"readings": [], "why_not": str(error)})
                 return to_request(found, options)
             files = script.files
             found, moved = _read(_with_script(report, script), files, known)
@@ -98,8 +98,8 @@ def _read(report: str, files: Files, known: Mapping[str, str]) -> tuple[Extracti
 
 def _with_repairs(request: JobRequest, repairs: list[str]) -> JobRequest:
     if reported := request.reported:
-        for own in (reported.repairs, *(reading.repairs for reading in reported.readings)):
-            own[:] = list(dict.fromkeys(own + repairs))[:100]
+        for reading in reported.readings:
+            reading.repairs = list(dict.fromkeys(reading.repairs + repairs))[:100]
     return request
 
 

@@ -1,4 +1,4 @@
-"""Reads a report from start to end: its code, its facts, its symptoms, and then the readings."""
+"""Reads a report from start to end: its code, its facts, and then the scripts to try."""
 
 import re
 from collections.abc import Mapping
@@ -8,14 +8,14 @@ from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.script.gpus import MAX_GPUS
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.inputs.script.traits import traits_of
-from bisectrix.knowledge.names import distribution_of, well_known
+from bisectrix.knowledge.names import distribution_of, modules_of, well_known
 from bisectrix.model.errors import BadInput
 from bisectrix.model.extraction import Extraction
-from bisectrix.model.reading import Reading
 from bisectrix.propose.code import runnable
-from bisectrix.propose.code.launch import STARTED_NAMES, Invocation, invocation_of
+from bisectrix.propose.code.launch import Invocation, invocation_of
 from bisectrix.propose.code.reproducer import Reproducer, reproducers_of
 from bisectrix.propose.code.snippets import ReportCode, code_in
+from bisectrix.propose.code.statements import key_of
 from bisectrix.propose.facts import requirements
 from bisectrix.propose.facts.claims import claims_in, claims_of_runs
 from bisectrix.propose.facts.environment import environment_of
@@ -26,15 +26,16 @@ from bisectrix.propose.facts.package import (
     releases_named,
     template_packages,
 )
+from bisectrix.propose.facts.passages import likeliest_quote, passages_of
 from bisectrix.propose.facts.spellings import PLATFORM, package_named
 from bisectrix.propose.readings.propose import Material, readings_for
 from bisectrix.propose.readings.tools import tool_runs
+from bisectrix.propose.readings.variants import showing
 from bisectrix.propose.split.blocks import Block, blocks_of
-from bisectrix.propose.symptoms.outputs import outputs_in
-from bisectrix.propose.symptoms.quotes import proposals_of
 from bisectrix_runner.contract import Language
 
-_MAX_MODULES, _MAX_OPTIONAL = 100, 6
+_OF_OUTPUT = re.compile(r"(?i)\b(?:wrong|incorrect|results?|outputs?|returns?|gives|different)\b")
+_MAX_MODULES, _MAX_OPTIONAL, _MAX_TEXT = 100, 6, 50_000
 
 
 def extraction_of(
@@ -46,8 +47,8 @@ def extraction_of(
     code = code_in(blocks)
     errors = errors_in(blocks, code.positions)
     failures = {error.position for error in errors if not error.is_wanted}
-    reproducers = reproducers_of(code, failures, f"{package or ''}\n{text}")
-    reproducer = next(iter(reproducers), None)
+    reproducers = reproducers_of(code, failures, "\n".join([*modules_of(package or ""), text]))
+    reproducer = next((one for one in reproducers if not one.is_aside), None)
     errors = likeliest_first(errors, reproducer.position if reproducer else 0)
     found = Extraction(
         runnable=False,
@@ -57,10 +58,11 @@ def extraction_of(
         attached=dict(attached),
     )
     modules: list[str] = []
-    if reproducer:
-        modules = _add_reproducer(
-            found, reproducer, invocation_of(reproducer, code.commands, blocks)
-        )
+    invocation = (
+        invocation_of(reproducers[0], code.commands, blocks) if reproducers else Invocation()
+    )
+    if reproducers:
+        modules = _add_reproducer(found, reproducers[0], invocation)
     found.package = package or found.package
     published, installed = _add_versions(found, modules, blocks, code, failures)
     unknown = [m.partition(".")[0] for m in modules if distribution_of(m) not in published]
@@ -71,41 +73,43 @@ def extraction_of(
     # A shell session that writes its own files is whole as it stands.
     is_session = found.language is Language.SHELL and not reasons and "<<" in (found.script or "")
     tools = [] if is_session else tool_runs(blocks, code, found.package)
+    has_bad_header = bool(found.why_not)
     found.why_not = found.why_not or (not tools and " ".join(reasons)) or None
     found.runnable = not found.why_not
-    if found.runnable:
-        others = sorted(installed - {found.package, *map(distribution_of, modules)} - PLATFORM)
-        material = Material(
-            reproducers,
-            tools,
-            found.package,
-            found.command,
-            uses_gpu=bool(found.gpus),
-            optional=others if len(others) <= _MAX_OPTIONAL else [],
-            is_like_ours=not re.search(r"(?i)windows|macos|darwin|\b[A-Z]:\\|/Users/", text),
-            names_a_release=bool(found.bad),
-            prose="\n".join(block.text for block in blocks if block.label is None)[:50_000],
-        )
-        code.files |= {path: text for run in tools for path, text in run.files.items()}
-        outputs = outputs_in(blocks, code, found.good, found.bad)
-        is_tool = is_session or any(run.is_of_the_package for run in tools)
-        tool = found.package if is_tool else None
-        asserts = not tool and bool(re.search(r"\bassert", found.script or ""))
-        proposals = proposals_of(blocks, errors, outputs, tool, asserts)
-        _add_readings(found, readings_for(proposals, material))
+    others = sorted(installed - {found.package, *map(distribution_of, modules)} - PLATFORM)
+    material = Material(
+        reproducers,
+        tools,
+        invocation,
+        [error for error in errors if not error.is_wanted],
+        found.package,
+        uses_gpu=bool(found.gpus),
+        optional=others if len(others) <= _MAX_OPTIONAL else [],
+        prose="\n".join(block.text for block in blocks if block.label is None)[:_MAX_TEXT],
+    )
+    found.passages = passages_of(blocks, code, errors, found.good, found.bad)
+    if not has_bad_header:
+        found.readings = readings_for(material, likeliest_quote(found.passages))
+    if tools:
+        found.language, found.script, found.command = Language.SHELL, tools[0].script, None
+        found.files, found.repairs = tools[0].files, tools[0].repairs
+    elif not reproducer:
+        found.language, found.script, found.repairs = None, None, []
+    elif not found.error:
+        _print_the_values(found, reproducer, material.prose)
     return found
 
 
-def _add_readings(found: Extraction, readings: list[Reading]) -> None:
-    """The script that the extraction shows is the first reading's."""
-    found.readings = readings
-    for first in readings[:1]:
-        found.repairs = first.repairs
-        if first.script.rstrip() == found.command and found.language in STARTED_NAMES:
-            found.script = first.files[STARTED_NAMES[found.language]]
-        else:
-            found.language, found.script, found.files = first.language, first.script, first.files
-            found.command = None
+def _print_the_values(found: Extraction, reproducer: Reproducer, prose: str) -> None:
+    """The extraction's script is for people to run, who do not see a session's values otherwise."""
+    shown = {e.key for one in reproducer.snippets for e in one.entries if e.output and not e.error}
+    if _OF_OUTPUT.search(prose) and not re.search(
+        r"print|plot|\bassert|\braise\b", reproducer.script
+    ):
+        shown |= {key_of(snippet.source) for snippet in reproducer.snippets}
+    if (script := showing(reproducer.script, shown, "print(repr({}))")) != reproducer.script:
+        repair = "Printed the values that an interactive session would show."
+        found.script, found.repairs = script, [*found.repairs, repair]
 
 
 def _add_reproducer(found: Extraction, reproducer: Reproducer, invocation: Invocation) -> list[str]:
@@ -158,6 +162,7 @@ def _add_versions(
     found.python = ".".join(facts["python"].split(".")[:2]) if "python" in facts else None
     found.cuda = facts.get("cuda")
     found.requirements = requirements.requirements_of(found.package, imported, installs, versions)
+    found.pins = requirements.pins_of(found.package, installs, versions)
     relevant = requirements.relevant_versions(versions, [found.package or "", *imported])
     found.environment = facts | relevant
     # What has a good or a bad release is published, however its name sounds.

@@ -2,36 +2,42 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from packaging.specifiers import SpecifierSet
+from pydantic import TypeAdapter, ValidationError
 
 from bisectrix.inputs.options import parse_request
+from bisectrix.model import checked
 from bisectrix.model.errors import BadInput
 from bisectrix.model.extraction import Extraction
 from bisectrix.model.reading import Reading
 from bisectrix.model.request import JobRequest
-from bisectrix.propose.code.launch import STARTED_NAMES
-from bisectrix_runner.contract import Language
 
 NO_SCRIPT = "# The report holds no script that can be run.\n"
+_REQUIREMENT = TypeAdapter[str](checked.Requirement)
 _MAX_ENTRIES = 50
 _MAX_LINE = 2000
 _SCRIPT_FIELDS = {"script", "command", "why_not", "repairs", "alternatives", "files", "readings"}
-# These name places on the reporter's machine, or are secrets that should go no further.
-_MACHINE_SPECIFIC = re.compile(
-    r"(?:\w*_)?(?:\w*PATH|HOME|DIR|ROOT|PRELOAD|PROXY|TOKEN|SECRET|PASSWORD|KEY)|USER|SHELL"
-)
+# These name places on the reporter's machine, and would break a run or mean nothing in it.
+_MACHINE_SPECIFIC = re.compile(r"(?:\w*_)?(?:\w*PATH|HOME|ROOT|PRELOAD|PROXY)|USER|SHELL")
 
 
 def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRequest:
     given = parse_request({"script": NO_SCRIPT, **_given(overrides)})
     chosen = given.model_dump(include=given.model_fields_set - ({"script"} - {*_given(overrides)}))
+    passages, pins = extraction.passages, extraction.pins
     if "script" in chosen:
         extraction = Extraction(**extraction.model_dump(exclude=_SCRIPT_FIELDS))
     variables, dropped = _variables(extraction)
-    options = _script(extraction) | _good_and_bad(extraction, given) | {"title": extraction.title}
-    readings = _readings(extraction, dropped)
+    options = (
+        {"gpus": extraction.gpus or None}
+        | _good_and_bad(extraction, given)
+        | {"title": extraction.title}
+    )
+    readings = _readings(extraction, dropped, given.script if "script" in chosen else None)
     if readings:
+        options |= {"script": readings[0].script, "language": readings[0].language}
         # What the request has binds every reading.
         shared = readings[0].files.items()
         options["files"] = {k: v for k, v in shared if all(r.files.get(k) == v for r in readings)}
@@ -41,12 +47,9 @@ def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRe
     why_not = extraction.why_not
     if "script" not in options | chosen:
         why_not = why_not or "The report's script cannot be stored. Ask for a shorter one."
-    alternatives = [] if extraction.command else extraction.alternatives[:8]
     reported = {
-        "error": extraction.error and extraction.error[:_MAX_LINE],
         "environment": {k[:200]: v[:200] for k, v in list(extraction.environment.items())[:100]},
-        "repairs": [repair[:_MAX_LINE] for repair in extraction.repairs + dropped][:100],
-        "alternatives": [script for script in alternatives if _is_accepted("script", script)],
+        "passages": passages,
         "readings": readings,
         "releases": [one for one in extraction.releases if _is_accepted("bad", one)][:10],
         "why_not": why_not and why_not[:_MAX_LINE],
@@ -56,28 +59,35 @@ def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRe
     inherited = [text for text in _requirements(extraction, package) if _name(text) not in named]
     variables = {k: v for k, v in variables.items() if f"env.{k}" not in given.axes}
     merged = {
+        "pins": [
+            *given.pins,
+            *(pin for pin in pins[:900] if _name(pin) not in named and _is_requirement(pin)),
+        ],
         "with": [*given.with_, *inherited][:100],
         "env": dict(list(variables.items())[: 100 - len(given.env)]) | given.env,
     }
     return parse_request({"script": NO_SCRIPT, "reported": reported} | options | chosen | merged)
 
 
-def _readings(extraction: Extraction, dropped: list[str]) -> list[Reading]:
-    """None if a caller has changed the extraction's script, which then wins."""
-    readings = extraction.readings
-    first = readings[0] if readings else None
-    if not first or extraction.script not in (first.script, *first.files.values()):
-        return []
-    gpus = extraction.gpus or None
+def _readings(extraction: Extraction, dropped: list[str], script: str | None) -> list[Reading]:
+    """A `script` that is given beside the report is the only one."""
+    readings = [Reading(script=script)] if script else extraction.readings
     return [
         reading.model_copy(
             update={
                 "repairs": [repair[:_MAX_LINE] for repair in reading.repairs + dropped][:100],
-                "gpus": gpus if reading.gpus is None else reading.gpus,
+                "gpus": extraction.gpus or None if reading.gpus is None else reading.gpus,
+                "is_complete": reading.is_complete and not dropped,
             }
         )
         for reading in readings
     ]
+
+
+def _is_requirement(text: str) -> bool:
+    with suppress(ValidationError):
+        return bool(_REQUIREMENT.validate_python(text))
+    return False
 
 
 def _given(overrides: Mapping[str, object]) -> dict[str, object]:
@@ -90,19 +100,6 @@ def _is_accepted(name: str, value: object) -> bool:
     except BadInput:
         return False
     return value is not None
-
-
-def _script(extraction: Extraction) -> dict[str, object]:
-    if not extraction.script or not extraction.language:
-        return {}
-    listed = list(extraction.files.items())[:_MAX_ENTRIES]
-    files = {path: text for path, text in listed if _is_accepted("files", {path: text})}
-    options = {"script": extraction.script, "language": extraction.language, "files": files}
-    if extraction.command and extraction.language in STARTED_NAMES:
-        files[STARTED_NAMES[extraction.language]] = extraction.script
-        options |= {"script": extraction.command, "language": Language.SHELL}
-    # Zero is left unsaid, so that a script which turns out to want a GPU is tried with one.
-    return {**options, "gpus": extraction.gpus or None}
 
 
 def _good_and_bad(extraction: Extraction, given: JobRequest) -> dict[str, object]:
@@ -140,6 +137,9 @@ def _variables(extraction: Extraction) -> tuple[dict[str, str], list[str]]:
         # A run sees only the GPUs that it was given, numbered from 0.
         picks_gpus = name == "CUDA_VISIBLE_DEVICES" and value not in ("", "-1", first_gpus)
         is_specific = picks_gpus or _MACHINE_SPECIFIC.fullmatch(name[:128]) or "$" in value
+        is_specific = is_specific and not (name != "PATH" and re.fullmatch(r"\.[\w/.]*", value))
+        if name.endswith("_DIR") and value.startswith(("/", "~")) and not value.startswith("/tmp"):
+            value = "/tmp"  # the only other folder that a run can write to
         if is_specific or not _is_accepted("env", {name: value}):
             repairs.append(
                 f"Left out the variable {name[:128]}, which is for the reporter's machine."

@@ -14,7 +14,7 @@ from bisectrix.redaction.stand_ins import Keys, StandIns, with_strings
 
 _FILE_FIELDS = ("files", "binary_files", "attachments")
 # A secret under one of these, at any depth, is part of what runs.
-_REPRODUCER = {*_FILE_FIELDS, "script", "alternatives", "command", "env", "variables", "axes"}
+_REPRODUCER = {*_FILE_FIELDS, "script", "command", "env", "variables", "axes"}
 _MOST_SEARCHED = 16 << 20  # bytes of a job's attachments, the smallest first
 _MOST_LISTED, _MOST_TOLD = 100, 8
 

@@ -127,8 +127,6 @@ def _details(job: Job, long_command: str) -> Iterator[str]:
     """The folded parts, the most useful first: what does not fit is left out."""
     request, finding = job.as_run, job.finding
     notes = [*(finding.notes if finding else ()), *job.notes]
-    if request.reported and not (finding and finding.repairs):
-        notes += [f"Repaired: {one}" for one in request.reported.repairs]
     for tried in finding.readings[1:] if finding else ():
         changes = " ".join(tried.repairs)
         notes += [f"Also tried on {tried.release}: {changes}"] if changes else []

@@ -30,6 +30,7 @@ class CellRecord:
     lock: Lock | None = None
     base: Base = field(default_factory=Base)
     variables: Mapping[str, str] = field(default_factory=dict)
+    trials: Sequence[int] = ()
 
 
 class CellStore(Store):
@@ -58,11 +59,9 @@ def detail_of(session: Session, job_id: str, number: int, *, with_runs: bool = T
 
 
 def _runs_of(session: Session, row: CellRow) -> list[Run]:
-    """Those that its verdict rests on: other jobs have runs with this key too."""
-    ended = session.exec(select(JobRow.finished_at).where(JobRow.id == row.job_id)).one()
-    in_time = [col(RunRow.created_at) <= ended] if ended else []
-    found = runs.with_key(session, row.run_key, *in_time) if row.run_key else []
-    return found[-row.runs :] if row.runs else []
+    """Other jobs have runs with this key too."""
+    own = col(RunRow.trial).in_(row.trials or ())
+    return runs.with_key(session, row.run_key, own) if row.run_key else []
 
 
 def cell_of(row: CellRow) -> JobCell:
@@ -88,6 +87,7 @@ def put(session: Session, job_id: str, records: Sequence[CellRecord]) -> None:
     for record in records:
         values: dict[str, Any] = record.cell.model_dump(mode="json") | {
             "run_key": record.run_key,
+            "trials": list(record.trials),
             "plan_id": _keep_plan(session, record.lock, record.base) if record.lock else None,
             "variables": dict(record.variables),
         }

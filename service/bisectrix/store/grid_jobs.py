@@ -9,10 +9,9 @@ from packaging.version import Version
 from pydantic import BaseModel, field_serializer
 from sqlmodel import Session, col, select
 
-from bisectrix.detect import detector_for
-from bisectrix.detect.detector import Detection
-from bisectrix.detect.failure import families
-from bisectrix.judge.signatures import Signature, signature_of
+from bisectrix.judge.errors import families
+from bisectrix.judge.outcomes import Signature, signature_of
+from bisectrix.judge.verdicts import Detection, Judge
 from bisectrix.model.cell import ENV_PREFIX, PLATFORM_AXES, Patch, Verdict
 from bisectrix.model.checked import is_range
 from bisectrix.model.evidence import Observed
@@ -191,7 +190,7 @@ class EndedJob:
 
 def _judged_again(cell: GridCell, detail: CellDetail, symptom: Symptom) -> Iterator[GridCell]:
     seen = Observed(tuple(detail.runs), versions=detail.lock.versions if detail.lock else {})
-    detector = detector_for(symptom, {cell.cell: seen})
+    detector = Judge(symptom, {cell.cell: seen})
     found = [detector.check(cell.cell, run) for run in seen.runs]
     if Detection.BUG in found:
         changes = {

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, and_, case, delete, exists, func, or_, tuple_, update
 from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import Session, col, select
@@ -10,7 +11,7 @@ from sqlmodel import Session, col, select
 from bisectrix.model.job import State
 from bisectrix.store.database import Store, now
 from bisectrix.store.tables import JobRow, RunRow, RunUseRow
-from bisectrix_runner.contract import Ending, Run
+from bisectrix_runner.contract import Ending, Run, StepRecord
 
 _FACTS = (
     "exit_code",
@@ -22,7 +23,9 @@ _FACTS = (
     "runner",
     "facts",
     "job_id",
+    "trial",
 )
+_STEPS = TypeAdapter(tuple[StepRecord, ...])
 _EXPIRY_BATCH = 500  # so that no other writer waits long
 
 
@@ -45,14 +48,12 @@ class RunStore(Store):
         with self._database.write() as session:
             if not _use(session, job_id, key):
                 return run
-            trials = select(func.coalesce(func.max(RunRow.trial) + 1, 0)).where(RunRow.key == key)
+            following = func.coalesce(func.max(RunRow.trial) + 1, 0)
+            run = replace(run, trial=session.exec(select(following).where(RunRow.key == key)).one())
+            steps = _STEPS.dump_python(run.steps, mode="json", exclude_defaults=True)
             facts = {name: getattr(run, name) for name in _FACTS}
-            session.exec(
-                insert(RunRow).values(
-                    key=key, trial=trials.scalar_subquery(), ending=run.ending, created_at=finished
-                ),
-                params=facts,
-            )
+            row = insert(RunRow).values(key=key, ending=run.ending, created_at=finished)
+            session.exec(row, params=facts | {"steps": steps})
             executed = func.coalesce(func.json_extract(JobRow.stats, "$.runs_executed"), 0) + 1
             counted = func.json_set(JobRow.stats, "$.runs_executed", executed)
             session.exec(update(JobRow).where(col(JobRow.id) == job_id).values(stats=counted))
@@ -91,6 +92,7 @@ def with_key(session: Session, key: str, *conditions: ColumnElement[bool]) -> li
     return [
         Run(
             Ending(row.ending),
+            steps=_STEPS.validate_python(row.steps or ()),
             finished_at=row.created_at.timestamp(),
             **{name: getattr(row, name) for name in _FACTS},
         )

@@ -86,6 +86,7 @@ class CellRow(SQLModel, table=True):
     notes: list[str] = json_column()
     overrule: dict[str, str] | None = json_column(nullable=True)
     run_key: str | None = None
+    trials: list[int] | None = json_column(nullable=True)  # the runs that its verdict rests on
     plan_id: str | None = Field(default=None, foreign_key="plan.id", index=True)
     variables: dict[str, str] = json_column()
 
@@ -116,6 +117,7 @@ class RunRow(SQLModel, table=True):
     stdout: str
     stderr: str
     job_id: str | None = None  # that executed it
+    steps: list[dict[str, Any]] | None = json_column(nullable=True)
     dropped_by: str | None = None  # a job whose own runs contradicted it; no later job takes it
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.script.read import read_script
-from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.outcomes import signature_of
 from bisectrix_runner.contract import Ending, Run
 
 CASE = "import unittest\nclass T(unittest.TestCase):\n"

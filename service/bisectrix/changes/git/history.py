@@ -10,7 +10,7 @@ from bisectrix.changes.git.layout import TaggedWheel, in_wheel
 from bisectrix.changes.git.objects import Tree, read_blobs, tree_of
 from bisectrix.changes.source import Module
 from bisectrix.changes.wheels.swap import CannotSwap, Files, from_source, with_functions
-from bisectrix.model.questions import CommitNode, History
+from bisectrix.model.facts import CommitNode, History
 
 COMPILED_SOURCES = tuple(
     f"*.{suffix}"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from bisectrix.changes.source import Module, changed_functions
 from bisectrix.changes.wheels.unpacked import UnpackedWheel, kind_of
-from bisectrix.model.questions import ChangedFile, ChangedFunction, FileKind, WheelChanges
+from bisectrix.model.facts import ChangedFile, ChangedFunction, FileKind, WheelChanges
 from bisectrix_runner.obstacles import CancelFlag, stop_if_cancelled
 
 _MAX_PARSED_BYTES = 64 << 20  # for one question

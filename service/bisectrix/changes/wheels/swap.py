@@ -10,7 +10,7 @@ from bisectrix.changes.graft import Graft
 from bisectrix.changes.source import Module
 from bisectrix.changes.wheels.unpacked import UnpackedWheel, kind_of
 from bisectrix.model.errors import BisectrixError
-from bisectrix.model.questions import FileKind
+from bisectrix.model.facts import FileKind
 
 # By path in site-packages: the content, or a file that has it. None hides the host's file.
 Files = dict[str, bytes | Path | None]

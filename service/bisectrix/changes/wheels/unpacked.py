@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bisectrix.changes.source import MAX_SOURCE_BYTES
 from bisectrix.model.errors import Unavailable
-from bisectrix.model.questions import FileKind
+from bisectrix.model.facts import FileKind
 from bisectrix_runner.contract import Wheel
 from bisectrix_runner.environments import wheels
 from bisectrix_runner.environments.cache import Lease

@@ -53,7 +53,9 @@ def edited(reading: Reading, fields: Mapping[str, str]) -> Reading | None:
 
 def with_only(request: JobRequest, reported: Reported, readings: Sequence[Reading]) -> JobRequest:
     """A person has said what the report means, so no other reading is tried."""
-    kept = reported.model_dump(include={"environment", "releases"})
+    kept = reported.model_dump(include={"environment", "releases", "passages"})
+    if not {one.quote for one in readings} <= {one.quote for one in reported.readings}:
+        del kept["passages"]  # the symptom that was typed takes their place
     changes = {"script": readings[0].script, "reported": Reported(**kept, readings=list(readings))}
     return request.model_copy(update=changes)
 

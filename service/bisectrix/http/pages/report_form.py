@@ -28,7 +28,8 @@ class ReportForm:
         self._read = partial(report_request, report=body, files=files, keeper=keeper)
         self._request = request = self._read({})
         self.reported = request.reported or Reported()
-        self.readings = [self._whole(n, one) for n, one in enumerate(readings_of(request))]
+        readings = readings_of(request) or [Reading(script=request.script)]
+        self.readings = [self._whole(n, one) for n, one in enumerate(readings)]
         given = request.model_dump(mode="json", exclude_defaults=True)
         self.fields = {
             o.name: "\n".join(o.write(given[o.name])) if o.name in given else ""
@@ -43,8 +44,8 @@ class ReportForm:
         return {n: text for n, text in typed.items() if not is_same_text(text, self.fields[n])}
 
     def request_of(self, fields: Mapping[str, str]) -> JobRequest:
-        if self.reported.why_not and not self.edits_in(fields):
-            raise BadInput(self.reported.why_not, "script")
+        if self._request.nothing_to_run and not self.edits_in(fields):
+            raise BadInput(self._request.nothing_to_run, "script")
         typed = job_form.options_in({one.name: fields[one.name] for one in SHOWN_OPTIONS})
         # Another package changes what the report's names and commands mean, so it is read again.
         read = (
@@ -55,7 +56,7 @@ class ReportForm:
         shown = {*(one.name for one in SHOWN_OPTIONS), "with_"}
         request = parse_request(read.model_dump(exclude_defaults=True, exclude=shown) | typed)
         readings = [one for n in range(len(self.readings)) if (one := self._edited(n, fields))]
-        if not readings and not (request.reported and request.reported.why_not):
+        if not readings and not request.nothing_to_run:
             return request
         readings = readings or self.readings[:1]
         parse_request({"script": readings[0].script})  # it is empty if none was found

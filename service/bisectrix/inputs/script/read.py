@@ -40,7 +40,7 @@ def _read(request: JobRequest) -> tuple[JobRequest, Traits]:
         script = straighten_uncompiled(request.script, language)
     request = request.model_copy(update={"script": script, "language": language})
     # A report that cannot be run is answered with what to ask for, however broken its script is.
-    if not (request.reported and request.reported.why_not):
+    if not request.nothing_to_run:
         request = merge_header(request)
         request = _checked(request) if language is Language.PYTHON else request
     traits = traits_of(script, language, dict.fromkeys(request.attachments, "") | request.files)

@@ -13,7 +13,7 @@ CALL_OF_PYTEST = """\
 if __name__ == "__main__":
     import pytest
 
-    raise SystemExit(pytest.main([__file__, "-x", "-q", "--tb=native", "--runxfail"]))"""
+    raise SystemExit(pytest.main([__file__, "-q", "--tb=native", "--runxfail"]))"""
 CALL_OF_UNITTEST = "import unittest\n\nunittest.main()"
 _CALLS_A_RUNNER = re.compile(r"unittest\.main\(|pytest\.main\(|run_tests\(|test\.main\(")
 _IMPORTS_A_RUNNER = re.compile(r"(?m)^(?:import|from) (pytest|unittest)\b(?!\.mock| import mock)")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 from bisectrix.catalog.plan.own_wheel import OwnWheel
 from bisectrix.changes.wheels.swap import CannotSwap
@@ -26,7 +27,7 @@ from bisectrix.model.patched import patched_request
 from bisectrix.model.plan import Plan
 from bisectrix.model.space import CpuWheels, Space
 from bisectrix.model.step import Probe
-from bisectrix_runner.contract import Language, NoRun, Obstacle, Run, Task
+from bisectrix_runner.contract import SEARCHED_FOR, Language, NoRun, Obstacle, Run, Task
 
 _MOST_THREADS = 256
 
@@ -159,7 +160,12 @@ class CellRunner:
         # A time counts only beside others from the same moment, so stored ones are of no use.
         request = self._setup.request
         own_only = request.fresh or bool(request.slower_than)
-        return self._executor.stored_runs(key, own_only=own_only)
+        runs = self._executor.stored_runs(key, own_only=own_only)
+        # A match may lie in the part of a long output that was not kept.
+        is_searched = (
+            not r.is_excerpt or r.facts.get(SEARCHED_FOR) == request.expect for r in runs
+        )
+        return list(compress(runs, is_searched)) if request.expect else runs
 
     def _run(self, cell: Cell, runner: str | None = None) -> None:
         planned = self._planned[cell]

@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from bisectrix.jobs.loop.cells import CellRunner
-from bisectrix.jobs.loop.changes import answers
 from bisectrix.jobs.loop.changes.workspace import Workspace
 from bisectrix.jobs.loop.executor import JobExecutor, Stopped
+from bisectrix.jobs.loop.facts import JobFacts, upstream_links
 from bisectrix.jobs.loop.hub_mounts import HubMounts
-from bisectrix.jobs.loop.lookups import look_up, upstream_links, with_source_changes
 from bisectrix.jobs.loop.records import CellRecords
 from bisectrix.jobs.setup.cpu_wheels import with_cpu_wheels
 from bisectrix.jobs.setup.job_setup import JobSetup, check_grid_size
@@ -20,20 +19,21 @@ from bisectrix.jobs.setup.services import Services
 from bisectrix.jobs.setup.space import space_of
 from bisectrix.model.cell import Patch
 from bisectrix.model.errors import Unavailable
+from bisectrix.model.facts import Question, WheelPair
 from bisectrix.model.finding import Finding
 from bisectrix.model.job import Job
+from bisectrix.model.notes import ForOperator
 from bisectrix.model.patched import patched_request
-from bisectrix.model.questions import Question
 from bisectrix.model.space import Space
-from bisectrix.model.step import Conclusion, DropRuns, GridFilled, Lookup, Probe, ReadSources
+from bisectrix.model.step import Conclusion, DropRuns, GridFilled, Probe
 from bisectrix.search import steps
 from bisectrix.update_interval import seconds_between_updates
 
 _POLL_SECONDS = 0.2
 _CANCEL_CHECK_SECONDS = 1.0  # another process may cancel the job, and cannot tell us
 _EXCERPT = (
-    "Some runs printed so much that the middle was not kept, and a bug that shows only there is "
-    "missed. Have the script print less."
+    "Some runs printed so much that the middle was not kept. It was searched only for the pattern "
+    "of `expect`."
 )
 
 
@@ -58,6 +58,7 @@ class JobLoop:
         self._workspace = Workspace(services, setup, executor)
         self._hub = HubMounts(job, self._workspace, is_owners=is_owners)
         self._cells = CellRunner(job, self._workspace, self._hub)
+        self._facts = JobFacts(self._workspace, self._cells, space.cold_build_seconds or 0)
         self._records = CellRecords(self._cells, self._own_cells)
 
     def run(self) -> Finding | None:
@@ -78,15 +79,9 @@ class JobLoop:
             step = steps.step(self._space, evidence)
             if isinstance(step, Probe | Conclusion):
                 self._keep_reproduction(step)
-            if not isinstance(step, Conclusion):
-                self._executor.finding_so_far = steps.finding_so_far(self._space, evidence)
             match step:
                 case Probe():
                     self._probe(step)
-                case Lookup():
-                    self._space = look_up(self._services.catalog, self._setup, self._space, step)
-                case ReadSources():
-                    self._read_sources(step)
                 case Question():
                     self._answer(step)
                 case DropRuns():
@@ -100,6 +95,7 @@ class JobLoop:
                     return finding.model_copy(update={"links": links})
 
     def _probe(self, probe: Probe) -> None:
+        self._executor.finding_so_far = probe.so_far
         self._executor.set_progress(probe.doing, probe.remaining)
         self._cells.prepare(probe.likely_next, self._space)
         try:
@@ -109,25 +105,19 @@ class JobLoop:
                 self._save()  # the cells and counts so far
                 raise
             self._cells.give_up(probe.cells, str(error))
-            note = f"A check was left out. {error}"
+            note = ForOperator(f"A check was left out. {error}")
             self._space = replace(self._space, notes=(*self._space.notes, note))
 
-    def _read_sources(self, wanted: ReadSources) -> None:
-        self._executor.set_progress("Reading where the traceback's functions changed", None)
-        self._save()
-        self._space = with_source_changes(self._services.catalog, self._setup, self._space, wanted)
-
-    def _answer(self, question: Question[Any]) -> None:
+    def _answer(self, question: Question) -> None:
         """In another thread, since a clone takes minutes in which the job may be cancelled."""
-        plans = [self._cells.planned(cell).plan for cell in (question.pair.old, question.pair.new)]
-        self._executor.set_progress(answers.doing(question), None)
-        locks = [plan.lock for plan in plans if plan]
+        if any(isinstance(one, WheelPair) for one in question.arguments):
+            self._executor.set_progress("Comparing the two releases' code", None)
         with ThreadPoolExecutor(1, "bisectrix-question") as thread:
-            answer = thread.submit(answers.answer, self._workspace, question, *locks)
+            answer = thread.submit(self._facts.answer, question)
             self._wait_for([answer])
         if not answer.cancelled() and not answer.exception():
-            known = {**self._space.answers, question: answer.result()}
-            self._space = replace(self._space, answers=known)
+            known = {**self._space.facts, question: answer.result()}
+            self._space = replace(self._space, facts=known)
 
     def _wait_for(self, pending: Collection[Future[Any]]) -> None:
         """Until all are done, one fails, or the job's time is up. Saves progress meanwhile."""

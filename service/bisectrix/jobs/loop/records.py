@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from bisectrix.jobs.loop.cells import CellRunner
 from bisectrix.model.cell import Cell
-from bisectrix.model.evidence import Evidence, Judgement, Overrule
+from bisectrix.model.evidence import Evidence, Judgement, Observed
 from bisectrix.model.job import JobCell
 from bisectrix.model.space import Space
 from bisectrix.search import steps
@@ -37,7 +37,7 @@ class CellRecords:
             if not self._cells.planned(cell).given_up
         }
         return [
-            self._record(cell, judgement, evidence[cell].overrule)
+            self._record(cell, judgement, evidence[cell])
             for cell, judgement in self._judged.items()
             if before.get(cell) != judgement
         ]
@@ -47,7 +47,7 @@ class CellRecords:
         kept = [self._numbers[cell] for cell in self._judged]
         return kept if len(kept) < len(self._numbers) else None
 
-    def _record(self, cell: Cell, judgement: Judgement, overrule: Overrule | None) -> CellRecord:
+    def _record(self, cell: Cell, judgement: Judgement, observed: Observed) -> CellRecord:
         if cell not in self._numbers:
             self._numbers[cell] = next(self._unused)
         planned = self._cells.planned(cell)
@@ -60,10 +60,11 @@ class CellRecords:
                 pins=dict(cell.pins),
                 patch=cell.patch,
                 notes=list(plan.notes) if plan else [],
-                overrule=overrule,
+                overrule=observed.overrule,
                 **asdict(judgement),
             ),
             run_key=planned.key,
+            trials=[run.trial for run in observed.runs],
             lock=plan.lock if plan else None,
             base=plan.base if plan else Base(),
             variables=plan.variables if plan else {},

@@ -72,7 +72,8 @@ class Admission:
                 _check_limits(reading, self._services.settings)
         package = request.package or self._services.catalog.suggest_package(traits)
         warnings: tuple[str, ...] = ()
-        # A report that cannot be run is answered in its job, whatever else is wrong with it.
+        # A report that seems to lack something is answered in its job, whatever else is wrong with
+        # it.
         if not (request.reported and request.reported.why_not):
             warnings = missing_gpus(request, self._services.pool.runners())
             try:

@@ -67,17 +67,18 @@ class JobWorker(threading.Thread):
     def _run_once(self) -> Finding | None:
         self._await_runner()
         job = self._services.jobs.as_stored(self.job_id)
-        if job.request.reported and job.request.reported.why_not:
-            return no_answer(job.package, job.request.reported.why_not)
+        if job.request.nothing_to_run:
+            return no_answer(job.package, job.request.nothing_to_run)
         self._executor = executor = JobExecutor(self._services, job)
         try:
             if self._stopping.is_set():
                 raise Stopped
             return JobLoop(self._services, job, executor, is_owners=self._is_owners).run()
         except BadInput as error:
-            if error.field != "hub" or not job.request.reported:
+            reported = job.request.reported
+            if not reported or not (reported.why_not or error.field == "hub"):
                 raise
-            return no_answer(job.package, str(error))  # the reporter can act on this
+            return no_answer(job.package, reported.why_not or str(error))  # the reporter can act
         finally:
             executor.close()
 

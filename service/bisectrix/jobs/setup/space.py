@@ -19,12 +19,13 @@ from bisectrix.model.errors import BadInput
 from bisectrix.model.job import Job
 from bisectrix.model.patched import readings_of
 from bisectrix.model.space import Criteria, Space
-from bisectrix_runner.contract import Language, SandboxKind
+from bisectrix_runner.contract import SandboxKind
 
 # An estimate of a build's time. Only its ratio to a run's time matters, for the order of probes.
 _BUILD_SECONDS = 0.5
 _BYTES_PER_SECOND = 15e6
 _STILL_WORKS = timedelta(days=365)  # a release mostly works on the next Python
+_REPLACED = "A secret in it was replaced, and the bug may depend on that text."
 _GPU = {GPU: ANY_GPU}
 
 
@@ -50,10 +51,10 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         good=survey.good,
         bad=survey.bad,
         criteria=Criteria(
-            request.language or Language.PYTHON,
             request.expect,
             request.slower_than if is_given else None,
-            more_memory_than=request.more_memory_than if is_given else None,
+            request.more_memory_than if is_given else None,
+            tuple(reported.passages if reported else ()),
         ),
         stop_at_first_bad=request.stop_at == "first-bad",
         nightlies=request.nightlies,
@@ -68,9 +69,10 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         named=tuple(_on_line(setup, reported.releases if reported else [])),
         can_add_gpu=left_open and not request.gpus and not with_gpu.unfit,
         may_use_gpu=left_open and _leaves_device_open(setup),
+        pins=tuple(request.pins),
         reporter_environment=theirs,
         reporter_axes=(*_reporter_axes(setup, theirs, {}), *_reporter_axes(setup, theirs, _GPU)),
-        yanked={survey.package or "": frozenset(r.version for r in survey.releases if r.yanked)},
+        yanked=frozenset(release.version for release in survey.releases if release.yanked),
         job_id=job.id,
         only_defines=setup.traits.only_defines,
         obstacle=obstacle,
@@ -79,7 +81,8 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         shrinks=request.shrink,
         verify=verify,
         exhaustive=request.exhaustive,
-        source_changes=None,
+        forecast=reported.why_not if reported else None,
+        left_out=_REPLACED if job.request.replaced_secrets else None,
     )
 
 

@@ -9,8 +9,18 @@ from bisectrix.jobs.setup.services import Services
 from bisectrix.model.cell import Patch
 from bisectrix.model.checked import MAX_FILES_BYTES
 from bisectrix.model.plan import Plan
+from bisectrix.model.request import JobRequest
 from bisectrix.model.sizes import parse_size
-from bisectrix_runner.contract import Language, Limits, Mount, MountedFile, MountPoint, Needs, Task
+from bisectrix_runner.contract import (
+    Language,
+    Limits,
+    Mount,
+    MountedFile,
+    MountPoint,
+    Needs,
+    Observe,
+    Task,
+)
 from bisectrix_runner.pools.fit import fits
 
 
@@ -46,7 +56,18 @@ def task_of(services: Services, setup: JobSetup, plan: Plan, patch: Patch, job_i
         default_base=setup.platform.default_base,
         imports=setup.traits.imports,
         group=job_id,
+        observe=_what_to_observe(request),
+        search_for=request.expect,
     )
+
+
+def _what_to_observe(request: JobRequest) -> Observe:
+    if request.language is Language.CUDA:
+        return Observe.NOTHING
+    if request.slower_than or request.more_memory_than:
+        return Observe.TIMED
+    # Much of the code in reports was typed into an interpreter, or into a notebook.
+    return Observe.SESSION if request.reported else Observe.STEPS
 
 
 def _attached(

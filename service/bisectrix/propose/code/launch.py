@@ -5,10 +5,11 @@ import shlex
 from dataclasses import dataclass, field
 
 from bisectrix.inputs.commands import Commands
+from bisectrix.judge.cues import cues_in
+from bisectrix.judge.sides import sentences_in
 from bisectrix.propose.code.reproducer import Reproducer
 from bisectrix.propose.code.roles import is_workaround
 from bisectrix.propose.split.blocks import Block
-from bisectrix.propose.split.cues import cues_in
 from bisectrix_runner.contract import Language
 
 # What the script is called when a command starts it.
@@ -16,6 +17,19 @@ STARTED_NAMES = {Language.PYTHON: "reproducer.py", Language.CUDA: "reproducer.cu
 _INLINE_VARIABLE = re.compile(
     r"(?<![\w$-])([A-Z][A-Z\d]*+_[A-Z\d_]++)=(\"[^\"\s]*+\"|[\w:,.+/-]*\w)"
 )
+_NAMED_VARIABLE = re.compile(
+    r"(?<![\w$-])\$?([A-Z][A-Z\d_]{2,60}+)(?:=\"?([\w:,.+/-]*\w)|`? (?:(?:environment|env) )?"
+    r"(?:var\w* )?(?:is |was )?(?:set|enabled)(?: to [`\"']?([\w:,.+/-]*\w))?|"
+    r"`? to [`\"']([\w:,.+/-]*\w))"
+)
+# Python's own flags, as the variables that do the same.
+_FLAGS = {
+    r"-OO\b": {"PYTHONOPTIMIZE": "2"},
+    r"-O\b": {"PYTHONOPTIMIZE": "1"},
+    r"-W ?error\b": {"PYTHONWARNINGS": "error"},
+    r"-X ?dev\b": {"PYTHONDEVMODE": "1"},
+}
+_MOST_SETTINGS = 3
 _SETS = re.compile(
     r"(?i)\b(?:run|ran|running|set|setting|export|launch\w*|start\w*|with|only|needs?)\b"
 )
@@ -31,6 +45,8 @@ _NVCC_FLAG = re.compile(
 class Invocation:
     variables: dict[str, str] = field(default_factory=dict)
     command: str | None = None  # None where `python SCRIPT` is all of it
+    # Each is tried apart: sentences name them, but do not plainly say that the bug needs them.
+    maybe_variables: list[dict[str, str]] = field(default_factory=list)
     processes: int = 0  # that a launcher starts, each with a GPU
 
 
@@ -40,6 +56,7 @@ def invocation_of(
     invocation = Invocation(_variables_in_prose(blocks))
     for found in commands:
         invocation.variables |= found.variables
+    invocation.maybe_variables = _named_in_prose(blocks, invocation.variables)
     if reproducer.language is Language.SHELL:
         own = reproducer.script
         return Invocation({k: v for k, v in invocation.variables.items() if f"{k}=" not in own})
@@ -87,3 +104,20 @@ def _variables_in_prose(blocks: list[Block]) -> dict[str, str]:
                 if _SETS.search(sentence) and not cures and not _ADVISES.search(sentence):
                     variables |= {k: v.strip('"') for k, v in _INLINE_VARIABLE.findall(sentence)}
     return variables
+
+
+def _named_in_prose(blocks: list[Block], known: dict[str, str]) -> list[dict[str, str]]:
+    found: list[dict[str, str]] = []
+    for block in blocks:
+        is_prose = block.label is None and not is_workaround(block.heading)
+        for sentence in (
+            sentences_in(block.text) if is_prose and len(found) < _MOST_SETTINGS else ()
+        ):
+            named = {
+                name: "".join(values) or "1" for name, *values in _NAMED_VARIABLE.findall(sentence)
+            }
+            for flag, variable in _FLAGS.items():
+                named |= variable if re.search(rf"(?:python[\d.]* |[`\s]){flag}", sentence) else {}
+            if (new := {k: v for k, v in named.items() if k not in known}) and new not in found:
+                found += [] if is_workaround(sentence) else [new]
+    return found[:_MOST_SETTINGS]

@@ -12,7 +12,8 @@ from bisectrix.propose.code.snippets import ReportCode, Snippet
 from bisectrix.propose.repair import completion
 from bisectrix_runner.contract import Language
 
-_MAX_ALTERNATIVES, _MAX_REPRODUCERS = 8, 4
+_MAX_ALTERNATIVES, _MAX_REPRODUCERS = 8, 8
+_STARTS_A_FILE = re.compile(r"\bpython[\d.]* (?:-\w+ )*(?:\./)?([\w-]+\.py)\b")
 _CONTEXT = 50_000  # how much of the report decides what a name like `pl` means
 
 
@@ -26,6 +27,10 @@ class Reproducer:
     alternatives: list[str] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     snippets: list[Snippet] = field(default_factory=list)
+
+    @property
+    def is_aside(self) -> bool:
+        return all(snippet.role is Role.ASIDE for snippet in self.snippets)
 
     @property
     def is_inline(self) -> bool:
@@ -45,10 +50,9 @@ def reproducers_of(code: ReportCode, failures: set[int], report: str) -> list[Re
     chains = [_with_definitions(chain, in_blocks) for chain in _chains(in_blocks, failures)]
     chains.sort(key=lambda chain: -_score(chain, failures))
     if chains and chains[0][0].language is Language.PYTHON:
-        others = [c for c in chains[1:] if all(s.tree and s.role is Role.CANDIDATE for s in c)]
-        chains = [chains[0], _as_one_session(mains), *others]
-    else:
-        chains = chains[:1]
+        chains.insert(1, _as_one_session(mains))
+    # What the words call a workaround, or the library's own code, may be the reproducer after all.
+    chains += [[one] for one in code.snippets if one.role is Role.ASIDE and one.names.imports]
     found = (
         _reproducer(chain, code, helpers, report[:_CONTEXT])
         for chain in filter(None, chains[:_MAX_REPRODUCERS])
@@ -56,7 +60,23 @@ def reproducers_of(code: ReportCode, failures: set[int], report: str) -> list[Re
     distinct: dict[str, Reproducer] = {}
     for reproducer in found:
         distinct.setdefault(reproducer.script, reproducer)
-    return list(distinct.values())
+    return _with_what_they_start(list(distinct.values()))
+
+
+def _with_what_they_start(reproducers: list[Reproducer]) -> list[Reproducer]:
+    """A command may start a file that the report shows and does not name. One that feeds it input
+    goes first.
+    """
+    unnamed = (one for one in reproducers if one.language is Language.PYTHON and not one.name)
+    script, feeding = next(unnamed, None), []
+    for one in reproducers:
+        started = _STARTS_A_FILE.findall(one.script) if one.language is Language.SHELL else []
+        missing = {*started} - {*one.files, *files_written(one.script)}
+        if script and len(missing) == 1:
+            one.files |= {**script.files, (name := missing.pop()): script.script}
+            one.repairs += [*script.repairs, f"Saved the report's code as {name}."]
+            feeding += [one] if re.search(r"\| *python|\.py\b.*<", one.script) else []
+    return feeding + [one for one in reproducers if one not in feeding]
 
 
 def _as_one_session(snippets: list[Snippet]) -> list[Snippet]:
@@ -98,7 +118,7 @@ def _reproducer(
 
 
 def _completed(script: str, elsewhere: dict[str, str], report: str) -> completion.Completed:
-    script, imports = completion.with_imports(script, elsewhere, script + report)
+    script, imports = completion.with_imports(script, elsewhere, f"{script}\n{report}")
     script, calls = completion.with_calls(script)
     script, set_up = completion.with_set_up(script)
     return script, imports + calls + set_up

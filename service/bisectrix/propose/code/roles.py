@@ -3,15 +3,16 @@
 import re
 from enum import Enum, auto
 
+from bisectrix.judge.cues import cues_in
 from bisectrix.propose.split.blocks import Block
-from bisectrix.propose.split.cues import cues_in
 
 _FILE_NAME = re.compile(
     r"(?<![\w./-])(?:\./)?((?:[\w-]{1,40}/){0,3}[\w-]{1,60}"
     r"\.(?:py|cu|cuh|h|cpp|sh|txt|csv|tsv|jsonl?|ya?ml|toml|ini|cfg|xml|html|j2))\b(?![./]\w)"
 )
 _WORKAROUND = re.compile(
-    r"(?i)work(?:s|ed|ing)?[ -]?around|(?:get|got) (?:a)?round|\bmitigat|stop-?gap|\bhack\b|"
+    r"(?i)work(?:s|ed|ing)?[ -]?around|(?:get|got) (?:a)?round|\bmitigat|stop-?gap|"
+    r"\bhack (?:around|to|that|is)\b|\b(?:my|this) hack\b|"
     r"\b(?:possible|proposed|suggested|potential|temporary|quick|my) (?:fix|solution|patch)|"
     r"\b(?:the|a) (?:fix|patch)\b|\bfound a solution|\bsolution (?:is|was|would be) to\b|"
     r"^\W*(?:fix|solution)\b|\b(?:fixe[sd]|solve[sd]|resolve[sd]|avoids?) (?:it|this|that|the|by)|"

@@ -12,13 +12,14 @@ from bisectrix.inputs.script.names import Names, names_of
 from bisectrix.inputs.script.shell import SHELL_PROMPT
 from bisectrix.inputs.script.syntax import parsable_lines, tree_of, without_text
 from bisectrix.inputs.script.typography import changes, straighten_uncompiled
+from bisectrix.judge.sides import BEFORE_VALUE, sentences_in, side_of
+from bisectrix.model.reading import Side
 from bisectrix.propose.code import classify, roles, transcripts
 from bisectrix.propose.code.roles import Role
 from bisectrix.propose.code.transcripts import PastedCode, SessionEntry
 from bisectrix.propose.repair.copy_damage import undo_copy_damage
 from bisectrix.propose.split import lines as looks
-from bisectrix.propose.split.blocks import Block, sentences_in
-from bisectrix.propose.split.sides import BEFORE_VALUE, Side, side_of
+from bisectrix.propose.split.blocks import Block
 from bisectrix_runner.contract import Language
 
 _MAX_SNIPPETS = 40

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 
 from bisectrix.inputs.script.syntax import dotted, tree_of
-from bisectrix.inputs.script.typography import PLAIN
+from bisectrix_runner.contract import statement_name
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Statement:
 
     @cached_property
     def key(self) -> str:
-        """The same wherever the report repeats the statement."""
-        return " ".join(self.text.translate(PLAIN).split())
+        """As a run names the step."""
+        return statement_name(self.node)
 
     @property
     def prints(self) -> bool:
@@ -29,7 +29,7 @@ class Statement:
         return isinstance(value, ast.Call) and dotted(value.func).endswith("print")
 
 
-@lru_cache(8)  # each symptom asks for those of the same few scripts
+@lru_cache(8)  # each variant asks for those of the same few scripts
 def statements_of(source: str) -> tuple[Statement, ...]:
     """Empty if it does not compile."""
     tree, lines = tree_of(source), source.split("\n")

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from bisectrix.judge.cues import Cue, cues_in
 from bisectrix.propose.facts.mentions import Mention, mentions_in
 from bisectrix.propose.facts.sentences import sentences_of
 from bisectrix.propose.split.blocks import Block
-from bisectrix.propose.split.cues import Cue, cues_in
 
 _MAX_MENTIONS = 500
 _CLAUSE_END = re.compile(

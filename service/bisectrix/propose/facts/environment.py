@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from bisectrix.judge.cues import cues_in
 from bisectrix.propose.facts.mentions import VERSION, Mention
 from bisectrix.propose.facts.spellings import PLATFORM, package_named
 from bisectrix.propose.split.blocks import Block
-from bisectrix.propose.split.cues import cues_in
 
 _MAX_PACKAGES = 2000
 _EXAMPLE = re.compile(r"(?i)\((?:e\.?g|for example|ex\b|such as|GPU\?|use |you |if |or )[^()]*+\)")

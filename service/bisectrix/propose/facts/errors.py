@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from bisectrix.inputs.script.typography import PLAIN
-from bisectrix.judge.tracebacks import EXCEPTION_NAME, FRAME, Raised, quoted_exceptions
+from bisectrix.judge.cues import cues_in
+from bisectrix.judge.sides import side_of, side_of_heading
+from bisectrix.judge.tracebacks import EXCEPTION_NAME, FRAME, quoted_exceptions
+from bisectrix.model.reading import Side
 from bisectrix.propose.code.roles import is_workaround
 from bisectrix.propose.code.transcripts import without_typos
 from bisectrix.propose.split import lines as looks
 from bisectrix.propose.split.blocks import Block
-from bisectrix.propose.split.cues import cues_in
-from bisectrix.propose.split.sides import Side, side_of, side_of_heading
+from bisectrix_runner.contract import Raised
 
 _MAX_ERRORS = 200
 _IN_A_SENTENCE = re.compile(rf"([\"`']?)(?<![\w.])({EXCEPTION_NAME})(?!\w)(: .*)?")

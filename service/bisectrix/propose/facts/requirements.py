@@ -57,3 +57,9 @@ def requirements_of(
 def relevant_versions(versions: dict[str, str], first: list[str]) -> dict[str, str]:
     names = [name for name in first if name in versions] + sorted(versions.keys() & well_known())
     return {name: versions[name] for name in names[:_MAX_PACKAGES]}
+
+
+def pins_of(package: str | None, installs: Installs, versions: dict[str, str]) -> list[str]:
+    bounds = {name: str(one.specifier) for name, one in installs.items() if one.specifier}
+    bounds |= {name: f"=={version.partition('+')[0]}" for name, version in versions.items()}
+    return [name + bound for name, bound in bounds.items() if name not in (package, *PLATFORM)]

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from bisectrix.judge.cues import cues_in
 from bisectrix.propose.facts.environment import is_the_working_one
 from bisectrix.propose.split import lines as looks
 from bisectrix.propose.split.blocks import Block
-from bisectrix.propose.split.cues import cues_in
 
 _MAX_SENTENCE = 600
 _NOISE = re.compile(

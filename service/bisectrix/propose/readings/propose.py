@@ -1,27 +1,36 @@
-"""Makes the readings: for each symptom that a report may mean, the scripts that could show it."""
+"""Lists the scripts that a report may mean. These rules only rank them: runs decide."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 from pydantic import ValidationError
 
-from bisectrix.model.reading import MAX_READINGS, Reading
-from bisectrix.propose.code.launch import STARTED_NAMES
+from bisectrix.inputs.script.syntax import tree_of
+from bisectrix.inputs.script.tests import runs_something
+from bisectrix.model.reading import GUESS, MAX_READINGS, Quote, QuoteKind, Reading
+from bisectrix.propose.code.launch import STARTED_NAMES, Invocation
 from bisectrix.propose.code.reproducer import Reproducer
-from bisectrix.propose.readings import scripts
-from bisectrix.propose.readings.scripts import Variant
+from bisectrix.propose.code.roles import Role
+from bisectrix.propose.facts.errors import QuotedError
+from bisectrix.propose.readings import variants
 from bisectrix.propose.readings.tools import ToolRun
-from bisectrix.propose.readings.variants import ScriptForSymptom
-from bisectrix.propose.symptoms.quotes import PLAIN, Proposal
 from bisectrix_runner.contract import Language
 
-_MOST_SCRIPTS = 9  # for one symptom
-# Each test's name and outcome, without the banner and the times, which differ in every release.
-_OUTCOMES = r" -v | grep -oE '^\S+::\S+ [A-Z]+'"
-_OF_OUTCOMES = re.compile(r"(?i)\b(?:skipped|xfailed|xpass\w*|deselected|collected|not run)\b")
-_OF_OUTPUT = re.compile(r"(?i)\b(?:wrong|incorrect|results?|outputs?|returns?|gives|different)\b")
+_Fields = dict[str, Any]  # of a Reading
+_GUESSED = {"certainty": GUESS - 0.05, "is_complete": False}
+_AT_THE_SAME_TIME = re.compile(
+    r"(?is)(?:another|second|other|separate|two) (?:terminal|shell|console)|side by side|"
+    r"at the same time|while .{0,40}\brunning|\bserver\b.{0,2000}\bclient\b"
+)
+_SLOWER = re.compile(r"(?i)\bslow(?:er|down|ed)\b|\bperformance regression|\btakes \w+ longer")
+_LEAKS = re.compile(
+    r"(?i)\bmemory leak|\bleak\w* (?:\w+ )?memory|\bmore (?:memory|RAM)\b|"
+    r"\b(?:memory|RSS|RAM)(?: \w+){0,2} (?:grow|climb|increas|keeps|doubl|explod)"
+)
 
 
 @dataclass(frozen=True)
@@ -30,117 +39,173 @@ class Material:
 
     reproducers: list[Reproducer]  # the likeliest first
     tools: list[ToolRun]
+    invocation: Invocation  # of the first reproducer
+    errors: list[QuotedError]  # that it complains of
     package: str | None
-    command: str | None  # that starts the first reproducer
     uses_gpu: bool
     optional: list[str]  # packages that the reporter had, and that the script does not import
-    is_like_ours: bool  # nothing says that the reporter's machine is unlike a runner
-    names_a_release: bool  # as the bad one
     prose: str
 
 
-def readings_for(proposals: list[Proposal], material: Material) -> list[Reading]:
-    """The best scripts of many symptoms are kept before the many scripts of one."""
-    echoed = frozenset(key for proposal in proposals for key in proposal.statements)
-    ranked = []
-    for rank, proposal in enumerate(proposals[:MAX_READINGS]):
-        most = max(1, _MOST_SCRIPTS - 2 * rank)  # more would not be kept
-        readings = _Proposer(proposal, material, echoed).readings(most)
-        ranked += [(rank, place, reading) for place, reading in enumerate(readings)]
-    # A symptom's next script is about as likely to be the one as the next symptom's first.
-    kept = sorted(ranked, key=lambda row: (row[0] // 2 + row[1], row[0]))[:MAX_READINGS]
-    return [reading for *_, reading in sorted(kept, key=lambda row: row[:2])]
+def readings_for(material: Material, quote: Quote | None) -> list[Reading]:
+    """Each distinct block and command comes before any guess at another form of one."""
+    found: dict[str, Reading] = {}
+    for fields in chain(_costs(material), _as_written(material), _guesses(material)):
+        with suppress(ValidationError):  # a script or a file that no request may hold
+            reading = Reading.model_validate({"quote": quote} | fields)
+            found.setdefault(
+                reading.model_dump_json(include={"script", "files", "with_", "env", "quote"}),
+                reading,
+            )
+        if len(found) == MAX_READINGS:
+            break
+    return list(found.values())
 
 
-@dataclass(frozen=True)
-class _Proposer:
-    """The readings of one symptom."""
+def _as_written(material: Material) -> Iterator[_Fields]:
+    for run in material.tools:
+        fields = {"script": run.script, "files": run.files, "repairs": run.repairs}
+        yield fields | {"language": Language.SHELL, "is_complete": False}
+    yield from _side_by_side(material)
+    for number, reproducer in enumerate(_runnable(material)):
+        own = _fields(material, reproducer)
+        # Run on its own, a tool's input or a workaround may fail for any reason.
+        is_aside = any(one.role is not Role.CANDIDATE for one in reproducer.snippets[-1:])
+        if material.tools or (number and is_aside):
+            own |= _GUESSED
+        if not number:
+            stated = (
+                variants.stated(reproducer, material.prose)
+                if reproducer.language is Language.PYTHON
+                else ()
+            )
+            forms = [
+                own | _changed(material, reproducer, *one)
+                for one in stated
+                if one[0] != reproducer.script and tree_of(one[0])
+            ]
+            for variables in material.invocation.maybe_variables:
+                words = " ".join(f"{name}={value}" for name, value in variables.items())
+                forms.append(
+                    own
+                    | {
+                        "env": variables,
+                        "repairs": [*own["repairs"], f"Set {words}, which the report names."],
+                    }
+                )
+            yield from forms
+            own |= {"is_complete": False} if forms else {}
+        yield own
+        if not number and material.uses_gpu:
+            yield (
+                own
+                | _changed(material, reproducer, *variants.on_cpu(reproducer.script))
+                | {"gpus": 0}
+                | _GUESSED
+            )
 
-    proposal: Proposal
-    material: Material
-    echoed: frozenset[str]
 
-    def readings(self, most: int) -> list[Reading]:
-        found: dict[str, Reading] = {}
-        symptom = {"quote": self.proposal.quote, "certainty": self.proposal.certainty}
-        for fields in self._scripts():
-            with suppress(ValidationError):  # a script or a file that no request may hold
-                reading = Reading.model_validate(symptom | fields)
-                found.setdefault(repr((reading.script, reading.files, reading.with_)), reading)
-            if len(found) == most:
-                break
-        return list(found.values())
-
-    def _scripts(self) -> Iterator[dict[str, object]]:
-        material = self.material
-        if not self.proposal.statements:
-            yield from (fields for run in material.tools for fields in self._of_tool(run))
-        is_stated = any(run.is_stated for run in material.tools) and not self.proposal.statements
-        if is_stated or (material.tools and not self.proposal.quote):
-            return  # run on its own, a tool's input may fail for any reason
-        pairs = [pair for pair in map(self._paired, material.reproducers) if pair.variants]
-        if not pairs:
-            return
-        best, first = pairs[0], pairs[0].variants[0]
-        yield self._fields(best, first)
-        if material.uses_gpu and self.proposal.quote and (cpu := scripts.on_cpu(first)) != first:
-            certainty = min(self.proposal.certainty, PLAIN)
-            yield self._fields(best, cpu) | {
-                "gpus": 0,
-                "is_complete": False,
-                "certainty": certainty,
-            }
-        for script in best.reproducer.alternatives:
-            other = self._paired(replace(best.reproducer, script=script))
-            yield from (self._fields(other, variant) for variant in other.variants[:1])
-        if not self.proposal.quote:
-            return  # no run could choose among more
-        for place in range(max(len(pair.variants) for pair in pairs)):
-            for pair in pairs:
-                yield from (self._fields(pair, one) for one in pair.variants[place : place + 1])
-        if material.optional:
-            repair = f"Installed {', '.join(material.optional)}, which the reporter has."
-            installed = replace(first, repairs=(*first.repairs, repair))
-            yield self._fields(best, installed) | {"with": material.optional}
-
-    def _paired(self, reproducer: Reproducer) -> ScriptForSymptom:
-        package, speaks_of_output = self.material.package, _OF_OUTPUT.search(self.material.prose)
-        return ScriptForSymptom(
-            reproducer, self.proposal, self.echoed, package, bool(speaks_of_output)
-        )
-
-    def _of_tool(self, run: ToolRun) -> Iterator[dict[str, object]]:
-        fields = {"language": Language.SHELL, "files": run.files, "repairs": run.repairs}
-        is_test_run = self.material.package == "pytest" and "pytest" in run.script
-        is_plain = is_test_run and not re.search(r"[|\n]| -q", run.script[:-1])
-        if is_plain and not self.proposal.quote and _OF_OUTCOMES.search(self.material.prose):
-            repairs = [*run.repairs, "Printed only the outcome of each test."]
-            script = f"{run.script.rstrip()}{_OUTCOMES}\n"
-            yield fields | {"script": script, "repairs": repairs, "is_complete": False}
-        yield fields | {"script": run.script, "is_complete": False}
-
-    def _fields(self, pair: ScriptForSymptom, variant: Variant) -> dict[str, object]:
-        material, reproducer, source = self.material, pair.reproducer, variant.source
-        fields: dict[str, object] = {
-            "script": source,
-            "language": reproducer.language,
-            "files": reproducer.files,
-            "repairs": [*reproducer.repairs, *variant.repairs][:100],
+def _side_by_side(material: Material) -> Iterator[_Fields]:
+    """Two scripts of which the first waits for the second, as a server does for its client."""
+    scripts = [
+        one
+        for one in _runnable(material)
+        if one.language is Language.PYTHON and len(one.snippets) == 1
+    ]
+    if len(scripts) >= 2 and _AT_THE_SAME_TIME.search(material.prose):
+        first, second = sorted(scripts[:2], key=lambda one: one.position)
+        names = first.name or "first.py", second.name or "second.py"
+        # One line is one step, whichever of the two prints first.
+        script = f"python {names[0]} & sleep 2; python {names[1]} && sleep 1\n"
+        files = first.files | second.files | {names[0]: first.script, names[1]: second.script}
+        repairs = [*first.repairs, *second.repairs, "Ran the two scripts at the same time."]
+        yield {
+            "script": script,
+            "language": Language.SHELL,
+            "files": files,
+            "repairs": repairs,
+            "is_complete": False,
         }
-        finder = None
-        if material.command and reproducer.language in STARTED_NAMES:
-            files = reproducer.files | {STARTED_NAMES[reproducer.language]: source}
-            fields |= {"script": material.command, "language": Language.SHELL, "files": files}
-        elif reproducer.language is Language.PYTHON:
-            finder = scripts.import_finder(reproducer.script, material.package)
-        return fields | {"import_finder": finder, "is_complete": not finder and self._is_all(pair)}
 
-    def _is_all(self, pair: ScriptForSymptom) -> bool:
-        """Whether a clean run of it would speak against the bug."""
-        material, error = self.material, self.proposal.error
-        is_only = len(material.reproducers) == 1 and not (
-            material.tools or pair.reproducer.is_inline
+
+def _guesses(material: Material) -> Iterator[_Fields]:
+    reproducers = [one for one in _runnable(material) if one.language is Language.PYTHON]
+    for reproducer in reproducers[:1]:
+        own = _fields(material, reproducer)
+        for script in reproducer.alternatives:
+            yield own | _changed(material, reproducer, script)
+    for reproducer in reproducers[:2]:
+        own = _fields(material, reproducer) | _GUESSED
+        for script, repair in variants.guessed(reproducer, material.errors, material.package):
+            if script != reproducer.script and tree_of(script):
+                yield own | _changed(material, reproducer, script, repair)
+    for reproducer in reproducers[:1] if material.optional else ():
+        repair = f"Installed {', '.join(material.optional)}, which the reporter has."
+        own = _fields(material, reproducer) | _changed(
+            material, reproducer, reproducer.script, repair
         )
-        has_frames = error and error.raised and error.raised.frames
-        is_placed = pair.has_the_traceback if has_frames else material.names_a_release
-        return material.is_like_ours and is_only and is_placed and pair.runs_something
+        yield own | {"with": material.optional} | _GUESSED
+
+
+def _costs(material: Material) -> Iterator[_Fields]:
+    """A slowdown or a leak needs other runs than any other bug, so it is proposed here."""
+    prose, quotes = material.prose, []
+
+    def is_stressed(words: re.Pattern[str]) -> bool:
+        """One word deep in a report about something else is not enough."""
+        return bool(words.search(prose[:400])) or len(words.findall(prose)) > 1
+
+    if is_stressed(_SLOWER):
+        stated = re.search(r"(?i)\b(1\.[3-9]\d?|[23](?:\.\d)?) ?(?:x|times) slower", prose)
+        # Halfway to the stated ratio, on a logarithmic scale: this is another machine.
+        ratio = max(1.3, round(float(stated[1]) ** 0.5, 1)) if stated else 2.0
+        quotes.append(Quote(kind=QuoteKind.SLOWDOWN, ratio=ratio))
+    if is_stressed(_LEAKS):
+        quotes.append(Quote(kind=QuoteKind.MEMORY, ratio=1.5))
+    for reproducer in (
+        [] if any(error.raised for error in material.errors) else _runnable(material)[:1]
+    ):
+        yield from (_fields(material, reproducer) | {"quote": quote} for quote in quotes)
+
+
+def _runnable(material: Material) -> list[Reproducer]:
+    return [
+        one
+        for one in material.reproducers
+        if one.language is not Language.PYTHON or tree_of(one.script)
+    ]
+
+
+def _fields(material: Material, reproducer: Reproducer) -> _Fields:
+    is_python = reproducer.language is Language.PYTHON and not material.invocation.command
+    finder = variants.import_finder(reproducer.script, material.package) if is_python else None
+    fields = _changed(material, reproducer, reproducer.script)
+    return fields | {
+        "import_finder": finder,
+        "is_complete": not finder and _is_all(material, reproducer),
+    }
+
+
+def _changed(material: Material, reproducer: Reproducer, script: str, *repairs: str) -> _Fields:
+    fields = {"repairs": [*reproducer.repairs, *repairs][:100], "files": reproducer.files}
+    command = material.invocation.command
+    if command and reproducer.language in STARTED_NAMES:
+        files = reproducer.files | {STARTED_NAMES[reproducer.language]: script}
+        return fields | {"script": command, "language": Language.SHELL, "files": files}
+    return fields | {"script": script, "language": reproducer.language}
+
+
+def _is_all(material: Material, reproducer: Reproducer) -> bool:
+    """Whether it is all that the reporter ran, so that a clean run speaks against the bug."""
+    others = [
+        one
+        for one in material.reproducers
+        if one is not reproducer and one.snippets[-1].role is Role.CANDIDATE
+    ]
+    tree = tree_of(reproducer.script) if reproducer.language is Language.PYTHON else None
+    if others or material.tools or reproducer.is_inline or not (tree and runs_something(tree)):
+        return False
+    starts = [e.raised.frames[0] for e in material.errors[:1] if e.raised and e.raised.frames]
+    script = "".join(reproducer.script.split())
+    own = (frame for frame in starts if not frame.module and "lib/python" not in frame.path.lower())
+    return all("".join(frame.source.split()) in script for frame in own)

@@ -8,13 +8,13 @@ from typing import Any
 from bisectrix.inputs.script.shell import SHELL_PROMPT
 from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.inputs.script.typography import PLAIN
+from bisectrix.judge.sides import sentences_in, side_of
 from bisectrix.knowledge.tables import table
 from bisectrix.propose.code.roles import file_name, is_called_output, is_workaround
 from bisectrix.propose.code.snippets import ReportCode
 from bisectrix.propose.repair.completion import with_imports
 from bisectrix.propose.split import lines as looks
-from bisectrix.propose.split.blocks import Block, sentences_in
-from bisectrix.propose.split.sides import side_of
+from bisectrix.propose.split.blocks import Block
 from bisectrix_runner.contract import Language
 
 _MOST_COMMANDS, _MOST_BLOCKS, _MOST_FILES = 6, 2000, 20

@@ -1,150 +1,157 @@
-"""Lists the forms of one script that may show one symptom, the likeliest first."""
+"""Other forms of a report's script, each for one thing that its reporter may have done as well."""
 
 import ast
 import re
-from dataclasses import dataclass
-from functools import cached_property
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from importlib.resources import files
 
-from bisectrix.inputs.script.tests import runs_something
-from bisectrix.judge.tracebacks import Frame
+from bisectrix.inputs.script.names import names_of
+from bisectrix.inputs.script.syntax import dotted, tree_of
 from bisectrix.knowledge.imports import shell_of
-from bisectrix.model.reading import Quote, QuoteKind
+from bisectrix.knowledge.names import modules_of
 from bisectrix.propose.code.reproducer import Reproducer
-from bisectrix.propose.code.statements import Statement, key_of, statements_of
-from bisectrix.propose.code.transcripts import SessionEntry
-from bisectrix.propose.facts.errors import Sureness
-from bisectrix.propose.readings import scripts
-from bisectrix.propose.readings.scripts import Variant
-from bisectrix.propose.symptoms.quotes import Proposal, is_same_error
-from bisectrix_runner.contract import Language
+from bisectrix.propose.code.statements import key_of, statements_of
+from bisectrix.propose.facts.errors import QuotedError, Sureness
+from bisectrix.propose.repair.completion import with_lines_on_top
+
+Variant = tuple[str, str]  # the script, and what was changed in it
+
+_SESSION_NAMES = ("_", "display")
+_DRAW = """
+import sys
+if "matplotlib.pyplot" in sys.modules:
+    for number in sys.modules["matplotlib.pyplot"].get_fignums():
+        sys.modules["matplotlib.pyplot"].figure(number).canvas.draw()
+"""
+_ON_CPU = (
+    (r"([\"'])cuda(?::\d)?\1", r"\1cpu\1"),
+    (r"\.cuda\(\d?\)", ".cpu()"),
+    (r"(?m)^([ \t]*+)torch\.cuda\.synchronize\(\)", r"\1pass"),
+)
+_COMMENTED = re.compile(r"(?m)^([ \t]*+)# ?(\S.*)$")
+# As in "# box.items => [[1, 2]]".
+_VALUE_IN_A_COMMENT = re.compile(
+    r"(?m)^# *+(([A-Za-z_]\w*+)[\w.\[\]()'\", ]{0,80}?) *+(?:[=-]>|==) .*$"
+)
 
 
-@dataclass(frozen=True)
-class ScriptForSymptom:
-    """Statements are named by their keys throughout."""
+def stated(reproducer: Reproducer, prose: str) -> Iterator[Variant]:
+    """What the report itself says to do with its script."""
+    source, tree = reproducer.script, tree_of(reproducer.script)
+    if re.search(r"(?i)un-?comment|comment(?:ed)?[ -](?:out|in)\b", prose + source):
+        lines = [line for line in _COMMENTED.finditer(source) if _is_code(line[2])]
+        for chosen in (lines[-1:], lines) if lines else ():
+            text = source
+            for line in reversed(chosen):
+                text = text[: line.start()] + line[1] + line[2] + text[line.end() :]
+            yield (
+                text,
+                f"Uncommented `{chosen[-1][2][:80]}`"
+                + " and the code above it" * (len(chosen) > 1)
+                + ".",
+            )
+    bound = names_of(tree).bound if tree else set()
 
-    reproducer: Reproducer
-    proposal: Proposal
-    echoed: frozenset[str]  # by any symptom, so that all of them can share one script
-    package: str | None
-    speaks_of_output: bool
-
-    @cached_property
-    def variants(self) -> list[Variant]:
-        """Empty if the script lacks a statement that the symptom quotes."""
-        script, quote = Variant(self.reproducer.script), self.proposal.quote
-        if not self.proposal.statements <= {one.key for one in self._statements}:
-            return []
-        kind = quote and quote.kind
-        if not self._statements or kind in (QuoteKind.SLOWDOWN, QuoteKind.MEMORY):
-            return [script]
-        script = scripts.past_errors(script, self._other_errors)
-        if quote and kind is QuoteKind.ERROR:
-            found = self._for_error(script)
-        elif quote and (quote.actual or kind is QuoteKind.OUTPUT):
-            found = self._for_output(script, quote)
-        else:
-            # A figure prints as its address, which says nothing.
-            is_mute = self._is_silent and self.speaks_of_output and "plot" not in script.source
-            return [scripts.with_values(script, self._values if is_mute else self._shown, ())]
-        shell = shell_of(self.package)
-        if shell and re.search(shell["when"], script.source):
-            found.append(scripts.with_set_up(found[0], shell["names"]))
-        return list(dict.fromkeys(found))
-
-    @property
-    def has_the_traceback(self) -> bool:
-        """Whether the script has the statement at which a quoted traceback starts."""
-        frame = self._first_frame
-        return frame is not None and _squeezed(frame.source) in _squeezed(self.reproducer.script)
-
-    @property
-    def runs_something(self) -> bool:
-        return runs_something(ast.Module([one.node for one in self._statements], []))
-
-    def _for_error(self, script: Variant) -> list[Variant]:
-        found = [script, scripts.as_in_a_notebook(script, self._values)]
-        found.append(scripts.up_to(script, self._own_errors))
-        frame = self._first_frame
-        # An added `raise` would show the quoted error on any release.
-        if frame and not self.has_the_traceback and not re.search(r"\braise\b", frame.source):
-            repair = f"Added `{frame.source}` from the traceback."
-            found.append(script.changed(f"{script.source}{frame.source}\n", repair))
-        if self.proposal.error and self.proposal.error.sureness is Sureness.WARNING:
-            found.append(scripts.with_warnings(script))
-        return found
-
-    def _for_output(self, script: Variant, quote: Quote) -> list[Variant]:
-        """Nothing says whether a value was shown by repr, by print or by a shell's own printer."""
-        if self.proposal.statements:
-            keys = echoed = self._shown | self.echoed
-        else:
-            keys, echoed = self._values, set()
-            keys = keys or ({self._statements[-1].key} if self._is_silent else set())
-        prints_itself = not (self._is_silent or echoed or self._shown)
-        found = [script] * prints_itself + [scripts.with_values(script, keys, echoed)]
-        printer, is_ascii = shell_of(self.package).get("printer"), quote.actual.isascii()
-        if printer and (not is_ascii or re.search(r"(?m)^ +\S", quote.actual)):
-            form = "pprint({}, use_unicode=False)" if is_ascii else "pprint({})"
-            pretty = scripts.with_values(script, keys, echoed, form)
-            found.append(scripts.with_set_up(pretty, printer))
-        return [*found, scripts.with_values(script, keys, echoed, "print({})")]
-
-    @cached_property
-    def _statements(self) -> tuple[Statement, ...]:
-        is_python = self.reproducer.language is Language.PYTHON
-        return statements_of(self.reproducer.script) if is_python else ()
-
-    @property
-    def _entries(self) -> list[SessionEntry]:
-        return [entry for snippet in self.reproducer.snippets for entry in snippet.entries]
-
-    @property
-    def _is_silent(self) -> bool:
-        return not re.search(r"print|\bassert|\braise\b", self.reproducer.script)
-
-    @property
-    def _first_frame(self) -> Frame | None:
-        raised = self.proposal.error and self.proposal.error.raised
-        frame = raised.frames[0] if raised and raised.frames else None
-        return frame if frame and not frame.module else None
-
-    @cached_property
-    def _own_errors(self) -> set[str]:
-        """The statements that the report shows to raise this symptom's error."""
-        error, start = (
-            self.proposal.error,
-            self._first_frame and _squeezed(self._first_frame.source),
+    def evaluated(comment: re.Match[str]) -> str:
+        return (
+            f"{comment[1]}  {comment[0]}"
+            if comment[2] in bound and tree_of(comment[1])
+            else comment[0]
         )
-        own = {e.key for e in self._entries if error and is_same_error(e.error, error.text)}
-        return own | {one.key for one in self._statements if start and start in _squeezed(one.text)}
 
-    @cached_property
-    def _other_errors(self) -> set[str]:
-        """Those that raise something else. The last one may be where an error is missing."""
-        quote = self.proposal.quote
-        others = {entry.key for entry in self._entries if entry.error and quote}
-        if quote and quote.kind is QuoteKind.MISSING_ERROR:
-            others.discard(self._statements[-1].key)
-        return others - self._own_errors - self.proposal.statements
-
-    @cached_property
-    def _shown(self) -> set[str]:
-        """Those whose output a session shows."""
-        return {entry.key for entry in self._entries if entry.output} - self._other_errors
-
-    @cached_property
-    def _values(self) -> set[str]:
-        """Also those that are there for their value: each block's last, and any that is no call."""
-        lasts = {key_of(snippet.source) for snippet in self.reproducer.snippets}
-        return self._shown | {
-            one.key
-            for one in self._statements
-            if isinstance(one.node, ast.Expr)
-            and not isinstance(one.node.value, ast.Constant)
-            and (one.key in lasts or not isinstance(one.node.value, ast.Call))
-        }
+    yield (
+        _VALUE_IN_A_COMMENT.sub(evaluated, source),
+        "Worked out the values that its comments give.",
+    )
 
 
-def _squeezed(code: str) -> str:
-    return "".join(code.split())
+def guessed(
+    reproducer: Reproducer, errors: list[QuotedError], package: str | None
+) -> Iterator[Variant]:
+    """What a session or a notebook may have done for the reporter."""
+    source, shell = reproducer.script, shell_of(package)
+    lasts = {key_of(snippet.source) for snippet in reproducer.snippets}
+    shown = {
+        entry.key for snippet in reproducer.snippets for entry in snippet.entries if entry.output
+    }
+    if errors:
+        drawn = re.sub(
+            r"(?i)(\.use\([\"'])(?:qt|tk|gtk|wx|macosx)\w*+",
+            r"\1agg",
+            showing(source, lasts, "display({})"),
+        )
+        drawn += _DRAW * bool(re.search(r"plt\b|plot|matplotlib|seaborn|sns\.", source))
+        yield drawn, "Displayed the values and drew the figures, as a notebook does."
+    frames = [
+        error.raised.frames[0] for error in errors[:1] if error.raised and error.raised.frames
+    ]
+    for line in (frame.source for frame in frames if not frame.module):
+        # An added `raise` would show the quoted error on any release.
+        if "".join(line.split()) not in "".join(source.split()) and not re.search(
+            r"\braise\b", line
+        ):
+            yield f"{source}{line}\n", f"Added `{line}` from the traceback."
+    if any(error.sureness is Sureness.WARNING for error in errors):
+        lines = ["import warnings", 'warnings.simplefilter("always")']
+        yield with_lines_on_top(source, lines), "Turned on all warnings."
+    if shell and re.search(shell["when"], source):
+        source = with_lines_on_top(source, [shell["names"]])
+        yield source, f"Added `{shell['names']}`."
+    outputs = "\n".join(entry.output for one in reproducer.snippets for entry in one.entries)
+    if shell and (not outputs.isascii() or re.search(r"(?m)^ +\S", outputs)):
+        form = "pprint({}, use_unicode=False)" if outputs.isascii() else "pprint({})"
+        pretty = with_lines_on_top(showing(source, shown, form), [shell["printer"]])
+        yield pretty, "Printed the values as the package's own shell does."
+
+
+def on_cpu(source: str) -> Variant:
+    for pattern, cpu in _ON_CPU:
+        source = re.sub(pattern, cpu, source)
+    return source, "Replaced cuda by cpu: the bug shows without a GPU."
+
+
+def showing(source: str, keys: set[str], form: str) -> str:
+    """With each of these expressions put into the `form`, such as `print({})`."""
+    for one in reversed(statements_of(source)):
+        if one.key in keys and isinstance(one.node, ast.Expr) and not one.prints:
+            text = f"({one.text})" if isinstance(one.node.value, ast.Tuple) else one.text
+            source = source[: one.start] + form.format(text) + source[one.end :]
+    return source
+
+
+def _is_code(comment: str) -> bool:
+    tree = tree_of(comment)
+    return tree is not None and any(
+        isinstance(
+            node, ast.Call | ast.Assign | ast.Assert | ast.Import | ast.Subscript | ast.Delete
+        )
+        for node in ast.walk(tree)
+    )
+
+
+@lru_cache(8)
+def import_finder(source: str, package: str | None) -> str | None:
+    """A script that prints the imports which this one lacks. None if it lacks none."""
+    tree = tree_of(source)
+    if not tree:
+        return None
+    wanted: dict[str, list[str]] = {
+        name: [] for name in names_of(tree).free[:50] if name not in _SESSION_NAMES
+    }
+    modules, stars = modules_of(package) if package else [], []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and dotted(node.value) in wanted:
+            wanted[dotted(node.value)].append(node.attr)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            modules.append(node.module)
+            stars += [node.module] * (node.names[0].name == "*")
+        elif isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+    modules += [name for name in wanted if wanted[name] and name in sys.stdlib_module_names]
+    if not wanted or not modules:
+        return None
+    program = files(__package__).joinpath("find_imports.py").read_text()
+    wanted = {name: sorted(set(used))[:20] for name, used in wanted.items()}
+    return f"{program}\n\nprint_imports({wanted}, {list(dict.fromkeys(modules))[:20]}, {stars})\n"

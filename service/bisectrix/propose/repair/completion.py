@@ -30,9 +30,20 @@ def with_imports(source: str, elsewhere: Mapping[str, str], report: str) -> Comp
     names = names_of(tree)
     owners = {dotted(node.value) for node in ast.walk(tree) if _is_member(node)}
     free = [name for name in names.free[:_MAX_FREE_NAMES] if name in owners or not names.has_star]
-    found = (elsewhere.get(name) or usual_import(name, report, name in owners) for name in free)
+    found = (elsewhere.get(name) or _import_of(name, report, name in owners) for name in free)
     added = sorted(filter(None, found), key=lambda line: (line.startswith("from"), line))
     return with_lines_on_top(source, added), [f"Added `{line}`." for line in added]
+
+
+def _import_of(name: str, report: str, has_members: bool) -> str | None:
+    """A name is a package's only if it is a usual one, or the report calls it a package."""
+    spelt = re.escape(name).replace("_", "[_-]")
+    as_package = (
+        rf"(?i)(?<![\w.]){spelt}[`*]* ?(?:==|v|version:? )?\d+\.\d|install \W?{spelt}\b|"
+        rf"(?m:^{spelt}$)"
+    )
+    is_package = has_members and len(name) > 2 and re.search(as_package, report)
+    return usual_import(name, report, has_members) or (f"import {name}" if is_package else None)
 
 
 def with_lines_on_top(source: str, added: Sequence[str]) -> str:

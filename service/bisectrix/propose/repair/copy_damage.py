@@ -7,8 +7,9 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from bisectrix.inputs.awaits import LOOP, with_awaits_run
 from bisectrix.inputs.script.names import names_of
-from bisectrix.inputs.script.syntax import parse, tree_of
+from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.inputs.script.typography import changes, straightened
 from bisectrix.propose.repair.indentation import reindented
 from bisectrix.propose.split import lines as looks
@@ -17,13 +18,10 @@ from bisectrix_runner.contract import Language
 
 _MAX_REPAIRED = 64_000
 # Markdown shows __init__ in bold, and a copy of the page has only the letters.
-_DUNDERS = (
-    (r"(?<![\w)\]])\*\*(init|name|main|call|len|getitem|version|file)\*\*(?!\w)", r"__\1__"),
-    (r"(?m)^([ \t]*+)if name ?== ?([\"'\u201c\u2018])main(.):", r"\1if __name__ == \2__main__\3:"),
-)
+_BOLD = re.compile(r"(?<![\w)\]])\*\*(init|name|main|call|len|getitem|version|file)\*\*(?!\w)")
+_LOST_MAIN = re.compile(r"(?m)^([ \t]*+)if name ?== ?([\"'\u201c\u2018])main(.):")
 _LOST_INIT = re.compile(r"\b(def |super\([\w, ]{0,80}\)\.)init\(")
 _NUMBER = re.compile(r"(?m)^ *+\d{1,4}+(?: ?[:|]|\.(?= ))?(?: |\t|$)")
-_AWAITS = re.compile(r"(?m)^((?:\w++ = )?)(await .*)")
 _BROKEN_CODE = re.compile(r"\s*+(?:(?:def|class|import|from|return|print|for|if)\b|[\w.]++ = )")
 
 
@@ -62,8 +60,10 @@ def _apply(code: RepairedCode, change: Callable[[str], str], repair: str) -> boo
 
 
 def _with_underscores(source: str) -> str:
-    for lost, whole in _DUNDERS:
-        source = re.sub(lost, whole, source)
+    source = _BOLD.sub(r"__\1__", source)
+    tree = tree_of(source) if _LOST_MAIN.search(source) else None
+    if not tree or "name" in names_of(tree).free:
+        source = _LOST_MAIN.sub(r"\1if __name__ == \2__main__\3:", source)
     calls_super = any(match[1] != "def " for match in _LOST_INIT.finditer(source))
     return (
         _LOST_INIT.sub(r"\1__init__(", source) if calls_super and "__init" not in source else source
@@ -94,19 +94,9 @@ def _unnumber(code: RepairedCode) -> None:
 
 
 def _await(code: RepairedCode) -> None:
-    """Sessions allow `await` outside a function. Several would need one loop, and are left."""
-    in_function = r"async def awaited():\n    return \2\n\1asyncio.run(awaited())"
-    source, count = _AWAITS.subn(in_function, code.source)
-    if count == 1 and _awaits_outside(code.source) and tree_of(source):
-        _apply(code, lambda _: source, "Ran the `await` that stood outside a function.")
-
-
-def _awaits_outside(source: str) -> bool:
-    try:
-        parse(source)
-    except SyntaxError as error:
-        return bool(re.match(r"'(?:await|async \w+)' outside", error.msg))
-    return False
+    """Sessions allow `await` outside a function."""
+    if (source := with_awaits_run(code.source)) != code.source:
+        _apply(code, lambda _: LOOP + source, "Ran each `await` that stood outside a function.")
 
 
 def _leave_out_output(code: RepairedCode) -> None:
@@ -144,7 +134,7 @@ def _align(code: RepairedCode) -> None:
 
 
 def _reindent(code: RepairedCode) -> None:
-    if not looks.is_mostly_python(code.source) or _awaits_outside(code.source):
+    if not looks.is_mostly_python(code.source):
         return
     code.lines_searched = code.source.count("\n") + 1
     if readings := reindented(code.source):

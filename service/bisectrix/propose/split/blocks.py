@@ -67,16 +67,6 @@ def _files_in(body: str) -> list[str]:
     return parts if len(parts) > 1 and _FILE_HEADER.match(parts[0]) else [body]
 
 
-def sentences_in(line: str) -> Iterator[str]:
-    """A full stop inside backticks ends none."""
-    line, start = line[:4000], 0
-    for match in re.finditer(r"`[^`]*+`|(?<!\b[ie]\.[eg])[.!?] +(?=\S)", line):
-        if not match[0].startswith("`"):
-            yield line[start : match.end()].rstrip()
-            start = match.end()
-    yield line[start:]
-
-
 def _tidied(text: str) -> str:
     text = _NOT_TEXT.sub("", re.sub(r"\r++\n?|[\x85\u2028\u2029]", "\n", text))
     text = _FENCE_OR_HTML.sub(_without_html, text)

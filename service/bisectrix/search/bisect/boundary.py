@@ -6,11 +6,11 @@ from itertools import groupby
 
 from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Remaining
+from bisectrix.model.lines import Line
 from bisectrix.search.bisect.confirm import confirm_boundary
-from bisectrix.search.bisect.guess import boundary_odds, read_sources
+from bisectrix.search.bisect.guess import boundary_odds, source_changes
 from bisectrix.search.bisect.posterior import KnownRuns, Posterior, Tally
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.lines import Line
 
 # How likely a boundary must be before the search stops. Wrong answers gather among
 # the flaky bugs: at 0.997, about 1% were wrong at a rate of one half.
@@ -174,8 +174,8 @@ class _LineBisection:
         low = max((index for index in tried if index < high), default=-1)
         if self._is_flaky or high - low < 3:
             return None
-        read_sources(self._state, (self.cells[high],), tuple(self.cells[low + 1 : high]))
-        odds = boundary_odds(self._state, self._line)
+        changes = source_changes(self._state, self.cells[high], tuple(self.cells[low + 1 : high]))
+        odds = boundary_odds(self._state, self._line, changes)
         priors = [prior * odds[at] for prior, at in zip(self._priors, self.positions, strict=True)]
         return Posterior(self.tallies, priors, self._known)
 

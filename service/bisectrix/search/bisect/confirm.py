@@ -4,12 +4,12 @@ Stored runs may be from before a certificate expired, and a time may be from a q
 sides must have run in this job, in turn, on one runner.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
-from bisectrix.detect import detector_for
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.verdicts import Detection, Judge
 from bisectrix.model.cell import Cell
 from bisectrix.model.step import DropRuns
 from bisectrix.search.bisect.state import Need, SearchState
@@ -18,7 +18,8 @@ from bisectrix_runner.contract import Ending, Run
 _SAME_MINUTE = 60.0
 _MOST_TURNS = 60  # a bug that strikes one time in ten shows in so many with a chance of 99.8%
 _TURNS_WITHOUT_A_COMMON_RUNNER = 12  # then the cells need different GPUs, and there is none
-_UNLIKELY = 0.01
+_RUNS_AFTER_A_SPELL = 12  # of the cells that failed; a flaky bug would mostly have come again
+_UNLIKELY = 0.0001
 _DOING = "Running both sides in turn"
 
 
@@ -38,7 +39,11 @@ def confirm_boundary(state: SearchState, good: Cell, bad: Cell) -> bool:
     if any(check(state, sequence, good, bad) for sequence in reversed(sequences)):
         return True
     latest = sequences[-1] if sequences else []
-    cell = _next_turn(state, latest, good, bad)
+    done = _as_expected(state, latest, good)
+    has_failed = done or any(
+        run.job_id != state.space.job_id for run in state.runs(bad, Detection.BUG)
+    )
+    cell = good if done[-1:] == [bad] or (has_failed and not done) else bad
     # How often it has been run in vain: since the other side's last run.
     if len([*takewhile(lambda turn: turn.cell == cell, reversed(turns))]) < _MOST_TURNS:
         state.ask([cell], _DOING, runner=latest[-1].run.runner if latest else None)
@@ -47,21 +52,31 @@ def confirm_boundary(state: SearchState, good: Cell, bad: Cell) -> bool:
 
 def check_stored_runs(state: SearchState) -> None:
     """Has the stored runs dropped if this job's own runs contradict them in any cell."""
-    for cell, observed in state.evidence.items() if state.space.job_id else ():
-        own = [state.detector.check(cell, run) for run in state.own_runs(cell)]
-        if not own or len(own) == len(observed.runs) or state.space.out_of_time:
-            continue
-        others = (run for run in observed.runs if run.job_id != state.space.job_id)
-        stored = [state.detector.check(cell, run) for run in others]
-        # The chance that so many runs would all agree, at the rate that the stored ones have.
-        chance = (stored.count(own[0]) / len(stored)) ** len(own) if len(set(own)) == 1 else 1
-        if not set(own) <= set(stored) or chance < _UNLIKELY:
-            raise Need(
-                DropRuns(
-                    f"Earlier runs of {state.value(cell)} gave another result than now, so "
-                    "no stored run was used. The script may depend on the date or on the machine."
+    job = state.space.job_id
+    results = {
+        cell: [
+            [state.judge.check(cell, run) for run in observed.runs if (run.job_id == job) is is_own]
+            for is_own in (True, False)
+        ]
+        for cell, observed in state.evidence.items()
+        if job and not state.space.out_of_time and any(run.job_id != job for run in observed.runs)
+    }
+    # With a flaky bug, any cell may give a result that its few stored runs happen to lack.
+    mixed = [one for _, stored in results.values() if len(set(stored)) > 1 for one in stored]
+    for cell, (own, stored) in results.items():
+        for result in set(own):
+            usual = mixed.count(result) / len(mixed) if mixed else 0
+            rate = (stored.count(result) + usual) / (len(stored) + bool(mixed))
+            # The chance that so many runs would all agree, at the rate that the stored ones have.
+            if not rate or (len(set(own)) == 1 and rate ** len(own) < _UNLIKELY):
+                raise Need(
+                    DropRuns(
+                        f"Earlier runs of {state.value(cell) or 'a cell'} gave another result "
+                        "than now, so "
+                        "no stored run was used. The script may depend on the date or on the "
+                        "machine."
+                    )
                 )
-            )
 
 
 def _sequences(state: SearchState, turns: list[_Turn]) -> list[list[_Turn]]:
@@ -90,26 +105,31 @@ def _as_expected(state: SearchState, sequence: list[_Turn], good: Cell) -> list[
     cells = (
         turn.cell
         for turn in sequence
-        if state.detector.check(*turn) is (Detection.PASS if turn.cell == good else Detection.BUG)
+        if state.judge.check(*turn) is (Detection.PASS if turn.cell == good else Detection.BUG)
     )
     return [cell for cell, _ in groupby(cells)]
 
 
-def _has_alternated(state: SearchState, sequence: list[_Turn], good: Cell, bad: Cell) -> bool:
-    """Pass, fail, pass or the reverse. One change of the machine cannot explain all three.
-
-    The first of the three may be a stored run.
+def has_come_back(failures: Sequence[Run], passes: Sequence[Run]) -> bool:
+    """Whether a pass lies between two failures. A machine that breaks, for good or for a while,
+    cannot explain that.
     """
-    sides = _as_expected(state, sequence, good)
-    if len(sides) != 2:
-        return len(sides) > 2
-    earlier = state.runs(sides[1], Detection.PASS if sides[1] == good else Detection.BUG)
-    return any(run.job_id != state.space.job_id for run in earlier)
+    times = [run.finished_at for run in failures]
+    return bool(times) and any(min(times) < run.finished_at < max(times) for run in passes)
+
+
+def _has_alternated(state: SearchState, sequence: list[_Turn], good: Cell, bad: Cell) -> bool:
+    """The first failure may be a stored run."""
+    own = {id(turn.run) for turn in sequence}
+    stored = [run for run in state.runs(bad, Detection.BUG) if run.job_id != state.space.job_id]
+    failures = [run for run in state.runs(bad, Detection.BUG) if id(run) in own]
+    passes = [run for run in state.runs(good, Detection.PASS) if id(run) in own]
+    return has_come_back([*(replace(run, finished_at=0) for run in stored[:1]), *failures], passes)
 
 
 def _compare_times(state: SearchState, sequence: list[_Turn], good: Cell, bad: Cell) -> bool:
     """Judges the last runs in turn by themselves. If they disagree with older ones, those go."""
-    count = state.detector.runs_to_compare
+    count = state.choice.runs_to_compare
     last_of_each = [next(group) for _, group in groupby(reversed(sequence), lambda turn: turn.cell)]
     recent = last_of_each[: 2 * count][::-1]
     if len(recent) < 2 * count:
@@ -117,7 +137,7 @@ def _compare_times(state: SearchState, sequence: list[_Turn], good: Cell, bad: C
 
     def is_slow(turn: _Turn) -> bool:
         alone = {turn.cell: replace(state.observed(turn.cell), runs=(turn.run,))}
-        return detector_for(state.choice.symptom, alone).check(*turn) is Detection.BUG
+        return Judge(state.choice.symptom, alone).check(*turn) is Detection.BUG
 
     # Most of them, not just the fastest: the load may have come right after that one.
     if 2 * sum(is_slow(turn) for turn in recent if turn.cell == good) < count:
@@ -128,7 +148,19 @@ def _compare_times(state: SearchState, sequence: list[_Turn], good: Cell, bad: C
     raise Need(DropRuns(why, own_before=recent[-2].run.finished_at))
 
 
-def _next_turn(state: SearchState, sequence: list[_Turn], good: Cell, bad: Cell) -> Cell:
-    """The good side first and last, as it never costs a time-out."""
-    done = _as_expected(state, sequence, good)
-    return bad if done[-1:] == [good] else good
+def check_for_a_bad_spell(state: SearchState) -> None:
+    """Has the job's runs dropped if its failures all came in one row, and then never again."""
+    runs = [(run, cell) for cell in state.evidence for run in state.own_runs(cell)]
+    runs.sort(key=lambda pair: pair[0].finished_at)
+    failed = [
+        at for at, (run, cell) in enumerate(runs) if state.judge.check(cell, run) is Detection.BUG
+    ]
+    if len(failed) < 2 or failed[-1] - failed[0] >= len(failed) or state.space.out_of_time:
+        return
+    cells = {runs[at][1] for at in failed}
+    later = [run for run, cell in runs[failed[-1] + 1 :] if cell in cells]
+    if len(later) >= _RUNS_AFTER_A_SPELL:
+        why = (
+            "Several runs in a row failed and later ones did not, so the earlier ones were dropped."
+        )
+        raise Need(DropRuns(why, own_before=runs[failed[-1] + 1][0].finished_at))

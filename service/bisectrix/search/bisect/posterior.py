@@ -12,6 +12,8 @@ from itertools import accumulate
 # Half of the prior is on "always fails when bad".
 FAILURE_RATES = {1.0: 0.5, 0.9: 0.1, 0.7: 0.08, 0.5: 0.12, 0.25: 0.11, 0.1: 0.06, 0.04: 0.03}
 _BACKGROUND_RATES = {0.0: 0.85, 0.03: 0.06, 0.1: 0.06, 0.25: 0.03}
+# What makes a bug flaky often makes good releases fail now and then too.
+_BACKGROUND_RATES_IF_FLAKY = {0.0: 0.7, 0.04: 0.18, 0.1: 0.09, 0.25: 0.03}
 _LEADING, _TINY = 0.7, 1e-9
 _IMPOSSIBLE = -1e4  # a finite logarithm of zero, so that sums and differences stay numbers
 
@@ -61,7 +63,7 @@ class Rates:
 RATES = [
     Rates(bad, good, bad_prior * good_prior)
     for bad, bad_prior in FAILURE_RATES.items()
-    for good, good_prior in _BACKGROUND_RATES.items()
+    for good, good_prior in (_BACKGROUND_RATES if bad == 1 else _BACKGROUND_RATES_IF_FLAKY).items()
     if bad >= 2.5 * good
 ]
 

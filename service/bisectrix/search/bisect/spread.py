@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
+from bisectrix.model.lines import Line, is_feature_release
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.lines import Line, is_feature_release
 
 _FEATURE_WEIGHT = 3.0
 _MAX_AT_ONCE = 8

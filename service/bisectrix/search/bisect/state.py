@@ -6,36 +6,44 @@ is spent, `ask` does nothing, and each stage returns the best result that the ev
 """
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
-from bisectrix.detect import detector_for
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.choose.order import choose_symptom
+from bisectrix.judge.report import passages_of, report_of
+from bisectrix.judge.verdicts import Detection, Judge
 from bisectrix.model.cell import GPU, Cell, Patch, Verdict
 from bisectrix.model.evidence import Evidence, Observed
+from bisectrix.model.facts import Facts, Question, Unanswerable
 from bisectrix.model.finding import Remaining
-from bisectrix.model.questions import Question
-from bisectrix.model.reading import Quote, QuoteKind
-from bisectrix.model.space import Criteria, Space
-from bisectrix.model.step import DropRuns, Lookup, Probe, ReadSources
+from bisectrix.model.lines import Lines
+from bisectrix.model.reading import GUESS, QuoteKind
+from bisectrix.model.space import Space
+from bisectrix.model.step import DropRuns, Probe
 from bisectrix.model.symptom import Adjustments, Reproduction
 from bisectrix.search.bisect.posterior import KnownRuns, Tally
-from bisectrix.search.lines import Lines
-from bisectrix.search.symptom.choose import choose_symptom
 from bisectrix_runner.contract import Run
 
 _RUN_OVERHEAD = 0.2  # seconds, to start a sandbox
 _LEAST_BUILD, _SLOW_BUILD = 0.5, 10.0  # seconds
 _DOUBT = 0.005  # left about one cell that is compared with a failing one
-_MAX_RUNS_OF_A_COMPARISON = 100
+MOST_RUNS_OF_A_CELL = 150
+_RUNS_TO_BE_SLOW = 3  # one slow run may be the machine's load
+_Answer = TypeVar("_Answer")
+_Arguments = ParamSpec("_Arguments")
 _NOTHING, _NO_RUNS = Observed(), Tally()
 
 
 class Need(Exception):
-    def __init__(self, step: Probe | Lookup | ReadSources | DropRuns | Question[Any]) -> None:
+    def __init__(self, step: Probe | DropRuns | Question) -> None:
         self.step = step
+
+
+class GaveUp(Exception):
+    """Ends a stage without its result. The message says why."""
 
 
 class SearchState:
@@ -45,9 +53,14 @@ class SearchState:
         self.space, self.evidence, self.adjustments = space, evidence, adjustments
         self.lines = Lines(space)
         self.reading = space.readings[adjustments.reading] if space.readings else None
-        self.quote = self.reading.quote if self.reading else None
-        self.choice = choose_symptom(space, self.quote, self.lines, evidence)
-        self.detector = detector_for(self.choice.symptom, evidence)
+        code = (
+            "\n".join([self.reading.script, *self.reading.files.values()]) if self.reading else ""
+        )
+        passages = space.criteria.passages
+        is_guess = self.reading is not None and self.reading.certainty < GUESS
+        self.report = report_of(passages, code, is_guess) if passages or self.reading else None
+        self.choice = choose_symptom(self.lines, self.report, evidence)
+        self.judge = Judge(self.choice.symptom, evidence)
         self.ran_out_of_budget = False
         self._tallies = {cell: self._count(cell, seen) for cell, seen in evidence.items()}
         self._runs_left = runs_left
@@ -61,11 +74,17 @@ class SearchState:
         space = replace(self.space, reproduction=chosen)
         return SearchState(space, {**self.evidence, **later}, self.adjustments, self._runs_left)
 
+    def with_options(self, space: Space) -> "SearchState":
+        """The same evidence and verdicts, for a search that stops elsewhere."""
+        other = copy(self)
+        other.space = space
+        return other
+
     def _count(self, cell: Cell, observed: Observed) -> Tally:
         if observed.overrule:
             verdict = observed.overrule.verdict
             return Tally(int(verdict.shows_bug), int(verdict is Verdict.PASS), certain=True)
-        found = [self.detector.check(cell, run) for run in observed.runs]
+        found = [self.judge.check(cell, run) for run in observed.runs]
         return Tally(found.count(Detection.BUG), found.count(Detection.PASS))
 
     def observed(self, cell: Cell) -> Observed:
@@ -75,15 +94,14 @@ class SearchState:
         return self._tallies.get(cell, _NO_RUNS)
 
     def runs(self, cell: Cell, detection: Detection) -> list[Run]:
-        return [
-            run for run in self.observed(cell).runs if self.detector.check(cell, run) is detection
-        ]
+        return [run for run in self.observed(cell).runs if self.judge.check(cell, run) is detection]
 
     @property
     def is_symptom_confirmed(self) -> bool:
+        """A report's symptom is not, until the releases are known: each one may sharpen it."""
         most = max((t.failures for t in self._tallies.values() if not t.certain), default=0)
-        is_quoted = self.space.criteria.reported_error and not self.detector.runs_to_compare
-        return most >= (1 if is_quoted else self.detector.runs_to_confirm)
+        is_open = self.report and not self.space.criteria.is_given
+        return not is_open and most >= self.choice.runs_to_confirm
 
     @property
     def reporters_cell(self) -> Cell:
@@ -186,10 +204,34 @@ class SearchState:
         if short and not self.space.out_of_time:
             raise Need(Probe(short, doing, until=runs))
 
-    def look_up(self, lookup: Lookup | ReadSources) -> None:
-        if self._runs_left > 0:
-            raise Need(lookup)
-        self.ran_out_of_budget = True
+    def fact(
+        self,
+        method: Callable[Concatenate[Facts, _Arguments], _Answer],
+        *arguments: _Arguments.args,
+        **_: _Arguments.kwargs,
+    ) -> _Answer:
+        """What a method of Facts gives. Raises GaveUp if that cannot be had."""
+        question = Question(method.__name__, arguments)
+        if question not in self.space.facts:
+            self.ran_out_of_budget |= self.space.out_of_time
+            raise GaveUp("The job's time ran out.") if self.space.out_of_time else Need(question)
+        if isinstance(answer := self.space.facts[question], Unanswerable):
+            raise GaveUp(answer.reason)
+        return cast(_Answer, answer)
+
+    def decided(self, cell: Cell, known_runs: KnownRuns, doubt: float) -> Detection | None:
+        """What the cell's runs say, if they leave no more than this chance of error."""
+        tally = self.tally(cell)
+        if not tally.runs:
+            return Detection.OTHER if self.is_tried(cell) else None
+        if self.space.criteria.slower_than or tally.certain:
+            if tally.passes or tally.certain or tally.runs >= _RUNS_TO_BE_SLOW:
+                return Detection.PASS if tally.passes else Detection.BUG
+        elif tally.failures >= 2 and not known_runs.good.failures:
+            return Detection.BUG
+        elif min(chance := known_runs.chance_bad(tally), 1 - chance) <= doubt:
+            return Detection.BUG if chance > 0.5 else Detection.PASS
+        return None
 
     def settle(
         self, cell: Cell, known_runs: KnownRuns, doing: str, optional: bool = False
@@ -199,17 +241,12 @@ class SearchState:
         None if the budget, or the limit on one cell's runs, is reached first.
         """
         self.run_here(cell, optional)
-        tally = self.tally(cell)
-        if self.is_unjudgeable(cell) or self.is_overruled(cell):
+        if self.is_overruled(cell):
             return Detection.OTHER
-        chance = known_runs.chance_bad(tally)
-        if tally.runs and min(chance, 1 - chance) <= _DOUBT:
-            return Detection.BUG if chance > 0.5 else Detection.PASS
-        if tally.failures and not tally.passes and tally.runs >= 2 and not known_runs.good.failures:
-            return Detection.BUG
-        if len(self.observed(cell).runs) < _MAX_RUNS_OF_A_COMPARISON:
+        found = self.decided(cell, known_runs, _DOUBT)
+        if not found and len(self.observed(cell).runs) < MOST_RUNS_OF_A_CELL:
             self.ask([cell], doing, optional=optional)
-        return None
+        return found
 
 
 def adjusted_state(space: Space, evidence: Evidence, adjustments: Adjustments) -> SearchState:
@@ -232,17 +269,14 @@ def adjusted_state(space: Space, evidence: Evidence, adjustments: Adjustments) -
     if patch != Patch() or adjustments.axes:
         line = (replace(cell.with_axes(adjustments.axes), patch=patch) for cell in space.line)
         space = replace(space, line=tuple(line))
-    if space.readings and (quote := space.readings[adjustments.reading].quote):
-        space = replace(space, criteria=_with_quote(space.criteria, quote))
+    criteria, quote = space.criteria, space.readings and space.readings[adjustments.reading].quote
+    if quote and not criteria.is_given:
+        if quote.kind is QuoteKind.SLOWDOWN:
+            criteria = replace(criteria, slower_than=quote.ratio)
+        elif quote.kind is QuoteKind.MEMORY:
+            criteria = replace(criteria, more_memory_than=quote.ratio)
+        elif not criteria.passages:
+            criteria = replace(criteria, passages=passages_of(quote))
+        space = replace(space, criteria=criteria)
     own = {cell: observed for cell, observed in evidence.items() if belongs(cell)}
     return SearchState(space, own, adjustments, runs_left)
-
-
-def _with_quote(criteria: Criteria, quote: Quote) -> Criteria:
-    if quote.kind is QuoteKind.ERROR:
-        return replace(criteria, reported_error=quote.actual)
-    if quote.kind is QuoteKind.SLOWDOWN and not criteria.is_given:
-        return replace(criteria, slower_than=quote.ratio)
-    if quote.kind is QuoteKind.MEMORY and not criteria.is_given:
-        return replace(criteria, more_memory_than=quote.ratio)
-    return criteria

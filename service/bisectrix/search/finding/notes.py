@@ -2,33 +2,103 @@
 
 import re
 
-from bisectrix.detect.detector import Detection
-from bisectrix.detect.failure import Family, failures_in, families
-from bisectrix.judge.signatures import signature_of
+from packaging.requirements import Requirement
+
+from bisectrix.judge.choose.outputs import compare_outputs
+from bisectrix.judge.errors import Family, families
+from bisectrix.judge.outcomes import signature_of
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import GPU, OS, PYTHON, Cell, Dependencies, Verdict
-from bisectrix.model.finding import OtherBug
-from bisectrix.model.symptom import ChangedOutput
+from bisectrix.model.finding import Finding, Kind, OtherBug
+from bisectrix.model.lines import TODAY, Line
+from bisectrix.model.symptom import ChangedOutput, Failure
+from bisectrix.model.wording import sentence, setting, settings, span
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.lines import TODAY, Line
-from bisectrix.search.symptom.outputs import compare_outputs
-from bisectrix.search.wording import sentence, setting, settings
+from bisectrix.search.finding.claims import Claims
+from bisectrix_runner.contract import Ending
 
 _MOST_OTHER_BUGS, _MOST_DIFFERENCES = 10, 12
 
 
 def other_bugs(state: SearchState, line: Line) -> list[OtherBug]:
-    family_of = families(failures_in(state.evidence))
+    runs = [(cell, run) for cell in line for run in state.runs(cell, Detection.OTHER)]
+    errors = [(cell, error) for cell, run in runs if (error := signature_of(run))]
+    family_of = families(error.failure for _, error in errors)
     found: dict[Family, OtherBug] = {}
-    for cell in line:
-        for signature in filter(None, map(signature_of, state.runs(cell, Detection.OTHER))):
-            new = OtherBug(signature=str(signature), releases=[])
-            releases = found.setdefault(family_of[signature.failure], new).releases
-            if releases[-1:] != [state.value(cell)]:
-                releases.append(state.value(cell))
+    for cell, error in errors:
+        new = OtherBug(signature=str(error), releases=[])
+        releases = found.setdefault(family_of[error.failure], new).releases
+        if releases[-1:] != [state.value(cell)]:
+            releases.append(state.value(cell))
     return list(found.values())[-_MOST_OTHER_BUGS:]
 
 
-def general_notes(state: SearchState) -> list[str]:
+def repairs_of(state: SearchState) -> list[str]:
+    pins = {str(Requirement(pin)) for pin in state.space.pins}
+    imports, packages = state.adjustments.imports, state.adjustments.requirements
+    return [
+        *(state.reading.repairs if state.reading else ()),
+        *(f"Added `{line}`." for line in imports),
+        *(f"Installed {name}, as the reporter has it." for name in packages if name in pins),
+        *(
+            f"Installed {name}, which the script asked for."
+            for name in packages
+            if name not in pins
+        ),
+    ]
+
+
+def is_unquoted(state: SearchState) -> bool:
+    """The job is of a report, and no text of that report says that this is its bug."""
+    symptom = state.choice.symptom
+    is_guess = isinstance(symptom, Failure) and not symptom.is_quoted
+    return bool(state.reading) and (is_guess or isinstance(symptom, ChangedOutput))
+
+
+def notes_for(state: SearchState, claims: Claims | None, finding: Finding) -> list[str]:
+    notes = _on_the_search(state, claims) if claims else []
+    if claims and is_unquoted(state):
+        notes.append(
+            "The report quotes no error or output, so the bug could not be checked against it."
+        )
+    notes += _general_notes(state)
+    if finding.kind is Kind.NOT_REPRODUCED or finding.readings:
+        notes += _differences_from_reporter(state)
+    return notes
+
+
+def _on_the_search(state: SearchState, claims: Claims) -> list[str]:
+    bug_range, sides, good = claims.bug_range, claims.sides, claims.bug_range.known_runs.good
+    start, end, notes = bug_range.main.start, bug_range.main.end, [*claims.conditions.notes]
+    if good.failures:
+        counts = f"{good.failures} of {good.runs} runs"
+        notes.append(f"The script also fails now and then on good releases: {counts}.")
+    if not sides:
+        return notes
+    if sides.passing and not state.space.criteria.slower_than:
+        passes = state.runs(sides.passing, Detection.PASS)[:1]
+        hangs = [r for r in state.runs(sides.bad, Detection.BUG) if r.ending is Ending.TIMED_OUT]
+        if passes and hangs and passes[0].seconds > hangs[0].seconds / 2:
+            notes.append("Passing runs come close to the time-out, so this may be a slowdown.")
+    if end and end.good and end in bug_range.confounded:
+        fix = state.value(end.good)
+        notes.append(f"{fix} passes, but on another Python, which may be the reason.")
+    elif end and not end.settled:
+        notes.append("The search for a fix was not finished.")
+    elif end and end.untested and not claims.doubt("fix"):
+        unknown = span([*map(state.value, end.untested)])
+        notes.append(f"Whether the bug is still in {unknown} could not be judged.")
+    if skipped := start and sum(not state.is_tried(cell) for cell in start.untested):
+        notes.append(
+            f"{skipped} of the untested releases were not run: those around them cannot be judged."
+        )
+    notes += [*claims.culprit.notes, *claims.follow_up.notes, *claims.notes]
+    if state.ran_out_of_budget:
+        notes.append("The budget ran out before every check was made.")
+    return notes
+
+
+def _general_notes(state: SearchState) -> list[str]:
     # Which release a report calls good is only our reading of it, so that is never quoted back.
     found = [*([] if state.reading else _on_claims(state)), *_on_output(state)]
     for cell in sorted(c for c, observed in state.evidence.items() if observed.overrule):
@@ -40,7 +110,7 @@ def general_notes(state: SearchState) -> list[str]:
     return found
 
 
-def differences_from_reporter(state: SearchState) -> list[str]:
+def _differences_from_reporter(state: SearchState) -> list[str]:
     """For a bug that did not show: what the reporter had and we did not."""
     ran = [cell for cell in (state.reporters_cell, *state.evidence) if state.observed(cell).runs]
     if not ran:

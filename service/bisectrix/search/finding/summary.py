@@ -1,32 +1,49 @@
 """The sentence that a maintainer pastes, for a bug that was reproduced."""
 
-from bisectrix.model.cell import PYTHON
-from bisectrix.model.finding import Kind, Window
-from bisectrix.model.symptom import ChangedOutput, Message, MissingError, Symptom, WrongOutput
+from bisectrix.model.cell import PYTHON, Verdict
+from bisectrix.model.finding import Finding, Kind, Window
+from bisectrix.model.symptom import (
+    ChangedOutput,
+    Failure,
+    Mismatch,
+    MissingError,
+    Symptom,
+    WrongOutput,
+)
+from bisectrix.model.wording import sentence, setting, settings, span
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.finding.unreproduced import Fields, unrun_claim
-from bisectrix.search.stages.bug_range import BugRange
-from bisectrix.search.stages.conditions import Conditions
+from bisectrix.search.finding.claims import Claims
+from bisectrix.search.finding.unreproduced import unrun_claim
 from bisectrix.search.stages.sides import unrun_good_claim
-from bisectrix.search.wording import setting, settings, span
+
+_MOST_ERRORS = 4
 
 
-def summary_of(state: SearchState, fields: Fields, conditions: Conditions, failing_at: str) -> str:
-    """`failing_at` is a release that was seen to fail."""
-    space = state.space
-    over, first_bad, untested = space.over, fields.get("first_bad", ""), fields.get("untested")
-    fixed = f", fixed in {fields['fixed_in']}" if fields["fixed_in"] else ""
+def summary_of(state: SearchState, claims: Claims, finding: Finding) -> str:
+    space, conditions, contrast = state.space, claims.conditions, claims.bug_range.python_contrast
+    assert claims.sides
+    failing_at = state.value(
+        contrast[0] if contrast and claims.bug_range.main.start else claims.sides.bad
+    )
+    over, first_bad, untested = space.over, finding.first_bad or "", finding.untested
+    fixed = f", fixed in {finding.fixed_in}" if finding.fixed_in else ""
     failing, passing = settings(conditions.failing), settings(conditions.passing, "or")
     only = f" with {failing} only" if failing else ""
-    fails, culprit, cause = _how_it_fails(state.choice.symptom, fields), fields["culprit"], ""
+    fails, culprit, cause = _how_it_fails(state.choice.symptom, finding), finding.culprit, ""
     if culprit and culprit.package not in (over, PYTHON):
         cause = f" The cause is {culprit.package} {culprit.first_bad}; {culprit.last_good} passes."
-    match fields["kind"]:
+    match finding.kind:
         case Kind.REGRESSION:
             since = f"since {first_bad},{only}" if only else f"from {first_bad}"
-            gap = f" {span(untested)} could not be judged." if untested else ""
-            good = setting(over, [fields["last_good"]])
-            text = f"Passes on {good}, {fails} {since}{fixed}.{gap}{cause}"
+            errors = _each_error(state, finding)
+            is_told = errors and all(
+                state.observed(cell).runs
+                for cell in claims.bug_range.line
+                if state.value(cell) in untested[:1]
+            )
+            gap = f" {span(untested)} could not be judged." if untested and not is_told else ""
+            good = setting(over, [finding.last_good or ""])
+            text = f"Passes on {good}, {fails} {since}{fixed}.{gap}{cause}{errors}"
         case Kind.DEPENDENCY:
             text = (
                 f"{setting(over, [failing_at])} passes with the dependencies of its day and "
@@ -40,7 +57,12 @@ def summary_of(state: SearchState, fields: Fields, conditions: Conditions, faili
             )
         case _:
             condition, first = f" with {failing}" if passing else "", setting(over, [first_bad])
-            if space.starts_at_first_release:
+            if doubt := claims.doubt("start"):
+                text = (
+                    f"Already {fails} on {first}{condition}{fixed}. Where it starts is not known: "
+                    f"{doubt}"
+                )
+            elif space.starts_at_first_release:
                 before = ", and no release before it passes" if untested else ""
                 text = f"Never worked{condition}: {fails} from {first}{before}{fixed}."
             elif untested:
@@ -49,16 +71,27 @@ def summary_of(state: SearchState, fields: Fields, conditions: Conditions, faili
             else:
                 text = f"Already {fails} on {first}{condition}, the oldest tried{fixed}."
             text += f" It passes with {passing}." if passing else ""
-    windows: list[Window] = fields.get("windows", [])
-    named = {fields["fixed_in"], *(v for w in windows for v in (w.first_bad, w.fixed_in))}
+            text += _each_error(state, finding)
+    if doubt := claims.doubt("fix"):
+        text += f" Whether it is fixed is not known. {doubt}"
+    windows = finding.windows
+    named = {finding.fixed_in, *(v for w in windows for v in (w.first_bad, w.fixed_in))}
     text += _other_windows(windows, first_bad) if windows else ""
     candidates = (one for one in space.candidates if one in named)
     return text + "".join(f" {one} is a candidate, not a final release." for one in candidates)
 
 
-def why_unsettled(state: SearchState, bug_range: BugRange) -> tuple[str, str | None]:
+def why_unsettled(state: SearchState, claims: Claims) -> tuple[str, str | None]:
     """The summary, and any advice for the operator."""
-    over, start = state.space.over, bug_range.main.start
+    over, bug_range, start = state.space.over, claims.bug_range, claims.bug_range.main.start
+    if doubt := claims.doubt("bug"):
+        return doubt, "Try another --python, or give --expect if that is the bug."
+    if claims.doubts:
+        where = setting(over, [span([*map(state.value, bug_range.failing)])])
+        unknown = f"The bug shows on {where}, but whether it is fixed is not known."
+        return " ".join([unknown, *(doubt.why for doubt in claims.doubts)]), None
+    if all(map(state.is_overruled, bug_range.failing)):
+        return "Only an overrule says that the bug shows, and that cannot tell its cause.", None
     if not start:
         return (
             f"{setting(over, [state.value(bug_range.failing[-1])])} shows the bug with today's "
@@ -86,10 +119,10 @@ def why_unsettled(state: SearchState, bug_range: BugRange) -> tuple[str, str | N
     ), "The budget ran out: raise it to go on from there."
 
 
-def _how_it_fails(symptom: Symptom | None, fields: Fields) -> str:
-    if slowdown := fields.get("slowdown"):
+def _how_it_fails(symptom: Symptom | None, finding: Finding) -> str:
+    if slowdown := finding.slowdown:
         return f"is {slowdown.ratio:.1f} times slower"
-    if memory := fields.get("memory"):
+    if memory := finding.memory:
         return f"needs {memory.ratio:.1f} times more memory"
     if isinstance(symptom, ChangedOutput):
         return "prints something else"
@@ -97,9 +130,11 @@ def _how_it_fails(symptom: Symptom | None, fields: Fields) -> str:
         return "prints the wrong output"
     if isinstance(symptom, MissingError):
         return "lacks the expected error"
-    if isinstance(symptom, Message) and "Warning" in symptom.text:
+    if isinstance(symptom, Mismatch):
+        return "gives results that disagree"
+    if isinstance(symptom, Failure) and symptom.is_survived and "Warning" in symptom.name:
         return "warns"
-    rate = fields.get("failure_rate")
+    rate = finding.failure_rate
     return f"fails in {max(rate, 0.01):.0%} of runs" if rate and rate < 0.995 else "fails"
 
 
@@ -111,3 +146,28 @@ def _other_windows(windows: list[Window], first_bad: str) -> str:
         again = f", and was fixed again in {window.fixed_in}" if window.fixed_in else ""
         text += f" It came back in {window.first_bad}{again}."
     return text
+
+
+def _each_error(state: SearchState, finding: Finding) -> str:
+    """If the error changes between the last pass and the fix."""
+    order = [state.value(cell) for cell in state.space.line]
+    if not isinstance(state.choice.symptom, Failure) or finding.first_bad not in order:
+        return ""
+    low = (
+        order.index(finding.last_good) + 1 if finding.last_good else order.index(finding.first_bad)
+    )
+    high = order.index(finding.fixed_in) if finding.fixed_in else len(order)
+    failing = [
+        one
+        for one in finding.timeline
+        if one.first in order[low:high] and one.verdict is not Verdict.PASS
+    ]
+    while failing and not failing[-1].verdict.shows_bug:
+        failing.pop()
+    if not 1 < len({one.outcome for one in failing}) <= len(failing) <= _MOST_ERRORS:
+        return ""
+    each = (
+        f"{span([*dict.fromkeys([one.first, one.last])]).replace(' and ', ' to ')}: {one.outcome}"
+        for one in failing
+    )
+    return " " + sentence("The error changes. On " + "; on ".join(each))

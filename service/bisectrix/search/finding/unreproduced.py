@@ -1,86 +1,138 @@
 """What to say when no cell showed the bug: what was covered, or what was missing."""
 
+import re
 from collections import Counter
-from typing import Any
 
-from bisectrix.detect.detector import Detection
-from bisectrix.judge.setup_failures import BROKEN_SCRIPT
-from bisectrix.judge.signatures import signature_of
-from bisectrix.judge.text import output_tail
-from bisectrix.model.cell import Cell
-from bisectrix.model.finding import Kind
+from bisectrix.judge.doubts import speaks_against_the_bug
+from bisectrix.judge.masks import printed
+from bisectrix.judge.outcomes import Signature, errors_of, signature_of
+from bisectrix.judge.setup_failures import BROKEN_SCRIPT, NO_TIME
+from bisectrix.judge.text import excerpt, output_tail
+from bisectrix.judge.verdicts import BUG, OTHER, PASS
+from bisectrix.model.cell import GPU, Cell
+from bisectrix.model.finding import Finding, Kind, TriedReading
+from bisectrix.model.lines import TODAY
+from bisectrix.model.wording import counted, sentence, setting, settings, span
 from bisectrix.search.bisect.posterior import FAILURE_RATES
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.lines import TODAY
-from bisectrix.search.wording import counted, sentence, setting, settings
 
-Fields = dict[str, Any]  # of a Finding, by name
-
-_CURE_OUTPUT = "Assert what is right, or give --expect."
 _WINDOW_GOES_ON = 0.8  # from one release to the next, for a bug that gets fixed
+_MOST_READINGS_SHOWN = 6
 
 
-def unreproduced(state: SearchState) -> Fields:
-    line = state.space.line
+def unreproduced(state: SearchState, readings: list[SearchState]) -> Finding:
+    """That the bug did not show is a claim too. It needs the whole script, run to its end."""
     placed = [cell for cell in state.evidence if state.lines.place(cell)]
-    if not any(state.tally(cell).passes for cell in placed):
-        return _nothing_passed(state)
+    has_pass = any(state.tally(cell).passes for cell in placed)
+    finding = (
+        _obstacle(state, placed) or _did_not_show(state) if has_pass else _nothing_passed(state)
+    )
+    finding.untested = [state.value(c) for c in state.space.line if state.is_unjudgeable(c)]
+    if not state.reading:
+        return finding
+    shown = (_tried(state if one.reading is state.reading else one) for one in readings or [state])
+    finding.readings = list(filter(None, shown))[:_MOST_READINGS_SHOWN]
+    if finding.readings and not (
+        finding.kind is Kind.NOT_REPRODUCED and _is_the_whole_story(state)
+    ):
+        finding.kind, finding.confidence, finding.question = Kind.INCONCLUSIVE, 0, _question(state)
+        releases = counted(sum(bool(state.observed(c).runs) for c in state.space.line), "release")
+        finding.summary = f"The runs on {releases} did not show what the report describes."
+        if state.space.forecast and not has_pass:
+            finding.summary, finding.question = f"{finding.summary} {state.space.forecast}", None
+    return finding
+
+
+def _no_answer(summary: str, advice: str | None = None) -> Finding:
+    return Finding(kind=Kind.INCONCLUSIVE, summary=summary, advice=advice)
+
+
+def _obstacle(state: SearchState, placed: list[Cell]) -> Finding | None:
+    """Why the passes do not speak against the bug, if they do not."""
+    line, over = state.space.line, state.space.over
     if once := [cell for cell in placed if state.tally(cell).failures]:
-        [run] = state.runs(once[0], Detection.BUG)
-        return {
-            "kind": Kind.INCONCLUSIVE,
-            "summary": f"One run in {state.tally(once[0]).runs} failed on "
-            f"{setting(state.space.over, [state.value(once[0])])}, which is too rare to "
-            "bisect. Have the script try many times in one run.",
-            "signature": state.detector.reason(run),
-            "output": output_tail(run),
-        }
+        [run] = state.runs(once[0], BUG)
+        finding = _no_answer(
+            f"One run in {state.tally(once[0]).runs} failed on "
+            f"{setting(over, [state.value(once[0])])}"
+            ", which is too rare to bisect. Have the script try many times in one run."
+        )
+        finding.signature, finding.output = state.judge.reason(run), output_tail(run)
+        return finding
     if state.space.only_defines:
-        return {
-            "kind": Kind.INCONCLUSIVE,
-            "summary": "No run fails, but the script only defines things and calls none of them.",
-            "advice": "Add the call that shows the bug, or name the function test_something.",
-        }
+        return _no_answer(
+            "No run fails, but the script only defines things and calls none of them.",
+            "Add the call that shows the bug, or name the function test_something.",
+        )
     if doubt := _doubt_about_output(state):
-        return {"kind": Kind.INCONCLUSIVE, "summary": doubt, "advice": _CURE_OUTPUT}
+        return _no_answer(doubt, "Assert what is right, or give --expect.")
     passing = [cell for cell in line if state.tally(cell).passes]
-    covered = f"{len(passing)} of {counted(len(line), 'release')}"
-    untested = [state.value(cell) for cell in line if state.is_unjudgeable(cell)]
-    claim = state.lines.bad
-    if claim is not None and (unrun := unrun_claim(state, line[claim], "bad")):
-        summary = f"The bug did not show on {covered}, but {unrun[0]}"
-        return {
-            "kind": Kind.INCONCLUSIVE,
-            "untested": untested,
-            "summary": summary,
-            "advice": unrun[1],
-        }
-    if state.ran_out_of_budget and not all(map(state.is_tried, line)):
-        return {
-            "kind": Kind.INCONCLUSIVE,
-            "summary": f"The search was not finished. There was no sign of the bug in {covered}.",
-            "advice": "The budget ran out: raise it, or narrow --range.",
-        }
-    places = [(state.lines.place(c), state.tally(c).passes) for c in state.evidence]
-    runs = sum(passes for place, passes in places if place and place.variation != TODAY)
-    today = sum(bool(passes) for place, passes in places if place and place.variation == TODAY)
-    ends = [state.value(line[0]), state.value(line[-1])]
-    from_to = setting(state.space.over, [" to ".join(dict.fromkeys(ends))])
-    ratio = state.space.criteria.slower_than
-    summary = f"No release is {ratio:g} times slower" if ratio else "The bug did not show"
-    if ratio := state.space.criteria.more_memory_than:
-        summary = f"No release needs {ratio:g} times more memory"
-    summary += f" in {counted(runs, 'run')} on {covered} ({from_to})"
-    if today:
-        summary += f", nor on {today} with today's dependencies"
-    gap = f" {counted(len(untested), 'release')} could not be judged." if untested else ""
-    return {
-        "kind": Kind.NOT_REPRODUCED,
-        "untested": untested,
-        # From even odds that there is a bug.
-        "confidence": 1 / (1 + _chance_of_a_miss(state)),
-        "summary": f"{summary}.{gap}",
+    covered = f"The bug did not show on {len(passing)} of {counted(len(line), 'release')}"
+    claimed = [] if state.lines.bad is None else [line[state.lines.bad]]
+    if claimed and (unrun := unrun_claim(state, claimed[0], "bad")):
+        return _no_answer(f"{covered}, but {unrun[0]}", unrun[1])
+    # That the oldest releases lack something which the script uses hides no bug.
+    oldest = line[: line.index(passing[0])] if passing else ()
+    failing = {
+        state.value(cell): runs[0]
+        for cell in filter(state.is_unjudgeable, line)
+        if (runs := state.runs(cell, OTHER))
+        if cell in claimed or cell not in oldest or not _lacks_something(signature_of(runs[0]))
     }
+    if failing:
+        error = state.judge.other([*failing.values()][-1])
+        return _no_answer(
+            sentence(
+                f"{covered}, but on {span([*failing])} the script fails in another way: {error}"
+            )
+        )
+    survived = [e for cell in passing for run in state.runs(cell, PASS) for e in errors_of(run)]
+    if survived and not state.space.criteria.is_given:
+        return _no_answer(
+            sentence(f"The script ends well, but on its way it meets an error: {survived[0]}"),
+            "If that is the bug, give --expect.",
+        )
+    if state.space.left_out:
+        return _no_answer(
+            f"{covered}, but the script was not run as it was sent. {state.space.left_out}"
+        )
+    if state.ran_out_of_budget and not all(map(state.is_tried, line)):
+        return _no_answer(
+            f"The search was not finished. {covered}.",
+            "The budget ran out: raise it, or narrow --range.",
+        )
+    return None
+
+
+def _lacks_something(error: Signature | None) -> bool:
+    return bool(error and error.lacks_something)
+
+
+def _did_not_show(state: SearchState) -> Finding:
+    line, criteria = state.space.line, state.space.criteria
+    passing = [cell for cell in line if state.tally(cell).passes]
+    places = [(state.lines.place(c), state.runs(c, PASS)) for c in state.evidence]
+    runs = [run for place, own in places if place and place.variation != TODAY for run in own]
+    today = sum(bool(own) for place, own in places if place and place.variation == TODAY)
+    ends = dict.fromkeys(map(state.value, passing[:1] + passing[-1:]))
+    summary = "The bug did not show"
+    if criteria.slower_than:
+        summary = f"No release is {criteria.slower_than:g} times slower"
+    elif criteria.more_memory_than:
+        summary = f"No release needs {criteria.more_memory_than:g} times more memory"
+    gpus = sorted(
+        {run.facts[GPU] for run in runs if GPU in run.facts and run.used_gpu is not False}
+    )
+    summary += f" on Linux, on {' or '.join(gpus) or 'the CPU'}, in {counted(len(runs), 'run')} on "
+    summary += f"{len(passing)} of {counted(len(line), 'release')} "
+    summary += f"({setting(state.space.over, [' to '.join(ends)])})"
+    summary += f", nor on {today} with today's dependencies." if today else "."
+    if untested := sum(map(state.is_unjudgeable, line)):
+        summary += f" {counted(untested, 'release')} could not be judged."
+    # From even odds that there is a bug.
+    return Finding(
+        kind=Kind.NOT_REPRODUCED, summary=summary, confidence=1 / (1 + _chance_of_a_miss(state))
+    )
 
 
 def unrun_claim(state: SearchState, cell: Cell, word: str) -> tuple[str, str] | None:
@@ -124,29 +176,95 @@ def _doubt_about_output(state: SearchState) -> str | None:
     return None
 
 
-def _nothing_passed(state: SearchState) -> Fields:
+def _nothing_passed(state: SearchState) -> Finding:
     line = state.space.line
-    claimed = [] if state.lines.bad is None else [line[state.lines.bad]]
-    runs = [run for cell in [*claimed, *line[::-1]] for run in state.runs(cell, Detection.OTHER)]
-    failures = [(signature, run) for run in runs if (signature := signature_of(run))]
+    runs = [run for cell in [state.reporters_cell, *line[::-1]] for run in state.runs(cell, OTHER)]
+    failures = [(error, run) for run in runs if (error := signature_of(run))]
     holes = Counter(hole.reason for cell in line[::-1] if (hole := state.observed(cell).hole))
-    untested = [state.value(cell) for cell in line if state.is_unjudgeable(cell)]
-    fields: Fields = {"kind": Kind.INCONCLUSIVE, "untested": untested}
-    if failures:
-        signature, run = next((pair for pair in failures if pair[0].setup), failures[0])
-        fields |= {"signature": str(signature), "output": output_tail(run)}
-        if setup := signature.setup:
-            lack = "" if setup == BROKEN_SCRIPT else f" because it lacks {setup.lack}"
-            summary = f"The script fails on every release tried{lack} ({signature})."
-            advice = setup.cure
-        else:
-            summary = "No release tried passes, and none shows the bug: they fail with "
-            summary += sentence(str(signature))
-            advice = "Fix the script, or say what the bug prints with --expect."
-    elif state.ran_out_of_budget:
-        summary, advice = "No release was judged.", "The budget ran out: raise it."
-    elif holes:
-        summary, advice = "No release could be run.", sentence(holes.most_common(1)[0][0])
+    if not failures and state.ran_out_of_budget:
+        return _no_answer("No release was judged.", "The budget ran out: raise it.")
+    if not failures and holes:
+        return _no_answer("No release could be run.", sentence(holes.most_common(1)[0][0]))
+    if not failures:
+        return _no_answer("No release can be judged.", "Widen --range.")
+    error, run = next((pair for pair in failures if pair[0].setup), failures[0])
+    if setup := error.setup:
+        lack = "" if setup == BROKEN_SCRIPT else f" because it lacks {setup.lack}"
+        finding = _no_answer(
+            f"The script fails on every release tried{lack} ({error}).", setup.cure
+        )
     else:
-        summary, advice = "No release can be judged.", "Widen --range."
-    return fields | {"summary": summary, "advice": advice}
+        finding = _no_answer(
+            sentence(f"No release tried passes, and none shows the bug: they fail with {error}"),
+            "Fix the script, or say what the bug prints with --expect.",
+        )
+    finding.signature, finding.output = str(error), output_tail(run)
+    return finding
+
+
+def _is_the_whole_story(state: SearchState) -> bool:
+    """The reported code ran to its end, and plainly did not do what the report says."""
+    reading, report, criteria = state.reading, state.report, state.space.criteria
+    cells = state.space.line if state.lines.bad is None else [state.reporters_cell]
+    runs = [run for cell in cells for run in state.runs(cell, PASS)]
+    if not (reading and report and reading.is_complete and runs):
+        return False
+    if criteria.is_given:  # a ratio that is not reached may only need the reporter's machine
+        return bool(criteria.expect) or not reading.quote or not reading.quote.is_a_cost
+    return speaks_against_the_bug(report, runs[-1])
+
+
+def _question(state: SearchState) -> str:
+    cell = _telling_cell(state)
+    run = cell and state.observed(cell).runs[0]
+    error = run and signature_of(run)
+    if error and (undefined := re.match(r"name '(\w+)' is not defined", error.message)):
+        return f"What is `{undefined[1]}`? Could you post the whole script, with its definitions?"
+    if error and error.setup == BROKEN_SCRIPT:
+        return "Could you post the whole script, with its imports and definitions?"
+    if run and error and error.setup == NO_TIME:
+        return (
+            f"The script did not finish within {run.seconds:.0f} s. Does it wait for another "
+            "process?"
+        )
+    if error and error.setup:
+        return (
+            f"The script needs {error.setup.lack}, which our runs lack. Could you post one that "
+            "does without?"
+        )
+    if not _quoted(state):
+        return "What does the script print or raise for you, and what did you expect?"
+    if state.lines.bad is None:
+        return "On which release, Python and system do you see it?"
+    return "Is this all the code that you ran? If so, could you post the output of `pip freeze`?"
+
+
+def _quoted(state: SearchState) -> str | None:
+    """What the report most plainly says that it gets."""
+    passages = state.report.passages if state.report else ()
+    shown = [
+        p.text
+        for p in passages
+        if p.kind == "output" and (p.statement or p.side) and not (p.side and p.side.is_good)
+    ]
+    errors = [error.text for error in state.report.errors] if state.report else []
+    return next(iter(errors or shown[-1:]), None)
+
+
+def _tried(state: SearchState) -> TriedReading | None:
+    if not (cell := _telling_cell(state)) or not state.reading:
+        return None
+    run = state.observed(cell).runs[0]
+    got = output_tail(run) if signature_of(run) else excerpt(printed(run))
+    return TriedReading(
+        release=state.value(cell),
+        repairs=state.reading.repairs,
+        quoted=_quoted(state),
+        got=got or str(signature_of(run) or ""),
+    )
+
+
+def _telling_cell(state: SearchState) -> Cell | None:
+    """The reporter's release, else the newest that was run."""
+    cells = [state.reporters_cell, *state.space.line[::-1]]
+    return next((cell for cell in cells if state.observed(cell).runs), None)

@@ -1,23 +1,25 @@
 """Finds what must change in every cell for the bug to show.
 
-That is a reading of the report, a GPU, or the reporter's own CUDA, gcc and system. Each is tried as
+That is one of the report's scripts, a GPU, or the reporter's packages, CUDA, gcc and system. Each
+is tried as
 ordinary probes, and the request stays as it was sent.
 """
 
 from dataclasses import dataclass, field, replace
 
-from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.outcomes import signature_of
 from bisectrix.model.cell import ANY_GPU, GPU
 from bisectrix.model.evidence import Evidence
+from bisectrix.model.lines import Variation
 from bisectrix.model.space import Space
 from bisectrix.model.symptom import Adjustments
-from bisectrix.search.bisect.confirm import check_stored_runs
+from bisectrix.model.wording import counted, settings
+from bisectrix.search.bisect.confirm import check_for_a_bad_spell, check_stored_runs
 from bisectrix.search.bisect.state import SearchState, adjusted_state
-from bisectrix.search.lines import Variation
 from bisectrix.search.stages.device import reproduce_on_either
+from bisectrix.search.stages.pins import is_needed, with_pins
 from bisectrix.search.stages.readings import choose_reading
 from bisectrix.search.stages.reproduce import reproduce, wants_gpu
-from bisectrix.search.wording import counted, settings
 from bisectrix_runner.contract import Run
 
 
@@ -35,12 +37,18 @@ def reproduce_with_adjustments(space: Space, evidence: Evidence) -> Reproduced:
         state, tried = adjusted_state(space, evidence, Adjustments()), []
     else:
         readings = choose_reading(space, evidence)
-        # The full search may yet find a narrow or flaky bug, with the reading that got furthest.
-        state, tried = readings.chosen or max(readings.tried, key=_progress), readings.tried
+        state, tried = readings.chosen, readings.tried
     if space.obstacle:
         state.fill(space.line, 1, "Checking the runners")
         return Reproduced(state)
-    found = _on_a_device(space, evidence, state)
+    pinned = with_pins(space, evidence, state)
+    forms = (
+        [state] if not pinned else [pinned, state] if is_needed(pinned, state) else [state, pinned]
+    )
+    first = found = _on_a_device(space, evidence, forms[0])
+    if not first.variation and pinned:
+        found = _on_a_device(space, evidence, forms[1])
+        found = found if found.variation else first
     if not (found.variation or space.is_grid) and _has_clean_run(found.state):
         found = _with_reporters_axes(space, evidence, found.state) or found
     return replace(found, readings=tried)
@@ -79,9 +87,25 @@ def _on_a_device(space: Space, evidence: Evidence, state: SearchState) -> Reprod
 def _search(state: SearchState) -> Reproduced:
     space = state.space
     if space.is_grid:
+        check_stored_runs(state)
         state.fill(space.line, space.repeats, f"Filling in {counted(len(space.line), 'cell')}")
+        # Stored runs may be from before the script began to fail, or to pass, everywhere.
+        tallies = {cell: state.tally(cell) for cell in space.line if state.observed(cell).runs}
+        for result in ((False, True), (True, False)):
+            alike = [
+                cell for cell, t in tallies.items() if (bool(t.failures), bool(t.passes)) == result
+            ]
+            stored = [cell for cell in alike if state.can_run(cell)]
+            checked = (
+                len(state.own_runs(c)) not in (0, len(state.observed(c).runs)) for c in stored
+            )
+            if not any(checked) and (
+                stale := [cell for cell in stored if not state.own_runs(cell)]
+            ):
+                state.run_here(stale[-1])
         return Reproduced(state)
     check_stored_runs(state)
+    check_for_a_bad_spell(state)
     new = [cell for cell in space.line if state.value(cell) in space.new_values]
     state.fill(new, 1, "Trying the new releases")
     variation = reproduce(state) if space.line else None
@@ -106,10 +130,6 @@ def _with_axes(
     space: Space, evidence: Evidence, state: SearchState, axes: dict[str, str]
 ) -> SearchState:
     return adjusted_state(space, evidence, state.adjustments.model_copy(update={"axes": axes}))
-
-
-def _progress(state: SearchState) -> tuple[bool, bool, bool]:
-    return _has_clean_run(state), wants_gpu(state.evidence), any(_runs(state))
 
 
 def _has_clean_run(state: SearchState) -> bool:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from bisectrix.model.cell import PYTHON, Cell
+from bisectrix.model.lines import Line
 from bisectrix.search.bisect.boundary import GOOD_ENOUGH, SURE, Boundary, find_boundary
 from bisectrix.search.bisect.posterior import KnownRuns, Tally, total
 from bisectrix.search.bisect.spread import spread
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.bisect.windows import Span, chance_of_a_boundary, failing_spans
-from bisectrix.search.lines import Line
 from bisectrix.search.stages.pythons import Blame, blame_for, on_python
 
 # Prior odds that no release on that side is good, against all the boundaries of the line together.
@@ -18,6 +18,7 @@ _SWEEP_SECONDS, _SWEEP_RELEASES = 30, 10
 _MAX_WINDOWS, _MAX_PYTHON_MOVES = 5, 4
 _STRAY_RUNS = 4  # of a cell that fails outside every window
 _GAP_RUNS = 12  # of a cell that passes inside one
+_RUNS_OF_THE_NEWEST = 10
 _RARE = 0.3  # the share of failing runs below which a bug counts as rare
 # A narrow window is as easily made by chance, and a second one is all the less likely.
 _RUNS_OF_A_WINDOW, _RUNS_OF_ONE_OF_SEVERAL = 2, 4
@@ -117,6 +118,10 @@ class _WindowSearch:
 
         def is_outlier(position: int, tally: Tally) -> bool:
             if any(low <= position <= high for low, high in thin):
+                return True
+            # Rare failures may be the background, and the real bug in a release that passed by
+            # luck.
+            if is_rare and position == max(self._tallies) and tally.runs < _RUNS_OF_THE_NEWEST:
                 return True
             if not self._is_inside(position):
                 return bool(tally.failures) and tally.passes <= 1 and tally.runs < _STRAY_RUNS

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import PYTHON, Cell
 from bisectrix.model.finding import Culprit
 from bisectrix.search.bisect.state import SearchState

@@ -8,7 +8,7 @@ has `cuda=cpu` among its adjustments.
 from collections.abc import Callable
 from dataclasses import replace
 
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.verdicts import Detection
 from bisectrix.knowledge.cuda import CPU
 from bisectrix.model.cell import CUDA, Cell, Overlay, OverlayKind, Verdict
 from bisectrix.model.evidence import Evidence, Judgement

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from bisectrix.detect.detector import Detection
-from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell
+from bisectrix.model.facts import Facts
 from bisectrix.model.finding import Culprit
-from bisectrix.model.step import Lookup
+from bisectrix.model.wording import span
 from bisectrix.search.bisect.boundary import KNOWN_GOOD, find_boundary
 from bisectrix.search.bisect.posterior import KnownRuns
-from bisectrix.search.bisect.state import SearchState
+from bisectrix.search.bisect.state import GaveUp, SearchState
 from bisectrix.search.stages.yanked import is_yanked, recommended, replacement
-from bisectrix.search.wording import span
 
 _DOING = "Exchanging dependencies"
 # How many suspects are exchanged one by one, and above how many they are halved first.
@@ -57,7 +56,7 @@ class _Exchange:
             for name, version in self._new.items()
             if self._old.get(name, version) != version and name not in bad.axes
         ]
-        signature = next(map(signature_of, state.runs(bad, Detection.BUG)), None)
+        signature = next(map(state.judge.error_in, state.runs(bad, Detection.BUG)), None)
         modules = signature.modules if signature else ()
         self._on_traceback = [str(canonicalize_name(module)) for module in modules]
         self._message = signature.message.lower() if signature else ""
@@ -136,9 +135,10 @@ class _Exchange:
 
     def _releases(self, name: str, low: str, high: str) -> list[str]:
         """Strictly between the two."""
-        if name not in self._state.space.releases:
-            self._state.look_up(Lookup(name))
-        known = self._state.space.releases.get(name, ())
+        try:
+            known = self._state.fact(Facts.releases, name)
+        except GaveUp:
+            return []
         return [v for v in known if Version(low) < Version(v) < Version(high)]
 
     def boundary_of(self, name: str) -> CulpritResult:

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from bisectrix.detect.detector import Detection
-from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import ANY_GPU, CUDA, GPU, NO_GPU, Cell, Overlay, OverlayKind
 from bisectrix.model.evidence import Evidence, Observed
+from bisectrix.model.lines import Variation
 from bisectrix.model.symptom import Costlier, Failure
+from bisectrix.model.wording import counted, sentence
 from bisectrix.search.bisect.posterior import KnownRuns
 from bisectrix.search.bisect.spread import spread
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.lines import Variation
-from bisectrix.search.wording import counted, sentence
 
 _ONLY_THE_CPU = "Only the CPU was tried"
 _RELEASES_TO_FIND_A_PASS = 4
@@ -37,7 +36,7 @@ def reproduce_on_either(
     twin = probe.with_axes({GPU: ANY_GPU})
     cpu.ensure([probe], 1, "Trying the CPU")
     on_cpu = search(cpu) if cpu.tally(probe).failures else None
-    if on_cpu and (cpu.quote or cpu.space.criteria.is_given or _has_passes(cpu)):
+    if on_cpu and (_is_quoted(cpu) or cpu.space.criteria.is_given or _has_passes(cpu)):
         return cpu, on_cpu
     gpu.ensure([twin], 1, "Trying a GPU")
     if on_cpu:
@@ -98,7 +97,7 @@ def devices_tried(state: SearchState, evidence: Evidence) -> DeviceResult:
 
 
 def _failures(state: SearchState, cell: Cell) -> set[Failure]:
-    signatures = map(signature_of, state.runs(cell, Detection.BUG))
+    signatures = map(state.judge.error_in, state.runs(cell, Detection.BUG))
     return {signature.failure for signature in signatures if signature}
 
 
@@ -135,3 +134,8 @@ def _on_unused_gpus(state: SearchState) -> DeviceResult:
     if runs and all(run.used_gpu is False for run in runs):
         return DeviceResult(notes=("No run used its GPU, so this says nothing about CUDA.",))
     return DeviceResult()
+
+
+def _is_quoted(state: SearchState) -> bool:
+    symptom = state.choice.symptom
+    return symptom.is_quoted if isinstance(symptom, Failure) else bool(state.report)

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import PYTHON, Cell
+from bisectrix.model.facts import WheelPair
 from bisectrix.model.finding import Window
-from bisectrix.model.questions import WheelPair
+from bisectrix.model.notes import ForOperator
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.stages.bug_range import BugRange
 from bisectrix.search.stages.change.explain import ChangeResult, find_change
@@ -28,6 +29,7 @@ class FollowUp:
         if self.change.why_no_commit == self.fix.why_no_commit:
             reasons = {"the bug or its fix": self.change.why_no_commit}
         unnamed = [f"No commit is named for {what}. {why}" for what, why in reasons.items() if why]
+        unnamed = [*map(ForOperator, unnamed)]  # the reasons name flags, hosts and repositories
         return [*self.change.notes, *self.fix.notes, *unnamed, *self.shrunk.notes]
 
 
@@ -35,6 +37,7 @@ def follow_up(
     state: SearchState,
     bug_range: BugRange,
     sides: Sides,
+    fixed: Cell | None,
     culprit: CulpritResult,
     nightly: Window | None,
 ) -> FollowUp:
@@ -44,7 +47,7 @@ def follow_up(
         return FollowUp()
     found = FollowUp()
     if space.finds_change and space.package and space.over == space.package:
-        found = _changes(trials, bug_range, sides, culprit, nightly)
+        found = _changes(trials, bug_range, sides, fixed, culprit, nightly)
     passing = None if state.is_overruled(sides.passing) else sides.passing
     return replace(found, shrunk=shrink(trials, passing, sides.bad)) if space.shrinks else found
 
@@ -53,6 +56,7 @@ def _changes(
     trials: Trials,
     bug_range: BugRange,
     sides: Sides,
+    fixed: Cell | None,
     culprit: CulpritResult,
     nightly: Window | None,
 ) -> FollowUp:
@@ -67,9 +71,7 @@ def _changes(
             nightlies = WheelPair(package, *cells)
         change = find_change(trials, brought, nightlies=nightlies)
     end = bug_range.main.end
-    is_fixed = end and end.settled and end not in bug_range.confounded
-    ended = is_fixed and end and end.good and _transition(state, package, end.bad, end.good, True)
-    if ended:
+    if ended := end and fixed and _transition(state, package, end.bad, fixed, is_fix=True):
         fix = find_change(trials, ended, tuple(change.change.functions if change.change else ()))
     return FollowUp(change, fix)
 

@@ -3,23 +3,27 @@
 from packaging.version import Version
 
 from bisectrix.model.cell import Cell
+from bisectrix.model.facts import Facts
 from bisectrix.model.finding import Window
-from bisectrix.model.step import Lookup
+from bisectrix.model.notes import ForOperator
 from bisectrix.search.bisect.boundary import KNOWN_GOOD, find_boundary
 from bisectrix.search.bisect.posterior import KnownRuns
-from bisectrix.search.bisect.state import SearchState
+from bisectrix.search.bisect.state import GaveUp, SearchState
 
 
 def narrow_by_nightlies(
     state: SearchState, good: Cell, bad: Cell, known_runs: KnownRuns
-) -> Window | None:
+) -> tuple[Window | None, str | None]:
+    """The boundary, or a note on why there is none."""
     space = state.space
-    if space.prereleases is None:
-        state.look_up(Lookup(space.over, prereleases=True))
+    try:
+        known = state.fact(Facts.prereleases, space.over)
+    except GaveUp as reason:
+        return None, ForOperator(f"The nightlies could not be listed. {reason}")
     low, high = (Version(state.value(cell)) for cell in (good, bad))
     between = [
         bad.with_axes({space.over: value})
-        for value in space.prereleases or ()
+        for value in known
         if low < (version := Version(value)) < high and version.is_prerelease
     ]
     if between:
@@ -31,5 +35,10 @@ def narrow_by_nightlies(
             known=known_runs,
         )
         if boundary.settled and boundary.good and (boundary.good, boundary.bad) != (good, bad):
-            return Window(last_good=state.value(boundary.good), first_bad=state.value(boundary.bad))
-    return None
+            return Window(
+                last_good=state.value(boundary.good), first_bad=state.value(boundary.bad)
+            ), None
+    note = (
+        f"The index has no usable pre-release between {state.value(good)} and {state.value(bad)}."
+    )
+    return None, None if state.ran_out_of_budget else note

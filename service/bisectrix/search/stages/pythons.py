@@ -2,11 +2,11 @@
 
 from enum import Enum, auto
 
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import PYTHON, Cell
+from bisectrix.model.lines import Line
 from bisectrix.search.bisect.posterior import KnownRuns
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.lines import Line
 
 _DOING = "Trying another Python"
 _FARTHEST_BACK = 3  # versions; older ones would mostly refuse the script's syntax

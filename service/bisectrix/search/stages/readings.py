@@ -1,154 +1,138 @@
-"""Runs the readings of a bug report, and keeps the first that shows what the report quotes."""
+"""Runs the scripts that a report may mean, and keeps the first that shows its bug.
+
+A script is run as it was written, and repaired only from the error that a run gives.
+"""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.choose.choice import Certainty
+from bisectrix.judge.outcomes import errors_of
 from bisectrix.judge.requirements import missing_package
-from bisectrix.judge.signatures import signature_of
-from bisectrix.judge.text import everything_printed
+from bisectrix.judge.setup_failures import NO_GPU
 from bisectrix.knowledge.names import distribution_of
 from bisectrix.model.evidence import Evidence
-from bisectrix.model.reading import GUESS, QuoteKind
 from bisectrix.model.space import Space
-from bisectrix.model.symptom import Adjustments
+from bisectrix.model.symptom import Adjustments, Failure
 from bisectrix.search.bisect.spread import spread_order
 from bisectrix.search.bisect.state import SearchState, adjusted_state
 
 _SPREAD_SECONDS, _LEAST_RELEASES, _MOST_RELEASES = 120, 3, 8
 _MOST_REQUIREMENTS, _MOST_IMPORTS = 4, 50
 _IMPORT = re.compile(r"(?m)^(?:from [\w.]{1,200} )?import [\w.]{1,200}(?: as \w{1,80})?$")
-_DOING = "Trying the readings of the report"
+_DOING = "Trying the report's code"
 
 
 @dataclass(frozen=True)
 class ReadingsResult:
-    chosen: SearchState | None  # None if none showed its quote
-    tried: list[SearchState]  # each reading as it was completed, in the reader's order
+    chosen: SearchState  # the first that shows the bug, else the one that came closest
+    tried: list[SearchState]  # each as it was repaired, in the order of the proposals
 
 
 def choose_reading(space: Space, evidence: Evidence) -> ReadingsResult:
-    """The first that shows its quote and tells releases apart; else the first to show it."""
     states = [
         adjusted_state(space, evidence, Adjustments(reading=number))
         for number in range(len(space.readings))
     ]
-    shown: list[int] = []
-    for number, position in _attempts(space, states[0]):
-        if number in shown or (shown and not _may_replace(states[number], states[shown[0]])):
-            continue
-        states[number] = state = _completed(space, evidence, states[number], position)
-        if not _shows_quote(state):
-            continue
-        if _is_comparison(state) or (space.stop_at_first_bad and not _is_guess(state)):
-            return ReadingsResult(state, states)
-        # The fix may need a package that the bug does not, and a guess needs a release to pass.
-        ends = [len(space.line) - 1, 0] if _is_guess(state) else [len(space.line) - 1]
-        for end in ends:
-            states[number] = state = _completed(space, evidence, state, end)
-        states[number] = state = _completed(space, evidence, state, position)
-        if _shows_quote(state):
-            if _tells_releases_apart(state):
-                return ReadingsResult(state, states)
-            shown.append(number)
-    return ReadingsResult(states[shown[0]] if shown else None, states)
+    first, *others = _releases_to_try(states[0])
+    # Every script on one release before any on a second, since another release costs a build.
+    attempts = [(number, [first]) for number in range(len(states))]
+    attempts += [(number, others) for number in range(len(states))]
+    for number, positions in attempts:
+        for position in positions:
+            states[number] = _repaired(space, evidence, states[number], position)
+            if _shows_the_bug(states[number]):
+                # The fix may need a package that the bug does not.
+                newest = position if space.stop_at_first_bad else len(space.line) - 1
+                state = _repaired(space, evidence, states[number], newest)
+                states[number] = _repaired(space, evidence, state, position)
+            if _shows_the_bug(states[number]):
+                return ReadingsResult(states[number], states)
+    return ReadingsResult(max(states, key=_progress), states)
 
 
-def _attempts(space: Space, state: SearchState) -> Iterator[tuple[int, int]]:
-    """A reading and a release. Those that the report names come first, whichever side they were
-    read as, and with every reading, since another release costs a build.
-    """
+def _releases_to_try(state: SearchState) -> list[int]:
+    """Those that the report names come first, whichever side they were read as."""
     named = state.lines.named
     count = max(_LEAST_RELEASES, min(state.affordable(_SPREAD_SECONDS), _MOST_RELEASES))
     # Without the build times, which change as the cache fills: each step must take the same order.
-    order = spread_order(state, space.line, sorted(named), by_cost=False)
-    spread = list(islice(order, max(0, count - len(named))))
-    # The sure ones, the guesses, and those with no quote, which any script that starts would show.
-    ranks = [2 if not one.quote else int(one.certainty < GUESS) for one in space.readings]
-    for rank in range(3):
-        numbers = [number for number, own in enumerate(ranks) if own == rank]
-        yield from ((number, position) for position in named for number in numbers)
-        yield from ((number, position) for number in numbers for position in spread)
+    order = spread_order(state, state.space.line, sorted(named), by_cost=False)
+    return [*named, *islice(order, max(2, count - len(named)))]
 
 
-def _is_guess(state: SearchState) -> bool:
-    return state.reading is not None and state.reading.certainty < GUESS
+def _shows_the_bug(state: SearchState) -> bool:
+    criteria = state.space.criteria
+    if criteria.slower_than or criteria.more_memory_than:  # it is enough that the script runs
+        return any(not errors_of(run) for seen in state.evidence.values() for run in seen.runs)
+    is_shown = any(state.tally(cell).failures for cell in state.evidence)
+    return is_shown and state.choice.certainty is Certainty.SURE
 
 
-def _may_replace(other: SearchState, shown: SearchState) -> bool:
-    """Once a sure quote has shown, only another script for it may do better."""
-    quotes = [state.quote and state.quote.actual for state in (other, shown)]
-    return other.quote is not None and (_is_guess(shown) or quotes[0] == quotes[1])
+def _progress(state: SearchState) -> tuple[int, ...]:
+    """How close a script came, for the wider search that may yet find a narrow or flaky bug."""
+    errors = [errors_of(run) for cell in state.space.line for run in state.observed(cell).runs]
+    fits = any(not any(error.setup for error in own) for own in errors)
+    needs_gpu = any(error.setup == NO_GPU for own in errors for error in own)
+    return state.choice.certainty, not all(errors), fits, needs_gpu, bool(errors)
 
 
-def _tells_releases_apart(state: SearchState) -> bool:
-    line = state.space.line
-    if state.tally(line[-1]).passes or state.is_unjudgeable(line[-1]):
-        return not state.is_unjudgeable(line[-1])
-    # What only the newest releases show may be the fix, unless the reporter has it.
-    is_reporters = any(state.tally(line[position]).failures for position in state.lines.named)
-    return not _is_guess(state) or (is_reporters and any(state.tally(c).passes for c in line))
-
-
-def _completed(space: Space, evidence: Evidence, state: SearchState, position: int) -> SearchState:
+def _repaired(space: Space, evidence: Evidence, state: SearchState, position: int) -> SearchState:
     """Runs one release, and adds the imports and the packages that the run turns out to lack."""
-    if state.reading and state.reading.import_finder:
-        imports = _find_imports(space, evidence, state, position)
-        adjustments = state.adjustments.model_copy(update={"imports": imports})
-        state = adjusted_state(space, evidence, adjustments)
+
+    def run_with(**changes: object) -> SearchState:
+        found = adjusted_state(space, evidence, state.adjustments.model_copy(update=changes))
+        found.ensure([found.space.line[position]], 1, _DOING)
+        return found
+
+    state.ensure([state.space.line[position]], 1, _DOING)
     while True:
-        cell, added = state.space.line[position], state.adjustments.requirements
-        state.ensure([cell], 1, _DOING)
-        runs = state.observed(cell).runs[:1]
-        signature = signature_of(runs[0]) if runs else None
-        if not signature or (state.quote and state.tally(cell).failures):
+        cell, adjustments = state.space.line[position], state.adjustments
+        errors = [error for run in state.observed(cell).runs[:1] for error in errors_of(run)]
+        if (
+            state.tally(cell).failures
+            and state.choice.certainty is Certainty.SURE
+            and _is_quoted(state)
+        ):
             return state
-        lacked = missing_package(signature, everything_printed(runs[0]))
+        lacked = next(filter(None, map(missing_package, errors)), None)
         requirement = distribution_of(lacked) if lacked and lacked.isidentifier() else lacked
-        if not requirement or requirement in added or len(added) == _MOST_REQUIREMENTS:
+        added = adjustments.requirements
+        if requirement and requirement not in added and len(added) < _MOST_REQUIREMENTS:
+            repaired = run_with(requirements=tuple(sorted({*added, requirement})))
+            if not repaired.observed(repaired.space.line[position]).runs:
+                return state  # the index has no such package
+        elif any(error.name == "NameError" or error.is_at_import for error in errors):
+            imports = _find_imports(space, evidence, state, position)
+            # Imports that have shown the bug stay. Another release's must be at least as many.
+            is_kept = adjustments.imports and _shows_the_bug(state)
+            if (
+                is_kept
+                or not imports
+                or len(imports) < len(adjustments.imports) + (imports == adjustments.imports)
+            ):
+                return state
+            repaired = run_with(imports=imports)
+        else:
             return state
-        more = {"requirements": tuple(sorted({*added, requirement}))}
-        completed = adjusted_state(space, evidence, state.adjustments.model_copy(update=more))
-        completed.ensure([completed.space.line[position]], 1, _DOING)
-        if not completed.observed(completed.space.line[position]).runs:
-            return state  # the index has no such package
-        state = completed
+        state = repaired
+
+
+def _is_quoted(state: SearchState) -> bool:
+    symptom = state.choice.symptom
+    return not isinstance(symptom, Failure) or symptom.is_quoted
 
 
 def _find_imports(
     space: Space, evidence: Evidence, state: SearchState, position: int
 ) -> tuple[str, ...]:
-    """Asks the installed package where its names are, by a run like any other.
-
-    Imports that have shown the quote are kept. Else this release's are used, if it has as many.
-    """
-    known = state.adjustments.imports
-    if known and _shows_quote(state):
-        return known
+    """Asks the installed package where its names are, by a run like any other."""
+    if not state.reading or not state.reading.import_finder:
+        return ()
     bare = adjusted_state(space, evidence, Adjustments(reading=state.adjustments.reading))
-    cell, script = bare.space.line[position], bare.reading and bare.reading.import_finder
-    finder = replace(cell, patch=replace(cell.patch, script=script or ""))
+    cell = bare.space.line[position]
+    finder = replace(cell, patch=replace(cell.patch, script=state.reading.import_finder))
     if not bare.is_tried(finder):
         bare.ask([finder], "Looking up the names that the script does not define")
     printed = "".join(run.stdout for run in bare.observed(finder).runs[:1])
-    found = tuple(_IMPORT.findall(printed)[:_MOST_IMPORTS])
-    return found if len(found) >= len(known) else known
-
-
-def _is_comparison(state: SearchState) -> bool:
-    """One run cannot show such a bug."""
-    quote = state.quote
-    is_cost = not quote or quote.kind in (QuoteKind.SLOWDOWN, QuoteKind.MEMORY)
-    return is_cost and not state.space.criteria.expect
-
-
-def _shows_quote(state: SearchState) -> bool:
-    cells = [cell for cell in state.evidence if state.lines.place(cell)]
-    quote = state.quote
-    if not _is_comparison(state):
-        return any(state.runs(cell, Detection.BUG) for cell in cells)
-    # It is enough that the script gets going.
-    signatures = [signature_of(run) for cell in cells for run in state.observed(cell).runs]
-    return any(not one or not (quote or one.setup or one.missing_name) for one in signatures)
+    return tuple(_IMPORT.findall(printed)[:_MOST_IMPORTS])

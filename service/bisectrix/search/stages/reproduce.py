@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterator
 
+from bisectrix.judge.choose.choice import Certainty
+from bisectrix.judge.choose.failures import FLUKE_RUNS
+from bisectrix.judge.outcomes import signature_of
 from bisectrix.judge.setup_failures import NO_GPU
-from bisectrix.judge.signatures import signature_of
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.evidence import Evidence
-from bisectrix.model.symptom import Failure, Pattern
+from bisectrix.model.lines import TODAY, Line, Variation, is_feature_release
+from bisectrix.model.symptom import ChangedOutput, Failure, Pattern
 from bisectrix.search.bisect.spread import spread
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.lines import TODAY, Line, Variation, is_feature_release
-from bisectrix.search.symptom.failures import FLUKE_RUNS, Certainty
 
 # Each round has seconds to spend. They buy every release of a small package, and a few of torch.
 _QUICK_SECONDS, _WIDE_SECONDS, _REPEAT_SECONDS = 15, 90, 60
-_PATCH_SECONDS, _FULL_SECONDS = 300, 2400  # for patch releases, and for feature releases
+_PATCH_SECONDS, _FULL_SECONDS = 600, 2400  # for patch releases, and for feature releases
 _LEAST_RELEASES, _MOST_RELEASES = 3, 32
 _NEAR = 2  # releases on each side of the reporter's, who may have misread their version
 # A bug that strikes one time in five shows in 10 runs with a chance of 89%, and in 18 with 98%.
@@ -83,11 +84,11 @@ def _rounds(state: SearchState) -> Iterator[tuple[Certainty, bool]]:
         for cell in _neighbours(state, _NEAR):
             state.ensure([cell], 1, "Trying the releases next to the reported one")
     spread(state, line, _count(state, _WIDE_SECONDS), _DOING)
-    if state.choice.certainty is Certainty.OUTPUT_CHANGED and not claimed:
+    if isinstance(state.choice.symptom, ChangedOutput) and not claimed:
         spread(
             state, line, _RELEASES_BEFORE_OUTPUT_CHANGE, "Checking that no release fails outright"
         )
-    yield Certainty.OUTPUT_CHANGED, False
+    yield Certainty.WEAK, False
 
     # Without a dependency in the lock, today's cell is the same experiment.
     has_dependencies = any(
@@ -95,7 +96,7 @@ def _rounds(state: SearchState) -> Iterator[tuple[Certainty, bool]]:
     )
     if has_dependencies and claimed:
         state.ensure([TODAY.of(focus)], 1, "Trying today's dependencies")
-        yield Certainty.OUTPUT_CHANGED, True
+        yield Certainty.WEAK, True
     if state.choice.certainty is Certainty.NO_EARLIER_PASS:
         _repeat(state, line, int(_QUICK_SECONDS / state.run_seconds(0)))
         yield Certainty.NO_EARLIER_PASS, True
@@ -103,16 +104,17 @@ def _rounds(state: SearchState) -> Iterator[tuple[Certainty, bool]]:
         state.ensure([focus], 4, _REPEATING)
     features = tuple(cell for cell in line if is_feature_release(state.value(cell)))
     spread(state, features, state.affordable(_FULL_SECONDS), _DOING)
-    spread(state, line, len(line) if exhaustive else _count(state, _PATCH_SECONDS), _DOING)
-    yield Certainty.OUTPUT_CHANGED, True
+    affordable = min(state.affordable(_PATCH_SECONDS), state.space.max_runs // 2)
+    spread(state, line, len(line) if exhaustive else max(_LEAST_RELEASES, affordable), _DOING)
+    yield Certainty.WEAK, True
     for variation in lines.alternatives:
         count = _count(state, _FULL_SECONDS / len(lines.alternatives))
         spread(state, lines.line(variation), count, "Trying the other axes")
-        yield Certainty.OUTPUT_CHANGED, True
+        yield Certainty.WEAK, True
     if has_dependencies:
         count = len(line) if exhaustive else _LEAST_RELEASES
         spread(state, lines.line(TODAY), count, "Trying today's dependencies")
-        yield Certainty.OUTPUT_CHANGED, True
+        yield Certainty.WEAK, True
     if not (state.space.criteria.slower_than or state.space.criteria.more_memory_than):
         _repeat_for_a_flaky_bug(state)
 
@@ -144,7 +146,7 @@ def _repeat_for_a_flaky_bug(state: SearchState) -> None:
 def _repeat_reported_release(state: SearchState) -> None:
     """A failure elsewhere may be another bug, if the reporter's own is flaky."""
     claim = state.lines.bad
-    is_guess = isinstance(state.choice.symptom, Failure) and not state.space.criteria.reported_error
+    is_guess = isinstance(symptom := state.choice.symptom, Failure) and not symptom.is_quoted
     if claim is not None and is_guess and _line_with_bug(state) != TODAY:
         cell = state.space.line[claim]
         if not state.tally(cell).failures:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import filterfalse
 
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell, Dependencies
 from bisectrix.search.bisect.confirm import confirm_boundary
 from bisectrix.search.bisect.state import SearchState
@@ -30,7 +30,7 @@ def find_sides(state: SearchState, bug_range: BugRange) -> Sides | None:
     if sides and sides.passing:
         # In turn, so that chance and a machine's changing load fall on both alike.
         pair = [cell for cell in (sides.passing, sides.bad) if state.can_run(cell)]
-        if any(len(state.observed(cell).runs) < state.detector.runs_to_compare for cell in pair):
+        if any(len(state.observed(cell).runs) < state.choice.runs_to_compare for cell in pair):
             state.ask(pair, "Comparing the two sides")
     return sides
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from bisectrix.detect.detector import Detection, describe_failure
+from bisectrix.judge.doubts import doubt_about_a_fix
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell, Overlay, OverlayKind
-from bisectrix.model.symptom import WrongOutput
 from bisectrix.model.verification import Verification
+from bisectrix.model.wording import sentence, setting
 from bisectrix.search.bisect.posterior import KnownRuns, Tally
-from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.stages.trials import GaveUp, Trials
-from bisectrix.search.wording import sentence, setting
+from bisectrix.search.bisect.state import GaveUp, SearchState
+from bisectrix.search.stages.trials import Trials
 from bisectrix_runner.contract import Run
 
 _DOING = "Running the build"
@@ -35,15 +35,14 @@ def _verify(trials: Trials, build: Verification) -> Verified:
     state, name = trials.state, build.name
     own = build.failing.with_overlay(Overlay(OverlayKind.OWN_BUILD, build.package))
     control = _published(build.failing)
-    if build.passing and isinstance(state.choice.symptom, WrongOutput):
-        # What a third output means depends on whether any release prints the expected one.
-        for cell in (_published(build.passing), control):
-            trials.once(cell, "Running the published releases")
+    if build.passing:  # a build is right only if it does what this release does
+        trials.once(_published(build.passing), "Running the published releases")
+    trials.once(control, "Running the published releases")
     result, observed = trials.proved(own, _DOING), state.observed(own)
     if result is Detection.BUG:
         run = state.runs(own, Detection.BUG)[0]
         return Verified(
-            "fail", sentence(f"{name} still has the bug: {state.detector.reason(run)}"), run
+            "fail", sentence(f"{name} still has the bug: {state.judge.reason(run)}"), run
         )
     if not observed.runs:
         why = observed.hole.reason if observed.hole else ""
@@ -51,8 +50,12 @@ def _verify(trials: Trials, build: Verification) -> Verified:
     if result is Detection.OTHER:
         run = observed.runs[-1]
         return Verified(
-            "other", sentence(f"{name} fails in another way: {describe_failure(run)}"), run
+            "other", sentence(f"{name} fails in another way: {state.judge.other(run)}"), run
         )
+    run, passing = observed.runs[-1], build.passing and _published(build.passing)
+    good = state.runs(passing, Detection.PASS) if passing else []
+    if doubt := doubt_about_a_fix(state.judge, run, state.runs(control, Detection.BUG), good):
+        return Verified("other", f"{name} does not show the bug, but {doubt}", run)
     # A pass says nothing if the bug no longer shows here, as on another machine or Python.
     release = setting(state.space.package or "", [control.axes.get(state.space.package or "", "")])
     if trials.contrast(own, control, "Running the release that has the bug"):

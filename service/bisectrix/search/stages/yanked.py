@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from itertools import islice
 
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell
+from bisectrix.model.facts import Facts
 from bisectrix.search.bisect.posterior import KnownRuns
-from bisectrix.search.bisect.state import SearchState
+from bisectrix.search.bisect.state import GaveUp, SearchState
 from bisectrix.search.stages.bug_range import BugRange
 
 _MOST_TRIED = 3
@@ -30,7 +31,7 @@ def replacements_on_line(state: SearchState, bug_range: BugRange) -> dict[str, s
     found, over, line = {}, state.space.over, bug_range.line
     for boundary, way in ((bug_range.main.start, -1), (bug_range.main.end, 1)):
         good = boundary.good if boundary and boundary.settled else None
-        if good and is_yanked(state, over, state.value(good)):
+        if good and over == state.space.package and is_yanked(state, over, state.value(good)):
             beyond = {cell: state.value(cell) for cell in line[line.index(good) :: way]}
             if other := replacement(state, over, beyond, bug_range.known_runs):
                 found[state.value(good)] = other
@@ -47,4 +48,9 @@ def recommended(state: SearchState, package: str, version: str, instead: str | N
 
 
 def is_yanked(state: SearchState, package: str, version: str) -> bool:
-    return version in state.space.yanked.get(package, ())
+    if package == state.space.package:
+        return version in state.space.yanked
+    try:
+        return version in state.fact(Facts.yanked, package)
+    except GaveUp:
+        return False

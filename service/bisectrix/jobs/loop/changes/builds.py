@@ -11,9 +11,9 @@ from bisectrix.changes.wheels.unpacked import UnpackedWheel, kind_of, unpack
 from bisectrix.jobs.loop.changes.workspace import Workspace
 from bisectrix.jobs.loop.source_build import build_wheel
 from bisectrix.model.evidence import Hole
+from bisectrix.model.facts import FileKind
 from bisectrix.model.plan import SourceBuild
-from bisectrix.model.questions import FileKind
-from bisectrix.search.wording import sentence
+from bisectrix.model.wording import sentence
 from bisectrix_runner.contract import Lock, content_key
 from bisectrix_runner.environments.entries import CacheKind, Notes
 from bisectrix_runner.environments.wheels import PACKAGES

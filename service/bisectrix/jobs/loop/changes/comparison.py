@@ -10,7 +10,7 @@ from bisectrix.changes.wheels.unpacked import UnpackedWheel
 from bisectrix.jobs.loop.changes.repositories import Repositories
 from bisectrix.knowledge.packages import package_of
 from bisectrix.model.errors import Unavailable
-from bisectrix.model.questions import WheelChanges
+from bisectrix.model.facts import WheelChanges
 from bisectrix_runner.contract import Lock, Wheel
 
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from bisectrix.judge.outcomes import errors_of, whole_run
 from bisectrix.judge.text import plain
-from bisectrix.judge.tracebacks import FRAME, Frame, final_exception
-from bisectrix.model.questions import ChangedFile, ChangedFunction
-from bisectrix_runner.contract import Run
+from bisectrix.judge.tracebacks import FRAME
+from bisectrix.model.facts import ChangedFile, ChangedFunction
+from bisectrix_runner.contract import Frame, Raised, Run
 
 _CALL = re.compile(r"bisectrix-(call|import) (\d{1,7}) (\d{1,7})\n")
 _NATIVE_FRAME = re.compile(r"bisectrix-frame (\S{1,300}) (\S{1,2000})\n")
@@ -47,7 +48,7 @@ class Trace:
 def frames_of(run: Run) -> list[tuple[str, int]]:
     """The packages' files and lines on the traceback, or on a crash's. The innermost is first."""
     text = plain(run.stderr)
-    if raised := final_exception(text) or final_exception(plain(run.stdout)):
+    if raised := _raised_in(run):
         frames = list(reversed(raised.frames))
     else:
         matches = filter(None, map(FRAME.match, text.split("\n")))
@@ -60,7 +61,7 @@ def part_that_raised(run: Run, parts: Sequence[str]) -> str | None:
 
     By name, since a swap moves the lines.
     """
-    raised = final_exception(plain(run.stderr)) or final_exception(plain(run.stdout))
+    raised = _raised_in(run)
     if not raised:
         return None
     named = [(part, part.partition(":")[0], re.split("[:.]", part)[-1]) for part in parts]
@@ -111,3 +112,8 @@ def _bare_name(symbol: str) -> str:
         if symbol.startswith("__pyx_"):
             name = (name + rest if not rest.startswith("_") else rest).lstrip("_0123456789")
     return name
+
+
+def _raised_in(run: Run) -> Raised | None:
+    errors = (*errors_of(run), *whole_run(run).survived)
+    return next((error.raised for error in errors if error.raised), None)

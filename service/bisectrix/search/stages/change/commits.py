@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bisectrix.detect.detector import Detection
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell, OverlayKind
-from bisectrix.model.questions import CommitNode, ListCommits
+from bisectrix.model.facts import CommitNode, Facts
 from bisectrix.search.stages.change.graph import CommitGraph
 from bisectrix.search.stages.change.parts import Transition
 from bisectrix.search.stages.change.smallest import Parts
@@ -33,7 +33,7 @@ class CommitSearch:
     def without_building(self, parts: Parts, may_be_compiled: bool) -> CommitResult:
         """Lays each commit's Python files over a wheel. Each way goes on where the last stopped."""
         transition, pair = self._transition, self._transition.pair
-        history = self._trials.answer(ListCommits(pair, parts))
+        history = self._trials.fact(Facts.history, pair, parts, False)
         graph = CommitGraph(history.commits)
         if history.mismatch:
             likely = [one.sha for one in graph.candidates if one.is_likely]
@@ -65,7 +65,7 @@ class CommitSearch:
 
     def by_building(self) -> CommitResult:
         transition = self._transition
-        history = self._trials.answer(ListCommits(transition.pair, compiled=True))
+        history = self._trials.fact(Facts.history, transition.pair, (), True)
         if history.mismatch or not history.commits:
             return CommitResult(why_not=history.mismatch or "The two tags have the same code.")
 

@@ -3,20 +3,14 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from bisectrix.detect.detector import Detection
-from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.verdicts import Detection
+from bisectrix.model.facts import Facts, WheelPair
 from bisectrix.model.finding import Change
-from bisectrix.model.questions import (
-    DescribeCommits,
-    FindSuspects,
-    NightlyCommits,
-    ShowDiff,
-    WheelPair,
-)
+from bisectrix.search.bisect.state import GaveUp
 from bisectrix.search.stages.change.clues import native_names
 from bisectrix.search.stages.change.commits import CommitResult, CommitSearch
 from bisectrix.search.stages.change.parts import PartsResult, PartsSearch, Transition
-from bisectrix.search.stages.trials import GaveUp, Trials
+from bisectrix.search.stages.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -59,7 +53,7 @@ class _Explanation:
         try:
             if nightlies:
                 with suppress(GaveUp):
-                    change.commit_range = self._trials.answer(NightlyCommits(nightlies))
+                    change.commit_range = self._trials.fact(Facts.nightly_commits, nightlies)
             why_no_commit = self._find_commit(found, search)
         except GaveUp as reason:
             why_no_commit = str(reason)
@@ -73,8 +67,8 @@ class _Explanation:
         change.functions, change.is_compiled = list(found.parts), found.is_compiled
         if found.parts:
             with suppress(GaveUp):
-                error = self._trials.state.detector.reason(self._bug_run)
-                change.diff = self._trials.answer(ShowDiff(self._pair, found.parts, error))
+                error = self._trials.state.judge.reason(self._bug_run)
+                change.diff = self._trials.fact(Facts.diff, self._pair, found.parts, error)
             reverse = {
                 Detection.BUG: f", and {good} has the bug with that of {bad}.",
                 Detection.PASS: f". The reverse is not enough to give {good} the bug.",
@@ -103,18 +97,20 @@ class _Explanation:
         if not found.is_compiled:
             result = commits.without_building(found.parts, found.may_be_compiled)
         if found.may_be_compiled and not result.sha:
-            signature, span = signature_of(self._bug_run), change.commit_range
-            suspects = FindSuspects(
-                self._pair,
-                native_names([*search.traced_runs, self._bug_run]),
+            signature, span = self._trials.state.judge.error_in(self._bug_run), change.commit_range
+            names = native_names([*search.traced_runs, self._bug_run])
+            message, within = (
                 signature.message if signature else "",
-                (span.after, span.up_to) if span else None,
+                span and (span.after, span.up_to),
             )
             with suppress(GaveUp):
-                change.suspects = list(self._trials.answer(suspects))
+                suspects = self._trials.fact(
+                    Facts.suspects, self._pair, names, message, within or None
+                )
+                change.suspects = list(suspects)
             result = commits.by_building()
         if shas := (result.sha,) if result.sha else result.suspects:
-            change.suspects = list(self._trials.answer(DescribeCommits(self._pair, shas)))
+            change.suspects = list(self._trials.fact(Facts.commits, self._pair, shas))
         if result.sha:
             change.commit, change.suspects = change.suspects[0], []
             change.proof.append(result.proof)

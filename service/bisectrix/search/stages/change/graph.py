@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from bisectrix.model.questions import CommitNode
+from bisectrix.model.facts import CommitNode
 
 # Whether a commit behaves as the new release does. None if it cannot be judged.
 IsNew = Callable[[str], bool | None]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from bisectrix.detect.detector import Detection
-from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.outcomes import signature_of
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell, Overlay, OverlayKind
-from bisectrix.model.questions import CompareWheels, FileKind, ListFunctions, WheelPair
+from bisectrix.model.facts import Facts, FileKind, WheelPair
 from bisectrix.search.stages.change.clues import (
     Trace,
     files_named_in,
@@ -65,7 +65,7 @@ class PartsSearch:
     def __init__(self, trials: Trials, transition: Transition) -> None:
         self._trials, self._transition, self._pair = trials, transition, transition.pair
         self._doing = "Looking for the function" + " that fixed it" * transition.is_fix
-        self._changes = trials.answer(CompareWheels(transition.pair))
+        self._changes = trials.fact(Facts.wheel_changes, transition.pair)
         self._sources = self._paths(FileKind.PYTHON)
         # One that only the other wheel has comes along with those that link to it.
         in_both = {one.path for one in self._changes.files if one.is_in_both}
@@ -87,7 +87,7 @@ class PartsSearch:
         found = self._in_functions(self._executed) or self._in_fewer_functions(self._called)
         # Where the Python files do not fit the other wheel's libraries, most swaps of what runs at
         # import break it. They are worth their dozens of runs only for a bug that shows there.
-        signature = signature_of(self._bug_run)
+        signature = self._trials.state.judge.error_in(self._bug_run)
         if not found and (sources_matter or (signature and signature.is_at_import)):
             found = self._in_files(self._imported())
         if not found and sources_matter:
@@ -108,7 +108,7 @@ class PartsSearch:
 
     def _by_guess(self, guess: Parts) -> PartsResult | None:
         paths = [part.partition(":")[0] for part in guess] + [path for path, _ in self._frames]
-        functions = self._trials.answer(ListFunctions(self._pair, self._among_sources(paths)))
+        functions = self._trials.fact(Facts.functions, self._pair, self._among_sources(paths))
         on_traceback = functions_at(self._frames, functions, in_new=not self._transition.is_fix)
         for parts in ([one.part for one in functions if one.part in guess], on_traceback[:1]):
             if parts and self._turns_off(tuple(parts)):
@@ -117,10 +117,10 @@ class PartsSearch:
 
     def _by_missing_names(self) -> PartsResult | None:
         """Gives back what the bad release lacks, one name after another as the errors name them."""
-        signature, parts = signature_of(self._bug_run), tuple[str, ...]()
+        signature, parts = self._trials.state.judge.error_in(self._bug_run), tuple[str, ...]()
         while signature and signature.missing_name and len(parts) < _MOST_PARTS:
             named = self._among_sources(files_named_in(signature.message))
-            functions = self._trials.answer(ListFunctions(self._pair, named))
+            functions = self._trials.fact(Facts.functions, self._pair, named)
             lost = [f.part for f in functions if f.name == signature.missing_name]
             if not (new := [part for part in lost or named if part not in parts][:1]):
                 break
@@ -143,13 +143,13 @@ class PartsSearch:
 
     def _functions_at(self, traced: Callable[[], list[tuple[str, int]]]) -> list[str]:
         if len(self._sources) <= _FEW_FILES:
-            functions = self._trials.answer(ListFunctions(self._pair, self._sources))
+            functions = self._trials.fact(Facts.functions, self._pair, self._sources)
             in_both = [one.part for one in functions if one.old_lines and one.new_lines]
             if len(in_both) <= _FEW_FUNCTIONS:
                 return in_both
         places = [(path, line) for path, line in (*self._frames, *traced()) if line]
         paths = self._among_sources([path for path, _ in places])
-        functions = self._trials.answer(ListFunctions(self._pair, paths))
+        functions = self._trials.fact(Facts.functions, self._pair, paths)
         return functions_at(places, functions, in_new=not self._transition.is_fix)
 
     def _in_functions(self, parts: list[str]) -> PartsResult | None:
@@ -185,8 +185,8 @@ class PartsSearch:
         if not files:
             return None
         # A trace cannot show a function that the bad release has lost.
-        functions = self._trials.answer(ListFunctions(self._pair, self._among_sources(files)))
-        message = self._trials.state.detector.reason(self._bug_run)
+        functions = self._trials.fact(Facts.functions, self._pair, self._among_sources(files))
+        message = self._trials.state.judge.reason(self._bug_run)
         likeliest = sorted(functions, key=lambda one: one.name.rpartition(".")[2] not in message)
         parts = [one.part for one in likeliest]
         if parts and self._turns_off(tuple(parts)):

@@ -5,7 +5,7 @@ import math
 import textwrap
 from collections.abc import Iterator
 
-from bisectrix.model.symptom import Costlier, Failure, Message, MissingError, Pattern, Symptom
+from bisectrix.model.symptom import Costlier, Failure, MissingError, Pattern, Symptom
 from bisectrix.search.stages.shrink.statements import tree_of
 from bisectrix_runner.contract import Ending, Run
 
@@ -32,17 +32,22 @@ def {name}():
 def forms_of(script: str, symptom: Symptom | None, good: Run, bad: Run) -> Iterator[str]:
     """The plainest first. `good` and `bad` are runs of the script."""
     tree = tree_of(script)
-    if tree and isinstance(symptom, Failure) and bad.ending is Ending.EXITED:
+    if (
+        tree
+        and isinstance(symptom, Failure)
+        and not symptom.is_survived
+        and bad.ending is Ending.EXITED
+    ):
         yield _inline(script, tree, symptom)
     # A crash or a hang would take pytest with it, and an output has to be caught.
     checks, seconds = ["assert result.returncode == 0, result.stderr"], None
     match symptom:
+        case Failure(is_survived=True, message=message):
+            checks += [f"assert {message[:100]!r} not in result.stdout + result.stderr"]
         case Failure():
             seconds = math.ceil(0.8 * bad.seconds) if bad.ending is Ending.TIMED_OUT else None
         case Pattern(regex=regex):
             checks += [f"assert not re.search({regex!r}, result.stdout + result.stderr, re.M)"]
-        case Message(text=text):
-            checks += [f"assert {text!r} not in result.stdout + result.stderr"]
         case MissingError():
             checks = ['assert result.returncode != 0, "no error was raised"']
         case Costlier():

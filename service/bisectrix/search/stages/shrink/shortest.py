@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from bisectrix.detect.detector import Detection
-from bisectrix.judge.reported_error import is_similar
-from bisectrix.judge.signatures import signature_of
+from bisectrix.judge.errors import is_similar
+from bisectrix.judge.outcomes import signature_of
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell, Overlay, OverlayKind
 from bisectrix.model.symptom import ChangedOutput, Failure
+from bisectrix.search.bisect.state import GaveUp
 from bisectrix.search.stages.shrink.pytest_forms import TEST_NAME, forms_of
 from bisectrix.search.stages.shrink.statements import (
     MAX_SCRIPT_LENGTH,
@@ -15,7 +16,7 @@ from bisectrix.search.stages.shrink.statements import (
     tree_of,
     without_unused_imports,
 )
-from bisectrix.search.stages.trials import GaveUp, Trials
+from bisectrix.search.stages.trials import Trials
 from bisectrix_runner.contract import Run
 
 _DOING = "Shrinking the script"

@@ -1,0 +1,213 @@
+"""Finds the errors of the runs that a report holds, and the ones that it misses."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from bisectrix.judge.choose.samples import Sample, Samples
+from bisectrix.judge.errors import Likeness, is_exception_or_crash
+from bisectrix.judge.outcomes import Outcome, Signature, errors_of
+from bisectrix.judge.report import Report, statement_of
+from bisectrix.model.reading import Passage
+from bisectrix.model.symptom import Failure, MissingError
+from bisectrix_runner.contract import StepKind
+
+
+@dataclass(frozen=True)
+class _Held:
+    error: Signature
+    sample: Sample
+    likeness: Likeness
+    passage: Passage
+    is_survived: bool
+    is_telling: bool  # some release gets through its step without it
+
+    @property
+    def is_warning(self) -> bool:
+        return self.is_survived and not self.error.raised
+
+
+class HeldErrors:
+    def __init__(self, report: Report, samples: Samples) -> None:
+        self._report, self._samples = report, samples
+        self._held = [
+            _Held(error, sample, like, passage, error is not step.error, self._is_telling(error))
+            for outcomes in samples.by_step.values()
+            for sample, step in outcomes.items()
+            for error in step.errors
+            for like, passage in [report.quote_of(error)]
+            if passage
+        ]
+
+    @property
+    def is_unmet(self) -> bool:
+        """The report quotes an exception or a crash with its words, and no release has it."""
+        met = {held.passage for held in self._held if held.likeness > Likeness.CLASS}
+        quoted = [one for one in self._report.errors if is_exception_or_crash(one.text)]
+        return bool(quoted) and not met.intersection(self._report.errors)
+
+    def raised(self, is_telling: bool) -> Failure | None:
+        held = (one for one in self._complaints() if not one.is_warning)
+        return self._best(
+            one for one in held if one.is_telling == is_telling and one.likeness > Likeness.CLASS
+        )
+
+    def warned(self, is_telling: bool) -> Failure | None:
+        """Most quoted warnings are noise around the bug. They count if the report speaks of one."""
+        speaks = self._report.is_about_a_warning or (is_telling and not self.is_unmet)
+        held = (one for one in self._complaints() if one.is_warning and speaks)
+        return self._best(
+            o for o in held if o.is_telling == is_telling and o.passage.kind == "error"
+        )
+
+    def named_only(self) -> Failure | None:
+        """The report names only its class, which a script that does not fit may raise too."""
+        return self._best(
+            one
+            for one in self._complaints()
+            if not one.is_warning and one.likeness is Likeness.CLASS and not self.is_unmet
+            if not (one.error.missing_name and not one.error.function) or self._follows_a_pass(one)
+        )
+
+    def missing(self) -> MissingError | None:
+        """A step that some releases refuse, and that the reporter's wrongly accepts."""
+        wished = self._report.wished_error
+        found: list[tuple[tuple[int, ...], str, str]] = []
+        for name, outcomes in self._samples.by_step.items():
+            refusals = {s: error for s, step in outcomes.items() if (error := _refusal(step))}
+            accepting = [s for s, step in outcomes.items() if not (step.error or s in refusals)]
+            if not refusals or not accepting or any(s.is_reporters for s in refusals):
+                continue
+            errors = list(refusals.values())
+            # The report shows this error for another statement, and this one going through.
+            is_implied = any(self._is_refused_elsewhere(error) for error in errors)
+            if wished is not None or is_implied:
+                named = [error for error in errors if error.name == wished]
+                is_newer = max(s.position for s in refusals) > accepting[0].position
+                is_beside = any(p.statement == statement_of(name) for p in self._report.passages)
+                rank = bool(named), is_newer, is_implied, is_beside, -len(found)
+                found.append((rank, name, named[0].name if named else ""))
+        if not found:
+            return None
+        _, step, expected = max(found)
+        return MissingError(expected=expected, step=step, tolerated=self._samples.tolerated)
+
+    def missing_finding(self) -> MissingError | None:
+        """The reporter's release of a tool finds nothing in the input, and a later one does."""
+        for name, outcomes in self._samples.by_step.items():
+            theirs = [
+                sample
+                for sample, step in outcomes.items()
+                if sample.is_reporters and not step.error
+            ]
+            found = [sample for sample, step in outcomes.items() if step.is_findings]
+            is_later = theirs and any(one.position > theirs[0].position for one in found)
+            if is_later and self._samples.runs_the_package(name):
+                return MissingError(expected="", step=name, tolerated=self._samples.tolerated)
+        return None
+
+    def missing_everywhere(self) -> MissingError | None:
+        """Only if the report names the error, and the whole script runs without any."""
+        wished, runs = self._report.wished_error, [one.run for one in self._samples.all]
+        is_plain = wished and not self._report.errors and not all(map(errors_of, runs))
+        return MissingError(expected=wished) if wished and is_plain else None
+
+    def _complaints(self) -> list[_Held]:
+        """Not the errors that the report calls right, or shows for another statement."""
+        return [
+            one
+            for one in self._held
+            if not (one.passage.side and one.passage.side.is_good)
+            and not (
+                one.is_telling and self._is_refused_elsewhere(one.error) and not self._is_own(one)
+            )
+            and not self._is_what_the_reporter_misses(one)
+            and not self._is_the_tools_output(one)
+        ]
+
+    def _is_the_tools_output(self, held: _Held) -> bool:
+        """What a checker finds, or a test that fails everywhere, is output and no error of its
+        own.
+        """
+        error = held.error
+        is_of_the_input = not error.raised or not (error.function or held.is_telling)
+        return error.is_finding and self._samples.runs_the_package(error.step) and is_of_the_input
+
+    def _is_telling(self, error: Signature) -> bool:
+        outcomes = self._samples.by_step[error.step].values()
+        if self._report.is_about_the_message:
+            return any(all(str(e) != str(error) for e in one.errors) for one in outcomes)
+        without = (
+            one
+            for one in outcomes
+            if all((e.name, e.is_finding) != (error.name, error.is_finding) for e in one.errors)
+        )
+        # A test that asserts the bug fails where the bug is absent.
+        return any(one.has_result(one.exit_code) or one.kind is StepKind.TEST for one in without)
+
+    def _is_refused_elsewhere(self, error: Signature) -> bool:
+        """Whether the report quotes it for another step, which raises it on every release."""
+        passage = self._report.quote_of(error)[1]
+        return any(
+            one.passage == passage and one.error.step != error.step and not one.is_telling
+            for one in self._held
+        )
+
+    def _is_own(self, held: _Held) -> bool:
+        return held.sample.is_reporters or held.passage.statement == statement_of(held.error)
+
+    def _is_what_the_reporter_misses(self, held: _Held) -> bool:
+        outcomes = self._samples.by_step[held.error.step]
+        theirs = [step for sample, step in outcomes.items() if sample.is_reporters]
+        is_accepted = bool(theirs) and not any(step.errors for step in theirs)
+        wished = self._report.wished_error
+        return wished is not None and (
+            is_accepted or (held.likeness is Likeness.CLASS and wished == held.error.name)
+        )
+
+    def _follows_a_pass(self, held: _Held) -> bool:
+        outcomes = self._samples.by_step[held.error.step].items()
+        return any(s.position < held.sample.position and not step.error for s, step in outcomes)
+
+    def _best(self, held: Iterable[_Held]) -> Failure | None:
+        def rank(one: _Held) -> tuple[int, ...]:
+            is_beside = one.passage.statement == statement_of(one.error)
+            is_quoted = one.passage.kind == "error"
+            return (
+                one.likeness,
+                not one.error.is_finding,
+                is_quoted,
+                is_beside,
+                one.sample.is_reporters,
+                not one.is_survived,
+                one.sample.position,
+            )
+
+        best = max(held, key=rank, default=None)
+        if not best:
+            return None
+        return best.error.as_symptom(
+            is_quoted=True,
+            is_survived=best.is_survived,
+            is_about_the_message=self._report.is_about_the_message and not best.is_survived,
+            tolerated=self._samples.tolerated - {best.error.step},
+            earlier_forms=self._earlier_forms(best),
+        )
+
+    def _earlier_forms(self, bug: _Held) -> tuple[Failure, ...]:
+        """Another error of the same step, on an earlier release that the reporter calls bad."""
+        outcomes = self._samples.by_step[bug.error.step].items()
+        first = min(
+            one.sample.position for one in self._held if one.error.failure == bug.error.failure
+        )
+        return tuple(
+            step.error.failure
+            for sample, step in outcomes
+            if sample.is_reporters and sample.position < first and step.error
+            if not step.error.setup and not (step.error.missing_name and not step.error.function)
+            if all(o.error for s, o in outcomes if sample.position < s.position < first)
+        )
+
+
+def _refusal(step: Outcome) -> Signature | None:
+    errors = (error for error in step.errors if error.raised and not error.lacks_something)
+    return None if step.is_findings else next(errors, None)

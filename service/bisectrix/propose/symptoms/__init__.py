@@ -1,1 +1,0 @@
-"""Reads what a report says that the bug looks like. Runs decide which of its quotes is the bug."""

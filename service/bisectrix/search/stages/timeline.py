@@ -1,0 +1,65 @@
+"""What each release did, and where that changes among the releases next to the bug."""
+
+import re
+from itertools import groupby, pairwise
+
+from bisectrix.judge.descriptions import PASSES
+from bisectrix.judge.verdicts import Detection
+from bisectrix.model.cell import Cell, Verdict
+from bisectrix.model.finding import Stretch
+from bisectrix.model.lines import Line
+from bisectrix.model.symptom import Failure, Mismatch
+from bisectrix.search.bisect.state import SearchState
+from bisectrix.search.stages.bug_range import BugRange
+
+_INCIDENTAL = re.compile(r"0x[0-9a-f]+|(?<![\w.])/[\w./+-]+|(?<=python)3[\d.]+")
+_MOST_ERRORS = 4  # beyond that the message holds something random
+
+
+def timeline_of(state: SearchState, line: Line) -> list[Stretch]:
+    seen = [(cell, found) for cell in line if (found := _outcome(state, cell))]
+    groups = ([*group] for _, group in groupby(seen, lambda pair: _key(state, *pair[1])))
+    return [
+        Stretch(
+            first=state.value(group[0][0]),
+            last=state.value(group[-1][0]),
+            verdict=group[-1][1][0],
+            outcome=group[-1][1][1],
+        )
+        for group in groups
+    ]
+
+
+def place_changes_of_error(state: SearchState, bug_range: BugRange) -> None:
+    """Between the last pass and the end of the bug, so that each error has its exact releases."""
+    start, line = bug_range.main.start, bug_range.line
+    if not isinstance(state.choice.symptom, Failure) or not start:
+        return
+    first = line.index(start.good) + 1 if start.good else line.index(start.bad)
+    stretch = line[first : line.index(bug_range.failing[-1]) + 1]
+    keys = {
+        at: _key(state, *found)
+        for at, cell in enumerate(stretch)
+        if (found := _outcome(state, cell)) and found[0] is not Verdict.PASS
+    }
+    for low, high in pairwise(keys) if len(set(keys.values())) <= _MOST_ERRORS else ():
+        untried = [cell for cell in stretch[low + 1 : high] if not state.is_tried(cell)]
+        if untried and keys[low][1] != keys[high][1]:
+            state.ask([untried[len(untried) // 2]], "Looking for where the error changes")
+
+
+def _outcome(state: SearchState, cell: Cell) -> tuple[Verdict, str] | None:
+    judgement = state.judge.judgement(cell) if state.observed(cell).runs else None
+    if not judgement:
+        return None
+    if passes := judgement.verdict is Verdict.PASS and state.runs(cell, Detection.PASS):
+        is_failure = isinstance(state.choice.symptom, Failure)
+        return judgement.verdict, PASSES if is_failure else state.judge.reason(passes[0])
+    return judgement.verdict, judgement.detail
+
+
+def _key(state: SearchState, verdict: Verdict, outcome: str) -> tuple[Verdict, str]:
+    """Numbers tell outputs apart, but not errors, times or results on random input."""
+    has_values = outcome.startswith("Prints") and not isinstance(state.choice.symptom, Mismatch)
+    text = _INCIDENTAL.sub("", outcome)
+    return verdict, text if has_values else re.sub(r"[\d.-]+|\s", "", text)
