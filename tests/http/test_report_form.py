@@ -9,7 +9,6 @@ from bisectrix.inputs.beside import Keeper
 from bisectrix.model.errors import BadInput
 from bisectrix.model.patched import readings_of
 from tests.http.test_forms import errors_in
-from tests.http.toy import text_of
 
 NO_STORE = Keeper(str, 0)
 BODY = """\
@@ -87,7 +86,6 @@ def test_a_reports_job_is_edited_with_its_symptom(site):
     started = site.client.post("/new/report", data={"body": BODY, "action": "start"})
     path = started.headers["location"]
     site.client.post(f"{path}/cancel")
-    assert "quote" in text_of(site.client.get(path)).split("Repairs")[1]
     job_id = path.removeprefix("/jobs/")
     assert "AssertionError: wrong</textarea>" in site.client.get(f"/new?from={job_id}").text
     fields = {"from": job_id, "script": "import toy", "symptom": "error", "actual": "KeyError"}

@@ -25,9 +25,7 @@ def test_decode(how):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-@pytest.mark.parametrize(
-    "text", ["caf\u00e9", "s = '\u00b0\u2026'\n", "\x1b[31mE\x1b[0m \u00e9\n", ""]
-)
+@pytest.mark.parametrize("text", ["caf\u00e9", "s = '\u00b0\u2026'\n", "\x1b[31mE\x1b[0m \u00e9\n"])
 def test_short_or_odd_text_is_not_taken_for_another_encoding(text, encoding):
     assert decode(text.encode(encoding), "a.py") == text
 

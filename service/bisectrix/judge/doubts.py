@@ -143,6 +143,7 @@ class _Edges:
         else:
             wants_another = any(step.expected for step in symptom.steps)
             is_right = not wants_another and all(self._agree(good[0], one) for one in good)
+        is_right = is_right and not _rewords_it(symptom, good[0].run)
         return None if is_right else self._may_be_wrong_too(good[0])
 
     def about_fix(self) -> str | None:
@@ -158,6 +159,7 @@ class _Edges:
         if not isinstance(symptom, WrongOutput) or self.judge.prints_expected(fixed[0].run):
             return None
         is_settled = all(self._agree(fixed[0], one) for one in fixed)
+        is_settled = is_settled and not _rewords_it(symptom, fixed[0].run)
         return None if is_settled else self._may_be_wrong_too(fixed[0])
 
     def _about_other_changes(self) -> str | None:
@@ -195,12 +197,26 @@ class _Edges:
 
 
 def has_same_result(step: QuotedStep, one: Run, other: Run) -> bool:
-    ours, theirs = (outcomes_of(run).get(step.step, whole_run(run)).text for run in (one, other))
-    if has_same_words(ours, theirs):
-        return True
+    ours, theirs = _text_of(step, one), _text_of(step, other)
+    if any(holds(ours, quote) != holds(theirs, quote) for quote in step.wrong):
+        return False
     is_long = len(step.printed) > _LONG_OUTPUT * max(map(len, step.wrong or step.expected or [""]))
-    kept = [[holds(text, quote) for quote in step.wrong] for text in (ours, theirs)]
-    return is_long and kept[0] == kept[1]
+    return is_long or has_same_words(ours, theirs)
+
+
+def _text_of(step: QuotedStep, run: Run) -> str:
+    return outcomes_of(run).get(step.step, whole_run(run)).text
+
+
+def _rewords_it(bug: WrongOutput, run: Run) -> bool:
+    """Whether a tool still prints the quoted message, in slightly other words."""
+    for step in bug.steps if "shell" in run.facts else ():
+        usual, lines = set(step.printed.split("\n")), _text_of(step, run).split("\n")[-500:]
+        for words in (words_of(quote) for quote in step.wrong if "\n" not in quote):
+            shared = (len(words & words_of(line)) for line in lines if line not in usual)
+            if len(words) > 3 and max(shared, default=0) >= 0.8 * len(words):
+                return True
+    return False
 
 
 def _differ_only_in_times(one: Run, other: Run) -> bool:

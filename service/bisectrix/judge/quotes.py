@@ -39,6 +39,8 @@ class _Text(NamedTuple):
 def holds(text: str, quote: str, exactly: bool = False) -> bool:
     """Unless `exactly`, spaces do not count and a number may be rounded."""
     is_part = quote.startswith(PART) and quote.endswith(PART)
+    if not exactly and len(re.findall(r"\b[A-Za-z]{2,} ", quote)) > 2:
+        text, quote = _unquoted(text), _unquoted(quote)  # releases put a message's names in quotes
     output = _read(text, exactly)
     wanted = _read(quote[len(PART) : -len(PART)] if is_part else quote, exactly)
     size, at = len(wanted.tokens), -1
@@ -72,6 +74,11 @@ def numbers_in(text: str) -> list[float]:
 
 def word_count(text: str) -> int:
     return len(re.findall(rf"{NUMBER}|\w+", text))
+
+
+@lru_cache(256)
+def _unquoted(text: str) -> str:
+    return re.sub("['\"`]", "", text)
 
 
 @lru_cache(256)

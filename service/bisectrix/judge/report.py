@@ -146,6 +146,9 @@ class Report:
         )
         return bool(re.search(complaint, self.prose) or re.match("(?i).*warn", self.prose))
 
+    def shows_output_of(self, statement: str) -> bool:
+        return any(piece.statement == statement for piece in self.gotten)
+
     def quote_of(self, error: Signature) -> tuple[Likeness, Passage | None]:
         """The passage that is most like an error."""
         return _quote_of(self, error, error.raised)

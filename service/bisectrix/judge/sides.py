@@ -81,12 +81,21 @@ def sentences_in(line: str) -> Iterator[str]:
 def clauses_of(line: str, section: Side | None) -> Iterator[tuple[str, Side | None]]:
     """Each part of the line with the side that it takes, else that of the `section` around it."""
     for sentence in sentences_in(line):
+        sentence = re.sub(r"(?<!\S)_([a-z]+)_(?!\S)", r"\1", sentence)  # Markdown's emphasis
         turns = [turn for turn in _TURN.finditer(sentence) if turn.lastgroup]
         starts = [0, *(turn.start() for turn in turns)]
         clauses = [sentence[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True)]
-        sides = [side_of(clause) or section for clause in clauses]
+        sides = [side_of(clause) or section or _of_a_result(clause) for clause in clauses]
         for number, turn in enumerate(turns):
             if turn["swap"]:
                 sides[number] = sides[number] or Side.ACTUAL
                 sides[number + 1] = Side.ACTUAL if sides[number] is Side.EXPECTED else Side.EXPECTED
         yield from zip(clauses, sides, strict=True)
+
+
+def _of_a_result(clause: str) -> Side | None:
+    return (
+        Side.ACTUAL
+        if re.search(r"\b(?:returns|gives|prints|yields|outputs|produces)\b", clause)
+        else None
+    )

@@ -145,15 +145,19 @@ class HeldErrors:
         return any(one.has_result(one.exit_code) or one.kind is StepKind.TEST for one in without)
 
     def _is_refused_elsewhere(self, error: Signature) -> bool:
-        """Whether the report quotes it for another step, which raises it on every release."""
-        passage = self._report.quote_of(error)[1]
+        """Whether the report quotes it for another statement than the one that raised it."""
+        passage, own = self._report.quote_of(error)[1], statement_of(error)
+        if passage and passage.statement not in ("", own) and self._report.shows_output_of(own):
+            return True
         return any(
             one.passage == passage and one.error.step != error.step and not one.is_telling
             for one in self._held
         )
 
     def _is_own(self, held: _Held) -> bool:
-        return held.sample.is_reporters or held.passage.statement == statement_of(held.error)
+        own = statement_of(held.error)
+        is_theirs = held.sample.is_reporters and not self._report.shows_output_of(own)
+        return is_theirs or held.passage.statement == own
 
     def _is_what_the_reporter_misses(self, held: _Held) -> bool:
         outcomes = self._samples.by_step[held.error.step]

@@ -186,7 +186,12 @@ class _Reader:
 
 
 def _passage(kind: str, text: str, side: Side | None, statement: str = "") -> Passage:
-    fields = {"kind": kind, "text": text[:MAX_PASSAGE], "side": side, "statement": statement}
+    fields = {
+        "kind": kind,
+        "text": text[:MAX_PASSAGE].rstrip(),
+        "side": side,
+        "statement": statement,
+    }
     return Passage.model_validate(fields)
 
 

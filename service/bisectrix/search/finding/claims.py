@@ -7,6 +7,7 @@ from bisectrix.judge.doubts import Seen, doubts_about
 from bisectrix.judge.verdicts import BUG, OTHER, PASS
 from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Doubt, Kind, Window
+from bisectrix.model.symptom import Failure
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.stages.bug_range import BugRange
 from bisectrix.search.stages.conditions import Conditions
@@ -62,7 +63,8 @@ def claims_on_releases(state: SearchState, bug_range: BugRange, sides: Sides | N
     before, after = ([*takewhile(lambda one: one.found is not BUG, s)] for s in (before, after))
     has_pass = any(state.tally(cell).passes for cell in state.evidence)
     doubts = doubts_about(state.judge, before, bad, after, has_pass)
-    if state.space.left_out and not has_pass:
+    is_guess = isinstance(symptom := state.choice.symptom, Failure) and not symptom.is_quoted
+    if state.space.left_out and is_guess and not has_pass:
         doubts.append(
             Doubt(
                 claim="bug",

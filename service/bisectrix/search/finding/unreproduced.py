@@ -38,6 +38,10 @@ def unreproduced(state: SearchState, readings: list[SearchState]) -> Finding:
         finding.kind, finding.confidence, finding.question = Kind.INCONCLUSIVE, 0, _question(state)
         releases = counted(sum(bool(state.observed(c).runs) for c in state.space.line), "release")
         finding.summary = f"The runs on {releases} did not show what the report describes."
+        # The question takes the place of advice on the script, but not of that on a limit or a GPU.
+        error = _first_error(state)
+        if not (error and error.setup and error.setup != BROKEN_SCRIPT):
+            finding.advice = None
         if state.space.forecast and not has_pass:
             finding.summary, finding.question = f"{finding.summary} {state.space.forecast}", None
     return finding
@@ -215,18 +219,13 @@ def _is_the_whole_story(state: SearchState) -> bool:
 
 
 def _question(state: SearchState) -> str:
-    cell = _telling_cell(state)
-    run = cell and state.observed(cell).runs[0]
-    error = run and signature_of(run)
+    error = _first_error(state)
     if error and (undefined := re.match(r"name '(\w+)' is not defined", error.message)):
         return f"What is `{undefined[1]}`? Could you post the whole script, with its definitions?"
     if error and error.setup == BROKEN_SCRIPT:
         return "Could you post the whole script, with its imports and definitions?"
-    if run and error and error.setup == NO_TIME:
-        return (
-            f"The script did not finish within {run.seconds:.0f} s. Does it wait for another "
-            "process?"
-        )
+    if error and error.setup == NO_TIME:
+        return "The script did not finish within its time limit. Does it wait for another process?"
     if error and error.setup:
         return (
             f"The script needs {error.setup.lack}, which our runs lack. Could you post one that "
@@ -237,6 +236,11 @@ def _question(state: SearchState) -> str:
     if state.lines.bad is None:
         return "On which release, Python and system do you see it?"
     return "Is this all the code that you ran? If so, could you post the output of `pip freeze`?"
+
+
+def _first_error(state: SearchState) -> Signature | None:
+    cell = _telling_cell(state)
+    return signature_of(state.observed(cell).runs[0]) if cell else None
 
 
 def _quoted(state: SearchState) -> str | None:
