@@ -1,6 +1,5 @@
 """Answers the questions that a search asks beyond runs: the methods of `model.facts.Facts`."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
