@@ -273,3 +273,44 @@ def test_finished_tasks_leave_nothing(machine):
     gc.collect()
     tickets = [one for one in gc.get_objects() if type(one) is QueuedTask]
     assert not [one for one in tickets if one.task.group.startswith("leak")]
+
+
+def test_one_task_is_stopped_and_its_neighbours_go_on(machine):
+    here = machine(slots=2)
+    running, other = here.start("slow-a"), here.start("slow-b")
+    waiting, later = here.submit("waits"), here.submit("later")
+    for future in (waiting, running, running):
+        here.pool.stop(future)
+    assert [one.obstacle for one in finish([waiting, running])] == [Obstacle.CANCELLED] * 2
+    assert later.result(5).stdout == "later" and not other.done()
+    here.pool.stop(later)
+    assert "waits" not in here.started
+
+
+def test_a_build_is_stopped_with_the_last_task_that_waits_for_it(machine):
+    here = machine()
+    first, second = (here.submit(name, python="slow-env") for name in "ab")
+    here.pool.stop(first)
+    here.release("slow-env")
+    assert (second.result(5).stdout, here.building) == ("b", ["slow-env"])
+    here.pool.stop(here.submit("c", python="slow-other"))
+    until(lambda: not here.doing())
+
+
+def test_a_job_may_fill_the_slots_that_are_idle(machine):
+    here, needs = machine(slots=8, gpus=["T4"] * 3), a_task("").needs
+
+    def slots(**more):
+        return here.pool.slots_now(dataclasses.replace(needs, **more), "job")
+
+    assert (slots(), slots(gpus=1), slots(alone=True), slots(gpus=9)) == (8, 3, 1, 1)
+    here.start("slow-own")
+    here.start("slow-other", "other", gpus=1)
+    assert (slots(), slots(gpus=1)) == (7, 2)
+    building = [here.submit("x", python=f"slow-env-{number}") for number in range(4)]
+    assert slots() == 1
+    for future in building:
+        here.pool.stop(future)
+    until(lambda: slots() == 7)
+    here.submit("waits for more GPUs", "other", gpus=3)
+    assert slots() == 1

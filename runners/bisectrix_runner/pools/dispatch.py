@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
@@ -111,14 +111,27 @@ class Dispatcher:
                 self._finished.append((prefetches.popleft(), CANCELLED))
         return queued.future
 
+    def slots_now(self, needs: Needs, group: str) -> int:
+        self._refresh()
+        with self._lock:
+            return self._schedule.slots_now(needs, group)
+
+    def stop(self, future: Future[Outcome]) -> None:
+        with self._changing():
+            ended = {one.build_key for one in self._cancel(lambda one: one.future is future)}
+            waiting = {key for queue in self._schedule.queues for key in queue.by_build}
+            for work in self._threads:
+                if work.kind is WorkKind.BUILD and work.queued.build_key in ended - waiting:
+                    work.cancel.set()
+
     def cancel(self, group: str) -> None:
         with self._changing():
-            self._cancel(group)
+            self._cancel(lambda queued: queued.task.group == group, with_builds=True)
 
     def close(self) -> None:
         with self._changing():
             self._closed = True
-            self._cancel(None)
+            self._cancel(lambda _: True, with_builds=True)
             threads = list(self._threads.values())
         for thread in threads:
             thread.join()
@@ -154,16 +167,20 @@ class Dispatcher:
             self._schedule.prefetches.remove(queued)
             self._finished.append((queued, CANCELLED))
 
-    def _cancel(self, group: str | None) -> None:
+    def _cancel(
+        self, is_meant: Callable[[QueuedTask], bool], *, with_builds: bool = False
+    ) -> list[QueuedTask]:
+        """Returns those that were waiting."""
+        ended: list[QueuedTask] = []
         for queue in self._schedule.queues:
-            if group in (None, queue.group):
-                self._finish_waiting(queue, queue.waiting, CANCELLED)
-        self._drop_prefetches(
-            [one for one in self._schedule.prefetches if group in (None, one.task.group)]
-        )
+            ended += (waiting := [*filter(is_meant, queue.waiting)])
+            self._finish_waiting(queue, waiting, CANCELLED)
+        self._drop_prefetches([*filter(is_meant, self._schedule.prefetches)])
         for work in self._threads:
-            if group in (None, work.group):
+            is_its_own = work.kind in (WorkKind.RUN, WorkKind.PREFETCH)
+            if is_meant(work.queued) and (is_its_own or with_builds):
                 work.cancel.set()
+        return ended
 
     def _fail_unplaceable(self) -> None:
         schedule, now = self._schedule, time.monotonic()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Protocol
 
-from bisectrix_runner.contract import NoRun, OnProgress, Outcome, Runner, Task
+from bisectrix_runner.contract import Needs, NoRun, OnProgress, Outcome, Runner, Task
 
 
 class PoolError(Exception):
@@ -56,6 +56,18 @@ class Pool(Protocol):
 
     def prepare(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
         """Build the task's environment ahead of need, delaying no run. The outcome says nothing."""
+
+    def stop(self, future: Future[Outcome]) -> None:
+        """End one task of `submit` or `prepare`, and a build that only it was waiting for.
+
+        It does not wait. The future then gets a NoRun that is CANCELLED, or a run that just ended.
+        """
+
+    def slots_now(self, needs: Needs, group: str) -> int:
+        """How many such runs the group may have under way, with those that it has. At least 1.
+
+        It is 1 while another group waits for the same runners, or builds fill their cores.
+        """
 
     def cancel(self, group: str) -> None:
         """End the group's waiting, preparing and running tasks. Later ones are accepted."""

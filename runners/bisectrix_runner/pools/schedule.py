@@ -5,6 +5,7 @@ A task runs on a runner only after a build (`prepare`) for its build key has suc
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from bisectrix_runner.contract import Needs
@@ -18,9 +19,10 @@ from bisectrix_runner.pools.records import (
     next_turn,
 )
 
-# Builds at once on a runner. A group that has none there may go past the first number, so a small
-# job does not wait for a grid's long downloads to end. The last place is for an owner with none.
+# Builds at once on a small runner. A group that has none there may go past the first number, so a
+# small job does not wait for a grid's long downloads. The last place is for an owner with none.
 USUAL_BUILDS, MAX_BUILDS = 2, 4
+_CORES_PER_BUILD = 2  # by which a larger runner has more
 # Past this, the oldest prefetch is dropped: the search has most likely moved on from it.
 MAX_PREFETCHES = 64
 
@@ -68,6 +70,22 @@ class Schedule:
         """The runners that fit, without those to avoid unless no other is left."""
         fitting = [host for host in self.hosts if not host.draining and fits(needs, host.runner)]
         return [host for host in fitting if host.runner.name not in avoid] or fitting
+
+    def slots_now(self, needs: Needs, group: str) -> int:
+        hosts = self.hosts_for(needs)
+        others = (queue for queue in self.queues if queue.group != group)
+        if needs.alone or any(set(self.hosts_for(one.needs)) & set(hosts) for one in others):
+            return 1
+        total = 0
+        for host in hosts:
+            runs = [work for work in host.runs if work.group != group]
+            builds = sum(work.kind is not WorkKind.CHECK for work in host.builds)
+            free = host.runner.slots - len(runs) - _CORES_PER_BUILD * builds
+            taken = {uuid for work in runs for uuid in work.place}
+            gpus = tuple(gpu for gpu in host.runner.gpus if gpu.uuid not in taken)
+            if not host.is_kept_quiet:
+                total += max(0, min(free, slots_for(needs, replace(host.runner, gpus=gpus), group)))
+        return max(1, total)
 
     def begin(self) -> list[Assignment]:
         """Assigns everything that can start now, in order of priority, and returns it."""
@@ -214,7 +232,8 @@ class Schedule:
         for host in sorted(hosts, key=lambda host: (not _has_environment(host, queued), host.load)):
             kind = WorkKind.CHECK if _has_environment(host, queued) else WorkKind.BUILD
             others = [work.queued for work in host.builds if work.kind is kind]
-            if not host.is_kept_quiet and len(others) < _most_builds(queued, others):
+            more = max(0, host.runner.slots // _CORES_PER_BUILD - USUAL_BUILDS)
+            if not host.is_kept_quiet and len(others) < _most_builds(queued, others) + more:
                 return Assignment(kind, queued, host)
         return None
 
