@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import (
     Language,
     Lock,
+    MountedFile,
     NoRun,
     Obstacle,
     OnProgress,
@@ -27,7 +29,6 @@ from bisectrix_runner.contract import (
     Task,
 )
 from bisectrix_runner.environments import languages, preinstalled, pythons, toolchain, wheels
-from bisectrix_runner.environments.bytecode import compile_imports
 from bisectrix_runner.environments.cache import Cache, Lease
 from bisectrix_runner.environments.conda import from_conda
 from bisectrix_runner.environments.downloads import fetch_files
@@ -35,8 +36,9 @@ from bisectrix_runner.environments.entries import CacheKind
 from bisectrix_runner.environments.environment import Environment, environment_for
 from bisectrix_runner.environments.mounts import files_to_mount, mount_layer
 from bisectrix_runner.environments.recipes import Recipe
+from bisectrix_runner.first_import import Compilation, Compiler, needs_it_first
 from bisectrix_runner.gpu_checks.runs import GpuRun, GpuRuns
-from bisectrix_runner.launch import Launch, Layer, StartLaunch
+from bisectrix_runner.launch import Launch, Layer
 from bisectrix_runner.machine import host
 from bisectrix_runner.machine.gpus import GpuAllocator, ReservedGpus
 from bisectrix_runner.obstacles import (
@@ -72,6 +74,23 @@ class _BuiltCell:
     root: Root
     environment: Environment
     layers: tuple[Layer, ...]
+    compilation: Compilation | None  # of its bytecode, if that is not there yet
+
+    def launch(self, task: Task, gpus: ReservedGpus | None = None) -> Launch:
+        steps, extra = languages.steps_for(task, gpus.kind.capability if gpus else None)
+        return Launch(
+            steps,
+            self.environment.python.interpreter,
+            (*self.layers, extra),
+            task.limits,
+            languages.work_files(task),
+            task.variables,
+            task.collect,
+            gpus.access if gpus else None,
+            script=task.script,
+            search_for=task.search_for,
+            is_timed=task.needs.alone,
+        )
 
 
 class Executor:
@@ -84,6 +103,8 @@ class Executor:
         self._sandboxes = Sandboxes(self._config, self._fetch_bubblewrap)
         self._gpus = GpuAllocator()
         self._gpu_runs = GpuRuns(self._gpus, self._name)
+        self._compiler = Compiler()
+        self._calls: set[Lease] = set()
         self._closing = threading.Event()
         self._cleaners = ThreadPoolExecutor(thread_name_prefix="bisectrix-clean")
         self._bubblewrap_lease = Lease(self._config, self._closing)
@@ -119,8 +140,16 @@ class Executor:
 
     def prepare(self, task: Task, on_progress: OnProgress, cancel: threading.Event) -> NoRun | None:
         """Builds the task's base, environment and compilers."""
-        cell = self._catching_errors(lambda lease: self._build(task, lease, on_progress), cancel)
-        return cell if isinstance(cell, NoRun) else None
+
+        def prepare(lease: Lease) -> None:
+            cell = self._build(task, lease, on_progress)
+            # Where no core is idle, a run beside the import would only compile everything twice.
+            if cell.compilation and (needs_it_first(task) or self._idle_cores < 0):
+                cell.compilation.wait(cancel)
+            if _may_get_ready(task):
+                cell.sandbox.get_ready(cell.launch(task), cell.root)
+
+        return self._catching_errors(prepare, cancel)
 
     def execute(self, task: Task, on_progress: OnProgress, cancel: threading.Event) -> Outcome:
         return self._catching_errors(lambda lease: self._run(task, lease, on_progress), cancel)
@@ -136,13 +165,20 @@ class Executor:
     def close(self) -> None:
         """Call it once all calls have ended. Returns when their containers and files are gone."""
         self._closing.set()
+        self._compiler.close()
         self._cleaners.shutdown()
         self._sandboxes.close()
         self._bubblewrap_lease.release()
 
+    @property
+    def _idle_cores(self) -> int:
+        cores = min(host.default_slots(), self._config.slots or sys.maxsize)
+        return cores - len(self._calls) - len(self._compiler.under_way)
+
     def _catching_errors(self, work: Callable[[Lease], T], cancel: CancelFlag) -> T | NoRun:
         with Lease(self._config, cancel) as lease:
             try:
+                self._calls.add(lease)
                 stop_if_cancelled(lease.cancel)
                 return work(lease)
             except NoRunError as error:
@@ -152,6 +188,8 @@ class Executor:
             except Exception as error:
                 log.exception("The runner failed")
                 failure = LostError(f"The runner failed: {error!r}. Please report it.")
+            finally:
+                self._calls.remove(lease)
             if failure.obstacle is not Obstacle.CANCELLED and not lease.is_intact(every_file=True):
                 failure = LostError(CACHE_DELETED)
             return NoRun(
@@ -175,7 +213,10 @@ class Executor:
             base = replace(base, nvcc=base.nvcc or "any")
         sandbox = self._sandboxes.get(task.needs.sandbox)
         root = sandbox.root(base, on_progress, lease.cancel)
-        start = _starter(sandbox, root, lease.cancel)
+
+        def start(launch: Launch, cancel: CancelFlag = lease.cancel) -> Run:
+            return sandbox.run(launch, root, cancel)
+
         python = self._python(task.lock, lease, on_progress)
         tools = []
         if base.compiles or base.gcc or base.nvcc or base.cuda_libraries:
@@ -189,10 +230,10 @@ class Executor:
         environment = environment_for(task.lock, python, lease, on_progress)
         own, below = environment.layers
         layers = (own, *tools, below)
-        compile_imports(task, environment, layers, lease, start)
+        compilation = self._compiler.begin(task, environment, layers, lease, start)
         if lease.has_built:
             lease.make_room()
-        return _BuiltCell(sandbox, root, environment, layers)
+        return _BuiltCell(sandbox, root, environment, layers, compilation)
 
     def _python(self, lock: Lock, lease: Lease, on_progress: OnProgress) -> pythons.BasePython:
         if not lock.preinstalled:
@@ -205,13 +246,41 @@ class Executor:
         )
 
     def _run(self, task: Task, lease: Lease, on_progress: OnProgress) -> Run:
-        files = languages.work_files(task)
+        languages.work_files(task)  # a bad name must not wait for a build
         languages.check_variables(task)
         mounted_files = files_to_mount(task)
         cell = self._build(task, lease, on_progress)
-        facts = {"sandbox": str(task.needs.sandbox), **cell.root.facts}
+        compilation = cell.compilation
+        if needs_it_first(task):
+            for one in (
+                self._compiler.under_way if task.needs.alone else filter(None, [compilation])
+            ):
+                one.wait(lease.cancel)
+            compilation = None
+        run = self._run_once(task, cell, mounted_files, lease, on_progress)
+        if compilation and compilation.may_have_spoilt(run, task.limits, lease.cancel):
+            run = self._run_once(task, cell, mounted_files, lease, on_progress)
+        if not lease.is_intact(every_file=run.exit_code != 0 or run.seconds > _QUICK_SECONDS):
+            raise LostError(CACHE_DELETED)
+        facts = {**run.facts, "sandbox": str(task.needs.sandbox), **cell.root.facts}
         if task.language is Language.SHELL:
             facts["shell"] = "bash"  # whose exit code 139 stands for a crash
+        for layer in cell.layers:
+            facts |= layer.facts
+        return replace(run, runner=self._name, facts=facts)
+
+    def _run_once(
+        self,
+        task: Task,
+        cell: _BuiltCell,
+        mounted_files: list[MountedFile],
+        lease: Lease,
+        on_progress: OnProgress,
+    ) -> Run:
+        def launch_on(gpus: ReservedGpus | None) -> Launch:
+            on_progress(Progress(Stage.RUNNING, task.lock.key))
+            return cell.launch(task, gpus)
+
         with contextlib.ExitStack() as stack:
             mounts = Layer()
             if mounted_files:
@@ -219,36 +288,12 @@ class Executor:
                 fetch_files(mounted_files, task.group, folder, lease, on_progress)
                 lease.make_room()
                 mounts = mount_layer(task, cell.environment, folder)
-
-            def launch_on(gpus: ReservedGpus | None) -> Launch:
-                steps, extra = languages.steps_for(task, gpus.kind.capability if gpus else None)
-                if gpus:
-                    facts.update(gpu=gpus.kind.name, driver=self._gpus.inventory.driver or "")
-                on_progress(Progress(Stage.RUNNING, task.lock.key))
-                return Launch(
-                    steps,
-                    cell.environment.python.interpreter,
-                    (*cell.layers, extra),
-                    task.limits,
-                    files,
-                    task.variables,
-                    task.collect,
-                    gpus.access if gpus else None,
-                    script=task.script,
-                    search_for=task.search_for,
-                    is_timed=task.needs.alone,
-                )
-
             if task.needs.gpus:
                 on_gpus = GpuRun(task, cell.sandbox, cell.root, lease, launch_on, mounts)
-                run = self._gpu_runs.run(on_gpus)
-            else:
-                run = cell.sandbox.run(launch_on(None).with_layer(mounts), cell.root, lease.cancel)
-        if not lease.is_intact(every_file=run.exit_code != 0 or run.seconds > _QUICK_SECONDS):
-            raise LostError(CACHE_DELETED)
-        for layer in cell.layers:
-            facts |= layer.facts
-        return replace(run, runner=self._name, facts={**run.facts, **facts})
+                return self._gpu_runs.run(on_gpus)
+            may_repeat = _may_get_ready(task) and self._idle_cores > 0
+            launch = replace(launch_on(None).with_layer(mounts), may_repeat=may_repeat)
+            return cell.sandbox.run(launch, cell.root, lease.cancel)
 
     @functools.cached_property
     def _preinstalled(self) -> preinstalled.PreinstalledPython | None:
@@ -264,5 +309,6 @@ class Executor:
         return self._bubblewrap
 
 
-def _starter(sandbox: Sandbox, root: Root, cancel: CancelFlag) -> StartLaunch:
-    return lambda launch: sandbox.run(launch, root, cancel)
+def _may_get_ready(task: Task) -> bool:
+    """Whether its sandbox is known beforehand, and may be started while something else runs."""
+    return not (task.needs.gpus or task.needs.alone or task.mounts)

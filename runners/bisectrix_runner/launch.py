@@ -112,6 +112,7 @@ class Launch:
     script: str = ""  # by which the observed statements are named
     search_for: str | None = None  # as in Task
     is_timed: bool = False  # its time is compared with others', so a delay spoils it
+    may_repeat: bool = False  # and a core is idle, on which the next sandbox can be started
 
     def with_layer(self, layer: Layer) -> "Launch":
         return replace(self, layers=(*self.layers, layer))

@@ -29,7 +29,7 @@ def test_a_wheels_cublas_goes_before_the_images(make_bench, tmp_path, word):
         assert bench.output(FIRST_CUBLAS, base=base, lock=lock).endswith("nvidia/cublas/lib")
     finally:
         images = docker.from_env().images
-        images.remove(images.list(filters={"label": word})[0].tags[0])
+        images.remove(images.list(filters={"label": word})[0].tags[0], force=True)
     assert bench.output(FIRST_CUBLAS, lock=lock) == ""  # with no toolkit, it must find its own
 
 

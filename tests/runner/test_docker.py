@@ -21,7 +21,15 @@ from bisectrix_runner.contract import Base, Obstacle, SandboxKind, Stage
 from bisectrix_runner.execute import Executor
 from bisectrix_runner.sandboxes.docker import engine
 from bisectrix_runner.sandboxes.docker.images import BaseImages
-from tests.runner.support import OUR_PYTHON, processes_with, python_entry, sleeper, wait_until
+from tests.runner.support import (
+    OUR_PYTHON,
+    lock_of,
+    processes_with,
+    python_entry,
+    sleeper,
+    wait_until,
+)
+from tests.support.wheels import build_wheel
 
 pytestmark = pytest.mark.docker
 
@@ -92,7 +100,7 @@ def test_a_broken_credential_helper_stops_no_pull_or_build(
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
     base = Base(pushed, f"ARG BASE\nFROM $BASE\nLABEL {word}=1")
     assert make_bench("docker").prepare(base=base) is None
-    client.images.remove(client.images.list(filters={"label": word})[0].tags[0])
+    client.images.remove(client.images.list(filters={"label": word})[0].tags[0], force=True)
 
 
 def test_selinux_labels_are_off_so_that_mounts_can_be_read(make_bench, client, word):
@@ -206,7 +214,7 @@ def test_a_template_is_built_once_with_its_arguments(make_bench, client, word, m
         assert len(builds) == 1
     finally:
         for tag in {t for image in client.images.list(filters={"label": word}) for t in image.tags}:
-            client.images.remove(tag)
+            client.images.remove(tag, force=True)
 
 
 @pytest.mark.parametrize(
@@ -322,3 +330,25 @@ def test_a_runner_in_a_container_finds_its_cache_on_the_host(client, own_cache, 
     answer, complaint = said.decode().splitlines()
     assert answer == "42"
     assert "cannot see /unmounted" in complaint
+
+
+def test_the_next_container_is_ready_and_is_used_once(make_bench, client, own_cache, tmp_path):
+    def ours():
+        running = client.api.containers(filters={"label": "bisectrix.scratch"})
+        return [
+            one["Id"] for one in running if str(own_cache) in one["Labels"]["bisectrix.scratch"]
+        ]
+
+    bench, lock = make_bench("docker", own_cache), lock_of(build_wheel(tmp_path, "lib", "1.0"))
+    script = "import lib, os; print(os.listdir('/tmp'), open('/proc/self/mountinfo').read())"
+    script += "; open('/tmp/left', 'w')"
+    assert bench.prepare(lock=lock) is None
+    [ready] = wait_until(ours)
+    first, second = (bench.output(script, lock=lock) for _ in range(2))
+    assert ready in first and ready not in second and second.startswith("['home']")
+
+    assert bench.prepare(lock=lock) is None
+    shutil.rmtree(own_cache / "environments")
+    assert bench.run(script, lock=lock).exit_code == 0, "not in one that has the old files"
+    bench.close()
+    assert not ours()

@@ -32,5 +32,5 @@ def test_the_hosts_driver_goes_before_an_images_own(make_bench, driver_files, mo
         maps = make_bench("docker", gpu_access="toolkit").output(script, gpus=1, base=base)
     finally:
         images = docker.from_env().images
-        images.remove(images.list(filters={"label": word})[0].tags[0])
+        images.remove(images.list(filters={"label": word})[0].tags[0], force=True)
     assert mounted in maps

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from bisectrix_runner.contract import Limits, Lock, Obstacle, Stage
-from bisectrix_runner.environments import bytecode, entries, wheels
+from bisectrix_runner import first_import
+from bisectrix_runner.contract import Lock, Observe, Obstacle, Stage
+from bisectrix_runner.environments import entries, wheels
 from bisectrix_runner.environments.entries import link_file
 from bisectrix_runner.obstacles import NoRunError, tail_of
 from tests.runner.support import (
@@ -76,7 +77,7 @@ def test_two_processes_that_ask_at_once_build_it_once(index, own_cache):
 
 
 def test_no_code_of_a_package_runs_on_the_host(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr(bytecode, "MIN_BYTES_TO_COMPILE", 0)
+    monkeypatch.setattr(first_import, "MIN_BYTES_TO_COMPILE", 0)
     proof = f"import os; os.path.isdir('{tmp_path}') and open('{tmp_path}/proof', 'w')"
     files = {"a.pth": f"{proof}; print('inside')", "sitecustomize.py": proof}
     first = build_wheel(tmp_path, "first", "1.0", proof, files=files)
@@ -178,11 +179,15 @@ def test_a_failing_conda_channel_loses_the_run(make_bench, index, tmp_path):
 
 @pytest.mark.parametrize("python", ["3.6", "3.14.0"])
 def test_old_and_exact_pythons_work(make_bench, tmp_path, python, monkeypatch):
-    monkeypatch.setattr(bytecode, "MIN_BYTES_TO_COMPILE", 0)
+    monkeypatch.setattr(first_import, "MIN_BYTES_TO_COMPILE", 0)
     lock = lock_of(build_wheel(tmp_path, "runner-any", "1.0"), python=python)
     script = "import runner_any, platform; print(platform.python_version(), 'é')"
     run = make_bench("bubblewrap").run(
-        script, lock=lock, imports=("runner_any",), variables={"PYTHONVERBOSE": "1"}
+        script,
+        lock=lock,
+        imports=("runner_any",),
+        observe=Observe.TIMED,
+        variables={"PYTHONVERBOSE": "1"},
     )
     assert run.stdout == f"{run.facts['python']} é\n"
     assert f"{run.facts['python']}.".startswith(f"{python}.")
@@ -246,44 +251,3 @@ def test_an_environment_that_loses_files_while_it_is_built_is_not_kept(
         patch.setattr(entries, "link_file", link_then_delete)
         assert bench.prepare(lock=lock).obstacle is Obstacle.LOST
     assert bench.run("import lib.module0, lib.module1, lib.module2", lock=lock).exit_code == 0
-
-
-class TestBytecode:
-    @pytest.fixture(autouse=True)
-    def compile_even_small_wheels(self, monkeypatch):
-        monkeypatch.setattr(bytecode, "MIN_BYTES_TO_COMPILE", 0)
-
-    def test_it_covers_the_imports_and_is_shared(self, make_bench, sandbox, own_cache, tmp_path):
-        bench = make_bench(sandbox, own_cache)
-        common = build_wheel(tmp_path, "common", "1.0", files={"common/unused.py": ""})
-        old, new = (build_wheel(tmp_path, "lib", v, "import common") for v in ("1.0", "2.0"))
-        assert bench.prepare(lock=lock_of(common, old), imports=("lib",)) is None
-        script = "import lib, common.unused"
-        run = bench.run(script, lock=lock_of(common, new), variables={"PYTHONVERBOSE": "1"})
-        assert "common/__pycache__/__init__.cpython-311.pyc matches" in run.stderr
-        compiled = [path.parts[-3:] for path in own_cache.glob("environments/**/*.pyc")]
-        assert sorted(package for package, _, _ in compiled) == ["common", "common", "lib"]
-
-    def test_a_package_cannot_influence_it(self, bench, tmp_path):
-        meddle = """
-import builtins, os, sys
-builtins.compile = None
-for path in ("/dev/stdout", f"/proc/{os.getppid()}/fd/1"):
-    try: os.write(os.open(path, os.O_WRONLY), b"junk")
-    except OSError: pass
-import common
-"""
-        common = build_wheel(tmp_path, "common", "1.0")
-        lock = lock_of(common, build_wheel(tmp_path, "meddler", "1.0", meddle))
-        assert bench.prepare(lock=lock, imports=("meddler",)) is None
-        script = "import common; print(common.__version__)"
-        run = bench.run(script, lock=lock_of(common), variables={"PYTHONVERBOSE": "1"})
-        assert run.stdout == "1.0\n"
-        assert "common/__pycache__/__init__.cpython-311.pyc matches" in run.stderr
-
-    @pytest.mark.parametrize(
-        "source", ["import time; time.sleep(600)", "import os; os.abort()", "("]
-    )
-    def test_a_broken_import_does_not_hold_up_the_run(self, bench, tmp_path, source):
-        lock = lock_of(build_wheel(tmp_path, "lib", "1.0", source))
-        assert bench.output("print(1)", lock=lock, imports=("lib",), limits=Limits(2)) == "1"

@@ -1,5 +1,6 @@
 """Whether a run used its GPU, the controls, and runs that share a GPU. The driver is a fake."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -84,6 +85,20 @@ def test_a_failure_is_believed_where_the_control_passes(one_gpu, tmp_path):
     lock = lock_of(build_wheel(tmp_path, "cupy", "1.0", WORKING_CUPY), on_cpu)
     run = one_gpu.run("1/0", lock=lock, imports=("cupy", "onnxruntime"), gpus=1, group="job")
     assert (run.exit_code, attempts(one_gpu)) == (1, 1) and GPU_CONTROL not in run.facts
+
+
+def test_a_control_imports_beside_a_run_that_has_the_gpu_alone_and_still_decides(
+    bench, health, tmp_path, word
+):
+    marker = f"[sys.executable, '-c', 'import time; time.sleep(600)', '{word}-control']"
+    importing = f"import subprocess, sys; subprocess.Popen({marker})\n"
+    lock = lock_of(build_wheel(tmp_path, "torch", "0.0", importing + TORCH % ("pass", "sm_90")))
+    future = bench.start(sleeper(word), lock=lock, gpus=2)
+    [script] = wait_until(lambda: processes_with(f"{word}-control") and processes_with(word))
+    time.sleep(0.3)
+    assert processes_with(f"{word}-control"), "its use of the GPU would have ended it"
+    script.kill()
+    assert future.result().obstacle is Obstacle.UNRUNNABLE and attempts(bench) == 1
 
 
 def test_the_control_is_for_the_imported_framework_or_else_the_locked_one(make_bench, tmp_path):

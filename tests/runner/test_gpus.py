@@ -102,7 +102,7 @@ def test_a_base_that_breaks_cuda_does_not_make_the_runner_sick(make_bench, healt
         refusal = bench.run(gpus=1, base=Base(template=template))
     finally:
         images = docker.from_env().images
-        images.remove(images.list(filters={"label": word})[0].tags[0])
+        images.remove(images.list(filters={"label": word})[0].tags[0], force=True)
     assert refusal.obstacle is Obstacle.UNRUNNABLE and "804" in refusal.reason
     assert bench.executor.describe().sick is None
 

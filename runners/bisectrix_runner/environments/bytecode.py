@@ -1,124 +1,64 @@
-"""Compiles a script's imports once. In a read-only environment each run would compile them."""
+"""Keeps each .pyc once, under the path and the hash of its source, for all releases that have it.
+
+A package cannot plant one for another: what a wheel brings is never stored, the code comes from a
+process that no package can influence (`guest/compile_imports.py`), and we hash the source here.
+"""
 
 import contextlib
+import hashlib
 import os
-import tempfile
-from collections.abc import Sequence
+import secrets
 from pathlib import Path
+from urllib.parse import quote, unquote
 
-from bisectrix_runner.contract import Limits, Obstacle, Task, content_key
-from bisectrix_runner.environments import wheels
-from bisectrix_runner.environments.cache import Lease
-from bisectrix_runner.environments.entries import CacheEntry, CacheKind, link_file
-from bisectrix_runner.environments.environment import PROGRAM, Environment
-from bisectrix_runner.launch import (
-    ENVIRONMENT,
-    PYTHON,
-    Launch,
-    Layer,
-    StartLaunch,
-    Step,
-    guest_program,
-)
-from bisectrix_runner.locks import exclusively
-from bisectrix_runner.obstacles import NoRunError
-from bisectrix_runner.scratch import make_folders, scratch
+from bisectrix_runner.environments.cache import COMPILED
+from bisectrix_runner.environments.entries import link_file
+from bisectrix_runner.environments.pythons import BasePython
+from bisectrix_runner.scratch import make_folders
 
-# Below this, starting one more sandbox costs more than compiling on each run does.
-MIN_BYTES_TO_COMPILE = 2 << 20
-_SECONDS_OF_SILENCE = 5
-_LIMITS = Limits(seconds=120, output=1 << 30)
+# A .pyc names its source's time. Every such source gets this one, so that equal ones can share it.
+_SOURCE_TIME = 946_684_800
 
 
-def compile_imports(
-    task: Task, environment: Environment, layers: Sequence[Layer], lease: Lease, start: StartLaunch
-) -> None:
-    """Failures are ignored: this only saves time, and the run will report a broken import."""
-    done = environment.entry.folder / f"imported-{content_key(sorted(task.imports))}"
-    if not task.imports or done.exists():
-        return
-    names = environment.entry.notes["wheels"]
-    parts = [
-        part for name in names if (part := CacheEntry.read(lease.cache / CacheKind.WHEEL / name))
-    ]
-    if sum(part.size for part in parts) < MIN_BYTES_TO_COMPILE:
-        return
-    python = environment.python
-    folders = [f"{ENVIRONMENT}/{python.packages}", *([f"{PYTHON}/lib"] if python.entry else [])]
-    patience = min(task.limits.seconds, _SECONDS_OF_SILENCE)
-    arguments = (PROGRAM, str(patience), ":".join(folders), *task.imports)
-    command = python.interpreter.command("compile_imports.py", *arguments)
-    program = Layer(files={"compile_imports.py": guest_program("compile_imports.py")})
-    try:
-        with (
-            exclusively(lease.cache / "locks" / f"bytecode-{task.lock.key}", lease.cancel),
-            scratch(lease.cache) as folder,
-        ):
-            if not done.exists():
-                shelf = _BytecodeWriter(environment, parts, folder)
-                steps = (Step(command, _LIMITS.seconds),)
-                start(
-                    Launch(
-                        steps, python.interpreter, (*layers, program), _LIMITS, on_stdout=shelf.feed
-                    )
-                )
-                done.touch()
-    except NoRunError as error:
-        if error.obstacle is Obstacle.CANCELLED:
-            raise
+class BytecodeStore:
+    def __init__(self, cache: Path, python: BasePython) -> None:
+        self._folder, self._python = cache / COMPILED / python.interpreter.version, python
 
-
-class _BytecodeWriter:
-    """Puts each .pyc beside its source, and in its wheel's entry for later environments."""
-
-    def __init__(self, environment: Environment, parts: Sequence[CacheEntry], folder: Path) -> None:
-        self._environment = environment
-        self._folder = folder
-        self._pending = bytearray()
-        self._parts: dict[str, list[CacheEntry]] = {}
-        for part in parts:
-            for top in (part.root / wheels.PACKAGES).iterdir():
-                self._parts.setdefault(top.name, []).append(part)
-
-    def feed(self, data: bytes) -> None:
-        """Parses what compile_imports.py prints: a name and a .pyc, each after its length."""
-        pending = self._pending
-        pending += data
-        while True:
-            middle = 4 + int.from_bytes(pending[:4])
-            end = middle + 4 + int.from_bytes(pending[middle : middle + 4])
-            if len(pending) < end:
-                return
-            with contextlib.suppress(OSError):
-                self._keep(os.fsdecode(bytes(pending[4:middle])), pending[middle + 4 : end])
-            del pending[:end]
-
-    def _keep(self, name: str, code: bytearray) -> None:
-        python, entry = self._environment.python, self._environment.entry
-        folder, _, rest = name.partition("/")
-        source = Path(rest)
-        if source.is_absolute() or ".." in source.parts or not source.parts:
+    def add(self, top: Path, name: str, report: bytes) -> None:
+        """For the source `top/name`. `report` is the start of the .pyc, and then its code."""
+        source = top / name
+        if name.startswith("/") or ".." in source.parts:
             return
-        compiled = python.bytecode_of(source)
-        if folder == "0":
-            top = entry.root / python.packages
-        elif python.entry:
-            entry, top = python.entry, python.entry.root / "lib"
-        else:
-            return
-        self._write(top / compiled, code)
-        for part in self._parts.get(source.parts[0], ()) if folder == "0" else ():
-            origin = part.root / wheels.PACKAGES
-            if (origin / source).exists() and (origin / source).samefile(top / source):
-                make_folders((origin / compiled).parent)
-                link_file(top / compiled, origin / compiled)
-                entry = part
-        entry.grow(len(code))
+        kept = self._folder / name.partition("/")[0] / f"{quote(name, safe='')}-{_hash(source)}"
+        start = 4 if self._python.minor == "3.6" else 8
+        header = _SOURCE_TIME.to_bytes(4, "little") + source.stat().st_size.to_bytes(4, "little")
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        draft = kept.with_name(secrets.token_hex(8))
+        draft.write_bytes(report[:start] + header + report[start:])
+        draft.chmod(0o644)
+        draft.replace(kept)
+        self._link(kept, source)
 
-    def _write(self, path: Path, code: bytearray) -> None:
+    def fill(self, packages: Path) -> None:
+        """Gives a new environment the bytecode of each source that was compiled before."""
+        hashes: dict[str, str] = {}
+        for package in packages.iterdir():
+            for kept in (self._folder / package.name).glob("*-*"):
+                name, _, digest = unquote(kept.name).rpartition("-")
+                with contextlib.suppress(OSError):  # this release lacks it, or it was just evicted
+                    hashes[name] = hashes.get(name) or _hash(packages / name)
+                    if hashes[name] == digest:
+                        self._link(kept, packages / name)
+
+    def _link(self, kept: Path, source: Path) -> None:
         """By a rename, since runs may be reading."""
-        with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as draft:
-            draft.write(code)
-            os.fchmod(draft.fileno(), 0o644)
-        make_folders(path.parent)
-        Path(draft.name).replace(path)
+        compiled = self._python.bytecode_of(source)
+        make_folders(compiled.parent)
+        link_file(kept, draft := kept.with_name(secrets.token_hex(8)))
+        os.utime(source, (_SOURCE_TIME, _SOURCE_TIME))
+        draft.replace(compiled)
+
+
+def _hash(source: Path) -> str:
+    with source.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

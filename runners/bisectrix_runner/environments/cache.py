@@ -25,10 +25,11 @@ from bisectrix_runner.obstacles import (
 from bisectrix_runner.scratch import check_not_deleted, make_folders, scratch, sweep_scratch
 
 # Beside the entries, these folders hold plain files, any of which may be evicted by itself.
-FILES, CATALOG, REPODATA = "files", "catalog", "repodata"
+FILES, CATALOG, REPODATA, COMPILED = "files", "catalog", "repodata", "bytecode"
+_SMALL = (CATALOG, REPODATA, COMPILED)  # their files are many, and slow to make for their size
 BUILT = "built"  # in CATALOG: wheels that were built from source
 _SECONDS_TO_KEEP_BUILT = 3600  # a job may have planned a cell with one, and not yet run it
-_SHARE_FOR_LISTINGS = 0.1  # up to this share of the budget, CATALOG and REPODATA are evicted last
+_SHARE_FOR_SMALL = 0.1  # up to this share of the budget, they are evicted last
 
 # Fills the folder that it is given. Under "files" it may note how many it put there.
 EntryBuilder = Callable[[Path], Notes]
@@ -46,14 +47,14 @@ class Cache:
 
     def usage(self) -> dict[str, Share]:
         sizes = {kind.value: [one.size_now() for one in self._entries(kind)] for kind in CacheKind}
-        for name in (FILES, CATALOG, REPODATA):
+        for name in (FILES, *_SMALL):
             sizes[name] = [status.st_size for status in _files_in(self._folder / name).values()]
         return {name: Share(len(each), sum(each)) for name, each in sizes.items()}
 
     def prune(self, room: int = 0, *, recount: bool = True) -> int:
         """Evicts until `room` more bytes fit the budget and the disk. Returns the bytes freed."""
         if recount:
-            _size_of_listings.cache_clear()
+            _size_of_small.cache_clear()
         budget, floor = self._config.cache_budget - room, self._config.min_free_disk + room
         return self._evict(lambda size: size > budget or self.free_disk() < floor)
 
@@ -64,7 +65,7 @@ class Cache:
             for folder in self._folder.glob(f"{kind}/*"):
                 if not CacheEntry.read(folder):  # half deleted by hand
                     discard(folder)
-        for name in (CATALOG, REPODATA):
+        for name in _SMALL:
             freed += _size(_files_in(self._folder / name))
             shutil.rmtree(self._folder / name, ignore_errors=True)
         return freed
@@ -90,31 +91,28 @@ class Cache:
         entries = [entry for kind in CacheKind for entry in self._entries(kind)]
         files = _files_in(self._folder / FILES)
         size = sum(entry.size_now() for entry in entries) + _size(files)
-        if not too_full(size + _size_of_listings(self._folder)):
+        if not too_full(size + _size_of_small(self._folder)):
             return 0
-        _size_of_listings.cache_clear()
-        listings = _files_in(self._folder / CATALOG, self._folder / REPODATA)
-        before = size = size + _size(listings)
+        _size_of_small.cache_clear()
+        small = _files_in(*(self._folder / name for name in _SMALL))
+        before = size = size + _size(small)
         # Evicting a wheel frees nothing while an environment links to its files.
         linked = Counter(name for entry in entries for name in entry.notes.get("wheels", ()))
-        # They are slow to fetch again for their size.
-        last = listings if _size(listings) < self._config.cache_budget * _SHARE_FOR_LISTINGS else {}
-        files |= listings
-        unused = [
-            (max(status.st_ctime_ns, status.st_atime_ns), path)
-            for path, status in files.items()
-            if not self._is_in_use(path, status)
-        ]
+        last = small if _size(small) < self._config.cache_budget * _SHARE_FOR_SMALL else {}
+        files |= small
+        used = [(max(one.st_ctime_ns, one.st_atime_ns), path) for path, one in files.items()]
         # The sort is stable and environments are listed first, so each goes before its wheels.
         for _, item in sorted(
-            [*_last_uses(entries), *unused],
+            [*_last_uses(entries), *used],
             key=lambda pair: (isinstance(pair[1], Path) and pair[1] in last, pair[0]),
         ):
             if not too_full(size):
                 break
             if isinstance(item, Path):
-                size -= files[item].st_size
-                item.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):
+                    if not self._is_in_use(item, item.lstat()):
+                        item.unlink()
+                        size -= files[item].st_size
                 continue
             descriptor = None if linked[item.folder.name] else try_lock(item.folder / RECORD)
             if descriptor is not None:
@@ -150,6 +148,12 @@ class Lease:
     def release(self) -> None:
         while self._held:
             os.close(self._held.pop()[1])
+
+    def copy(self, cancel: CancelFlag) -> "Lease":
+        """For work that may outlast the task."""
+        copy = Lease(self.config, cancel)
+        copy._held = [(entry, os.dup(descriptor)) for entry, descriptor in self._held]
+        return copy
 
     def make_room(self, size: int = 0) -> None:
         """Evicts what it can, so that so many more bytes fit the budget and the disk."""
@@ -245,6 +249,6 @@ def _size(files: dict[Path, os.stat_result]) -> int:
 
 
 @ttl_cache(ttl=60)
-def _size_of_listings(cache: Path) -> int:
+def _size_of_small(cache: Path) -> int:
     """Remembered, since there may be a hundred thousand and every build asks."""
-    return _size(_files_in(cache / CATALOG, cache / REPODATA))
+    return _size(_files_in(*(cache / name for name in _SMALL)))

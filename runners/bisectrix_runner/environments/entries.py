@@ -64,7 +64,7 @@ class CacheEntry:
         return self.folder / "root"
 
     def grow(self, size: int) -> None:
-        """Records bytes that were added after the build, such as bytecode."""
+        """Records bytes that were added after the build, as to a clone."""
         with (self.folder / _GROWTH).open("a") as growth:
             growth.write(f"{size}\n")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bisectrix_runner.contract import Lock, OnProgress, Progress, Stage
 from bisectrix_runner.environments import wheels
+from bisectrix_runner.environments.bytecode import BytecodeStore
 from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.entries import BYTECODE, CacheEntry, CacheKind, Notes, link_tree
 from bisectrix_runner.environments.pythons import BasePython
@@ -52,6 +53,7 @@ def environment_for(
         parts = _unpack_all(lock, python, lease, on_progress)
         on_progress(Progress(Stage.BUILDING, lock.key))
         files = _assemble(root, python, parts)
+        BytecodeStore(lease.cache, python).fill(root / python.packages)
         built = True
         return {"wheels": [part.folder.name for part in parts], "files": files}
 

@@ -6,13 +6,18 @@ get none of the script's variables or files, so a script cannot influence what t
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from bisectrix_runner.contract import Gpu, Language, Limits, Run, Task
 from bisectrix_runner.environments import languages
 from bisectrix_runner.launch import (
     ENVIRONMENT,
+    INSIDE,
     RUN,
+    BindMount,
     Launch,
     Layer,
     StartLaunch,
@@ -20,6 +25,7 @@ from bisectrix_runner.launch import (
     guest_program,
 )
 from bisectrix_runner.obstacles import tail_of
+from bisectrix_runner.scratch import make_folders
 
 _NVCC = "nvcc"
 # Each module that guest/package_canary.py knows, with the wheels that bring it to a GPU.
@@ -74,6 +80,7 @@ def cause_of(run: Run) -> str:
 @dataclass(frozen=True)
 class GpuCanary:
     launch: Launch  # the run whose GPUs and environment are checked
+    gate: str = ""  # while this file is in the sandbox, a control imports but leaves the GPU alone
 
     def check_driver(self, start: StartLaunch) -> Run:
         count = len(self.launch.gpus.uuids) if self.launch.gpus else 0
@@ -97,7 +104,7 @@ class GpuCanary:
     def _of_control(self, framework: str, task: Task, gpu: Gpu) -> Launch:
         if framework != _NVCC:
             program = "package_canary.py"
-            command = (f"{ENVIRONMENT}/bin/python", f"{RUN}/{program}", framework)
+            command = (f"{ENVIRONMENT}/bin/python", f"{RUN}/{program}", framework, self.gate)
             return self._of_program(program, command)
         source = guest_program("nvcc_canary.cu").decode()
         control = replace(task, script=source, files={}, limits=_LIMITS)
@@ -106,9 +113,22 @@ class GpuCanary:
 
     def _of_program(self, program: str, command: tuple[str, ...]) -> Launch:
         launch = self._bare().with_layer(Layer(files={program: guest_program(program)}))
-        return replace(launch, steps=(Step(command, _LIMITS.seconds),))
+        seconds = _LIMITS.seconds + self.launch.most_seconds * bool(self.gate)
+        return replace(launch, steps=(Step(command, seconds),))
 
     def _bare(self) -> Launch:
         return replace(
             self.launch, limits=_LIMITS, files={}, variables={}, collect=None, is_timed=False
         )
+
+
+@contextmanager
+def gated(launch: Launch, folder: Path) -> Iterator[GpuCanary]:
+    """Its controls import their frameworks at once, and use the GPU only after this block."""
+    make_folders(folder / "gate")
+    (closed := folder / "gate/closed").touch()
+    layer = Layer(mounts=(BindMount(closed.parent, f"{INSIDE}/gate"),))
+    try:
+        yield GpuCanary(launch.with_layer(layer), f"{INSIDE}/gate/closed")
+    finally:
+        closed.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Runs a task on GPUs, and checks that its result is the script's and not the machine's."""
 
+import contextlib
 import math
 import re
 import threading
@@ -10,13 +11,14 @@ from dataclasses import dataclass, replace
 
 from cachetools import LRUCache, TTLCache
 
-from bisectrix_runner.contract import GPU_CONTROL, GPU_USED, Base, Ending, Run, Task
+from bisectrix_runner.contract import GPU_CONTROL, GPU_USED, Base, Ending, Language, Run, Task
 from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.gpu_checks import canary
 from bisectrix_runner.launch import Launch, Layer
 from bisectrix_runner.machine.gpus import GpuAllocator, ReservedGpus
 from bisectrix_runner.obstacles import CACHE_DELETED, LostError, UnrunnableError
 from bisectrix_runner.sandboxes.interface import Root, Sandbox
+from bisectrix_runner.scratch import scratch
 
 _REMEMBERED = 4096
 _SECONDS_A_FAILED_CONTROL_COUNTS = 300  # its cause may be cured, or may be someone else's work
@@ -63,17 +65,19 @@ class GpuRuns:
         self._shows_contexts: set[object] = set()
 
     def run(self, job: GpuRun) -> Run:
-        run = self._attempt(job, job.task)
+        run = self._attempt(job, job.task, may_overlap=not job.task.needs.alone)
         alone = replace(job.task, needs=replace(job.task.needs, whole_gpu=True))
-        run = run or self._attempt(job, alone)
+        run = run or self._attempt(job, alone, may_overlap=False)
         assert run, "nothing disturbs a run that has its GPU to itself"
         return run
 
-    def _attempt(self, job: GpuRun, task: Task) -> Run | None:
+    def _attempt(self, job: GpuRun, task: Task, *, may_overlap: bool) -> Run | None:
         """None if other work of ours on the same GPU may have changed the result."""
         with (
             self._allocator.reserve(task, job.lease.cancel) as gpus,
+            scratch(job.lease.cache) as folder,
             ThreadPoolExecutor(1, "bisectrix-control") as thread,
+            contextlib.ExitStack() as gate,
         ):
             launch, key = job.launch(gpus), _control_key(job, gpus)
             with self._lock:
@@ -81,13 +85,18 @@ class GpuRuns:
             if known and known.is_final:
                 raise UnrunnableError(known.reason)
             # Beside the run, since importing torch twice in a row would double a short one's time.
-            beside = None
-            if gpus.has_room_to_share and not (known or has_passed):
-                beside = thread.submit(self._control, job, gpus, launch)
+            beside, controls = None, canary.GpuCanary(launch)
+            if may_overlap and not (known or has_passed):
+                if gpus.has_room_to_share:
+                    beside = thread.submit(self._control, job, gpus, controls)
+                elif task.language is not Language.CUDA:
+                    gated = gate.enter_context(canary.gated(launch, folder))
+                    beside = thread.submit(self._control, job, gpus, gated)
             run = job.start(launch.with_layer(job.mounts))
             driver_fault = (
                 None if _is_clean_pass(task, run) else self._driver_fault(job, gpus, launch)
             )
+            gate.close()
             fault = beside.result() if beside else known
             lacked_room = bool(_NO_ROOM.search(run.stderr) or _NO_ROOM.search(run.stdout))
             if gpus.was_shared and (driver_fault or run.ending is Ending.TIMED_OUT):
@@ -95,13 +104,16 @@ class GpuRuns:
             if lacked_room and (gpus.was_shared or beside):
                 self._allocator.stop_sharing(task.group, gpus.kind)
                 return None
-            if gpus.was_crowded or (beside and fault and not fault.is_final):
+            if gpus.was_crowded or (
+                beside and gpus.has_room_to_share and fault and not fault.is_final
+            ):
                 return None
             if driver_fault:
                 raise self._blame(job, gpus, launch, driver_fault)
             if not beside:
-                fault = self._control(job, gpus, launch)
-        return self._judged(job, run, fault)
+                fault = self._control(job, gpus, controls)
+        machine = {"gpu": gpus.kind.name, "driver": self._allocator.inventory.driver or ""}
+        return self._judged(job, replace(run, facts={**run.facts, **machine}), fault)
 
     def _judged(self, job: GpuRun, run: Run, fault: canary.ControlFault | None) -> Run:
         facts = dict(run.facts)
@@ -117,7 +129,7 @@ class GpuRuns:
         return replace(run, facts={**facts, GPU_CONTROL: fault.reason})
 
     def _control(
-        self, job: GpuRun, gpus: ReservedGpus, launch: Launch
+        self, job: GpuRun, gpus: ReservedGpus, controls: canary.GpuCanary
     ) -> canary.ControlFault | None:
         """Once for each base, lock and kind of GPU. The driver is the runner's."""
         key = _control_key(job, gpus)
@@ -125,7 +137,7 @@ class GpuRuns:
             with self._lock:
                 if (known := self._failed_controls.get(key)) or key in self._passed_controls:
                     return known
-            fault = canary.GpuCanary(launch).control(job.start, job.task, gpus.kind)
+            fault = controls.control(job.start, job.task, gpus.kind)
             if fault and not job.lease.is_intact(every_file=True):
                 raise LostError(CACHE_DELETED)
             with self._lock:

@@ -49,21 +49,23 @@ def sized(data: bytes) -> bytes:
 
 
 def compile_and_report(path: str, folders: "list[str]") -> bytes:
-    """A report is the source's name, as in `0/json/tool.py` for the first folder, and its .pyc."""
+    """A report is a frame whose kind is the folder's number.
+
+    It holds the source's name there, a zero, and its .pyc without the source's time and size.
+    """
     path = os.path.realpath(path)
-    names = [f"{i}/{path[len(top) :]}" for i, top in enumerate(folders) if path.startswith(top)]
-    if not (names and path.endswith(".py")):
+    found = [(i, path[len(top) :]) for i, top in enumerate(folders) if path.startswith(top)]
+    if not (found and path.endswith(".py")):
         return b""
     try:
         with open(path, "rb") as file:
             code = marshal.dumps(compile(file.read(), path, "exec", dont_inherit=True))
     except Exception:  # the child will meet the same error
         return b""
-    source = os.stat(path)
-    flags = [0] if sys.version_info >= (3, 7) else []
-    words = [*flags, int(source.st_mtime), source.st_size]
-    header = MAGIC_NUMBER + b"".join((word & 0xFFFFFFFF).to_bytes(4, "little") for word in words)
-    sys.stdout.buffer.write(sized(os.fsencode(names[0])) + sized(header + code))
+    number, name = found[0]
+    start = MAGIC_NUMBER + bytes(4 if sys.version_info >= (3, 7) else 0)
+    report = os.fsencode(name) + b"\0" + start + code
+    sys.stdout.buffer.write(bytes([number, 0, 0, 0]) + sized(report))
     sys.stdout.buffer.flush()
     return code
 

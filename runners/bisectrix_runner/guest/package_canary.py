@@ -1,12 +1,14 @@
 """Has a package compute on the GPU, with the libraries that most scripts need.
 
-Argument: the package's module. Only calls that every release has may be used here.
+Arguments: the package's module, and a file that exists for as long as the GPU is someone else's.
+Only calls that every release has may be used here.
 """
 
 import importlib.util
 import os
 import re
 import sys
+import time
 from typing import Any
 
 BUILT_FOR_THE_CPU = 3
@@ -92,5 +94,8 @@ if __name__ == "__main__":
     # These two would take most of the GPU's memory.
     os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", TF_FORCE_GPU_ALLOW_GROWTH="true")
     controls = {one.__name__: one for one in (torch, cupy, jax, tensorflow, onnxruntime)}
-    controls[sys.argv[1]](importlib.import_module(sys.argv[1]))
+    module = importlib.import_module(sys.argv[1])
+    while os.path.exists(sys.argv[2]):
+        time.sleep(0.01)
+    controls[sys.argv[1]](module)
     os._exit(0)  # the run's result waits for this, and torch is slow to take itself apart

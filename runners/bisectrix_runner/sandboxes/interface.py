@@ -48,5 +48,8 @@ class Sandbox(ABC):
     @abstractmethod
     def run(self, launch: Launch, root: Root, cancel: CancelFlag) -> Run: ...
 
+    def get_ready(self, launch: Launch, root: Root) -> None:  # noqa: B027
+        """Such a launch will come soon. This does not wait for its sandbox."""
+
     def close(self) -> None:  # noqa: B027
         """Returns once nothing of it is left."""

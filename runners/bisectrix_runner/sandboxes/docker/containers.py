@@ -6,10 +6,13 @@ A container starts as a shell that waits to be told its command. So it can be st
 import contextlib
 import os
 import secrets
+import selectors
 import shlex
 import socket
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +25,7 @@ from docker.types import Mount as DockerMount
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Base, Limits, OnProgress, Run, content_key
 from bisectrix_runner.launch import RUN, TMP, WORK, BindMount, Launch, Layer
-from bisectrix_runner.obstacles import CancelFlag, LostError, tail_of
+from bisectrix_runner.obstacles import CancelFlag, LostError, NoRunError, tail_of
 from bisectrix_runner.sandboxes import seccomp
 from bisectrix_runner.sandboxes.docker import gpus
 from bisectrix_runner.sandboxes.docker.engine import (
@@ -46,12 +49,20 @@ from bisectrix_runner.sandboxes.supervisor_request import (
     device_groups,
     write_request,
 )
-from bisectrix_runner.scratch import has_died, is_unlocked, make_folders, scratch, this_process
+from bisectrix_runner.scratch import (
+    check_not_deleted,
+    has_died,
+    is_unlocked,
+    make_folders,
+    scratch,
+    this_process,
+)
 
 OWNER = "bisectrix.owner"
 # For an owner whose process we cannot see, as in another container: the folder that it has locked.
 SCRATCH = "bisectrix.scratch"
 _SECONDS_OF_GRACE = 900  # after which a container that is not running has no owner
+_MOST_READY, _SECONDS_READY = 8, 30
 _WAIT_FOR_COMMAND = ("/bin/sh", "-c", 'read -r command && eval "exec $command"')
 
 
@@ -62,6 +73,7 @@ class _Shape:
     image: str
     limits: HardLimits
     mounts: tuple[BindMount, ...] = ()
+    inodes: tuple[int, ...] = ()  # of those, since one may be evicted and built again
     method: str | None = None  # by which it gets its GPUs
     uuids: tuple[str, ...] = ()
     devices: tuple[Path, ...] = ()
@@ -72,6 +84,11 @@ class _Container:
     name: str
     folder: Path  # which it sees as RUN
     connection: socket.socket  # when that closes, even by our death, the container ends
+    removal: contextlib.ExitStack
+
+    def remove(self) -> None:
+        with contextlib.suppress(NoRunError):  # the cache was deleted, which harms no run here
+            self.removal.close()
 
     def begin(self, command: Sequence[str]) -> None:
         with contextlib.suppress(OSError):  # it has ended, and its output says why
@@ -85,6 +102,9 @@ class Docker(Sandbox):
         self._images = BaseImages(self._api, config)
         self._unremoved: set[str] = set()  # to remove once the engine is back
         self._default_is_here = True
+        self._lock = threading.Lock()
+        self._ready: dict[_Shape, tuple[Future[_Container], threading.Timer]] = {}
+        self._background = ThreadPoolExecutor(2 * _MOST_READY, "bisectrix-container")
         with engine_errors_as_lost():
             self._own_container = own_container(self._api)
             self._host_paths = HostPaths(self._own_container)
@@ -124,13 +144,26 @@ class Docker(Sandbox):
             self._has_worked.unlink(missing_ok=True)
             raise
 
+    def get_ready(self, launch: Launch, root: Root) -> None:
+        shape = _shape_of(launch, launch.layers, root, None)
+        with self._lock:
+            if shape not in self._ready and len(self._ready) < _MOST_READY:
+                expiry = threading.Timer(_SECONDS_READY, self._discard, [shape])
+                expiry.daemon = True
+                self._ready[shape] = self._background.submit(self._start, shape), expiry
+                expiry.start()
+
     def close(self) -> None:
+        for shape in self._ready.copy():
+            self._background.submit(self._discard, shape)
+        self._background.shutdown()
         self._remove()
         self._api.close()
 
     def _try(self) -> None:
         """For `auto`: an engine may answer, and yet start no container or not see the cache."""
-        with self._started(_Shape(self.default.image, HardLimits.over(Limits()))) as container:
+        container = self._start(_Shape(self.default.image, HardLimits.over(Limits())))
+        with container.removal:
             make_folders(container.folder / "seen")
             container.begin(["/bin/sh", "-c", f"cd {RUN}/seen"])
             if self._api.wait(container.name, timeout=60)["StatusCode"]:
@@ -145,20 +178,49 @@ class Docker(Sandbox):
 
     def _run(self, launch: Launch, root: Root, method: str | None, cancel: CancelFlag) -> Run:
         layers = [*launch.layers, *gpus.driver_layers(method, launch.gpus)]
-        with self._started(_shape_of(launch, layers, root, method)) as container:
-            command = write_request(
-                container.folder, launch, layers, root, seccomp=seccomp.program()
-            )
-            container.begin(command)
-            output = _follow(container.connection, launch, cancel)
+        shape = _shape_of(launch, layers, root, method)
+        container = self._take_ready(shape) or self._start(shape)
+        with container.removal as removal:
+            rules = seccomp.program()
+            container.begin(write_request(container.folder, launch, layers, root, seccomp=rules))
+            if launch.may_repeat:
+                self.get_ready(launch, root)
+            try:
+                output = _follow(container.connection, launch, cancel)
+            except BaseException:  # it was cancelled, so it will not be repeated
+                self._discard(shape)
+                raise
+            check_not_deleted(container.folder.parent)
+            if output.complete:  # then nothing of the script is alive
+                self._background.submit(removal.pop_all().close)
             killed = not output.complete and self._was_killed_for_memory(container.name)
             return output.run(out_of_memory=killed)
 
-    @contextlib.contextmanager
-    def _started(self, shape: _Shape) -> Iterator[_Container]:
+    def _take_ready(self, shape: _Shape) -> _Container | None:
+        with self._lock:
+            if shape not in self._ready:
+                return None
+            started, expiry = self._ready.pop(shape)
+        expiry.cancel()
+        if started.exception():
+            return None
+        container = started.result()
+        with selectors.PollSelector() as selector:
+            selector.register(container.connection, selectors.EVENT_READ)
+            if not selector.select(0):  # it says nothing unless it has ended
+                return container
+        container.remove()
+        return None
+
+    def _discard(self, shape: _Shape) -> None:
+        if container := self._take_ready(shape):
+            container.remove()
+
+    def _start(self, shape: _Shape) -> _Container:
         name = f"bisectrix-{secrets.token_hex(8)}"
-        with scratch(self._config.cache) as folder, contextlib.ExitStack() as stack:
-            stack.callback(self._remove, name)
+        with contextlib.ExitStack() as removal:
+            folder = removal.enter_context(scratch(self._config.cache))
+            removal.callback(self._remove, name)
             make_folders(folder / "run")
             try:
                 self._create(name, shape, folder)
@@ -167,9 +229,10 @@ class Docker(Sandbox):
                 raise
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             attached: Any = self._api.attach_socket(name, params=streams)
-            stack.callback(_hang_up, attached)
+            removal.callback(_hang_up, attached)
             self._api.start(name)
-            yield _Container(name, folder / "run", getattr(attached, "_sock", attached))
+            connection = getattr(attached, "_sock", attached)
+            return _Container(name, folder / "run", connection, removal.pop_all())
 
     def _create(self, name: str, shape: _Shape, folder: Path) -> None:
         limits = shape.limits
@@ -232,7 +295,10 @@ class Docker(Sandbox):
 def _shape_of(launch: Launch, layers: Sequence[Layer], root: Root, method: str | None) -> _Shape:
     mounts = tuple(one for layer in layers for one in (*layer.mounts, *layer.image_only_mounts))
     uuids, devices = (launch.gpus.uuids, launch.gpus.devices) if launch.gpus else ((), ())
-    return _Shape(root.image, HardLimits.over(launch.limits), mounts, method, uuids, devices)
+    inodes = tuple(mount.source.stat().st_ino for mount in mounts)
+    return _Shape(
+        root.image, HardLimits.over(launch.limits), mounts, inodes, method, uuids, devices
+    )
 
 
 def _follow(connection: socket.socket, launch: Launch, cancel: CancelFlag) -> SupervisorOutput:
