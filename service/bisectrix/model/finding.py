@@ -170,6 +170,7 @@ class Finding(BaseModel):
     shrunk_script: str | None = Field(None, description="With `shrink`: the shortest script.")
     shrunk_test: str | None = Field(None, description="The same as a pytest test.")
     verdict: Literal["pass", "fail", "other"] | None = Field(None, description="Of a verification.")
+    bug: str | None = Field(None, description="The id of the known bug, once the job has ended.")
     operator_notes: list[str] = Field([], description="Those of `notes` that no comment shows.")
 
     @model_validator(mode="before")
