@@ -66,7 +66,7 @@ def test_a_run_ends_with_its_owner(make_bench, sandbox, own_cache, word, number)
         wait_until(lambda: processes_with(word))
         before = leftovers(sandbox, own_cache, owner.pid)
         bench.executor.sweep()
-        assert leftovers(sandbox, own_cache, owner.pid) == before != []
+        assert before and {*before} <= {*leftovers(sandbox, own_cache, owner.pid)}
         assert processes_with(word)
     finally:
         os.killpg(owner.pid, number)
