@@ -100,7 +100,7 @@ def grade(answer: dict, finding: dict | None) -> str:
         return WRONG
     start = finding["first_bad"] if kind == "regression" else None
     claims = {
-        "start": (start, answer["first_bad"]),
+        "start": (start, answer.get("first_bad")),
         "fix": (finding["fixed_in"], answer["fixed_in"]),
     }
     if answer.get("as_pasted"):

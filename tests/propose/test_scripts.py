@@ -114,3 +114,8 @@ def test_the_tracebacks_statement_is_added_unless_it_raises_the_error_itself(sta
     traceback = f"Traceback (most recent call last):\n  {frame}\nKeyError: 'a'"
     readings = readings_of(f"```\nimport demo\nx = demo.f(1)\n```\n```\n{traceback}\n```")
     assert any(statement in reading.script for reading in readings) == is_added
+
+
+def test_a_name_that_the_package_lacks_is_imported_only_if_it_is_a_well_known_package(run):
+    first = readings_of("```python\ndemo.f(yarl.URL('a'), frobnicator.run())\n```")[0]
+    assert run(first.import_finder).stdout == "import yarl\n"

@@ -20,7 +20,7 @@ def usual_import(name: str, report: str, has_attribute: bool) -> str | None:
             return f"from {module} import {name}"
     if has_attribute and name in imports["aliases"]:
         return f"import {imports['aliases'][name]} as {name}"
-    is_module = name in imports["modules"] or name in table("names")["well_known"]
+    is_module = name in imports["modules"] or name in table("names")["famous"]
     return f"import {name}" if has_attribute and is_module else None
 
 

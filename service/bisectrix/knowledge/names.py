@@ -1,6 +1,8 @@
 """Translates between a package's import name, its name on the index, and what people call it."""
 
+import functools
 import re
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
@@ -30,15 +32,36 @@ def package_called(word: str) -> str:
     return (module and distribution_of(module)) or package_of(name)
 
 
+def famous() -> frozenset[str]:
+    """Packages whose name in a sentence can be taken to mean them."""
+    return frozenset([*table("names")["famous"], *table("tools")])
+
+
+@functools.cache
 def well_known() -> frozenset[str]:
-    """Packages popular enough that their name in a report can be taken to mean them."""
-    return frozenset(table("names")["well_known"])
+    """The most used packages. Any other name on the index may be a squatter's."""
+    lines = Path(__file__).with_name("well_known.txt").read_text(encoding="utf-8").split("\n")
+    return famous().union(*(line.split() for line in lines if not line.startswith("#")))
+
+
+def packages_of_repository(repository: str) -> list[str]:
+    """The distributions that OWNER/NAME may publish, the likeliest first. Not all of them exist."""
+    repository = repository.lower().removesuffix(".git")
+    rows = table("packages")["upstream"].items()
+    listed = [name for name, row in rows if row["repository"].lower() == repository]
+    if listed := listed or table("names")["repositories"].get(repository, []):
+        return list(listed)
+    owner, name = (package_called(part) for part in repository.split("/"))
+    bare = re.sub(r"^py(?:thon)?-|-py(?:thon)?$", "", name)
+    # As in pytorch/vision, pytorch/xla, pallets/click and redis/redis-py.
+    names = [owner + name, f"{owner}-{name}", name, bare, f"python-{bare}", f"py{bare}"]
+    return list(dict.fromkeys(map(package_called, names)))
 
 
 def suggestions() -> set[str]:
     """The names to offer as "Did you mean ...?" for a misspelt package."""
     supporting = (name for row in table("names")["supporting"] for name in row)
-    return {*well_known(), *supporting, *table("names")["modules"].values()} - {""}
+    return {*famous(), *supporting, *table("names")["modules"].values()} - {""}
 
 
 def supporting_rank(package: str) -> int:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from bisectrix.model.reading import Passage, Reading
+from bisectrix.model.reading import Passage, PossiblePackage, Reading
 from bisectrix_runner.contract import Language
 
 
@@ -32,6 +32,9 @@ class Extraction(BaseModel):
     )
     readings: list[Reading] = Field([], description="What a job tries, the likeliest first.")
     releases: list[str] = Field([], description="Other releases of the package that it names.")
+    packages: list[PossiblePackage] = Field(
+        [], description="That it may be about, likeliest first."
+    )
     pins: list[str] = Field([], exclude=True, repr=False)
     passages: list[Passage] = Field([], exclude=True, repr=False)
     # Kept so that it can be read again when an option names another package.

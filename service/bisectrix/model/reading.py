@@ -94,3 +94,18 @@ class Reading(BaseModel):
         True, description="It is all that the reporter ran, so a clean run speaks against the bug."
     )
     origin: Literal["report", "model"] = Field("report", description="Who wrote the script.")
+
+
+class PossiblePackage(BaseModel):
+    """A package that a report may be about, with the releases of it that the report names."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    package: checked.PackageName
+    good: checked.ReleaseVersion | None = None
+    bad: checked.ReleaseVersion | None = None
+    releases: list[checked.ReleaseVersion] = Field([], max_length=10)
+    is_plausible: bool = Field(
+        True, description="Otherwise it is tried only if the index has none of those before it."
+    )
+    score: int | None = Field(None, description="Set by Bisectrix: how much its search explained.")

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from bisectrix.model import checked
 from bisectrix.model.builds import with_builds_as_options
 from bisectrix.model.hub import MAX_REPOSITORIES, HubOption
-from bisectrix.model.reading import MAX_PASSAGES, MAX_READINGS, Passage, Reading
+from bisectrix.model.reading import MAX_PASSAGES, MAX_READINGS, Passage, PossiblePackage, Reading
 from bisectrix.model.verification import Verification
 from bisectrix_runner.contract import Language
 
@@ -64,6 +64,9 @@ class Reported(BaseModel):
     )
     releases: list[checked.ReleaseVersion] = Field(
         [], max_length=10, description="Other releases of the package that the report names."
+    )
+    packages: list[PossiblePackage] = Field(
+        [], max_length=4, description="That it may be about, if there is a choice; likeliest first."
     )
 
 

@@ -31,17 +31,20 @@ def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> 
     from bisectrix.propose.request import request_of
 
     request, report = request_of(extraction, overrides), extraction.report
-    attached = extraction.attached
+    attached, source_url = extraction.attached, request.source_url or ""
+    package = request.package if overrides.get("package") else None
     # The package decides whose versions, commands and names the report means.
-    is_another = report and overrides.get("package") and request.package != extraction.package
+    is_another = report and (package != extraction.package if package else source_url)
     if is_another and extraction == _read(report, None, attached):  # else a caller has edited it
-        return request_of(_read(report, request.package, attached), overrides)
+        return request_of(_read(report, package, attached, source_url), overrides)
     return request
 
 
-def _read(text: str, package: str | None, attached: Mapping[str, str]) -> Extraction:
+def _read(
+    text: str, package: str | None, attached: Mapping[str, str], source_url: str = ""
+) -> Extraction:
     # Loaded late: a command that is given a script should not wait for these rules to compile.
     from bisectrix.propose.extraction import extraction_of
 
     size = len(text) + sum(map(len, attached.values()))
-    return bounded(size, "body", extraction_of, text, package, attached)
+    return bounded(size, "body", extraction_of, text, package, attached, source_url)

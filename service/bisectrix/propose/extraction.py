@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+
+from pydantic import ValidationError
 
 from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.script.gpus import MAX_GPUS
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.inputs.script.traits import traits_of
-from bisectrix.knowledge.names import distribution_of, modules_of, well_known
+from bisectrix.knowledge.names import distribution_of, famous, modules_of
 from bisectrix.model.errors import BadInput
 from bisectrix.model.extraction import Extraction
+from bisectrix.model.reading import PossiblePackage
 from bisectrix.propose.code import runnable
 from bisectrix.propose.code.launch import Invocation, invocation_of
 from bisectrix.propose.code.reproducer import Reproducer, reproducers_of
@@ -20,14 +24,10 @@ from bisectrix.propose.facts import requirements
 from bisectrix.propose.facts.claims import claims_in, claims_of_runs
 from bisectrix.propose.facts.environment import environment_of
 from bisectrix.propose.facts.errors import errors_in, likeliest_first
-from bisectrix.propose.facts.package import (
-    good_and_bad,
-    likeliest_package,
-    releases_named,
-    template_packages,
-)
+from bisectrix.propose.facts.package import Clues, rank_packages, template_packages
 from bisectrix.propose.facts.passages import likeliest_quote, passages_of
-from bisectrix.propose.facts.spellings import PLATFORM, package_named
+from bisectrix.propose.facts.releases import good_and_bad, releases_named
+from bisectrix.propose.facts.spellings import PLATFORM
 from bisectrix.propose.readings.propose import Material, readings_for
 from bisectrix.propose.readings.tools import tool_runs
 from bisectrix.propose.readings.variants import showing
@@ -39,15 +39,22 @@ _MAX_MODULES, _MAX_OPTIONAL, _MAX_TEXT = 100, 6, 50_000
 
 
 def extraction_of(
-    report: str, package: str | None = None, attached: Mapping[str, str] = {}
+    report: str, package: str | None = None, attached: Mapping[str, str] = {}, source_url: str = ""
 ) -> Extraction:
-    """`package` is the one that the user names."""
+    """`package` is the one that the user names, and `source_url` the issue's address."""
     blocks = blocks_of(report)
     text = "\n".join(block.text for block in blocks)
     code = code_in(blocks)
     errors = errors_in(blocks, code.positions)
     failures = {error.position for error in errors if not error.is_wanted}
-    reproducers = reproducers_of(code, failures, "\n".join([*modules_of(package or ""), text]))
+    undefined = [n for one in code.snippets for n in one.names.free[:50] if n in one.names.members]
+    undefined = [n for n in undefined if not any(n in one.names.bound for one in code.snippets)]
+    clues = Clues(text, [], undefined, source_url)
+    # The code of a package's own issue need not import it.
+    own = [
+        module for name in ([package] if package else clues.owners()) for module in modules_of(name)
+    ]
+    reproducers = reproducers_of(code, failures, "\n".join([*own, text]))
     reproducer = next((one for one in reproducers if not one.is_aside), None)
     errors = likeliest_first(errors, reproducer.position if reproducer else 0)
     found = Extraction(
@@ -64,7 +71,13 @@ def extraction_of(
     if reproducers:
         modules = _add_reproducer(found, reproducers[0], invocation)
     found.package = package or found.package
-    published, installed = _add_versions(found, modules, blocks, code, failures)
+    clues = replace(
+        clues, imported=list(dict.fromkeys(filter(None, map(distribution_of, modules))))
+    )
+    published, installed = _add_versions(found, clues, blocks, code, failures)
+    if not package and found.package in {*map(distribution_of, undefined)} - {*clues.imported}:
+        again = extraction_of(report, found.package, attached)  # with its import
+        return again.model_copy(update={"packages": found.packages})
     unknown = [m.partition(".")[0] for m in modules if distribution_of(m) not in published]
     with_attached = reproducer and replace(reproducer, files=reproducer.files | found.attached)
     reasons = runnable.obstacles(
@@ -134,26 +147,35 @@ def _add_reproducer(found: Extraction, reproducer: Reproducer, invocation: Invoc
 
 
 def _add_versions(
-    found: Extraction, modules: list[str], blocks: list[Block], code: ReportCode, failures: set[int]
+    found: Extraction, clues: Clues, blocks: list[Block], code: ReportCode, failures: set[int]
 ) -> tuple[set[str], set[str]]:
     """Fills in the package, its versions and the reporter's environment, unless the script's header
     has named them. Gives the packages that are known to be on an index, and the reporter's own.
     """
-    text = "\n".join(block.text for block in blocks)
-    imported = list(dict.fromkeys(filter(None, map(distribution_of, modules))))
+    imported = clues.imported
     installs = requirements.installs_of([word for one in code.commands for word in one.installs])
-    given = filter(None, [found.package])
-    known = well_known().union(imported, installs, given, _published_as(imported, text)) - PLATFORM
+    known = clues.packages().union(installs, filter(None, [found.package])) - PLATFORM
     environment = environment_of(blocks, code.positions, known)
     requirements.note_installs(installs, environment)
     claims = claims_in(blocks, environment.listings, known.union(environment.packages))
     claims += claims_of_runs(blocks, failures, known)
 
-    package = found.package or likeliest_package(claims, environment, imported, text)
+    prose = "\n".join(
+        b.text for b in blocks if b.label is None and b.text not in environment.listings
+    )
+    ranked = {} if found.package else rank_packages(clues, prose[:_MAX_TEXT], claims, environment)
+    package = found.package or next(iter(ranked), None)
     good, bad = good_and_bad(package, claims, environment)
     # A .cu file needs no package, so one that the report names in passing is not its subject.
-    if found.language is not Language.CUDA or found.package or good or template_packages(text):
+    is_subject = found.package or good or template_packages(clues.text) or clues.owners()
+    if found.language is not Language.CUDA or is_subject:
         found.package, found.good, found.bad = package, found.good or good, found.bad or bad
+        for name, is_plausible in ranked.items():
+            sides = dict(zip(("good", "bad"), good_and_bad(name, claims, environment), strict=True))
+            with suppress(ValidationError):  # a word that no package may have for its name
+                possible = PossiblePackage(package=name, is_plausible=is_plausible)
+                releases = {"releases": releases_named(name, claims)}
+                found.packages.append(possible.model_copy(update=sides | releases))
     found.releases = [v for v in releases_named(package, claims) if v not in (good, bad)]
     for claim in claims:
         environment.note_mention(claim.mention, claim.is_good, found.package)
@@ -167,19 +189,12 @@ def _add_versions(
     found.environment = facts | relevant
     # What has a good or a bad release is published, however its name sounds.
     judged = [package] if package and (found.good or found.bad) else []
-    return {*well_known(), *versions, *installs, *judged}, {
+    return {*famous(), *versions, *installs, *judged}, {
         # A line of output such as "score 1.0" looks like a listing too.
         name
         for name, version in versions.items()
         if version.count(".") > 1
     }
-
-
-def _published_as(imported: list[str], text: str) -> set[str]:
-    """Longer names that stand before a version, as "acme-widgets 2.1" for `import acme`."""
-    named = re.findall(r"(?<![\w/.-])(\w++(?:-[A-Za-z]\w*+)++)[`*]*+ v?\d++\.\d", text[:20_000])
-    unknown = set(imported) - well_known()
-    return {name for name in map(package_named, named) if unknown.intersection(name.split("-"))}
 
 
 def _title(blocks: list[Block]) -> str | None:

@@ -53,6 +53,7 @@ def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRe
         "readings": readings,
         "releases": [one for one in extraction.releases if _is_accepted("bad", one)][:10],
         "why_not": why_not and why_not[:_MAX_LINE],
+        "packages": _possible_packages(extraction, given),
     }
     named = {*map(_name, given.with_), *given.axes}
     package = given.package or extraction.package
@@ -81,6 +82,21 @@ def _readings(extraction: Extraction, dropped: list[str], script: str | None) ->
             }
         )
         for reading in readings
+    ]
+
+
+def _possible_packages(extraction: Extraction, given: JobRequest) -> list[dict[str, object]]:
+    """None if there is no choice. The user's good and bad releases go for each of them."""
+    if given.package or given.over or given.is_grid or len(extraction.packages) < 2:
+        return []
+    return [
+        {"is_plausible": one.is_plausible}
+        | {"releases": [release for release in one.releases if _is_accepted("bad", release)]}
+        | _good_and_bad(
+            Extraction(runnable=True, package=one.package, good=one.good, bad=one.bad), given
+        )
+        | given.model_dump(include={"good", "bad"}, exclude_none=True)
+        for one in extraction.packages
     ]
 
 

@@ -19,7 +19,13 @@ from bisectrix.model.symptom import Reproduction
 from bisectrix.store import callbacks, cells, grid_rows, old_jobs, releases
 from bisectrix.store.database import now
 from bisectrix.store.job_reader import REPRODUCER_FIELDS, JobReader
-from bisectrix.store.tables import FileUseRow, JobRow, ReproducerRow, RunRow, RunUseRow
+from bisectrix.store.tables import (
+    FileUseRow,
+    JobRow,
+    ReproducerRow,
+    RunRow,
+    RunUseRow,
+)
 from bisectrix_runner.contract import content_key
 
 _UNFINISHED = (State.QUEUED, State.RUNNING)
@@ -202,12 +208,22 @@ class JobStore(JobReader):
         """Queue an ended job again, for the service, with another request."""
         with self._database.write(durable=True) as session:
             row = _reopened(session, self._row(session, job_id))
-            former = row.reproducer_id
-            row.reproducer_id, row.options = _keep_reproducer(session, request), _options(request)
-            if former != row.reproducer_id:
-                _leave_reproducer(session, former)
+            _set_request(session, row, request)
             row.reproduction = row.reproduction if keep_symptom else None
             row.revisions = [*row.revisions, why] if why else row.revisions
+
+    def amend(self, job_id: str, request: JobRequest, *, starts_over: bool) -> bool:
+        """Change a running job's request. To start over, it keeps only its runs and counts."""
+
+        def amend(session: Session, row: JobRow) -> None:
+            _set_request(session, row, request)
+            if starts_over:
+                row.package, row.releases, row.reproduction = request.package, [], None
+                cells.keep_only(session, job_id, ())
+                seen = releases.SeenReleasesRow
+                session.exec(delete(seen).where(col(seen.job_id) == job_id))
+
+        return self._update(job_id, (State.RUNNING,), {}, amend)
 
     def overrule(self, job_id: str, number: int, overrule: Overrule | None) -> None:
         """Likewise, with a verdict overruled, or with that undone."""
@@ -299,6 +315,13 @@ def _retried(session: Session, request: JobRequest, sender: Sender) -> str | Non
 def _options(request: JobRequest) -> dict[str, Any]:
     apart = {*REPRODUCER_FIELDS, "public"}
     return request.model_dump(mode="json", exclude_defaults=True, exclude=apart)
+
+
+def _set_request(session: Session, row: JobRow, request: JobRequest) -> None:
+    former = row.reproducer_id
+    row.reproducer_id, row.options = _keep_reproducer(session, request), _options(request)
+    if former != row.reproducer_id:
+        _leave_reproducer(session, former)
 
 
 def _keep_reproducer(session: Session, request: JobRequest) -> str:

@@ -13,6 +13,7 @@ class Names:
     bound: set[str] = field(default_factory=set)  # in any scope
     imports: dict[str, str] = field(default_factory=dict)  # the statement behind each name
     has_star: bool = False
+    members: dict[str, list[str]] = field(default_factory=dict)  # the attributes used on each name
 
     @property
     def free(self) -> list[str]:
@@ -24,6 +25,8 @@ def names_of(tree: ast.AST) -> Names:
     names = Names()
     for node in ast.walk(tree):
         match node:
+            case ast.Attribute(value=ast.Name(id=name), attr=member):
+                names.members.setdefault(name, []).append(member)
             case ast.Name(id=name, ctx=ast.Load()):
                 names.used[name] = None
             case ast.Name(id=name) | ast.arg(arg=name) | ast.ClassDef(name=name):

@@ -15,6 +15,7 @@ from bisectrix.inputs.script.read import read_script
 from bisectrix.jobs.queue.examples import is_example
 from bisectrix.jobs.queue.gpu_warnings import missing_gpus, unfit_cells
 from bisectrix.jobs.setup.job_setup import check_grid_size
+from bisectrix.jobs.setup.packages import with_listed_package
 from bisectrix.jobs.setup.platform import Platform, choose_platform
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.cell import Patch
@@ -62,7 +63,7 @@ class Admission:
         attached = self._services.files.paths(given.attachments)
         check_size(attached.values(), self._services.settings.max_files_size)
         redacted = redact(given, attached)
-        given = redacted.request
+        given = with_listed_package(redacted.request, self._is_listed)
         request, traits = read_script(given)
         if request.public is None:
             is_public = is_example(given) and (served or not _uses_hub_token(traits))
@@ -93,6 +94,14 @@ class Admission:
         survey = self._survey(request, traits)
         missing = missing_gpus(request, self._services.pool.runners())
         return replace(survey, warnings=(*missing, *survey.warnings))
+
+    def _is_listed(self, request: JobRequest) -> bool:
+        try:
+            with suppress(Unavailable):  # the job itself asks again
+                self._survey(*read_script(request))
+        except BadInput:
+            return False
+        return True
 
     def _survey(self, request: JobRequest, traits: Traits) -> Survey:
         key = content_key(request.model_dump(mode="json", exclude=_NOT_SURVEYED), repr(traits))

@@ -7,9 +7,11 @@ from concurrent.futures import CancelledError
 
 from bisectrix.jobs.loop.executor import JobExecutor, Stopped
 from bisectrix.jobs.loop.job_loop import JobLoop
+from bisectrix.jobs.queue.attempts import best_finding
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.errors import BadInput, BisectrixError, NotFound, Unavailable
 from bisectrix.model.finding import Finding
+from bisectrix.model.job import Job
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.search.finding.build import no_answer
 
@@ -66,7 +68,9 @@ class JobWorker(threading.Thread):
 
     def _run_once(self) -> Finding | None:
         self._await_runner()
-        job = self._services.jobs.as_stored(self.job_id)
+        return best_finding(self._services, self.job_id, self._search)
+
+    def _search(self, job: Job) -> Finding | None:
         if job.request.nothing_to_run:
             return no_answer(job.package, job.request.nothing_to_run)
         self._executor = executor = JobExecutor(self._services, job)

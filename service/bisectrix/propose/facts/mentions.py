@@ -78,6 +78,7 @@ def mentions_in(sentence: str, packages: Collection[str]) -> list[Mention]:
 
 def _owner(before: str, packages: Collection[str]) -> str | None:
     """The package or part of the platform whose name ends this text, filler words aside."""
+    before = re.sub(r"(?<=\w)\[[\w,-]++\]", "", before)  # an extra, as in diffusers[torch]
     tokens = _WORD.findall(before)[-6:]
     skipped: list[str] = []
     while tokens:
@@ -90,7 +91,7 @@ def _owner(before: str, packages: Collection[str]) -> str | None:
         if name in PLATFORM:
             return name if all(map(_PLATFORM_FILLER.fullmatch, skipped)) else None
         if not _FILLER.fullmatch(word):
-            is_pinned = not skipped and re.search(r"\w(?:\[[\w,]+\])?[=<>~]=$", before)
+            is_pinned = not skipped and re.search(r"\w[=<>~]=$", before)
             return name if is_pinned and word[0].isalpha() else None
         skipped.append(word)
     return None

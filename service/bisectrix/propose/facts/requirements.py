@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from bisectrix.knowledge.names import well_known
+from bisectrix.knowledge.names import famous
 from bisectrix.knowledge.packages import runs_on_torch
 from bisectrix.propose.facts.environment import ReporterEnvironment
 from bisectrix.propose.facts.spellings import PLATFORM, package_named
@@ -55,7 +55,7 @@ def requirements_of(
 
 
 def relevant_versions(versions: dict[str, str], first: list[str]) -> dict[str, str]:
-    names = [name for name in first if name in versions] + sorted(versions.keys() & well_known())
+    names = [name for name in first if name in versions] + sorted(versions.keys() & famous())
     return {name: versions[name] for name in names[:_MAX_PACKAGES]}
 
 

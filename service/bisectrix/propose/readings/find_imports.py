@@ -59,8 +59,13 @@ def _import_from(path: str, module: Any, name: str, attributes: List[str]) -> Op
     return None
 
 
-def print_imports(wanted: Dict[str, List[str]], packages: List[str], stars: List[str]) -> None:
-    """`wanted` gives the attributes used on each name; `stars` are imported whole already."""
+def print_imports(
+    wanted: Dict[str, List[str]], packages: List[str], stars: List[str], published: List[str]
+) -> None:
+    """`wanted` gives the attributes used on each name; `stars` are imported whole already.
+
+    A name that is not found, and that a well-known package is `published` under, is that package.
+    """
     for module in filter(None, map(_imported, stars)):
         exported = getattr(module, "__all__", dir(module))
         wanted = {name: used for name, used in wanted.items() if name not in exported}
@@ -72,3 +77,4 @@ def print_imports(wanted: Dict[str, List[str]], packages: List[str], stars: List
                 del wanted[name]
         if not wanted:
             break
+    sys.stdout.writelines(f"import {name}\n" for name in published if name in wanted)

@@ -8,9 +8,9 @@ from functools import lru_cache
 from importlib.resources import files
 
 from bisectrix.inputs.script.names import names_of
-from bisectrix.inputs.script.syntax import dotted, tree_of
+from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.knowledge.imports import shell_of
-from bisectrix.knowledge.names import modules_of
+from bisectrix.knowledge.names import distribution_of, modules_of, well_known
 from bisectrix.propose.code.reproducer import Reproducer
 from bisectrix.propose.code.statements import key_of, statements_of
 from bisectrix.propose.facts.errors import QuotedError, Sureness
@@ -137,14 +137,12 @@ def import_finder(source: str, package: str | None) -> str | None:
     tree = tree_of(source)
     if not tree:
         return None
-    wanted: dict[str, list[str]] = {
-        name: [] for name in names_of(tree).free[:50] if name not in _SESSION_NAMES
-    }
+    names = names_of(tree)
+    free = (name for name in names.free[:50] if name not in _SESSION_NAMES)
+    wanted = {name: sorted(set(names.members.get(name, ())))[:20] for name in free}
     modules, stars = modules_of(package) if package else [], []
     for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute) and dotted(node.value) in wanted:
-            wanted[dotted(node.value)].append(node.attr)
-        elif isinstance(node, ast.ImportFrom) and node.module:
+        if isinstance(node, ast.ImportFrom) and node.module:
             modules.append(node.module)
             stars += [node.module] * (node.names[0].name == "*")
         elif isinstance(node, ast.Import):
@@ -152,6 +150,7 @@ def import_finder(source: str, package: str | None) -> str | None:
     modules += [name for name in wanted if wanted[name] and name in sys.stdlib_module_names]
     if not wanted or not modules:
         return None
+    packages = [name for name in wanted if wanted[name] and distribution_of(name) in well_known()]
     program = files(__package__).joinpath("find_imports.py").read_text()
-    wanted = {name: sorted(set(used))[:20] for name, used in wanted.items()}
-    return f"{program}\n\nprint_imports({wanted}, {list(dict.fromkeys(modules))[:20]}, {stars})\n"
+    arguments = wanted, list(dict.fromkeys(modules))[:20], stars, packages
+    return f"{program}\n\nprint_imports{arguments}\n"

@@ -3,10 +3,9 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
-from typing import TypeGuard
 
 from bisectrix.inputs.script.names import names_of
-from bisectrix.inputs.script.syntax import dotted, tree_of
+from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.inputs.script.tests import (
     CALL_OF_PYTEST,
     CALL_OF_UNITTEST,
@@ -28,7 +27,7 @@ def with_imports(source: str, elsewhere: Mapping[str, str], report: str) -> Comp
     if not tree:
         return source, []
     names = names_of(tree)
-    owners = {dotted(node.value) for node in ast.walk(tree) if _is_member(node)}
+    owners = names.members
     free = [name for name in names.free[:_MAX_FREE_NAMES] if name in owners or not names.has_star]
     found = (elsewhere.get(name) or _import_of(name, report, name in owners) for name in free)
     added = sorted(filter(None, found), key=lambda line: (line.startswith("from"), line))
@@ -50,10 +49,6 @@ def with_lines_on_top(source: str, added: Sequence[str]) -> str:
     tree, lines = tree_of(source) if added else None, source.split("\n")
     at = _place_for_imports(tree, lines) if tree else 0
     return "\n".join([*lines[:at], *added, *lines[at:]])
-
-
-def _is_member(node: ast.AST) -> TypeGuard[ast.Attribute]:
-    return isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
 
 
 def _place_for_imports(tree: ast.Module, lines: list[str]) -> int:

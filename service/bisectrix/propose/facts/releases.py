@@ -1,0 +1,94 @@
+"""Chooses the closest good and bad releases of a package among those that a report names."""
+
+import re
+from itertools import permutations
+
+from packaging.version import InvalidVersion, Version
+
+from bisectrix.knowledge.packages import has_cuda_label
+from bisectrix.model.builds import CudaBuild
+from bisectrix.propose.facts.claims import VersionClaim
+from bisectrix.propose.facts.environment import ReporterEnvironment
+
+
+def good_and_bad(
+    package: str | None, claims: list[VersionClaim], environment: ReporterEnvironment
+) -> tuple[str | None, str | None]:
+    """The closest pair of the package's versions that the report states, as it spells them."""
+    installed = environment.packages.get(package or "", "")
+    installed = installed if _version(installed) else ""
+    possible = [claim for claim in claims if claim.mention.owner in (package, None)]
+    if has_cuda_label(package or "") and (builds := _builds_that_differ(possible)):
+        return builds
+    own = [c for c in possible if c.mention.owner and not c.mention.is_plain_number]
+    unsure = [c for c in possible if not c.mention.owner or c.mention.is_plain_number]
+    known = [claim.mention.release for claim in own] + ([Version(installed)] if installed else [])
+    known = known or [c.mention.release for c in unsure if not c.mention.is_plain_number]
+    return _closest_pair(own + [claim for claim in unsure if _fits(claim, known)], installed)
+
+
+def releases_named(package: str | None, claims: list[VersionClaim]) -> list[str]:
+    """Every version that may be the package's, whatever is said of it."""
+    mentions = (claim.mention for claim in claims if claim.mention.owner in (package, None))
+    return list(dict.fromkeys(m.version for m in mentions if not m.is_plain_number))[:10]
+
+
+def _builds_that_differ(claims: list[VersionClaim]) -> tuple[str, str] | None:
+    """With their labels, where one release is said to work with one CUDA and fail with another."""
+    labelled = {(f"{c.mention.version}+{c.mention.local}", c.is_good) for c in claims}
+    builds = sorted(
+        (b, text, says) for text, says in labelled if says is not None and (b := CudaBuild.of(text))
+    )
+    for (good, good_text, is_good), (bad, bad_text, also_good) in permutations(builds[:20], 2):
+        if is_good and not also_good and good.release == bad.release and good.cuda != bad.cuda:
+            return good_text, bad_text
+    return None
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+def _fits(claim: VersionClaim, known: list[Version]) -> bool:
+    """Whether a number with no package's name before it is like the package's known versions."""
+    release = claim.mention.release
+    like_python = release.major == 3 and 6 <= release.minor <= 16
+    if not known:
+        return claim.is_good is not None and not like_python
+    if like_python or (claim.mention.is_plain_number and claim.is_good is None):
+        return any(k.major == release.major and abs(k.minor - release.minor) < 6 for k in known)
+    # Projects that number by year, or raise the major version often, move by more than one.
+    return any(abs(k.major - release.major) <= 1 + k.major // 4 for k in known)
+
+
+def _closest_pair(claims: list[VersionClaim], installed: str) -> tuple[str | None, str | None]:
+    votes: dict[Version, int] = {}  # above 0 is good
+    spelling = {Version(installed): installed} if installed else {}
+    for claim in claims:
+        release, version = claim.mention.release, claim.mention.version
+        spelling[release] = max(spelling.get(release, ""), version, key=len)
+        if claim.is_good is not None:
+            # One "fails" beats one "works" but not two: a bad version often works in part.
+            votes[release] = votes.get(release, 0) + (2 if claim.is_good else -3)
+    unjudged = [claim for claim in claims if claim.is_good is None]
+    listed = [
+        c.mention.release for c in unjudged if re.search(r"(?i)version|environ|system", c.heading)
+    ]
+    for release in [Version(installed)] if installed else listed[:1]:
+        # "Worked until 2.4", from someone who has 2.4, says that 2.4 is where it stopped.
+        others_fail = any(vote < 0 for vote in votes.values())
+        votes[release] = votes.get(release, -1) if others_fail else -1
+    good = [release for release, vote in votes.items() if vote > 0]
+    bad = [release for release, vote in votes.items() if vote <= 0]
+    named = sorted(spelling.keys() - votes.keys())
+    if not bad:
+        bad = [release for release in named if release > max(good)] if good else named[-1:]
+    # Versions side by side with no verdict in words, as in a table or two listings of output.
+    if not good and bad and any(not claim.mention.is_plain_number for claim in unjudged):
+        good = [release for release in named if release < min(bad)]
+    first_bad = min((b for b in bad if any(g < b for g in good)), default=min(bad, default=None))
+    last_good = max((g for g in good if not first_bad or g < first_bad), default=None)
+    return spelling[last_good] if last_good else None, spelling[first_bad] if first_bad else None

@@ -1,0 +1,53 @@
+"""Runs decide between two packages that a report may be about."""
+
+import pytest
+
+from bisectrix.propose import extract, to_request
+from bisectrix_runner.contract import Ending, Run
+
+REPORT = "```python\nimport other, sample\nsample.check(other)\n```\n```\nValueError: wrong\n```"
+
+
+@pytest.fixture
+def triage(bench, index):
+    """Both releases of `other` came out after the bug in `sample`."""
+    for version in ("7.0", "7.1"):
+        index.add("other", version, uploaded="2024-02-01")
+
+    def triage(report=REPORT, **options):
+        request = to_request(extract(report), {"python": "3.11", "stop_at": "release", **options})
+        with bench.jobs.running(request) as worker:
+            worker.ended.wait()
+        return bench.jobs.store.get(worker.job_id)
+
+    return triage
+
+
+def test_the_second_package_wins_if_the_bug_starts_there(triage):
+    job = triage()
+    assert (job.package, job.finding.kind, job.finding.first_bad) == ("sample", "regression", "1.2")
+    assert job.releases == ["1.0", "1.1", "1.2", "1.3"]
+    assert all("sample" in cell.axes for cell in job.cells)
+    assert "may also be about other" in job.finding.notes[-1]
+
+
+def test_the_second_package_is_not_tried_if_the_bug_starts_in_the_first(triage):
+    job = triage(REPORT.replace("other, sample", "sample, other"))
+    assert (job.package, job.finding.first_bad, job.finding.notes) == ("sample", "1.2", [])
+
+
+def test_the_first_package_stands_if_the_second_explains_no_more(triage, bench):
+    bench.pool.decide = lambda task: Run(Ending.EXITED, 0)
+    job = triage()
+    assert (job.package, job.releases) == ("other", ["7.0", "7.1"])
+    assert job.cells and "may also be about sample" in job.finding.notes[-1]
+    assert len({(task.key, task.trial) for task in bench.pool.tasks}) == len(bench.pool.tasks)
+
+
+def test_both_searches_share_the_budget(triage):
+    assert triage(max_runs=5).stats.runs_executed <= 5
+
+
+def test_a_package_with_no_release_in_the_range_is_passed_over(triage):
+    job = triage(range="<2")
+    assert (job.package, job.finding.first_bad, job.finding.notes) == ("sample", "1.2", [])
