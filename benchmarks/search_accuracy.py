@@ -128,7 +128,7 @@ def drifting(chance: random.Random, has_bug: bool, lasts: bool) -> History:
     start = chance.randrange(12)
     broken = range(start, 10**9 if lasts else start + chance.randint(2, 20))
     history = thirty_releases(chance, 1.0) if has_bug else History("." * 30)
-    return replace(history, broken_runs=broken)
+    return replace(history, broken_rounds=broken)
 
 
 def look_alike(chance: random.Random, is_quoted: bool) -> History:

@@ -1,9 +1,10 @@
 """Drives the search against a simulated package, for its benchmark and its tests."""
 
-import itertools
 import random
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.evidence import Hole, Observed
@@ -59,6 +60,9 @@ class World:
     evidence: dict[Cell, Observed] = field(default_factory=dict)
     probes: list[Probe] = field(default_factory=list)
     clock: float = 0.0  # seconds
+    rounds: int = 0
+    is_late: Callable[[Cell], bool] = lambda cell: False  # a spare run, to end in a later round
+    running: list[Cell] = field(default_factory=list)
 
     @property
     def runs(self) -> int:
@@ -70,12 +74,11 @@ class World:
 
     def search(self) -> Finding:
         while True:
-            match step(self.space, self.evidence):
+            match step(replace(self.space, running=frozenset(self.running)), self.evidence):
                 case Conclusion(finding):
                     return finding
-                case Question(method, (subject, *_)) as question:
-                    answer = () if method == "yanked" else self.index.get(subject, ())
-                    self.space = replace(self.space, facts={**self.space.facts, question: answer})
+                case Question() as question:
+                    self.answer(question)
                 case DropRuns() as drop:
                     self.drop(drop)
                 case Probe() as probe:
@@ -84,19 +87,42 @@ class World:
                         self.space, reproduction=self.space.reproduction or probe.reproduction
                     )
                     self.probes.append(probe)
-                    for cell in probe.cells:
-                        self.run(cell)
+                    self.run_round(probe)
 
-    def run(self, cell: Cell) -> None:
+    def answer(self, question: Question) -> None:
+        is_list = question.method in ("releases", "prereleases")
+        answer = self.index.get(question.arguments[0], ()) if is_list else {}
+        self.space = replace(self.space, facts={**self.space.facts, question: answer})
+
+    def run_round(self, probe: Probe) -> None:
+        if probe.question:
+            self.answer(probe.question)
+        spare = [*(Counter(probe.spare) | Counter(self.running) - Counter(probe.cells)).elements()]
+        late = [self.is_late(cell) for cell in spare]
+        self.running = list(compress(spare, late))
+        cells = [
+            *probe.cells,
+            *(cell for cell, waits in zip(spare, late, strict=True) if not waits),
+        ]
+        for at in range(0, len(cells), self.space.slots):
+            began = self.clock
+            for cell in cells[at : at + self.space.slots]:
+                self.run(cell, began)
+            self.rounds += 1
+
+    def run(self, cell: Cell, began: float | None = None) -> None:
         observed = self.evidence.get(cell) or Observed(
             versions=self.lock(cell), forced=self.forced(cell)
         )
+        if observed.hole and began is not None:  # from another run of the same round
+            return
         assert not observed.hole and not observed.overrule
         outcome = self.behave(cell)
         if isinstance(outcome, Hole):
             self.evidence[cell] = replace(observed, hole=outcome)
         else:
-            self.clock += outcome.seconds + 0.1
+            ended = (self.clock if began is None else began) + outcome.seconds + 0.1
+            self.clock = max(self.clock + 0.001, ended)
             run = replace(outcome, job_id=self.space.job_id, finished_at=self.clock)
             self.evidence[cell] = replace(observed, runs=(*observed.runs, run))
 
@@ -127,8 +153,8 @@ class History:
     good: int | None = None
     bad: int | None = None
     is_quoted: bool = True  # whether a report gives the error, where there are two
-    # The runs of the job, counted from 0, during which the machine makes every release fail.
-    broken_runs: range = range(0)
+    # The rounds of the job, counted from 0, during which the machine makes every release fail.
+    broken_rounds: range = range(0)
     message_at: int | None = None  # where the error's message seems to enter the source
 
     @property
@@ -154,13 +180,13 @@ class History:
             given["facts"] = {Question("source_changes", ()): changes}
         space = space_of(releases, **{**given, **options})
         position = {cell: n for n, cell in enumerate(space.line)}
-        numbers = itertools.count()
 
         def behave(cell: Cell) -> Run | Hole:
             outcome = self.outcome(position[cell], chance)
-            return BUG if next(numbers) in self.broken_runs and outcome is PASS else outcome
+            return BUG if world.rounds in self.broken_rounds and outcome is PASS else outcome
 
-        return World(space, behave)
+        world = World(space, behave)
+        return world
 
     @property
     def answer(self) -> Answer:

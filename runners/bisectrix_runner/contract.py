@@ -158,7 +158,6 @@ class Task:
     limits: Limits = Limits()
     # Runner.sandboxes[needs.sandbox] when the job began, so a changed default base is a new run.
     default_base: str = ""
-    trial: int = 0
     # Modules of the lock that the script imports: for bytecode, and for the choice of canary.
     imports: tuple[str, ...] = ()
     # A glob under the work folder; the files that match come back in Run.collected.

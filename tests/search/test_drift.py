@@ -49,7 +49,7 @@ def test_a_repeated_job_runs_both_sides_in_turn_and_no_more():
 @pytest.mark.parametrize("lasts", [True, False])
 def test_a_machine_that_changes_once_during_the_job(start, lasts):
     broken = range(start, 10**9) if lasts else range(start)
-    world = History("." * 8, broken_runs=broken).world(random.Random(0), max_runs=150)
+    world = History("." * 8, broken_rounds=broken).world(random.Random(0), max_runs=150)
     assert not blames(world.search())
 
 

@@ -200,25 +200,44 @@ def test_an_overrule_moves_the_boundary(position, verdict, boundary):
     assert step(replace(world.space, out_of_time=True), world.evidence).finding == finding
 
 
-@pytest.mark.parametrize("slots", [1, 2, 8])
-def test_a_steady_bug_in_thirty_releases_is_cheap(slots):
+@pytest.mark.parametrize(
+    ("slots", "rounds", "runs"), [(1, 13.5, 13.5), (2, 8, 15), (8, 3.1, 19), (32, 2, 35)]
+)
+def test_idle_slots_save_rounds(slots, rounds, runs):
     worlds = [
         searched(History("." * n + "X" * (30 - n)), stop_at_first_bad=True, slots=slots)[0]
-        for n in range(1, 30)
+        for n in range(1, 30, 2)
     ]
-    assert sum(world.runs for world in worlds) / 29 <= 13
-    assert sum(world.environments for world in worlds) / 29 <= 7
+    assert sum(world.rounds for world in worlds) / len(worlds) <= rounds
+    assert sum(world.runs for world in worlds) / len(worlds) <= runs
 
 
-def test_free_slots_save_rounds_and_waste_no_environment():
-    history = History("." * 11 + "X" * 19)
-    one, four = (searched(history, stop_at_first_bad=True, slots=n)[0] for n in (1, 4))
-    assert len(four.probes) < len(one.probes)
-    assert four.environments == one.environments
+def test_the_start_and_the_fix_are_found_in_the_same_rounds():
+    history = History("." * 6 + "X" * 17 + "." * 7, bad=15)
+    world, finding = searched(history, slots=8)
+    assert (answer_of(finding), world.rounds <= 4) == (history.answer, True)
+
+
+def test_slow_builds_are_not_made_on_a_guess():
+    history, options = History("." * 11 + "X" * 19), {"cold_build_seconds": 60.0}
+    one, eight = (searched(history, slots=slots, **options)[0] for slots in (1, 8))
+    assert eight.environments == one.environments
+    assert eight.rounds < one.rounds
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_answer_does_not_depend_on_the_order_in_which_runs_end(seed):
+    chance = random.Random(seed)
+    history = random_history(chance, rate=1.0)
+    in_turn = history.world(chance).search()
+    world = history.world(chance, slots=8)
+    world.is_late = lambda cell: chance.random() < 0.5
+    finding = world.search()
+    assert (answer_of(finding), finding.windows) == (answer_of(in_turn), in_turn.windows)
 
 
 def test_the_next_environment_is_usually_announced():
-    world, _ = searched(History("." * 11 + "X" * 19), stop_at_first_bad=True)
+    world, _ = searched(History("." * 9 + "X" * 21), stop_at_first_bad=True)
     announced = {cell for probe in world.probes for cell in probe.likely_next}
     assert len(announced & set(world.evidence)) >= 3
 

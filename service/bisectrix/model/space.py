@@ -51,7 +51,8 @@ class Space:
     nightlies: bool = False
     max_runs: int = 600
     out_of_time: bool = False  # conclude from what there is
-    slots: int = 1  # how many probes can usefully run at once
+    slots: int = 1  # how many runs the job may have under way now
+    running: frozenset[Cell] = frozenset()  # the cells that have one
     # Seconds to build each value's environment; one that has a run in the evidence costs nothing.
     build_seconds: Mapping[str, float] = field(default_factory=dict)
     # The same for a typical value and an empty cache. It decides how widely to look, so it must

@@ -1,6 +1,7 @@
 """What a search wants next."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 from bisectrix.model.cell import Cell
 from bisectrix.model.facts import Question
@@ -10,7 +11,10 @@ from bisectrix.model.symptom import Reproduction
 
 @dataclass(frozen=True)
 class Probe:
-    """Run each of these cells once more. A cell named twice is run twice."""
+    """Run each of `cells` once more, and then ask again. A cell named twice is run twice.
+
+    A run that is under way already counts as one of them.
+    """
 
     cells: tuple[Cell, ...]
     doing: str  # for progress, as in "Looking for the fix"
@@ -23,6 +27,19 @@ class Probe:
     reproduction: Reproduction | None = None  # once known: store it, and give it in Space
     so_far: Finding | None = None  # what is sure already
     runner: str | None = None  # the one to run them on, if it is there and fits
+    # Further runs and a question that will probably be needed. Nothing waits for them.
+    spare: tuple[Cell, ...] = ()
+    question: Question | None = None
+
+    def beside(self, later: "Step") -> "Probe":
+        """With what a later stage wants as spare work."""
+        if isinstance(later, Question):
+            return replace(self, question=self.question or later)
+        if not isinstance(later, Probe):
+            return self
+        more = Counter([*later.cells, *later.spare]) - Counter([*self.cells, *self.spare])
+        spare = (*self.spare, *more.elements())
+        return replace(self, spare=spare, question=self.question or later.question)
 
 
 @dataclass(frozen=True)

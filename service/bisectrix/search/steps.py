@@ -1,6 +1,7 @@
 """The order of a search's stages. To add a stage, call it in `_investigate`."""
 
 from dataclasses import replace
+from functools import partial
 
 from bisectrix.judge.verdicts import Judge
 from bisectrix.model.cell import Cell
@@ -14,6 +15,7 @@ from bisectrix.model.symptom import Reproduction
 from bisectrix.search.bisect.state import Need, SearchState, adjusted_state
 from bisectrix.search.finding.build import build_finding, no_answer, verification_finding
 from bisectrix.search.finding.claims import Claims, claims_on_releases
+from bisectrix.search.rounds import with_idle_slots_filled
 from bisectrix.search.stages.adjust import Reproduced, notes_on, reproduce_with_adjustments
 from bisectrix.search.stages.bug_range import find_bug_range
 from bisectrix.search.stages.conditions import find_conditions
@@ -30,7 +32,7 @@ from bisectrix.search.stages.yanked import replacements_on_line
 
 def step(space: Space, evidence: Evidence) -> Step:
     """What to do next, from all that is known so far."""
-    return cpu_wheels_first(_step, space, evidence)
+    return with_idle_slots_filled(partial(cpu_wheels_first, _step), space, evidence)
 
 
 def judge(space: Space, evidence: Evidence) -> dict[Cell, Judgement]:
@@ -98,12 +100,19 @@ def _investigate(state: SearchState, variation: Variation) -> Claims:
     sides, known_runs = claims.sides, bug_range.known_runs
     if not sides or state.is_overruled(sides.good) or state.is_overruled(sides.bad):
         return claims
-    place_changes_of_error(state, bug_range)
-    conditions = find_conditions(state, bug_range, sides.bad, never_worked=not sides.good)
-    claims = replace(claims, conditions=conditions, instead=replacements_on_line(state, bug_range))
     is_of_package = space.over == space.package or variation == TODAY
-    if sides.good and is_of_package and not space.stop_at_first_bad:
-        return replace(claims, culprit=find_culprit(state, sides.good, sides.bad, known_runs))
+    with state.side_by_side() as stage:
+        with stage:
+            place_changes_of_error(state, bug_range)
+        with stage:
+            conditions = find_conditions(state, bug_range, sides.bad, never_worked=not sides.good)
+            claims = replace(claims, conditions=conditions)
+        with stage:
+            claims = replace(claims, instead=replacements_on_line(state, bug_range))
+        with stage:
+            if sides.good and is_of_package and not space.stop_at_first_bad:
+                culprit = find_culprit(state, sides.good, sides.bad, known_runs)
+                claims = replace(claims, culprit=culprit)
     return claims
 
 

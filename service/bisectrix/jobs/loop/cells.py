@@ -27,7 +27,7 @@ from bisectrix.model.patched import patched_request
 from bisectrix.model.plan import Plan
 from bisectrix.model.space import CpuWheels, Space
 from bisectrix.model.step import Probe
-from bisectrix_runner.contract import SEARCHED_FOR, Language, NoRun, Obstacle, Run, Task
+from bisectrix_runner.contract import SEARCHED_FOR, Language, Needs, NoRun, Obstacle, Run, Task
 
 _MOST_THREADS = 256
 
@@ -119,6 +119,13 @@ class CellRunner:
         for cell in likely_next[:2]:
             self._executor.background.submit(prepare, cell)
 
+    def slots_now(self) -> int:
+        """For runs like the latest ones: the search may have added a GPU."""
+        tasks = (one.task for one in reversed(list(self._planned.values())) if one.task)
+        usual = Needs(self._setup.platform.sandbox, self._setup.request.gpus or 0)
+        needs = next((task.needs for task in tasks), usual)
+        return self._executor.slots_now(needs, self._setup.slots)
+
     def own_run_count(self) -> int:
         return sum(run.job_id == self._job.id for runs in list(self._runs.values()) for run in runs)
 
@@ -171,7 +178,7 @@ class CellRunner:
         planned = self._planned[cell]
         if planned.hole or not planned.task or not planned.key:
             return
-        task = replace(planned.task, trial=len(self._runs[planned.key]))
+        task = planned.task
         # The run is stored under the planned key, whichever runner it is tied to here.
         tied = replace(task, needs=replace(task.needs, runner=runner))
         if task.needs.runner or not any(

@@ -15,7 +15,7 @@ from bisectrix.model.errors import Unavailable
 from bisectrix.model.finding import Finding, Remaining
 from bisectrix.model.job import Job, JobProgress, Transfer
 from bisectrix.store.cells import CellRecord
-from bisectrix_runner.contract import NoRun, Obstacle, Outcome, Progress, Run, Stage, Task
+from bisectrix_runner.contract import Needs, NoRun, Obstacle, Outcome, Progress, Run, Stage, Task
 from bisectrix_runner.obstacles import CancelFlag
 
 
@@ -42,9 +42,11 @@ class JobExecutor:
         self._doing = JobProgress(doing="Reading the index")
         self.finding_so_far: Finding | None = None
         self._under_way: Counter[Cell] = Counter()
+        self._submitted: dict[Future[Outcome], Cell | None] = {}  # less those that were stopped
         self._transfers: dict[str, Progress] = {}
         self.changed = True  # since the progress was last saved
         self._saved = 0.0
+        services.running_jobs.add(job.id)
 
     @property
     def out_of_time(self) -> bool:
@@ -64,6 +66,7 @@ class JobExecutor:
             raise Stopped
 
     def close(self) -> None:
+        self._services.running_jobs.discard(self.job_id)
         self.stop()
         self.background.shutdown(cancel_futures=True)
 
@@ -74,6 +77,19 @@ class JobExecutor:
             wait(running)
             if not self._stopped.is_set():
                 self._halted.clear()
+
+    def stop_runs(self, cells: Collection[Cell]) -> None:
+        with self._lock:
+            futures = [future for future, cell in self._submitted.items() if cell in cells]
+            for future in futures:
+                del self._submitted[future]
+        for future in futures:
+            self._services.pool.stop(future)
+
+    def slots_now(self, needs: Needs, slots: int) -> int:
+        """Another job's share is not free, though that job may be between two runs."""
+        share = max(1, slots // max(1, len(self._services.running_jobs)))
+        return min(share, self._services.pool.slots_now(needs, self.job_id))
 
     def stored_runs(self, key: str, *, own_only: bool) -> list[Run]:
         runs = self._services.runs.take(self.job_id, key, own_only=own_only)
@@ -87,7 +103,7 @@ class JobExecutor:
             self._under_way[cell] += 1
         self.changed = True
         try:
-            outcome = self.execute(task)
+            outcome = self.execute(task, cell)
             if isinstance(outcome, Run):
                 with self._lock:
                     outcome = self._services.runs.add(self.job_id, key, outcome)
@@ -97,12 +113,12 @@ class JobExecutor:
             with self._lock:
                 self._under_way -= Counter([cell])
 
-    def execute(self, task: Task) -> Outcome:
+    def execute(self, task: Task, cell: Cell | None = None) -> Outcome:
         """A run, or why there can never be one. Lost attempts are repeated, up to a point."""
         with self._services.catalog.keeping_downloads(task.lock):
-            return self._execute(replace(task, owner=self._owner))
+            return self._execute(replace(task, owner=self._owner), cell)
 
-    def _execute(self, task: Task) -> Outcome:
+    def _execute(self, task: Task, cell: Cell | None) -> Outcome:
         pool = self._services.pool
         for retry in range(self._services.settings.retries + 1):
             if self._halted.wait(min(0.25 * 2**retry, 15) if retry else 0):
@@ -110,10 +126,15 @@ class JobExecutor:
             future = pool.submit(task, lambda progress: self._note(task, progress))
             if self._halted.is_set():  # it may have been submitted just after the cancellation
                 pool.cancel(self.job_id)
+            with self._lock:
+                self._submitted[future] = cell
             outcome = future.result()
+            with self._lock:
+                is_stopped = future not in self._submitted
+                self._submitted.pop(future, None)
             self._forget_transfer(task)
             if isinstance(outcome, NoRun) and outcome.obstacle is Obstacle.CANCELLED:
-                if self._halted.is_set():
+                if is_stopped or self._halted.is_set():
                     raise Stopped
             elif not isinstance(outcome, NoRun) or outcome.obstacle is not Obstacle.LOST:
                 return outcome

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Collection
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +13,12 @@ from bisectrix.jobs.loop.executor import JobExecutor, Stopped
 from bisectrix.jobs.loop.facts import JobFacts, upstream_links
 from bisectrix.jobs.loop.hub_mounts import HubMounts
 from bisectrix.jobs.loop.records import CellRecords
+from bisectrix.jobs.loop.under_way import UnderWay
 from bisectrix.jobs.setup.cpu_wheels import with_cpu_wheels
 from bisectrix.jobs.setup.job_setup import JobSetup, check_grid_size
 from bisectrix.jobs.setup.services import Services
 from bisectrix.jobs.setup.space import space_of
-from bisectrix.model.cell import Patch
+from bisectrix.model.cell import Cell, Patch
 from bisectrix.model.errors import Unavailable
 from bisectrix.model.facts import Question, WheelPair
 from bisectrix.model.finding import Finding
@@ -30,6 +31,7 @@ from bisectrix.search import steps
 from bisectrix.update_interval import seconds_between_updates
 
 _POLL_SECONDS = 0.2
+_PATIENCE, _MOST_PATIENCE_SECONDS = 0.25, 2.0  # the first is a share of the round's time
 _CANCEL_CHECK_SECONDS = 1.0  # another process may cancel the job, and cannot tell us
 _EXCERPT = (
     "Some runs printed so much that the middle was not kept. It was searched only for the pattern "
@@ -59,11 +61,12 @@ class JobLoop:
         self._hub = HubMounts(job, self._workspace, is_owners=is_owners)
         self._cells = CellRunner(job, self._workspace, self._hub)
         self._facts = JobFacts(self._workspace, self._cells, space.cold_build_seconds or 0)
+        self._under_way = UnderWay(executor, self._cells, self._facts)
         self._records = CellRecords(self._cells, self._own_cells)
 
     def run(self) -> Finding | None:
         """A grid has no finding."""
-        with self._workspace:
+        with self._workspace, closing(self._under_way):
             self._hub.check(self._setup)
             return self._search()
 
@@ -74,14 +77,23 @@ class JobLoop:
             # With all that was learnt before in hand, a repeated job concludes without a run.
             self._wait_for(self._cells.recall(self._own_cells, self._space))
         while True:
-            self._space = replace(self._space, out_of_time=self._executor.out_of_time)
-            evidence = self._cells.evidence()
-            step = steps.step(self._space, evidence)
+            running = self._under_way.runs
+            self._space = replace(
+                self._space,
+                out_of_time=self._executor.out_of_time,
+                slots=self._cells.slots_now(),
+                running=frozenset(running.values()),
+                facts=self._under_way.answers,
+            )
+            step = steps.step(self._space, self._cells.evidence())
+            if running and isinstance(step, Conclusion | DropRuns):
+                self._under_way.stop()
+                continue  # a run may have ended meanwhile, and the answer must account for it
             if isinstance(step, Probe | Conclusion):
                 self._keep_reproduction(step)
             match step:
                 case Probe():
-                    self._probe(step)
+                    self._probe(step, running)
                 case Question():
                     self._answer(step)
                 case DropRuns():
@@ -94,12 +106,16 @@ class JobLoop:
                     links = upstream_links(self._services.catalog, finding)
                     return finding.model_copy(update={"links": links})
 
-    def _probe(self, probe: Probe) -> None:
+    def _probe(self, probe: Probe, running: dict[Future[object], Cell]) -> None:
         self._executor.finding_so_far = probe.so_far
         self._executor.set_progress(probe.doing, probe.remaining)
         self._cells.prepare(probe.likely_next, self._space)
         try:
-            self._wait_for(self._cells.start(probe))
+            began = time.monotonic()
+            self._wait_for(self._under_way.start(probe, running, self._space.slots))
+            # The rest of the round is mostly about to end too, and is then judged with it.
+            patience = min(_PATIENCE * (time.monotonic() - began), _MOST_PATIENCE_SECONDS)
+            wait(self._under_way.runs, patience)
         except Unavailable as error:
             if not probe.optional:
                 self._save()  # the cells and counts so far
@@ -109,15 +125,9 @@ class JobLoop:
             self._space = replace(self._space, notes=(*self._space.notes, note))
 
     def _answer(self, question: Question) -> None:
-        """In another thread, since a clone takes minutes in which the job may be cancelled."""
         if any(isinstance(one, WheelPair) for one in question.arguments):
             self._executor.set_progress("Comparing the two releases' code", None)
-        with ThreadPoolExecutor(1, "bisectrix-question") as thread:
-            answer = thread.submit(self._facts.answer, question)
-            self._wait_for([answer])
-        if not answer.cancelled() and not answer.exception():
-            known = {**self._space.facts, question: answer.result()}
-            self._space = replace(self._space, facts=known)
+        self._wait_for([self._under_way.ask(question)])
 
     def _wait_for(self, pending: Collection[Future[Any]]) -> None:
         """Until all are done, one fails, or the job's time is up. Saves progress meanwhile."""

@@ -29,6 +29,7 @@ class Services:
         self.runs = RunStore(database)
         self.releases = ReleaseStore(database)
         self.files = FileStore(database)
+        self.running_jobs: set[str] = set()  # in this process
         self.listeners: list[Callable[[str], None]] = []
 
     def announce_change(self, job_id: str) -> None:

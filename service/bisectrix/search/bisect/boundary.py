@@ -1,8 +1,12 @@
-"""Bisects one boundary of a line, choosing each run by its information per second."""
+"""Finds one boundary of a line.
+
+With one slot, each run is chosen by its information per second. With more, a round cuts the
+releases that are left into as many parts as it can.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Remaining
@@ -26,8 +30,7 @@ _SAMPLE_SECONDS, _LEAST_SAMPLES, _SAMPLE_DISCOUNT = 90, 3, 0.25
 _UNSAMPLED_DOUBT = 0.98  # multiplies the confidence if some of them were not run
 # A gap of up to three unjudged releases at the boundary is run again, within ten seconds each.
 _MOST_RETRIED, _RETRIES, _RETRIES_IF_FLAKY, _RETRY_SECONDS = 3, 2, 6, 10
-# With free slots, repeats that are this likely to be needed go out together.
-_LOOK_AHEAD_CHANCE, _LOOK_AHEAD_CELLS, _MAX_AT_ONCE = 0.75, 40, 4
+_WORTH_A_RUN = 0.02  # the least chance of a flaky bug's boundary on each side of a new cell
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def find_boundary(
 ) -> Boundary:
     """`line` runs from the good side to a cell that has shown the bug, in either direction."""
     search = _LineBisection(state, line, prior_of_no_good, known, distrusted)
-    posterior = search.posterior(search.tallies)
+    posterior = search.posterior()
     best = posterior.best
     chance = posterior.chances[best]
     low, high, held = posterior.likely_range(_REMAINING)
@@ -68,8 +71,9 @@ def find_boundary(
     if chance < search.sure or unseen:
         picks = unseen[:1] if chance >= search.sure else search.picks(posterior)
         cells = [search.cells[index] for index in picks]
-        ahead = search.halves(picks[0]) if picks else []
-        state.ask(cells, doing, remaining if shows_remaining else None, ahead)
+        ahead = search.halves(picks[0]) if len(picks) == 1 else []
+        shown = remaining if shows_remaining else None
+        state.ask(cells[:1], doing, shown, ahead, spare=cells[1:])
     else:
         _retry(state, untested, doing)
     settled = chance >= GOOD_ENOUGH and not unseen
@@ -137,41 +141,45 @@ class _LineBisection:
         self._priors[0] += prior_of_no_good
         self._line = line
 
-    def posterior(self, tallies: list[Tally]) -> Posterior:
-        return Posterior(tallies, self._priors, self._known)
+    def posterior(self) -> Posterior:
+        return Posterior(self.tallies, self._priors, self._known)
 
     def picks(self, posterior: Posterior) -> list[int]:
-        """The best run, and any repeats that will follow it if it goes as expected."""
-        first = self._best(posterior, self.tallies, self._guess())
-        if first is None:
-            return []
-        picks, tallies, chance = [first], list(self.tallies), 1.0
-        at_once = min(self._state.space.slots, _MAX_AT_ONCE)
-        while len(picks) < at_once and sum(bool(t.runs) for t in tallies) <= _LOOK_AHEAD_CELLS:
-            failure = posterior.chance_of_failure(picks[-1])
-            chance *= max(failure, 1 - failure)
-            if chance < _LOOK_AHEAD_CHANCE or not tallies[picks[-1]].runs:
-                break
-            old = tallies[picks[-1]]
-            tallies[picks[-1]] = Tally(
-                old.failures + (failure > 0.5), old.passes + (failure <= 0.5)
-            )
-            posterior = self.posterior(tallies)
-            following = self._best(posterior, tallies)
-            if (
-                max(posterior.chances) >= self.sure
-                or following is None
-                or not tallies[following].runs
-            ):
-                break
-            picks.append(following)
-        return picks
+        """The runs of this round, the best one first."""
+        state, sums = self._state, list(accumulate(posterior.chances))
+        low, high = (-1, len(self.cells)) if self._is_flaky else self._last_pass_and_first_failure()
+        open_ones = [
+            index
+            for index in range(low + 1, high)
+            if self._weights[index] and not self.tallies[index].runs
+            if not self._is_flaky or _WORTH_A_RUN < sums[index] < 1 - _WORTH_A_RUN
+        ]
+        if running := [index for index in open_ones if self.cells[index] in state.space.running]:
+            return running
+        guess = self._guess()
+        best = self._best(posterior, guess)
+        if best is None or not open_ones:
+            return [] if best is None else [best]
+        # Repeats that would keep a single run out of the wrong half can go on beside new cells.
+        repeat = [best] if self.tallies[best].runs else []
+        count = len(state.fitting(self.cells[index] for index in [*repeat, *open_ones]))
+        if count == 1:
+            return [best]
+        sums, parts = list(accumulate((guess or posterior).chances)), count - len(repeat) + 1
+        cuts: list[int] = []
+        for part in sorted(range(1, parts), key=lambda part: abs(2 * part - parts)):
+            free = (index for index in open_ones if index not in cuts)
+            cuts.append(min((abs(sums[index] - part / parts), index) for index in free)[1])
+        return repeat + cuts
+
+    def _last_pass_and_first_failure(self) -> tuple[int, int]:
+        tried = [index for index, tally in enumerate(self.tallies) if tally.runs]
+        high = next((index for index in tried if self.tallies[index].failures), 0)
+        return max((index for index in tried if index < high), default=-1), high
 
     def _guess(self) -> Posterior | None:
         """Leans towards likely boundaries, while releases before the bug are still untried."""
-        tried = [index for index, tally in enumerate(self.tallies) if tally.runs]
-        high = next((index for index in tried if self.tallies[index].failures), 0)
-        low = max((index for index in tried if index < high), default=-1)
+        low, high = self._last_pass_and_first_failure()
         if self._is_flaky or high - low < 3:
             return None
         changes = source_changes(self._state, self.cells[high], tuple(self.cells[low + 1 : high]))
@@ -179,12 +187,10 @@ class _LineBisection:
         priors = [prior * odds[at] for prior, at in zip(self._priors, self.positions, strict=True)]
         return Posterior(self.tallies, priors, self._known)
 
-    def _best(
-        self, posterior: Posterior, tallies: list[Tally], guess: Posterior | None = None
-    ) -> int | None:
+    def _best(self, posterior: Posterior, guess: Posterior | None) -> int | None:
         """The run with the most bits per second. A new cell's seconds include its build, but that
         may slow it by no more than the penalty's cap when it competes with a repeat."""
-        state = self._state
+        state, tallies = self._state, self.tallies
         repeats, new = [], []
         for index, cell in enumerate(self.cells):
             if self._weights[index] and (not tallies[index].runs or state.can_run(cell)):

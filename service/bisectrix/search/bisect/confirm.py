@@ -111,11 +111,23 @@ def _as_expected(state: SearchState, sequence: list[_Turn], good: Cell) -> list[
 
 
 def has_come_back(failures: Sequence[Run], passes: Sequence[Run]) -> bool:
-    """Whether a pass lies between two failures. A machine that breaks, for good or for a while,
-    cannot explain that.
+    """Whether a failure was followed by a pass, and that by another failure or beside one.
+
+    A machine that breaks, for good or for a while, cannot explain that.
     """
-    times = [run.finished_at for run in failures]
-    return bool(times) and any(min(times) < run.finished_at < max(times) for run in passes)
+    first = min((run.finished_at for run in failures), default=0.0)
+    return any(
+        passed.finished_at < failed.finished_at or _at_once(passed, failed)
+        for passed in passes
+        if passed.finished_at > first
+        for failed in failures
+        if failed.finished_at > first
+    )
+
+
+def _at_once(one: Run, other: Run) -> bool:
+    apart = (one.finished_at - one.seconds) - (other.finished_at - other.seconds)
+    return abs(apart) <= min(one.seconds, other.seconds) / 2
 
 
 def _has_alternated(state: SearchState, sequence: list[_Turn], good: Cell, bad: Cell) -> bool:

@@ -1,13 +1,13 @@
 """Tries a line coarse to fine, since a bug may live anywhere, even in one patch release."""
 
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
+from bisectrix.model.cell import Cell
 from bisectrix.model.lines import Line, is_feature_release
 from bisectrix.search.bisect.state import SearchState
 
 _FEATURE_WEIGHT = 3.0
-_MAX_AT_ONCE = 8
 
 
 def spread(state: SearchState, line: Line, count: int, doing: str) -> None:
@@ -16,11 +16,30 @@ def spread(state: SearchState, line: Line, count: int, doing: str) -> None:
     wanted = count - sum(not state.observed(line[position]).hole for position in tried)
     if wanted <= 0 or len(tried) == len(line):
         return
-    # Any probe may find the bug, and the others of its batch are then wasted.
-    at_once = 1 if state.builds_are_slow else min(wanted, state.space.slots, _MAX_AT_ONCE)
-    picks = islice(spread_order(state, line, tried), min(wanted, at_once + 2))
-    cells = [line[position] for position in picks]
-    state.ask(cells[:at_once], doing, likely_next=cells[at_once:])
+    # Those that are under way come first, or each step would start others in their place.
+    running = [
+        at for at, cell in enumerate(line) if cell in state.space.running and at not in tried
+    ]
+    order = chain(running, spread_order(state, line, sorted([*tried, *running])))
+    cells = [line[position] for position in islice(order, min(wanted, state.space.slots + 2))]
+    now = state.fitting(cells)
+    state.ask(now[:1], doing, likely_next=cells[len(now) :], spare=now[1:])
+
+
+def first_round(state: SearchState) -> Iterator[Cell]:
+    """The named releases, both ends and an even spread, until as many are tried as fill the
+    slots.
+    """
+    line, slots = state.space.line, state.space.slots
+    known = [at for at, cell in enumerate(line) if state.is_tried(cell)]
+    known += [at for at, cell in enumerate(line) if cell in state.space.running]
+    yield from (line[at] for at in known)
+    if len(set(known)) > 1:
+        return
+    named = list(dict.fromkeys([*known, *state.lines.named, len(line) - 1, 0]))
+    parts = min(slots - len(named) + 1, len(line))
+    even = [round(part * (len(line) - 1) / parts) for part in range(1, parts)]
+    yield from (line[at] for at in dict.fromkeys([*named, *even]) if at not in known)
 
 
 def spread_order(

@@ -6,10 +6,12 @@ is spent, `ask` does nothing, and each stage returns the best result that the ev
 """
 
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from bisectrix.judge.choose.order import choose_symptom
@@ -28,7 +30,8 @@ from bisectrix.search.bisect.posterior import KnownRuns, Tally
 from bisectrix_runner.contract import Run
 
 _RUN_OVERHEAD = 0.2  # seconds, to start a sandbox
-_LEAST_BUILD, _SLOW_BUILD = 0.5, 10.0  # seconds
+_LEAST_BUILD, _QUICK_BUILD, _SLOW_BUILD = 0.5, 1.0, 10.0  # seconds
+_BUILD_SLOTS, _SLOW_BUILD_SLOTS = 2, 6  # a slow one fills the link and the disk too
 _DOUBT = 0.005  # left about one cell that is compared with a failing one
 MOST_RUNS_OF_A_CELL = 150
 _RUNS_TO_BE_SLOW = 3  # one slow run may be the machine's load
@@ -44,6 +47,26 @@ class Need(Exception):
 
 class GaveUp(Exception):
     """Ends a stage without its result. The message says why."""
+
+
+class _Stages:
+    """See `SearchState.side_by_side`."""
+
+    def __init__(self, has_idle_slots: bool) -> None:
+        self._has_idle_slots = has_idle_slots
+        self.probe: Probe | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if self.probe and isinstance(error, Need | GaveUp):
+            self.probe = self.probe.beside(error.step) if isinstance(error, Need) else self.probe
+            return True
+        if self._has_idle_slots and isinstance(error, Need) and isinstance(error.step, Probe):
+            self.probe = error.step
+            return True
+        return False
 
 
 class SearchState:
@@ -169,6 +192,42 @@ class SearchState:
         """How many new releases can be tried in this time."""
         return int(seconds / (self.cold_build_seconds + self.run_seconds(chance_of_failure)))
 
+    def fitting(self, cells: Iterable[Cell]) -> list[Cell]:
+        """The first so many that fill the slots, and at least one. A build takes several."""
+        found: list[Cell] = []
+        taken = 0
+        for cell in cells:
+            seconds = self.build_seconds(cell)
+            is_quick = seconds <= max(_QUICK_BUILD, self.run_seconds(0))
+            taken += 1 if is_quick else _BUILD_SLOTS if seconds < _SLOW_BUILD else _SLOW_BUILD_SLOTS
+            if found and taken > self.space.slots:
+                break
+            found.append(cell)
+        return found
+
+    @contextmanager
+    def side_by_side(self) -> Iterator[_Stages]:
+        """For stages that do not depend on each other, each in a `with` block of what this gives.
+
+        The first one that lacks a run is waited for. What the later ones lack is spare work.
+        """
+        yield (stages := _Stages(self.space.slots > 1))
+        if stages.probe:
+            raise Need(stages.probe)
+
+    @contextmanager
+    def meanwhile(self, cells: Iterable[Cell]) -> Iterator[None]:
+        """While the block waits for a new cell, these are tried in the idle slots."""
+        try:
+            yield
+        except Need as need:
+            probe = need.step
+            if isinstance(probe, Probe) and not all(map(self.is_tried, probe.cells)):
+                new = (c for c in cells if not self.is_tried(c) and c not in probe.cells)
+                fitting = self.fitting(chain(probe.cells, new))
+                need.step = probe.beside(Probe(tuple(fitting), probe.doing))
+            raise
+
     def ask(
         self,
         cells: Iterable[Cell],
@@ -177,15 +236,15 @@ class SearchState:
         likely_next: Iterable[Cell] = (),
         optional: bool = False,
         runner: str | None = None,
+        spare: Iterable[Cell] = (),
     ) -> None:
         """One more run of each cell. The arguments are those of Probe."""
         wanted = tuple(filter(self.can_run, cells))
         if wanted and self._runs_left > 0:
             ahead = (c for c in likely_next if not self.is_tried(c) and c not in wanted)
             likely = tuple(dict.fromkeys(ahead))
-            raise Need(
-                Probe(wanted[: self._runs_left], doing, remaining, likely, optional, runner=runner)
-            )
+            probe = Probe(wanted[: self._runs_left], doing, remaining, likely, optional)
+            raise Need(replace(probe, runner=runner, spare=tuple(filter(self.can_run, spare))))
         self.ran_out_of_budget |= bool(wanted)
 
     def ensure(self, cells: Sequence[Cell], runs: int, doing: str) -> None:

@@ -18,7 +18,7 @@ _SWEEP_SECONDS, _SWEEP_RELEASES = 30, 10
 _MAX_WINDOWS, _MAX_PYTHON_MOVES = 5, 4
 _STRAY_RUNS = 4  # of a cell that fails outside every window
 _GAP_RUNS = 12  # of a cell that passes inside one
-_RUNS_OF_THE_NEWEST = 10
+_RUNS_OF_THE_NEWEST, _RUNS_BEFORE_A_FULL_SWEEP = 10, 60
 _RARE = 0.3  # the share of failing runs below which a bug counts as rare
 # A narrow window is as easily made by chance, and a second one is all the less likely.
 _RUNS_OF_A_WINDOW, _RUNS_OF_ONE_OF_SEVERAL = 2, 4
@@ -114,6 +114,9 @@ class _WindowSearch:
         is_flaky = any(tally.failures and tally.passes for tally in self._tallies.values())
         bad = self.known_runs().bad
         is_rare = bad.failures < _RARE * bad.runs
+        if is_rare and bad.runs >= _RUNS_BEFORE_A_FULL_SWEEP:
+            count = self._state.affordable(_SWEEP_SECONDS)
+            spread(self._state, self._line, count, "Looking for a release that always fails")
         thin = [span for span in self.spans if self._has_few_runs(span)]
 
         def is_outlier(position: int, tally: Tally) -> bool:
@@ -153,8 +156,12 @@ class _WindowSearch:
         return KnownRuns(total(sides[True]), total(sides[False]))
 
     def window(self, index: int, with_start: bool = True) -> BugWindow:
-        start = self._start(index) if with_start else None
-        end = None if self._state.space.stop_at_first_bad else self._end(index)
+        start = end = None
+        with self._state.side_by_side() as stage:
+            with stage:
+                start = self._start(index) if with_start else None
+            with stage:
+                end = None if self._state.space.stop_at_first_bad else self._end(index)
         boundaries = sum(bool(boundary and boundary.good) for boundary in (start, end))
         chance = self._chance_that_it_is_real(self.spans[index], boundaries) if boundaries else 1.0
         start, end = (

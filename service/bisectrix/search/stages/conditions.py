@@ -1,6 +1,5 @@
 """Finds which axes matter, by changing one at a time in a failing cell."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from packaging.version import Version
@@ -34,15 +33,16 @@ def find_conditions(
     state: SearchState, bug_range: BugRange, failing: Cell, *, never_worked: bool
 ) -> Conditions:
     space, conditions = state.space, Conditions()
-    results: dict[str, Mapping[str, Detection | None]] = {}
+    results: dict[str, dict[str, Detection | None]] = {}
     # Off the main line the conditions are part of the answer, so they cannot be skipped.
     place = state.lines.place(failing)
     if not space.stop_at_first_bad or (place and place.variation.axes):
-        for axis, values in space.alternatives.items():
-            if axis != space.over:
-                results[axis] = {
-                    v: _result_with(state, bug_range, failing, axis, v) for v in values
-                }
+        with state.side_by_side() as stage:
+            for axis in [axis for axis in space.alternatives if axis != space.over]:
+                results[axis] = {}
+                for value in space.alternatives[axis]:
+                    with stage:
+                        results[axis][value] = _result_with(state, bug_range, failing, axis, value)
     explained = any(Detection.PASS in by_value.values() for by_value in results.values())
     python = failing.axes.get(PYTHON) if space.over == space.package else None
     if bug_range.python_contrast:

@@ -5,7 +5,7 @@ A script is run as it was written, and repaired only from the error that a run g
 
 import re
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 from bisectrix.judge.choose.choice import Certainty
 from bisectrix.judge.outcomes import errors_of
@@ -15,7 +15,7 @@ from bisectrix.knowledge.names import distribution_of
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.space import Space
 from bisectrix.model.symptom import Adjustments, Failure
-from bisectrix.search.bisect.spread import spread_order
+from bisectrix.search.bisect.spread import first_round, spread_order
 from bisectrix.search.bisect.state import SearchState, adjusted_state
 
 _SPREAD_SECONDS, _LEAST_RELEASES, _MOST_RELEASES = 120, 3, 8
@@ -41,7 +41,13 @@ def choose_reading(space: Space, evidence: Evidence) -> ReadingsResult:
     attempts += [(number, others) for number in range(len(states))]
     for number, positions in attempts:
         for position in positions:
-            states[number] = _repaired(space, evidence, states[number], position)
+            # The order of the scripts decides among them, whichever run ends first.
+            ahead = chain(
+                (one.space.line[at] for one in states[number:] for at in positions),
+                first_round(states[number]) if len(states) == 1 else (),
+            )
+            with states[number].meanwhile(cell for cell in ahead if cell not in evidence):
+                states[number] = _repaired(space, evidence, states[number], position)
             if _shows_the_bug(states[number]):
                 # The fix may need a package that the bug does not.
                 newest = position if space.stop_at_first_bad else len(space.line) - 1

@@ -11,7 +11,7 @@ from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.lines import TODAY, Line, Variation, is_feature_release
 from bisectrix.model.symptom import ChangedOutput, Failure, Pattern
-from bisectrix.search.bisect.spread import spread
+from bisectrix.search.bisect.spread import first_round, spread
 from bisectrix.search.bisect.state import SearchState
 
 # Each round has seconds to spend. They buy every release of a small package, and a few of torch.
@@ -29,16 +29,12 @@ _DOING, _REPEATING = "Looking for the bug", "Repeating, in case the bug is flaky
 
 def reproduce(state: SearchState) -> Variation | None:
     """The line on which the bug shows, if there is one."""
-    for needed, on_any_line in _rounds(state):
-        variation = _line_with_bug(state)
-        certainty = state.choice.certainty
-        is_overruled = certainty is Certainty.NONE and variation is not None
-        if (
-            variation
-            and (certainty >= needed or is_overruled)
-            and (on_any_line or variation != TODAY)
-        ):
-            break
+    with state.meanwhile(first_round(state)):
+        for needed, on_any_line in _rounds(state):
+            variation, certainty = _line_with_bug(state), state.choice.certainty
+            is_enough = certainty >= needed or certainty is Certainty.NONE  # then it was overruled
+            if variation and is_enough and (on_any_line or variation != TODAY):
+                break
     _repeat_reported_release(state)
     pair = state.choice.timed_pair
     if any(len(state.observed(cell).runs) < 3 for cell in pair):
@@ -66,7 +62,8 @@ def _rounds(state: SearchState) -> Iterator[tuple[Certainty, bool]]:
 
     focus = state.reporters_cell
     for variation in lines.alternatives:
-        state.ensure([variation.of(focus)], 1, "Trying the other axes")
+        with state.meanwhile(other.of(focus) for other in lines.alternatives):
+            state.ensure([variation.of(focus)], 1, "Trying the other axes")
         yield Certainty.SURE, False
     if _no_runner_fits(state):
         return
@@ -81,8 +78,7 @@ def _rounds(state: SearchState) -> Iterator[tuple[Certainty, bool]]:
         judged = [cell for cell in line if state.tally(cell).runs]
         state.ensure(judged[-1:], 2, "Checking that the output is repeatable")
     if claimed:
-        for cell in _neighbours(state, _NEAR):
-            state.ensure([cell], 1, "Trying the releases next to the reported one")
+        state.ensure(_neighbours(state, _NEAR), 1, "Trying the releases next to the reported one")
     spread(state, line, _count(state, _WIDE_SECONDS), _DOING)
     if isinstance(state.choice.symptom, ChangedOutput) and not claimed:
         spread(
