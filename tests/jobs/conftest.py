@@ -1,7 +1,7 @@
 """The real jobs, catalog, search and store, on a pool whose runs a test decides."""
 
-from concurrent.futures import Future
-from contextlib import ExitStack
+from concurrent.futures import Future, InvalidStateError
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -9,7 +9,7 @@ from bisectrix.app import App
 from bisectrix.inputs.options import parse_request
 from bisectrix.settings import load_settings
 from bisectrix.store.jobs import Sender
-from bisectrix_runner.contract import Ending, Run
+from bisectrix_runner.contract import Ending, NoRun, Obstacle, Run
 from tests.support.cli import publish
 from tests.support.fake_executor import a_runner, until
 
@@ -22,7 +22,8 @@ class ScriptedPool:
     def __init__(self):
         self.machines = [a_runner(slots=2)]
         self.tasks = []
-        self.decide = self.usual
+        self.decide = self.usual  # None for a run that never ends by itself
+        self.free_slots, self.endless = 1, []
 
     def usual(self, task):
         return self.failure() if task.lock.versions["sample"] >= "1.2" else Run(Ending.EXITED, 0)
@@ -36,14 +37,25 @@ class ScriptedPool:
     def submit(self, task, on_progress):
         self.tasks.append(task)
         future = Future()
-        future.set_result(self.decide(task))
+        if outcome := self.decide(task):
+            future.set_result(outcome)
+        else:
+            self.endless.append(future)
         return future
 
     def prepare(self, task, on_progress):
         return Future()
 
+    def slots_now(self, needs, group):
+        return self.free_slots
+
+    def stop(self, future):
+        with suppress(InvalidStateError):
+            future.set_result(NoRun(Obstacle.CANCELLED, "It was stopped."))
+
     def cancel(self, group):
-        pass
+        for future in self.endless:
+            self.stop(future)
 
 
 class JobsUnderTest:

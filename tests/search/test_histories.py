@@ -201,7 +201,7 @@ def test_an_overrule_moves_the_boundary(position, verdict, boundary):
 
 
 @pytest.mark.parametrize(
-    ("slots", "rounds", "runs"), [(1, 13.5, 13.5), (2, 8, 15), (8, 3.1, 19), (32, 2, 35)]
+    ("slots", "rounds", "runs"), [(1, 13.5, 13.5), (2, 8, 15), (8, 3.1, 21), (32, 2, 38)]
 )
 def test_idle_slots_save_rounds(slots, rounds, runs):
     worlds = [

@@ -40,7 +40,8 @@ def with_idle_slots_filled(
             step = step.beside(replace(later, cells=(*assumed, *later.cells)))
         else:
             step = step.beside(later)
-    return replace(step, spare=step.spare[: max(0, slots - len(step.cells))])
+    # In slots that are still idle the repeats are doubled: a flaky bug can look steady for a while.
+    return replace(step, spare=(*step.spare, *assumed)[: max(0, slots - len(step.cells))])
 
 
 def _repeated(evidence: Evidence, cells: Iterable[Cell], job_id: str | None) -> Evidence:
