@@ -55,6 +55,7 @@ SAMPLES = {
     "max_seconds": (["60.5"], 60.5),
     "title": (["A bug"], "A bug"),
     "source_url": (["https://example.test/1"], "https://example.test/1"),
+    "reported_on": (["2025-03-27T10:00:00Z"], "2025-03-27"),
     "shrink": (["True"], True),
     "exhaustive": (["True"], True),
     "repo": (["https://example.test/a/b"], "https://example.test/a/b"),

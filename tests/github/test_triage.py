@@ -2,7 +2,8 @@
 
 import pytest
 
-from bisectrix.github.reports import fetch
+from bisectrix.github.events import Comment, Issue
+from bisectrix.github.reports import fetch, request_for
 from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.propose import extract
 from bisectrix.settings import Settings
@@ -109,3 +110,10 @@ def test_what_an_address_may_be(github, as_app):
     github.fail("GET", "issues", 502)
     with pytest.raises(Unavailable, match="502"):
         fetch(ADDRESS, settings)
+
+
+@pytest.mark.parametrize(("body", "day"), [("/bisect", "2024-03-01"), (REPORT, "2025-06-02")])
+def test_a_report_has_the_date_of_the_text_with_its_code(body, day):
+    issue = Issue(number=1, body=REPORT, created_at="2024-03-01T10:00:00Z")
+    comment = Comment(body=body, created_at="2025-06-02T10:00:00Z")
+    assert request_for(issue, comment, True, {}, Settings(), None).reported.date == day

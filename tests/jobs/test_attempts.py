@@ -1,11 +1,17 @@
-"""Runs decide between two packages that a report may be about."""
+"""A report with no hints: which package is searched, and from which release."""
 
 import pytest
 
 from bisectrix.propose import extract, to_request
 from bisectrix_runner.contract import Ending, Run
+from tests.support.fake_executor import a_runner
 
 REPORT = "```python\nimport other, sample\nsample.check(other)\n```\n```\nValueError: wrong\n```"
+
+
+@pytest.fixture
+def bench(open_bench, index):
+    return open_bench(index=index.url)  # a folder has no dates
 
 
 @pytest.fixture
@@ -51,3 +57,22 @@ def test_both_searches_share_the_budget(triage):
 def test_a_package_with_no_release_in_the_range_is_passed_over(triage):
     job = triage(range="<2")
     assert (job.package, job.finding.first_bad, job.finding.notes) == ("sample", "1.2", [])
+
+
+@pytest.mark.parametrize(
+    ("words", "day", "first"),
+    [
+        ("", None, {"1.3"}),
+        ("", "2024-01-02", {"1.1", "1.2"}),
+        ("This is sample 1.2.", "2024-01-01", {"1.2"}),
+        ("See https://github.com/acme/sample/blob/v1.1/sample.py", None, {"1.1"}),
+        ("```\nplatform linux -- sample-1.2, pluggy-1.0\n```", None, {"1.2"}),
+        ("This is sample 1.2.dev4+gabc.", "2024-01-04", {"1.1", "1.2"}),
+    ],
+)
+def test_the_search_starts_at_the_reporters_release(triage, bench, words, day, first):
+    bench.pool.machines = [a_runner(slots=1)]
+    bench.pool.decide = lambda task: Run(Ending.EXITED, 0)
+    triage(f"{words}\n\n{REPORT.replace('other, ', '')}", reported_on=day, max_runs=6)
+    tried = dict.fromkeys(task.lock.versions["sample"] for task in bench.pool.tasks)
+    assert set([*tried][: len(first)]) == first

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.search_world import ANOTHER_BUG, BUG, PASS, World, answer_of, raising, space_of
 from bisectrix.model.cell import Cell, Dependencies, Verdict
-from bisectrix.model.evidence import Hole
+from bisectrix.model.evidence import Hole, Observed
 from bisectrix.model.finding import Culprit, Kind, Window
 from bisectrix.model.space import Criteria, Space
 from bisectrix.model.step import Conclusion
@@ -247,6 +247,20 @@ def test_a_bug_that_never_worked_is_tried_on_other_pythons(last_good, first_bad)
     )
     assert answer_of(finding) == (Kind.NEVER_WORKED, None, "1.0", "6.0")
     assert finding.culprit == Culprit(package="python", last_good=last_good, first_bad=first_bad)
+
+
+@pytest.mark.parametrize(
+    ("is_given", "size", "tries_others"),
+    [(True, 8e8, False), (True, 2e7, True), (False, 8e8, True)],
+)
+def test_a_given_python_is_left_only_if_that_is_cheap(is_given, size, tries_others):
+    pythons = dict.fromkeys(RELEASES, ("3.10", "3.11"))
+    space = space_of(RELEASES, pythons=pythons, has_given_python=is_given)
+    world = World(space, lambda cell: BUG if major(cell) < 6 else PASS)
+    world.evidence = dict.fromkeys(space.line, Observed(python_bytes=size))
+    notes = searched(world).notes
+    assert any(cell.axes["python"] == "3.10" for cell in world.evidence) == tries_others
+    assert any("Only Python 3.11" in note for note in notes) != tries_others
 
 
 def test_other_pythons_are_optional():

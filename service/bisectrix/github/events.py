@@ -49,6 +49,7 @@ class Issue(BaseModel):
     html_url: str | None = None
     state: str = "open"
     labels: list[_Label] = []
+    created_at: _Time | None = None
     updated_at: _Time | None = None
     pull_request: object = None
 

@@ -46,9 +46,11 @@ def request_for(
     # The title often has the release, the error or the one call that shows the bug.
     report = f"{issue.title}\n\n{issue.body}" if issue.title else issue.body
     both = f"{issue.body}\n{comment.body if comment else ''}"
+    written = issue.created_at
     with with_linked_files(both, files, settings, needs_github=True) as files:
         if comment and extract(comment.body, dict.fromkeys(files, "")).runnable:
-            report = comment.body
+            report, written = comment.body, comment.created_at
+        options = {"reported_on": written} | options
         return report_request(options, report, files, keeper)
 
 

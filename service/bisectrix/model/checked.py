@@ -4,6 +4,7 @@ import base64
 import binascii
 import re
 from collections.abc import Callable
+from datetime import datetime
 from re import _parser  # type: ignore[attr-defined]
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -238,6 +239,13 @@ def _base64_files(files: dict[str, str]) -> dict[str, str]:
     return files
 
 
+def _day(value: object) -> str:
+    try:
+        return datetime.fromisoformat(str(value).strip()).date().isoformat()
+    except ValueError:
+        raise ValueError(f"{value!r:.40} is not a date. Write it as 2025-03-27.") from None
+
+
 _Text = Annotated[str, AfterValidator(_text)]
 Line = Annotated[str, Field(max_length=2000), AfterValidator(_text)]
 _Word = Annotated[
@@ -275,5 +283,6 @@ Requirement = Annotated[_Word, AfterValidator(_requirement)]
 Variables = Annotated[dict[_Word, _Value], Field(max_length=100), AfterValidator(_variables)]
 Regex = Annotated[Line, AfterValidator(_regex)]
 Memory = Annotated[_Word, AfterValidator(_memory)]
+Day = Annotated[str, BeforeValidator(_day)]
 Title = Annotated[Line, AfterValidator(lambda title: " ".join(title.split())[:300])]
 Url = Annotated[Line, AfterValidator(_url)]

@@ -33,6 +33,7 @@ class Observed:
     # Cells with one key are one experiment, such as "today" and "of the day" with equal locks.
     # They share their runs, so those must not be counted twice.
     run_key: str | None = None
+    python_bytes: int = 0  # of the lock's wheels that another Python would need its own builds of
     script: str = ""  # what it runs, if that is Python
 
 

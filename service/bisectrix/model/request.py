@@ -65,6 +65,7 @@ class Reported(BaseModel):
     releases: list[checked.ReleaseVersion] = Field(
         [], max_length=10, description="Other releases of the package that the report names."
     )
+    date: checked.Day | None = Field(None, description="The day on which it was written.")
     packages: list[PossiblePackage] = Field(
         [], max_length=4, description="That it may be about, if there is a choice; likeliest first."
     )
@@ -219,6 +220,10 @@ class JobRequest(BaseModel):
     )
     source_url: checked.Url | None = _option(
         "The bug report that the script came from.", OptionUse("about", "Link", "URL", "https://")
+    )
+    reported_on: checked.Day | None = _option(
+        "The day of the bug report. Its newest release is tried first, if none is named.",
+        OptionUse("about", "Reported on", "DATE", "2025-03-27", mode="bisect"),
     )
 
     callback_url: checked.Url | None = Field(None, description="Gets the finished job, signed.")

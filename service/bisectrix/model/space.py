@@ -67,6 +67,7 @@ class Space:
     readings: tuple[Reading, ...] = ()  # of the bug report, if the job comes from one
     named: tuple[str, ...] = ()  # values of `over` that the report names, beside good and bad
     starts_at_first_release: bool = False  # the package has no release before the line's first
+    has_given_python: bool = False  # by an option, so other Pythons are tried only if that is cheap
     can_add_gpu: bool = False  # the request left `gpus` open, and a runner has one
     pins: tuple[str, ...] = ()  # requirements, as in JobRequest
     reporter_environment: Mapping[str, str] = field(default_factory=dict)

@@ -26,7 +26,7 @@ from bisectrix.propose.facts.environment import environment_of
 from bisectrix.propose.facts.errors import errors_in, likeliest_first
 from bisectrix.propose.facts.package import Clues, rank_packages, template_packages
 from bisectrix.propose.facts.passages import likeliest_quote, passages_of
-from bisectrix.propose.facts.releases import good_and_bad, releases_named
+from bisectrix.propose.facts.releases import releases_of
 from bisectrix.propose.facts.spellings import PLATFORM
 from bisectrix.propose.readings.propose import Material, readings_for
 from bisectrix.propose.readings.tools import tool_runs
@@ -165,18 +165,16 @@ def _add_versions(
     )
     ranked = {} if found.package else rank_packages(clues, prose[:_MAX_TEXT], claims, environment)
     package = found.package or next(iter(ranked), None)
-    good, bad = good_and_bad(package, claims, environment)
+    good, bad, found.releases = releases_of(package or "", claims, environment, clues.text)
     # A .cu file needs no package, so one that the report names in passing is not its subject.
     is_subject = found.package or good or template_packages(clues.text) or clues.owners()
     if found.language is not Language.CUDA or is_subject:
         found.package, found.good, found.bad = package, found.good or good, found.bad or bad
         for name, is_plausible in ranked.items():
-            sides = dict(zip(("good", "bad"), good_and_bad(name, claims, environment), strict=True))
+            good, bad, others = releases_of(name, claims, environment, clues.text)
             with suppress(ValidationError):  # a word that no package may have for its name
-                possible = PossiblePackage(package=name, is_plausible=is_plausible)
-                releases = {"releases": releases_named(name, claims)}
-                found.packages.append(possible.model_copy(update=sides | releases))
-    found.releases = [v for v in releases_named(package, claims) if v not in (good, bad)]
+                named = PossiblePackage(package=name, good=good, bad=bad, releases=others)
+                found.packages.append(named.model_copy(update={"is_plausible": is_plausible}))
     for claim in claims:
         environment.note_mention(claim.mention, claim.is_good, found.package)
 

@@ -11,7 +11,7 @@ from bisectrix.inputs.options import parse_request
 from bisectrix.model import checked
 from bisectrix.model.errors import BadInput
 from bisectrix.model.extraction import Extraction
-from bisectrix.model.reading import Reading
+from bisectrix.model.reading import PossiblePackage, Reading
 from bisectrix.model.request import JobRequest
 
 NO_SCRIPT = "# The report holds no script that can be run.\n"
@@ -30,11 +30,8 @@ def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRe
     if "script" in chosen:
         extraction = Extraction(**extraction.model_dump(exclude=_SCRIPT_FIELDS))
     variables, dropped = _variables(extraction)
-    options = (
-        {"gpus": extraction.gpus or None}
-        | _good_and_bad(extraction, given)
-        | {"title": extraction.title}
-    )
+    options = _releases(extraction, given) | {"gpus": extraction.gpus or None}
+    releases, options["title"] = options.pop("releases"), extraction.title
     readings = _readings(extraction, dropped, given.script if "script" in chosen else None)
     if readings:
         options |= {"script": readings[0].script, "language": readings[0].language}
@@ -51,7 +48,8 @@ def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRe
         "environment": {k[:200]: v[:200] for k, v in list(extraction.environment.items())[:100]},
         "passages": passages,
         "readings": readings,
-        "releases": [one for one in extraction.releases if _is_accepted("bad", one)][:10],
+        "releases": releases,
+        "date": chosen.pop("reported_on", None),
         "why_not": why_not and why_not[:_MAX_LINE],
         "packages": _possible_packages(extraction, given),
     }
@@ -89,13 +87,9 @@ def _possible_packages(extraction: Extraction, given: JobRequest) -> list[dict[s
     """None if there is no choice. The user's good and bad releases go for each of them."""
     if given.package or given.over or given.is_grid or len(extraction.packages) < 2:
         return []
+    chosen = given.model_dump(include={"good", "bad"}, exclude_none=True)
     return [
-        {"is_plausible": one.is_plausible}
-        | {"releases": [release for release in one.releases if _is_accepted("bad", release)]}
-        | _good_and_bad(
-            Extraction(runnable=True, package=one.package, good=one.good, bad=one.bad), given
-        )
-        | given.model_dump(include={"good", "bad"}, exclude_none=True)
+        _releases(one, given) | chosen | {"is_plausible": one.is_plausible}
         for one in extraction.packages
     ]
 
@@ -118,20 +112,24 @@ def _is_accepted(name: str, value: object) -> bool:
     return value is not None
 
 
-def _good_and_bad(extraction: Extraction, given: JobRequest) -> dict[str, object]:
-    claims = {"good": extraction.good, "bad": extraction.bad}
-    if given.package and extraction.package and given.package != extraction.package:
-        claims = {"bad": extraction.environment.get(given.package)}
-    if given.over and given.over != (given.package or extraction.package):
+def _releases(found: Extraction | PossiblePackage, given: JobRequest) -> dict[str, object]:
+    """A development version is no good or bad release: the job tries those on either side of it."""
+    claims = {"good": found.good, "bad": found.bad}
+    if given.package and found.package not in (None, given.package):
+        claims = {"bad": getattr(found, "environment", {}).get(given.package)}
+    if given.over and given.over != (given.package or found.package):
         claims = {}
     allowed = SpecifierSet(given.range or "", prereleases=True)
+    valid = {side: one for side, one in claims.items() if one and _is_accepted(side, one)}
     kept = {
-        name: version
-        for name, version in claims.items()
-        if version and _is_accepted(name, version) and version in allowed
-        if version not in (given.good, given.bad)
+        side: version
+        for side, version in valid.items()
+        if version in allowed and version not in (given.good, given.bad)
+        if not re.search("dev|a0", version)
     }
-    return {"package": extraction.package, **kept}
+    others = [*(one for one in valid.values() if one not in kept.values()), *found.releases]
+    releases = [one for one in others if _is_accepted("bad", one)][:10]
+    return {"package": found.package, "releases": releases, **kept}
 
 
 def _name(requirement: str) -> str:

@@ -247,7 +247,7 @@ class CellRunner:
 
     def _observed(self, cell: Cell) -> Observed:
         planned = self._planned[cell]
-        task = planned.task
+        task, wheels = planned.task, planned.plan.lock.wheels if planned.plan else ()
         return Observed(
             runs=self._runs[planned.key] if planned.key else (),
             hole=planned.hole,
@@ -255,6 +255,7 @@ class CellRunner:
             forced=bool(planned.plan and planned.plan.forced),
             overrule=self._overrules.get(cell),
             run_key=planned.key,
+            python_bytes=sum(w.size or 0 for w in wheels if w.filename.count("-cp3") > 1),
             script=task.script if task and task.language is Language.PYTHON else "",
         )
 

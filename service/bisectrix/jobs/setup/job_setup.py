@@ -15,7 +15,7 @@ from bisectrix_runner.contract import content_key
 # These change how runs are judged, shown or limited, never what a cell is.
 _NOT_IN_KEY = {
     *("expect", "title", "source_url", "callback_url", "stop_at", "max_runs", "max_seconds"),
-    *("fresh", "shrink", "repo", "own_repo", "exhaustive"),
+    *("fresh", "shrink", "repo", "own_repo", "exhaustive", "reported_on"),
 }
 
 

@@ -2,10 +2,12 @@
 
 import re
 import statistics
+from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -18,6 +20,7 @@ from bisectrix.model.cell import ANY_GPU, CUDA, GCC, GPU, OS, PYTHON, Cell
 from bisectrix.model.errors import BadInput
 from bisectrix.model.job import Job
 from bisectrix.model.patched import readings_of
+from bisectrix.model.plan import Release
 from bisectrix.model.space import Criteria, Space
 from bisectrix_runner.contract import SandboxKind
 
@@ -42,6 +45,7 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
     obstacle = None if has_cpu_reading and survey.over else setup.platform.unfit
     if obstacle and left_open:
         obstacle += " The script seems to use CUDA; if it needs no GPU, set gpus to 0."
+    bad, named = _reporters_releases(setup)
     return Space(
         over=survey.over or "",
         package=survey.package,
@@ -49,7 +53,7 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         alternatives=survey.alternatives,
         pythons=survey.pythons,
         good=survey.good,
-        bad=survey.bad,
+        bad=bad,
         criteria=Criteria(
             request.expect,
             request.slower_than if is_given else None,
@@ -66,7 +70,8 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         repeats=request.repeats if request.is_grid else 0,
         candidates=tuple(request.candidates),
         readings=tuple(readings),
-        named=tuple(_on_line(setup, reported.releases if reported else [])),
+        named=named,
+        has_given_python=bool(request.python),
         can_add_gpu=left_open and not request.gpus and not with_gpu.unfit,
         may_use_gpu=left_open and _leaves_device_open(setup),
         pins=tuple(request.pins),
@@ -92,11 +97,31 @@ def _leaves_device_open(setup: JobSetup) -> bool:
     return setup.traits.may_use_gpu and not (is_fixed or setup.request.gpus)
 
 
-def _on_line(setup: JobSetup, releases: list[str]) -> list[str]:
-    """As the index spells them: 2.6 is 2.6.0."""
-    known = {one.version for one in setup.survey.releases}.intersection(setup.values)
-    spellings = {Version(value): value for value in known}
-    return [value for one in releases if (value := spellings.get(Version(one)))]
+def _reporters_releases(setup: JobSetup) -> tuple[str | None, tuple[str, ...]]:
+    """The release that the reporter has, if that is known, and the others to try first."""
+    request, survey, reported = setup.request, setup.survey, setup.request.reported
+    if survey.over != survey.package:
+        return survey.bad, ()
+    releases = [one for one in survey.releases if one.version in setup.values]
+    line = [Version(one.version) for one in releases]
+    versions = list(map(Version, reported.releases if reported else ()))
+    for pin in map(Requirement, request.pins):
+        if canonicalize_name(pin.name) == survey.package:
+            versions += [version for version in line if version in pin.specifier][-1:]
+    named: list[Release] = []
+    for version in versions:
+        # A development version may have the bug of the release before it, or of the one after.
+        at = bisect_left(line, version)
+        named += releases[at if version in line else max(0, at - 1) : at + 1]
+    day = (reported and reported.date) or request.reported_on
+    if day and not (request.bad or versions):
+        out = [at for at, r in enumerate(releases) if r.uploaded and f"{r.uploaded:%F}" <= day]
+        after = releases[out[-1] + 1 :][:1] if out else []
+        # A range may end before the reporter's release. One who runs main has the next one's bugs.
+        if out and (after or not request.range) and releases[out[-1]].version != survey.good:
+            return releases[out[-1]].version, tuple(one.version for one in after)
+        named += after
+    return survey.bad, tuple(one.version for one in named)
 
 
 def _on_reporters_python(setup: JobSetup, theirs: Mapping[str, str]) -> tuple[Cell, ...]:

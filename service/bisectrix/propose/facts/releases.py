@@ -5,32 +5,45 @@ from itertools import permutations
 
 from packaging.version import InvalidVersion, Version
 
+from bisectrix.knowledge.names import modules_of
 from bisectrix.knowledge.packages import has_cuda_label
 from bisectrix.model.builds import CudaBuild
 from bisectrix.propose.facts.claims import VersionClaim
 from bisectrix.propose.facts.environment import ReporterEnvironment
+from bisectrix.propose.facts.mentions import VERSION
 
 
-def good_and_bad(
-    package: str | None, claims: list[VersionClaim], environment: ReporterEnvironment
+def releases_of(
+    package: str, claims: list[VersionClaim], environment: ReporterEnvironment, text: str
+) -> tuple[str | None, str | None, list[str]]:
+    """The good one, the bad one, and the others that the report names, whatever it says of them."""
+    good, bad = _good_and_bad(package, claims, environment)
+    # As in a banner, a path, a link, or the value of `__version__`.
+    names = "|".join(re.escape(name).replace("_", "[_-]") for name in modules_of(package) or ["$"])
+    between = r"(?:\.__version__|,? version|/blob|/tree|/releases/tag|[\w.]{0,30}/(?:en|docs?))?"
+    pattern = rf"(?i)(?<![\w-])(?:{names}){between}[-/\s=:@('\"]{{1,4}}v?({VERSION})"
+    anywhere = list(filter(_version, (v.partition("+")[0] for v in re.findall(pattern, text)[:10])))
+    later = (one for one in anywhere if not good or Version(one) > Version(good))
+    bad = bad or next(later, None)
+    mentions = (claim.mention for claim in claims if claim.mention.owner in (package, None))
+    named = [*(one.version for one in mentions if not one.is_plain_number), *anywhere]
+    return good, bad, [one for one in dict.fromkeys(named) if one not in (good, bad)][:8]
+
+
+def _good_and_bad(
+    package: str, claims: list[VersionClaim], environment: ReporterEnvironment
 ) -> tuple[str | None, str | None]:
     """The closest pair of the package's versions that the report states, as it spells them."""
-    installed = environment.packages.get(package or "", "")
+    installed = environment.packages.get(package, "")
     installed = installed if _version(installed) else ""
     possible = [claim for claim in claims if claim.mention.owner in (package, None)]
-    if has_cuda_label(package or "") and (builds := _builds_that_differ(possible)):
+    if has_cuda_label(package) and (builds := _builds_that_differ(possible)):
         return builds
     own = [c for c in possible if c.mention.owner and not c.mention.is_plain_number]
     unsure = [c for c in possible if not c.mention.owner or c.mention.is_plain_number]
     known = [claim.mention.release for claim in own] + ([Version(installed)] if installed else [])
     known = known or [c.mention.release for c in unsure if not c.mention.is_plain_number]
     return _closest_pair(own + [claim for claim in unsure if _fits(claim, known)], installed)
-
-
-def releases_named(package: str | None, claims: list[VersionClaim]) -> list[str]:
-    """Every version that may be the package's, whatever is said of it."""
-    mentions = (claim.mention for claim in claims if claim.mention.owner in (package, None))
-    return list(dict.fromkeys(m.version for m in mentions if not m.is_plain_number))[:10]
 
 
 def _builds_that_differ(claims: list[VersionClaim]) -> tuple[str, str] | None:

@@ -145,7 +145,7 @@ def unrun_claim(state: SearchState, cell: Cell, word: str) -> tuple[str, str] | 
     if not hole or state.tally(cell).runs:
         return None
     # Which side a report means is only our reading of it.
-    role = "which the report names" if state.reading else f"reported as {word}"
+    role = "which the reporter seems to have" if state.reading else f"reported as {word}"
     return f"{state.value(cell)}, {role}, could not be run.", sentence(hole.reason)
 
 

@@ -11,6 +11,8 @@ from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.stages.bug_range import BugRange
 from bisectrix.search.stages.pythons import try_other_pythons
 
+_CHEAP_BYTES = 100e6  # numpy, SciPy and pandas together are less; one wheel of torch is more
+
 
 @dataclass(frozen=True)
 class Conditions:
@@ -49,8 +51,11 @@ def find_conditions(
         bad, good = (cell.axes[PYTHON] for cell in bug_range.python_contrast)
         results[PYTHON] = {good: Detection.PASS, bad: Detection.BUG}
     elif never_worked and python and not (explained or space.stop_at_first_bad):
-        others = try_other_pythons(state, failing, bug_range.known_runs)
-        if set(others.values()) == {Detection.OTHER}:
+        is_costly = space.has_given_python and state.observed(failing).python_bytes > _CHEAP_BYTES
+        others = {} if is_costly else try_other_pythons(state, failing, bug_range.known_runs)
+        if is_costly:
+            conditions.notes.append(f"Only Python {python} was tried, so Python is not ruled out.")
+        elif set(others.values()) == {Detection.OTHER}:
             conditions.notes.append("No other Python could be judged, so Python is not ruled out.")
         tried = {**results.get(PYTHON, {}), **others, python: Detection.BUG}
         results[PYTHON] = {value: tried[value] for value in sorted(tried, key=Version)}
