@@ -27,6 +27,7 @@ _ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}\b")
 _OWN_PATH = re.compile(
     r"(?<![\w./])/(?:(?:tmp|work|env)\b|[\w./+@-]*(?:-packages|/lib/python3|/bin/python))[\w./+@-]*"
 )
+_LINE_IN_A_PACKAGE = re.compile(r"(-packages/[\w./-]{1,200}\.py)(?::|\", line )\d+")
 _NUMPY_SCALAR = re.compile(r"np\.(?:(?:float|u?int|complex|str_)\d*\(([^()]*)\)|(True|False)_)")
 _VERSION = r"\d+\.\d+(?:(?:\.\d+)+|(?=\.?(?:a|b|rc|dev|post)\d))(?:\.?[a-z]+\d+)*(?:\+[\w.]+)?"
 _FLOAT = re.compile(rf"-?(?=.*[.eE]){NUMBER}")
@@ -80,7 +81,8 @@ def masked_lines(text: str) -> tuple[tuple[str, ...], ...]:
 
 def tokens_of(line: str) -> tuple[str, ...]:
     """Any run of spaces is one token, so that a lost space counts and alignment does not."""
-    line = _OWN_PATH.sub("<path>", _ADDRESS.sub("<address>", re.sub(r"\s+", " ", line.rstrip())))
+    line = _LINE_IN_A_PACKAGE.sub(r"\1", re.sub(r"\s+", " ", line.rstrip()))
+    line = _OWN_PATH.sub("<path>", _ADDRESS.sub("<address>", line))
     return tuple(match[0] for match in _TOKEN.finditer(line))
 
 

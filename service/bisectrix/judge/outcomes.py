@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import dropwhile
 
 from bisectrix.judge import setup_failures
 from bisectrix.judge.setup_failures import SetupFailure, missing_input, setup_failure
@@ -220,14 +221,16 @@ def _outcome(step: StepRecord, stdout: str, stderr: str, ending: Signature | Non
     survived += [Signature(name, one_line(message)) for name, message in warned]
     is_command = step.kind is StepKind.COMMAND
     shown = without_echoes(stderr) if is_command or not (warned or error) else ""
+    failed_test = _of_a_failed_test(step.in_child)
+    has_crashed = has_traceback or (step.in_child and not failed_test)
     is_findings = (
         is_command
         and 0 < step.exit_code < _FIRST_SHELL_CODE
-        and not (has_traceback or ending or step.in_child or (error and error.lacks_something))
+        and not (has_crashed or ending or (error and error.lacks_something))
         and bool(_NAMES_AN_INPUT.search(stdout + stderr))
     )
     if error and is_findings:
-        error = replace(error, is_finding=True)
+        error = replace(_of_exception(failed_test, "") if failed_test else error, is_finding=True)
 
     def own(error: Signature | None) -> Signature | None:
         # Two commands that fail with the same exit code are two errors.
@@ -244,6 +247,16 @@ def _outcome(step: StepRecord, stdout: str, stderr: str, ending: Signature | Non
         tuple(filter(None, map(own, survived))),
         step.exit_code,
     )
+
+
+def _of_a_failed_test(raised: Raised | None) -> Raised | None:
+    """pytest keeps such an exception where Python keeps a fatal one. Its own frames are left
+    out.
+    """
+    frames = raised.frames if raised else ()
+    if not raised or not any(frame.function == "runtest" for frame in frames):
+        return None
+    return replace(raised, frames=tuple(dropwhile(lambda frame: bool(frame.module), frames)))
 
 
 def _bounded(text: str) -> str:

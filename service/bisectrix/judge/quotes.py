@@ -26,6 +26,8 @@ _MASKS = (
 _SET = re.compile(r"\{([^{}:\n]{1,2000})\}")
 _ITEM = re.compile(r"(?:\([^()]*\)|[^,])+")
 _BRACKETS = frozenset("()[]{}<>,;'\"`")
+# Brackets after an operator and around another one change what an expression means.
+_GROUPING = re.compile(r"[-*/%&|~^] ?\([^(),\n]{1,200}?[-+*/%&|][^(),\n]{1,200}\)")
 _MOST_PLACES = 200  # at which the numbers are compared, in a repetitive output
 
 
@@ -39,7 +41,7 @@ class _Text(NamedTuple):
 def holds(text: str, quote: str, exactly: bool = False) -> bool:
     """Unless `exactly`, spaces do not count and a number may be rounded."""
     is_part = quote.startswith(PART) and quote.endswith(PART)
-    if not exactly and len(re.findall(r"\b[A-Za-z]{2,} ", quote)) > 2:
+    if not exactly and len(re.findall(r"\b[A-Za-z]{2,}:? ", quote)) > 2:
         text, quote = _unquoted(text), _unquoted(quote)  # releases put a message's names in quotes
     output = _read(text, exactly)
     wanted = _read(quote[len(PART) : -len(PART)] if is_part else quote, exactly)
@@ -58,6 +60,8 @@ def has_same_words(one: str, other: str) -> bool:
     """Whether two outputs differ at most in spaces, brackets, order and a container's name."""
     (ours, our_names), (theirs, their_names) = _words(one), _words(other)
     if len(ours) != len(theirs) or not all(map(same_value, ours, theirs)):
+        return False
+    if len(_GROUPING.findall(one)) != len(_GROUPING.findall(other)):
         return False
     lost, gained = sorted(our_names - their_names), sorted(their_names - our_names)
     if not (lost and gained):  # "Set(1, 2)" becomes "{1, 2}", but "Abs(x)" does not become "x"

@@ -248,6 +248,10 @@ def _in_prose(clause: str, side: Side | None, statement: str) -> Iterator[Piece]
             quotes = list(_in_line(span))
         for quote, precision in quotes:
             yield Piece(quote, precision, side, statement, "value" if span in values else "words")
-    if re.search(r"(?i)false.(?:positive|negative)", clause):
+    if is_missed := re.search(
+        r"(?i)(?:not|n't) (?:be )?(?:emit|report|detect|flag|trigger)", clause
+    ):
+        side = Side.WRONG if re.search(r"(?i)\bshould", clause) else Side.EXPECTED
+    if is_missed or re.search(r"(?i)false.(?:positive|negative)", clause):
         for name in _NAME_OF_A_MESSAGE.findall(clause.replace("false-", "")):
             yield Piece(f"{PART}{name}{PART}", Precision.FRAGMENT, side, "", "value")

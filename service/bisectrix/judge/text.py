@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -42,6 +43,13 @@ def per_run(function: _Reader) -> _Reader:
         return known[key]
 
     return cast(_Reader, remembering)
+
+
+def as_if_made_again(run: Run, job_id: str | None, finished_at: float) -> Run:
+    """A copy that need not be read anew."""
+    again = replace(run, job_id=job_id, finished_at=finished_at)
+    vars(again)["_read"] = vars(run).setdefault("_read", {})
+    return again
 
 
 def plain(text: str) -> str:

@@ -8,6 +8,7 @@ only picks runs. It is never part of the evidence that an answer rests on.
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from bisectrix.judge.text import as_if_made_again
 from bisectrix.model.cell import Cell
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.space import Space
@@ -51,6 +52,6 @@ def _repeated(evidence: Evidence, cells: Iterable[Cell], job_id: str | None) -> 
     for cell in cells:
         runs = found[cell].runs
         clock += runs[-1].seconds + 1
-        again = replace(runs[-1], job_id=job_id, finished_at=clock)
+        again = as_if_made_again(runs[-1], job_id, clock)
         found[cell] = replace(found[cell], runs=(*runs, again))
     return found
