@@ -83,7 +83,9 @@ def _options(
 
 def main() -> None:
     # Imports make many objects and no garbage: looking for some slows both start and exit.
-    gc.set_threshold(20_000)
+    # So the first search waits until a job has begun, by when there are some 250,000.
+    gc.set_threshold(400_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(20_000))
     atexit.register(gc.freeze)
     # Being told to end must clear away containers just as Ctrl-C does.
     for number in (signal.SIGTERM, signal.SIGHUP):
