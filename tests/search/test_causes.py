@@ -358,6 +358,15 @@ def test_an_index_without_nightlies_is_said_to_have_none():
     assert finding.notes == ["The index has no usable pre-release between 4.0 and 5.0."]
 
 
+def test_an_index_that_has_dropped_older_nightlies_says_how_far_they_go():
+    world = World(
+        space_of(RELEASES, nightlies=True),
+        lambda c: BUG if major(c) > 4 else PASS,
+        index={"demo": (*RELEASES, "99.0.dev2", "99.0.dev3")},
+    )
+    assert searched(world).notes[0].endswith("Its nightlies go back only to 99.0.dev2.")
+
+
 def test_the_package_is_not_blamed_for_what_either_of_two_dependencies_does():
     world = with_dependencies(
         lambda r, lock: BUG if max(lock.values()) >= 4 else PASS, jump_at_five

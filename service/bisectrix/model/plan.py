@@ -77,4 +77,3 @@ class SourceBuild:
     build_lock: Lock  # its build requirements
     script: str = ""
     files: Mapping[str, bytes] = field(default_factory=dict)  # as in Task; the archive is one
-    key: str = ""  # equal for builds that make the same wheel, of which only one need be run

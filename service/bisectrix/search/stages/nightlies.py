@@ -41,4 +41,7 @@ def narrow_by_nightlies(
     note = (
         f"The index has no usable pre-release between {state.value(good)} and {state.value(bad)}."
     )
+    oldest = min((one for one in map(Version, known) if one.is_devrelease), default=low)
+    if oldest > high:  # the PyTorch index lists only the last 60
+        note += f" Its nightlies go back only to {oldest}."
     return None, None if state.ran_out_of_budget else note
