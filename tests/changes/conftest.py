@@ -6,6 +6,8 @@ import pytest
 
 from bisectrix.app import App
 from bisectrix.inputs.options import parse_request
+from bisectrix.propose.extraction import extraction_of
+from bisectrix.propose.request import request_of
 from bisectrix.settings import load_settings
 from tests.support.git_server import GitServer
 from tests.support.history import SCRIPT, History, core
@@ -30,10 +32,14 @@ def open_app(tmp_path, shared_cache):
 
 @pytest.fixture
 def bisect(open_app, tmp_path):
-    def bisect(script=SCRIPT, settings=None, **options):
-        given = {"script": script, "python": "3.11", "own_repo": str(tmp_path / "repository")}
+    def bisect(script=SCRIPT, settings=None, report=None, **options):
+        given = {"python": "3.11", "own_repo": str(tmp_path / "repository"), **options}
+        if report:
+            request = request_of(extraction_of(report), given)
+        else:
+            request = parse_request({"script": script, **given})
         jobs = open_app(**settings or {}).jobs
-        with jobs.running(parse_request(given | options)) as worker:
+        with jobs.running(request) as worker:
             worker.ended.wait()
         job = jobs.store.get(worker.job_id)
         assert job.finding, job.error

@@ -35,7 +35,7 @@ def test_a_regression_and_its_fix(history, bisect):
     history.noise(2)
     fix = history.commit("Correct add", core=core(add="sum(list(numbers))"))
     history.release("1.2")
-    job = bisect()
+    job = bisect(settings={"slots": 1})
     change = job.finding.change
     assert (answer(change), answer(job.finding.fix)) == (([ADD], guilty), ([ADD], fix))
     assert (change.commit.subject, change.commit.pull_request) == ("Speed up add (#12)", 12)
@@ -46,7 +46,7 @@ def test_a_regression_and_its_fix(history, bisect):
     assert later_runs(job) <= 15
     assert not any(cell.cell.is_follow_up for cell in job.cells)
 
-    again = bisect()
+    again = bisect(settings={"slots": 1})
     assert (again.finding.change, again.finding.fix) == (change, job.finding.fix)
     assert later_runs(again) == later_runs(job), "a repeat finds their stored runs"
     stopped = bisect(stop_at="release")
@@ -102,14 +102,84 @@ def test_a_function_touched_by_three_commits(history, bisect, position):
     assert answer(bisect().finding.change) == ([ADD], commits[position])
 
 
-def test_of_a_change_that_was_reverted_and_redone_the_last_is_named(history, bisect):
+def test_of_a_change_that_was_reverted_and_redone_the_one_that_stays_is_named(history, bisect):
+    def there_and_back_and_there(first, second):
+        for number, add in enumerate([first, *[second] * 6, first, first]):
+            history.commit("Rework add", core=core(add=f"{add} + 0 * {number}"))
+        return history.commit("Rework add again", core=core(add=second))
+
     history.release("1.0")
-    history.commit("Speed up add", core=core(add=WRONG))
-    history.noise(6)
-    history.commit("Revert that", core=core())
-    again = history.commit("Speed up add, again", core=core(add=WRONG))
+    guilty = there_and_back_and_there("sum(numbers)", WRONG)
     history.release("1.1")
-    assert answer(bisect().finding.change) == ([ADD], again)
+    fix = there_and_back_and_there(WRONG, "sum(numbers)")
+    history.release("1.2")
+    finding = bisect().finding
+    assert (answer(finding.change), answer(finding.fix)) == (([ADD], guilty), ([ADD], fix))
+
+
+def helper(name, body):
+    return f"def {name}(numbers):\n    return {body}\n"
+
+
+@pytest.mark.parametrize("breakage", ["", "import missing_module"], ids=["sound", "broken"])
+def test_a_helper_that_is_renamed_and_later_broken(history, bisect, breakage):
+    def commit(subject, name, body):
+        text = core(total=f"util.{name}(numbers)", top="from . import util")
+        return history.commit(subject, core=text, util=helper(name, body))
+
+    commit("Use a helper", "summed", "sum(numbers)")
+    history.release("1.0")
+    history.commit("Start a rework", __init__=breakage)
+    commit("Rename it", "added_up", "sum(numbers)")
+    guilty = commit("Speed it up", "added_up", WRONG)
+    history.commit("End the rework", __init__="")
+    history.release("1.1")
+    change = bisect().finding.change
+    assert answer(change) == (["gadget/util.py:added_up"], guilty)
+    assert "-    return sum(numbers)\n" in change.diff and "util." + "summed" not in change.diff
+
+
+def test_a_helper_that_is_split_off_and_later_broken(history, bisect):
+    history.release("1.0")
+    history.commit(
+        "Split add", core=core(add="inner(numbers)", top=helper("inner", "sum(numbers)"))
+    )
+    guilty = history.commit("Hurry", core=core(add="inner(numbers)", top=helper("inner", WRONG)))
+    history.release("1.1")
+    change = bisect().finding.change
+    assert answer(change) == (["gadget/core.py:inner"], guilty)
+    assert "-    return sum(numbers)\n+    return sum(numbers) + 1\n" in change.diff
+
+
+def test_of_two_bugs_that_one_release_fixes_only_this_one_is_named(history, bisect):
+    def text(ours, theirs):
+        others = "".join(helper(name, theirs) for name in "abc")
+        return core("zeroed(numbers) + a(0) + b(0) + c(0)", top=others + helper("zeroed", ours))
+
+    history.commit("Two bugs", core=text("numbers[9]", "1 / numbers"))
+    history.release("1.0")
+    fix = history.commit("Fix ours", core=text("sum(numbers)", "1 / numbers"))
+    history.commit("Fix theirs", core=text("sum(numbers)", "0"))
+    history.release("1.1")
+    change = bisect().finding.fix
+    assert answer(change) == (["gadget/core.py:zeroed"], fix)
+    assert "1 / numbers" not in change.diff
+
+
+@pytest.mark.parametrize("can_build", [True, False])
+def test_a_data_file_that_the_wheel_loses(history, bisect, can_build):
+    read = "int(open(__file__.replace('core.py', 'offset.txt')).read())"
+    packs_all = BACKEND.replace("subprocess.check_call", "list")
+    files = {"gadget/offset.txt": "0", "backend.py": packs_all, "pyproject.toml": PYPROJECT}
+    history.commit("Read it", files, core=core(offset=read))
+    history.release("1.0", {"gadget/offset.txt": "0"})
+    history.commit("End the line", {"gadget/offset.txt": "0\n"})
+    guilty = history.commit(
+        "Pack less", {"backend.py": packs_all.replace("gadget/*", "gadget/*.py")}
+    )
+    history.release("1.1")
+    change = bisect(settings={"commit_build_seconds": 60 * can_build}).finding.change
+    assert answer(change) == (["gadget/offset.txt"], guilty if can_build else None)
 
 
 @pytest.mark.parametrize("breakage", ["import missing_module", "def (:"])

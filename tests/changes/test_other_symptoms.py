@@ -75,6 +75,7 @@ def test_a_crash_in_c_has_suspects_from_its_native_stack(history, bisect, tmp_pa
     change = bisect(settings={"commit_build_seconds": 0}).finding.change
     assert (change.functions, change.commit) == (["gadget/_fast.so"], None)
     assert [commit.sha for commit in change.suspects] == [commits[2]]
+    assert change.native_frame == "read_item"
 
 
 def test_nightlies_give_the_commits_of_main(tmp_path, bisect):

@@ -153,6 +153,17 @@ def test_a_long_diff_keeps_the_hunk_that_the_error_names(tmp_path):
     assert len(diff.splitlines()) < 210
 
 
+def test_a_diff_has_the_code_at_its_own_lines_and_no_docstring(tmp_path):
+    def text(about, result):
+        return f'import os\n\ndef f():\n    """Sums.\n{about}    """\n    return {result}\n'
+
+    old = wheel(tmp_path / "old", core=text("", 1))
+    new = wheel(tmp_path / "new", core=text("    More.\n" * 20, 2))
+    assert diff_of(old, new, ["pkg/core.py:f"], "").splitlines()[2:] == [
+        *("@@ -3,2 +3,2 @@ f", " def f():", "-    return 1", "+    return 2")
+    ]
+
+
 def test_native_frames_are_named_as_in_the_source():
     frames = [
         "array_ufunc.isra.0",
@@ -167,7 +178,8 @@ def test_native_frames_are_named_as_in_the_source():
         "frame #7: <unknown function> + 0x1 (0x2 in /site-packages/torch/lib/libtorch_python.so)\n"
     )
     libraries = ["a/b.so", "torch/lib/libtorch_cpu.so", "torch/lib/libtorch_python.so"]
-    assert Trace.read(Run(Ending.SIGNALLED, stderr=stderr), []).libraries == libraries
+    trace = Trace.read(Run(Ending.SIGNALLED, stderr=stderr), [])
+    assert (trace.libraries, trace.native_frame) == (libraries, "array_ufunc")
     assert native_names([Run(Ending.SIGNALLED, stderr=stderr)]) == (
         *("array_ufunc", "add_imp", "infer", "Device", "getAccelerator"),
     )

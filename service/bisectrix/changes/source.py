@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from bisectrix.model.facts import FORMERLY
+
 # A tree takes about a hundred times its source's memory. A larger file is swapped whole.
 MAX_SOURCE_BYTES = 2 << 20
 # Likewise past so many words, signs and line ends: at worst each takes 1 KB to parse.
@@ -56,11 +58,35 @@ class Module:
     def text(self, node: ast.stmt) -> str:
         return "".join(self.lines[number - 1] for number in lines_of(node))
 
+    def own_name(self, name: str) -> str:
+        """Of a function's new name and its former one, the one that this version has."""
+        names = name.split(FORMERLY)
+        return next((one for one in names if one in self.definitions), names[0])
+
+    def nodes_of(self, name: str) -> list[Definition]:
+        return self.definitions.get(self.own_name(name), [])
+
     def source_of(self, name: str) -> str:
-        return "".join(map(self.text, self.definitions.get(name, ())))
+        return "".join(map(self.text, self.nodes_of(name)))
+
+    def names_used_by(self, name: str) -> set[str]:
+        nodes = (node for top in self.nodes_of(name) for node in ast.walk(top))
+        return {getattr(node, "id", "") or getattr(node, "attr", "") for node in nodes} - {""}
+
+    def renamed(self, name: str, new_name: str) -> "Module":
+        old, new = (one.rpartition(".")[2] for one in (name, new_name))
+        text = re.sub(rf"(?:(?<![\w.])|(?<=self\.)){old}\b", new, "".join(self.lines))
+        return Module.parse(text.encode()) or self
+
+    @cached_property
+    def docstring_lines(self) -> set[int]:
+        owners = [self.tree, *(node for nodes in self.definitions.values() for node in nodes)]
+        texts = (one.body[0] for one in owners if ast.get_docstring(one) is not None)
+        alone = (one for one in texts if not self.lines[one.lineno - 1][: one.col_offset].strip())
+        return {number for node in alone for number in lines_of(node)}
 
     def extent_of(self, name: str) -> range | None:
-        nodes = self.definitions.get(name)
+        nodes = self.nodes_of(name)
         return range(lines_of(nodes[0]).start, lines_of(nodes[-1]).stop) if nodes else None
 
     def is_class(self, name: str) -> bool:
@@ -69,7 +95,7 @@ class Module:
     def behaviour_of(self, name: str) -> list[str]:
         """Equal for versions that differ only in layout, comments, docstrings and annotations."""
         try:
-            return [_bare_dump(node) for node in self.definitions.get(name, ())]
+            return [_bare_dump(node) for node in self.nodes_of(name)]
         except RecursionError:
             return [self.source_of(name)]
 

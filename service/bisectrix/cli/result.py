@@ -15,7 +15,7 @@ from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, State
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.report import table, words
-from bisectrix.report.change import commit_label, places, shown_changes
+from bisectrix.report.change import commit_label, places, shown_changes, unproved
 from bisectrix.report.command import command
 
 _OUTPUT_LINES, _DIFF_LINES = 12, 14
@@ -129,8 +129,7 @@ def _show_changes(console: Console, finding: Finding | None) -> None:
         lines += [(f"{lead} {place}", "bold") for place in places(change)]
         for line in shown.short_diff(_DIFF_LINES).splitlines():
             lines.append((f"    {line}", _DIFF_STYLES.get(line[:1], "dim")))
-        if (library := change.suspect_library) and not change.commit:
-            lines.append((f"The native stack points at compiled code, in {library}.", "bold"))
+        lines += [(sentence, "bold") for sentence in unproved(change, shown.subject, str)]
         if span := change.commit_range:
             lines.append((f"  The nightlies leave {span.after}..{span.up_to} of main.", ""))
         if change.suspects:

@@ -36,12 +36,14 @@ class Verdict(StrEnum):
 class OverlayKind(StrEnum):
     NONE = ""
     PUBLISHED = "published"  # unchanged: for a shrunk script, or to compare another overlay with
+    PLAIN = "plain"  # unchanged, and a report's script is run as `python` would: not as a session
+    BACKEND = "backend"  # with `parts` as the arguments of `changes/backend.py`
     TRACE = "trace"  # as published, and reporting which changed code it executes
     SWAP = "swap"  # with `parts` taken from the other release
     COMMIT = "commit"  # with the Python files of `commit`, or only its `parts`
-    REVERT = "revert"  # with `commit` undone
+    REVERT = "revert"  # with `commit` undone, or only its `parts`
     BUILD = "build"  # built from `commit`
-    OWN_BUILD = "own_build"  # the wheel or the ref that the job verifies
+    OWN_BUILD = "own_build"  # the wheel or the ref that the job verifies, or else `commit`
 
 
 @dataclass(frozen=True, order=True)
@@ -50,7 +52,7 @@ class Overlay:
 
     kind: OverlayKind = OverlayKind.NONE
     package: str = ""
-    other: str = ""  # the release that the cell's is compared with
+    other: str = ""  # the release or the commit that the cell's is compared with
     parts: tuple[str, ...] = ()  # each a path in site-packages, or `path:function`
     commit: str = ""
 

@@ -10,7 +10,11 @@ from enum import StrEnum
 from typing import Protocol
 
 from bisectrix.model.cell import Cell
-from bisectrix.model.finding import Commit, CommitRange
+from bisectrix.model.finding import Commit, CommitRange, Main
+
+# A part is a path in site-packages, or `path:function`. A helper that only the new release has is
+# `path:function<former`, with the function whose place it took, if there is one.
+FORMERLY = "<"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,11 @@ class WheelPair:
     package: str
     old: Cell
     new: Cell
+
+    @property
+    def tip(self) -> str:
+        """The commit that `new` runs, if it is a branch and no release."""
+        return self.new.patch.overlay.commit
 
 
 class FileKind(StrEnum):
@@ -81,6 +90,16 @@ class CommitNode:
 class History:
     commits: tuple[CommitNode, ...]  # parents first, so the last has the new release's code
     mismatch: str | None = None  # how a wheel differs from its tag, if one does
+    is_packaging: bool = False  # one wheel leaves out a part that its tag has
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A repository's default branch, compared with a release."""
+
+    main: Main  # its verdict is still to be found
+    is_released: bool  # it has the release's own code
+    needs_build: bool  # more than the package's Python files differ
 
 
 @dataclass(frozen=True)
@@ -109,11 +128,28 @@ class Facts(Protocol):
 
     def functions(self, pair: WheelPair, paths: tuple[str, ...]) -> tuple[ChangedFunction, ...]: ...
 
-    def diff(self, pair: WheelPair, parts: tuple[str, ...], error: str) -> str:
-        """A part is a path or `path:function`. Of a long diff, the hunks about the error."""
+    def files_defining(self, pair: WheelPair, name: str) -> tuple[str, ...]:
+        """A few changed files that define it in either wheel. It may be `Class.method`."""
+
+    def new_helpers(self, pair: WheelPair, parts: tuple[str, ...]) -> tuple[str, ...]:
+        """The functions that only the new wheel has, and that these have come to use."""
+
+    def diff(self, pair: WheelPair, parts: tuple[str, ...], error: str, commit: str) -> str:
+        """Between the wheels, or that of a commit. Of a long one, the hunks about the error."""
 
     def history(self, pair: WheelPair, parts: tuple[str, ...], compiled: bool) -> History:
-        """The commits between the two tags; with `compiled`, also those to compiled code."""
+        """The commits between the two tags; with `compiled`, also those that only a build shows."""
+
+    def changed_by(self, pair: WheelPair, commit: str) -> tuple[str, ...]:
+        """The functions that it changes, and then its files."""
+
+    def undoing(self, pair: WheelPair, commit: str) -> tuple[str, ...]:
+        """The later commits that take back some of its lines, and first those that take most."""
+
+    def default_branch(self, package: str, release: Cell) -> Branch: ...
+
+    def built_from(self, package: str, nightly: Cell) -> str | None:
+        """The commit that its wheel names."""
 
     def commits(self, pair: WheelPair, shas: tuple[str, ...]) -> tuple[Commit, ...]: ...
 

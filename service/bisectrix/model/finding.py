@@ -129,6 +129,24 @@ class Change(BaseModel):
     suspect_library: str | None = Field(
         None, description="Where the native stack ends, if no swap could prove a library."
     )
+    suspect_functions: list[str] = Field(
+        [], description="If none was proved: the changed ones on the traceback, innermost first."
+    )
+    native_frame: str | None = Field(None, description="The function in which that stack ends.")
+
+
+class Main(BaseModel):
+    """The repository's default branch, or the newest nightly."""
+
+    verdict: Literal["pass", "fail", "other"]
+    sha: str | None = None
+    branch: str | None = Field(None, description="Its name, unless a nightly was run.")
+    version: str | None = Field(None, description="Of the nightly.")
+    repository: str | None = Field(None, description="Its web address.")
+
+    @property
+    def name(self) -> str:
+        return self.branch or self.version or ""
 
 
 class Finding(BaseModel):
@@ -167,6 +185,7 @@ class Finding(BaseModel):
     )
     change: Change | None = Field(None, description="What brought the bug.")
     fix: Change | None = Field(None, description="What ended it.")
+    main: Main | None = Field(None, description="Null if it was not tried.")
     shrunk_script: str | None = Field(None, description="With `shrink`: the shortest script.")
     shrunk_test: str | None = Field(None, description="The same as a pytest test.")
     verdict: Literal["pass", "fail", "other"] | None = Field(None, description="Of a verification.")

@@ -13,5 +13,11 @@ class ForOperator(str):
     __slots__ = ()
 
 
+def joined(*sentences: str) -> str:
+    """For the operator if any of them is."""
+    text = " ".join(sentences)
+    return ForOperator(text) if operator_notes(sentences) else text
+
+
 def operator_notes(notes: Iterable[str]) -> list[str]:
     return [str(note) for note in notes if isinstance(note, ForOperator)]

@@ -80,6 +80,7 @@ class Space:
     yanked: frozenset[str] = frozenset()  # releases of the package
     finds_change: bool = False  # go on to the function and the commit
     shrinks: bool = False
+    is_about_main: bool = False  # try the main branch if no release has the bug
     verify: Verification | None = None  # in place of a search: try this build on a known bug
     may_use_gpu: bool = False  # the script would take one, and the request leaves that open
     only_defines: bool = False  # the script calls nothing, so a clean run says little

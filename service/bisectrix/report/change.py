@@ -1,7 +1,7 @@
 """A finding's change and its fix, in words for the terminal and the comment."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -54,6 +54,15 @@ def places(change: Change) -> list[str]:
     return change.functions
 
 
+def unproved(change: Change, subject: str, as_code: Callable[[str], str]) -> Iterator[str]:
+    """Where the failure's stacks point."""
+    stack = " of ".join(as_code(x) for x in (change.native_frame, change.suspect_library) if x)
+    if stack and not change.commit:
+        yield f"The native stack points at compiled code, in {stack}."
+    if names := ", ".join(map(as_code, change.suspect_functions)):
+        yield f"Changed functions on the traceback, not proved to matter for {subject}: {names}"
+
+
 def change_markdown(finding: Finding | None) -> str:
     """For the top of the comment: each commit with its functions, and the first short diff."""
     shown = shown_changes(finding)
@@ -84,8 +93,7 @@ def _summary(shown: ShownChange) -> Iterator[str]:
         yield f"{lead} {_linked(change.commit)}" + (f", in {where}" if where else "")
     elif where:
         yield f"{lead} {where}"
-    if change.suspect_library and not change.commit:
-        yield f"The native stack points at compiled code, in {code(change.suspect_library)}."
+    yield from unproved(change, shown.subject, code)
     if span := change.commit_range:
         label = code(f"{span.after[:12]}..{span.up_to[:12]}")
         yield f"The nightlies leave these commits of main: {_link(label, span.url)}"

@@ -86,10 +86,12 @@ def _patch_label(patch: Patch) -> str:
     commit = f"commit {overlay.commit[:12]}"
     return {
         OverlayKind.PUBLISHED: f"a script of {lines}" if patch.script else "as published",
+        OverlayKind.PLAIN: f"a script of {lines}, outside a session",
+        OverlayKind.BACKEND: "with the compile backend " + ", without ".join(overlay.parts),
         OverlayKind.TRACE: "traced",
         OverlayKind.SWAP: f"with {parts} from {overlay.other}" if overlay.parts else "unchanged",
         OverlayKind.COMMIT: f"with {parts if overlay.parts else 'the files'} of {commit}",
-        OverlayKind.REVERT: f"with {commit} reverted",
+        OverlayKind.REVERT: f"with {parts + ' of ' if overlay.parts else ''}{commit} reverted",
         OverlayKind.BUILD: f"built from {commit}",
         OverlayKind.OWN_BUILD: f"with {overlay.package} replaced by the build",
     }[overlay.kind]

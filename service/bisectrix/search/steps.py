@@ -15,6 +15,7 @@ from bisectrix.model.symptom import Reproduction
 from bisectrix.search.bisect.state import Need, SearchState, adjusted_state
 from bisectrix.search.finding.build import build_finding, no_answer, verification_finding
 from bisectrix.search.finding.claims import Claims, claims_on_releases
+from bisectrix.search.finding.main_branch import with_main
 from bisectrix.search.rounds import with_idle_slots_filled
 from bisectrix.search.stages.adjust import Reproduced, notes_on, reproduce_with_adjustments
 from bisectrix.search.stages.bug_range import find_bug_range
@@ -23,6 +24,7 @@ from bisectrix.search.stages.cpu_wheels import cpu_wheels_first, judge_each_buil
 from bisectrix.search.stages.culprit import find_culprit
 from bisectrix.search.stages.device import DeviceResult, compare_devices, devices_tried
 from bisectrix.search.stages.follow_up import follow_up
+from bisectrix.search.stages.main_branch import bug_on_main
 from bisectrix.search.stages.nightlies import narrow_by_nightlies
 from bisectrix.search.stages.sides import find_sides
 from bisectrix.search.stages.timeline import place_changes_of_error
@@ -58,8 +60,12 @@ def _step(space: Space, evidence: Evidence) -> Step:
         )
     if found.variation:
         return _with_the_bug(found, found.variation, evidence)
+    try:
+        chosen, main = bug_on_main(state, evidence)
+    except Need as need:
+        return need.step
     finding = build_finding(state, None, found.readings, devices_tried(state, evidence))
-    return Conclusion(finding, None, notes_on(state))
+    return Conclusion(with_main(chosen, finding, main), None, notes_on(state))
 
 
 def _with_the_bug(found: Reproduced, variation: Variation, evidence: Evidence) -> Step:
@@ -126,7 +132,7 @@ def _after_the_releases(
     if space.nightlies and sides.good and variation != TODAY and space.over == space.package:
         nightly, note = narrow_by_nightlies(state, sides.good, sides.bad, bug_range.known_runs)
         claims = replace(claims, nightly=nightly, notes=(note,) if note else ())
-    if not (space.finds_change or space.shrinks):
+    if space.stop_at_first_bad and not space.shrinks:
         return claims
     later = state.with_follow_ups(evidence)
     found = follow_up(later, bug_range, sides, claims.fixed, claims.culprit, claims.nightly)

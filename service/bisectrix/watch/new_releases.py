@@ -14,6 +14,11 @@ _MOST_CANDIDATES = 10
 _MORE_RUNS = 60  # enough to find a fix, unless the bug is flaky
 
 
+def is_release(name: str) -> bool:
+    """As opposed to a state of main, such as "main at 1a2b3c"."""
+    return " " not in name
+
+
 def worth_trying(releases: Sequence[Release]) -> list[str]:
     """The final releases, and the newest candidate that no final one has overtaken."""
     usable = sorted(Version(one.version) for one in releases if one.pythons and not one.yanked)
@@ -39,7 +44,7 @@ def new_releases(job: Job, published: Sequence[str], seen: Collection[str]) -> l
 def changes_for(job: Job, new: Sequence[str], published: Sequence[str]) -> dict[str, object]:
     """A range loses its upper bound: "fixed in" must not skip the releases in between."""
     request, package = job.request, job.package or ""
-    newest = max(map(Version, new))
+    new = list(filter(is_release, new))
     tried = [*request.candidates, *(one for one in new if Version(one).is_prerelease)]
     ahead = [one for one in tried if all(_is_not_overtaken_by(one, other) for other in published)]
     changes: dict[str, object] = {
@@ -54,8 +59,8 @@ def changes_for(job: Job, new: Sequence[str], published: Sequence[str]) -> dict[
     if budget > (request.max_runs or Space.max_runs):
         changes["max_runs"] = budget
     listed = request.axes.get(package, [])
-    if listed and not is_range(listed[0]):
-        last = max(map(Version, listed))
+    if new and listed and not is_range(listed[0]):
+        newest, last = max(map(Version, new)), max(map(Version, listed))
         added = [one for one in published if one in new or last < Version(one) <= newest]
         finals = [one for one in added if not Version(one).is_prerelease]
         changes["axes"] = request.axes | {package: [*listed, *finals]}

@@ -1,4 +1,4 @@
-"""Runs open reproducers on each new release, by running their jobs again."""
+"""Runs open reproducers again on each new release, and whenever their main branch has moved."""
 
 import logging
 import threading
@@ -16,7 +16,8 @@ from bisectrix.model.plan import Release
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.releases import ReleaseStore, SeenReleasesRow, index_key
-from bisectrix.watch.new_releases import changes_for, new_releases, worth_trying
+from bisectrix.watch.main_tips import MainTips
+from bisectrix.watch.new_releases import changes_for, is_release, new_releases, worth_trying
 
 log = logging.getLogger(__name__)
 _AT_ONCE = 4  # so that a release of torch leaves the queue room for people's jobs
@@ -42,7 +43,7 @@ class WatchResult:
 @dataclass
 class _DueJob:
     job_id: str
-    releases: list[str]
+    releases: list[str]  # or the new state of main
     published: list[str]
     before: Finding | None = None
     is_ours: bool = False  # this pass started the job, and not another or a person
@@ -102,10 +103,13 @@ class Watcher:
             else:
                 result.elsewhere += 1
         due: list[_DueJob] = []
+        tips = MainTips(self._settings)
         for (package, cuda), group in by_source.items():
             with self._noting_trouble(result, package):
-                published = worth_trying(self._releases(result, package, cuda))
-                due += filter(None, (self._due(watched, published) for watched in group))
+                releases = self._releases(result, package, cuda)
+                for row in group:
+                    with self._noting_trouble(result, f"Job {row.job_id}"), suppress(NotFound):
+                        due += self._due(row, releases, tips)
         return due
 
     def _releases(self, result: WatchResult, package: str, cuda: str | None) -> Sequence[Release]:
@@ -115,17 +119,16 @@ class Watcher:
             return self._catalog.releases(package, prereleases=True, cuda=cuda)
         return finals
 
-    def _due(self, watched: SeenReleasesRow, published: list[str]) -> _DueJob | None:
+    def _due(
+        self, watched: SeenReleasesRow, releases: Sequence[Release], tips: MainTips
+    ) -> list[_DueJob]:
+        job, published = self._jobs.store.get(watched.job_id), worth_trying(releases)
         unseen = [one for one in published if one not in watched.seen]
-        if not unseen and not watched.pending:
-            return None
-        with suppress(NotFound):
-            job = self._jobs.store.get(watched.job_id)
-            new = [*(watched.pending or ()), *new_releases(job, unseen, watched.seen)]
-            if new:
-                return _DueJob(job.id, list(dict.fromkeys(new)), published)
+        new = [*(watched.pending or ()), *new_releases(job, unseen, watched.seen)]
+        if unseen and not new:
             self._store.mark_seen(job.id, unseen)
-        return None
+        new = new or tips.newer_than(job, releases)
+        return [_DueJob(job.id, list(dict.fromkeys(new)), published)] if new else []
 
     def _run_again(self, due: _DueJob) -> bool:
         job = self._jobs.store.get(due.job_id)
@@ -151,7 +154,7 @@ class Watcher:
         if trouble := job.error or (watch and watch.trouble):
             result.troubles.append(f"Job {job.id}: {trouble}")
         elif job.state is State.DONE and tried:
-            self._store.mark_seen(job.id, tried)
+            self._store.mark_seen(job.id, list(filter(is_release, tried)))
             result.reruns.append(Rerun(tried, due.before, job))
         return job.state.is_final
 

@@ -1,13 +1,16 @@
 """The commits between two releases' tags, and the files that put one of them over a wheel."""
 
 import functools
+import re
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from bisectrix.changes.git.command import Git, GitFailed
-from bisectrix.changes.git.layout import TaggedWheel, in_wheel
-from bisectrix.changes.git.objects import Tree, read_blobs, tree_of
+from bisectrix.changes.git.layout import TaggedWheel, folders_of, in_wheel
+from bisectrix.changes.git.objects import Tree, patches, read_blobs, tree_of
 from bisectrix.changes.source import Module
 from bisectrix.changes.wheels.swap import CannotSwap, Files, from_source, with_functions
 from bisectrix.model.facts import CommitNode, History
@@ -16,43 +19,83 @@ COMPILED_SOURCES = tuple(
     f"*.{suffix}"
     for suffix in "c cc cpp cxx cu cuh h hh hpp pyx pxd pxi src pxi.in pyx.in f f90 rs".split()  # noqa: SIM905
 )
+PACKAGING = ("*pyproject.toml", "*setup.py", "*setup.cfg", "*MANIFEST.in", "*meson.build")
+_CHANGED = re.compile(r"(?m)^([+-])(?![+-]{2} )[ \t]*(\S.{3,})")
 _NEVER_BUILT = (":!doc", ":!docs", ":!.github", ":!*.md", ":!*.rst")
 _MOST_COMMITS = 30_000
 _MOST_COMPARED = 150  # commits whose functions are parsed; of more, all count as likely
 _MOST_ARCHIVE_BYTES = 64 << 20
 
 
+@dataclass(frozen=True)
+class CommitFiles:
+    git: Git
+    tree: Tree  # by their path in the wheel
+
+    def source(self, path: str) -> bytes | None:
+        blob = self.tree.get(path)
+        return read_blobs(self.git, [blob])[blob] if blob else None
+
+
 class TagRange:
-    def __init__(self, git: Git, old: TaggedWheel, new: TaggedWheel) -> None:
-        self.git, self.old, self.new = git, old, new
+    def __init__(self, git: Git, old: TaggedWheel, new: TaggedWheel, tip: str = "") -> None:
+        """With a `tip`, both wheels are the same one, and the range goes on to that commit."""
+        self.git, self.old, self.new, self.end = git, old, new, tip or new.commit
+        later = folders_of(new.tree, tree_of(git, tip)) if tip else new.folders
         # The package may have moved in between, as into src/. Its new place wins.
-        self._folders = list(dict.fromkeys([*old.folders.items(), *new.folders.items()]))
+        self._folders = list(dict.fromkeys([*old.folders.items(), *later.items()]))
         self._paths = [folder + top for top, folder in self._folders]
         # Not `old`'s descendants alone: a tag on a release branch is no ancestor of the next.
-        self.span = f"{old.commit}..{new.commit}"
+        self.span = f"{old.commit}..{self.end}"
 
     def history(self, parts: Sequence[str], compiled: bool) -> History:
         graph = self._graph(_NEVER_BUILT if compiled else self._paths)
+        is_packaging = any(self.old.leaves_out(x) != self.new.leaves_out(x) for x in parts)
         if compiled:
-            likely = set(self._graph(COMPILED_SOURCES, "--no-merges"))
+            likely = set(self._graph(PACKAGING if parts else COMPILED_SOURCES, "--no-merges"))
         else:
             likely = self._changing(parts) if parts else set()
         nodes = tuple(CommitNode(sha, parents, sha in likely) for sha, parents in graph.items())
-        return History(nodes, self._mismatch(parts))
+        return History(nodes, self._mismatch(parts), is_packaging)
+
+    def differs_in(self, paths: Sequence[str]) -> bool:
+        ends = (self.old.commit, self.end)
+        return bool(self.git.text("diff-tree", "-r", "--name-only", *ends, "--", *paths))
+
+    def files_at(self, commit: str) -> CommitFiles:
+        tree = in_wheel(tree_of(self.git, commit, self._paths), self._folders)
+        return CommitFiles(self.git, tree)
+
+    def changed_by(self, commit: str) -> list[str]:
+        """The files that it changes, as far as a wheel would have them."""
+        after, before = self.files_at(commit).tree, self.files_at(f"{commit}^").tree
+        changed = {path for path, _ in after.items() ^ before.items()}
+        return sorted(filter(self._is_shipped, changed))
+
+    def undoing(self, commit: str) -> list[str]:
+        """The later commits that take back some of its lines, and first those that take most."""
+        named = self.git.text(
+            "diff-tree", "-r", "--name-only", f"{commit}^", commit, "--", *_NEVER_BUILT
+        )
+        paths = [f":(literal){path}" for path in named.splitlines()[:_MOST_COMPARED]]
+        own = patches(self.git, [f"{commit}^!"], paths).get(commit, "")
+        opposite = {("-" if sign == "+" else "+", text) for sign, text in _CHANGED.findall(own)}
+        later = (
+            patches(self.git, ["--ancestry-path", f"{commit}..{self.end}"], paths) if own else {}
+        )
+        counts = {sha: len(opposite & set(_CHANGED.findall(x))) for sha, x in later.items()}
+        return sorted(filter(counts.get, counts), key=lambda sha: -counts[sha])
 
     def at_commit(self, host: TaggedWheel, commit: str, parts: Sequence[str] = ()) -> Files:
         """Makes the host's Python code that of the commit: all of it, or only these parts."""
-        tree = self._tree(commit)
-        whole = [part for part in parts if ":" not in part]
-        functions = [part for part in parts if ":" in part]
+        theirs = self.files_at(commit)
+        tree, whole = theirs.tree, [part for part in parts if ":" not in part]
         paths = whole if parts else filter(self._is_shipped, tree.keys() | host.tree.keys())
-        changed = [p for p in paths if tree.get(p) != host.tree.get(p) and not host.is_generated(p)]
+        changed = [p for p in paths if tree.get(p) != host.tree.get(p)]
+        # What the host's packaging left out stays out, whichever commit edited it.
+        changed = [p for p in changed if not (host.is_generated(p) or host.leaves_out(p))]
         blobs = read_blobs(self.git, (tree[path] for path in changed if path in tree))
-
-        def read(path: str) -> bytes | None:
-            return read_blobs(self.git, [tree[path]]).get(tree[path]) if path in tree else None
-
-        files = with_functions(host.wheel, functions, read)
+        files = with_functions(host.wheel, [part for part in parts if ":" in part], theirs.source)
         files |= {
             p: blobs.get(tree.get(p, "")) for p in changed if p in tree or p in host.wheel.sizes
         }
@@ -60,12 +103,9 @@ class TagRange:
 
     def reverted(self, commit: str) -> Files:
         """Undoes one commit in the new wheel, as `git revert` would."""
-        after, before, host = self._tree(commit), self._tree(f"{commit}^"), self.new
-        paths = [
-            path for path in after.keys() | before.keys() if after.get(path) != before.get(path)
-        ]
-        files: Files = {}
-        for path in filter(self._is_shipped, paths):
+        host, files = self.new, Files()
+        after, before = self.files_at(commit).tree, self.files_at(f"{commit}^").tree
+        for path in filterfalse(host.leaves_out, self.changed_by(commit)):
             names = [tree.get(path, "") for tree in (host.tree, after, before)]
             blobs = read_blobs(self.git, filter(None, names))
             if names[0] == names[1]:
@@ -85,13 +125,11 @@ class TagRange:
                 raise CannotSwap(f"Later commits changed the same lines of {path}.") from None
 
     def _is_shipped(self, path: str) -> bool:
-        """A Python file is needed even if it came and went between the two releases."""
-        is_in_a_wheel = path in self.old.wheel.sizes or path in self.new.wheel.sizes
+        """A file that no tag has is needed too, if the wheel has others of its kind."""
+        if path in self.old.wheel.sizes or path in self.new.wheel.sizes:
+            return True
         is_in_a_tag = path in self.old.tree or path in self.new.tree
-        return is_in_a_wheel or (path.endswith(".py") and not is_in_a_tag)
-
-    def _tree(self, commit: str) -> Tree:
-        return in_wheel(tree_of(self.git, commit, self._paths), self._folders)
+        return not is_in_a_tag and path.rpartition(".")[2] in self.new.wheel.suffixes
 
     def _graph(self, paths: Sequence[str], *options: str) -> dict[str, tuple[str, ...]]:
         """The commits that change these paths, parents first, each with its parents among them."""

@@ -33,7 +33,7 @@ class TaggedWheel:
         whole = tree_of(git, commit)
         sources = {path: wheel.source(path) for path in wheel.sizes if path.endswith(".py")}
         blobs = {path: blob_name(source) for path, source in sources.items() if source is not None}
-        folders = _folders(blobs, whole)
+        folders = folders_of(blobs, whole)
         if not folders:
             raise GitFailed(
                 f"The tag {tag} has none of the wheel's files: is it the right repository?"
@@ -50,6 +50,9 @@ class TaggedWheel:
     def is_generated(self, path: str) -> bool:
         return path in self.rewritten and bool(_GENERATED.search(path))
 
+    def leaves_out(self, path: str) -> bool:
+        return path in self.tree and path not in self.wheel.sizes
+
 
 def in_wheel(tree: Tree, folders: Iterable[tuple[str, str]]) -> Tree:
     """The files under these top-level names and folders, by their path in the wheel."""
@@ -61,7 +64,7 @@ def in_wheel(tree: Tree, folders: Iterable[tuple[str, str]]) -> Tree:
     return found
 
 
-def _folders(blobs: Tree, tree: Tree) -> dict[str, str]:
+def folders_of(blobs: Tree, tree: Tree) -> dict[str, str]:
     """The folder that has most of a name's files unchanged, and then most of them at all."""
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for path, blob in tree.items():

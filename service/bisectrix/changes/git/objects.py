@@ -1,7 +1,8 @@
 """Reads the trees and the files of commits."""
 
 import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 from bisectrix.changes.git.command import Git, GitFailed
 
@@ -26,6 +27,16 @@ def read_blobs(git: Git, hashes: Iterable[str]) -> dict[str, bytes]:
         found[name] = output[end : end + int(size)]
         start = end + int(size) + 1
     return found
+
+
+def patches(git: Git, revisions: Sequence[str], paths: Sequence[str]) -> dict[str, str]:
+    """Each commit's message and its changed lines in these paths, the newest commit first."""
+    log = ("log", "--no-merges", "--no-renames", *revisions)
+    changes = git.text(*log, "--raw", "--no-abbrev", "--format=", "--", *paths)
+    git.fetch_blobs(re.findall(r" (?!0{40})([0-9a-f]{40})(?= )", changes))
+    form = ("--patch", "--unified=0", "--format=%x00%H %B")
+    entries = git.run(*log, *form, "--", *paths, most_output=128 << 20).decode(errors="replace")
+    return {one[:40]: one[41:] for one in entries.split("\0") if re.match("[0-9a-f]{40} ", one)}
 
 
 def blob_name(content: bytes) -> str:

@@ -61,6 +61,10 @@ class GitRepository(ABC):
     def commit_of(self, ref: str) -> str:
         """The commit that a tag, a branch or a hash names, with its history at hand."""
 
+    @abstractmethod
+    def default_branch(self) -> tuple[str, str]:
+        """Its name, and its newest commit. Nothing is fetched."""
+
     def tag_of(self, package: str, version: str) -> str:
         """As in 1.2, v1.2.0, sympy-1.2 or rel_1_2. A .postN may have no tag of its own."""
         wanted = Version(Version(version).public)
@@ -102,6 +106,16 @@ class LocalRepository(GitRepository):
                 named = f"{name}^{{commit}}"
                 return self._theirs.text("rev-parse", "--verify", "--end-of-options", named)
         raise GitFailed(f"The repository has no commit, branch or tag {ref!r}.")
+
+    def default_branch(self) -> tuple[str, str]:
+        """A clone may be on any branch, and its own main may be behind that of its origin."""
+        git = self._theirs
+        origins = git.text("for-each-ref", "--format=%(symref:strip=3)", "refs/remotes/origin/HEAD")
+        for name in filter(None, (origins, "main", "master", git.text("branch", "--show-current"))):
+            refs = (f"refs/heads/{name}", f"refs/remotes/origin/{name}")
+            if sha := git.text("rev-list", "-1", "--topo-order", "--ignore-missing", *refs):
+                return name, sha
+        raise GitFailed("The repository has no default branch.")
 
 
 class RemoteRepository(GitRepository):
@@ -147,6 +161,12 @@ class RemoteRepository(GitRepository):
                 reason = f"The repository has no branch or tag {ref!r}. Give a hash in full."
                 raise GitFailed(reason) from None
             return self.git.text("rev-parse", "--verify", f"{kept}^{{commit}}")
+
+    def default_branch(self) -> tuple[str, str]:
+        listed = self._online().text("ls-remote", "--symref", "origin", "HEAD")
+        if not (found := re.match(r"ref: refs/heads/(\S+)\sHEAD\n([0-9a-f]{40})", listed)):
+            raise GitFailed("The repository has no default branch.")
+        return found[1], found[2]
 
     def _list_tags(self) -> bytes:
         """Many tags take their time, so a question with a short answer finds a silent server."""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from bisectrix.changes.git.command import Git
 from bisectrix.changes.git.history import COMPILED_SOURCES
+from bisectrix.changes.git.objects import patches
 
 _MOST_SUSPECTS = 5
-_MOST_LOG_BYTES = 128 << 20
 # Each frame further from the fault counts for less, and a name of the script for less than the
 # first few frames: the script also names what merely sets the scene.
 _NEXT_NAME, _IN_THE_SCRIPT = 0.7, 0.3
@@ -22,13 +22,6 @@ def rank_suspects(
     git: Git, span: str, names: Sequence[str], message: str, script: str
 ) -> list[str]:
     """A commit scores for each clue in its message, its paths, its hunks' headings or its lines."""
-    commits = ("log", "--no-merges", "--no-renames", span)
-    changes = git.text(*commits, "--raw", "--no-abbrev", "--format=", "--", *COMPILED_SOURCES)
-    git.fetch_blobs(re.findall(r" (?!0{40})([0-9a-f]{40})(?= )", changes))
-    log = git.run(
-        *(*commits, "--patch", "--unified=0", "--format=%x00%H %B", "--", *COMPILED_SOURCES),
-        most_output=_MOST_LOG_BYTES,
-    )
     calls = re.findall(r"[.\s](\w{4,})\(", script)[::-1]  # the last is the likeliest to fail
     weights: dict[str, float] = {}
     for first, given in ((1.0, names), (_IN_THE_SCRIPT, calls)):
@@ -40,11 +33,10 @@ def rank_suspects(
     weights |= dict.fromkeys(phrases, _MESSAGE)
 
     clues = {}
-    for entry in log.split(b"\0")[1:]:
-        text = entry.decode(errors="replace").lower()
-        if re.match("[0-9a-f]{40} ", text):
-            words = weights.keys() & {word.strip("_") for word in set(re.findall(r"\w+", text))}
-            clues[text[:40]] = words | {phrase for phrase in phrases if phrase in text}
+    for sha, patch in patches(git, [span], COMPILED_SOURCES).items():
+        text = patch.lower()
+        words = weights.keys() & {word.strip("_") for word in set(re.findall(r"\w+", text))}
+        clues[sha] = words | {phrase for phrase in phrases if phrase in text}
     # Inverse document frequency: a clue that many commits have says little about any of them.
     counts = Counter(clue for found in clues.values() for clue in found)
     scores = {

@@ -10,12 +10,12 @@ from bisectrix.changes.graft import Graft
 from bisectrix.changes.source import Module
 from bisectrix.changes.wheels.unpacked import UnpackedWheel, kind_of
 from bisectrix.model.errors import BisectrixError
-from bisectrix.model.facts import FileKind
+from bisectrix.model.facts import FORMERLY, FileKind
 
 # By path in site-packages: the content, or a file that has it. None hides the host's file.
 Files = dict[str, bytes | Path | None]
 
-_TRACER = Path(__file__).parents[1] / "tracer.py"
+_HOOKS = Path(__file__).parents[1]
 _MOST_LENDERS = 50  # other files that are parsed for the helpers that a swap imports
 
 
@@ -52,8 +52,14 @@ def with_functions(
         for path, its_names in names.items():
             if not (both := versions(path)):
                 raise CannotSwap(f"One version of {path} is missing or cannot be parsed.")
-            if any(both[0].source_of(name) != both[1].source_of(name) for name in its_names):
-                grafts[path] = Graft(*both, its_names)
+            ours, theirs = both
+            # A helper that the donor does not have yet stays, since other code may need it.
+            wanted = [name for name in its_names if FORMERLY not in name or theirs.nodes_of(name)]
+            for name in wanted:
+                if theirs.nodes_of(name) and ours.own_name(name) != theirs.own_name(name):
+                    theirs = theirs.renamed(theirs.own_name(name), ours.own_name(name))
+            if any(ours.source_of(name) != theirs.source_of(name) for name in wanted):
+                grafts[path] = Graft(ours, theirs, map(ours.own_name, wanted))
         # What they import from the package's other files may be new there too.
         changed, pending = set(grafts), list(grafts)
         while pending and len(grafts) < len(names) + _MOST_LENDERS:
@@ -76,10 +82,16 @@ def from_source(host: UnpackedWheel) -> Files:
 
 def traced(host: UnpackedWheel, changed: Sequence[str]) -> Files:
     """The run then reports which code of these files it executes: see tracer.py."""
-    return from_source(host) | {
-        "_bisectrix_tracer.py": _TRACER,
-        "_bisectrix_tracer.json": json.dumps(changed).encode(),
-        "zzzz-bisectrix-tracer.pth": b"import _bisectrix_tracer; _bisectrix_tracer.start()\n",
+    return from_source(host) | hooked("tracer", changed)
+
+
+def hooked(hook: str, arguments: Sequence[str]) -> Files:
+    """Has each Python of the run start that module of this package before anything else."""
+    name = f"_bisectrix_{hook}"
+    return {
+        f"{name}.py": _HOOKS / f"{hook}.py",
+        f"{name}.json": json.dumps(arguments).encode(),
+        f"zzzz-bisectrix-{hook}.pth": f"import {name}; {name}.start()\n".encode(),
     }
 
 

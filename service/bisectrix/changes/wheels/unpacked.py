@@ -55,6 +55,14 @@ class UnpackedWheel:
         }
 
     @cached_property
+    def suffixes(self) -> set[str]:
+        return {path.rpartition(".")[2] for path in self.sizes}
+
+    @property
+    def compiled_bytes(self) -> int:
+        return sum(size for path, size in self.sizes.items() if kind_of(path) is FileKind.LIBRARY)
+
+    @cached_property
     def compiled_modules(self) -> list[str]:
         """The extension modules that are imported in place of a Python file beside them."""
         libraries = (path for path in self.sizes if path.endswith(".so"))

@@ -225,8 +225,8 @@ class CellRunner:
         return PlannedCell(None, plan, task, task.key)
 
     def _with_overlay(self, overlay: Overlay, plan_with: PlanWith) -> OwnPlan:
-        if overlay.kind is OverlayKind.OWN_BUILD and self._job.request.verify:
-            return plan_own_build(self._workspace, self._job.request.verify, plan_with)
+        if overlay.kind is OverlayKind.OWN_BUILD:
+            return plan_own_build(self._workspace, overlay, plan_with)
         plan = plan_with(None)
         if isinstance(plan, Hole) or not overlay.kind:
             return plan, ()

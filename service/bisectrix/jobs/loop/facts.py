@@ -6,19 +6,21 @@ from functools import partial
 
 from bisectrix.catalog.catalog import Catalog
 from bisectrix.changes.across_releases import Traceback, source_changes
-from bisectrix.changes.git.command import GitFailed
 from bisectrix.changes.git.describe import describe, range_url
+from bisectrix.changes.git.history import COMPILED_SOURCES, PACKAGING
 from bisectrix.changes.git.repository import GitRepository
 from bisectrix.changes.git.suspects import rank_suspects
-from bisectrix.changes.wheels.compare import diff_of, functions_in
-from bisectrix.changes.wheels.unpacked import UnpackedWheel
+from bisectrix.changes.wheels.compare import diff_of, files_defining, functions_in, new_helpers
+from bisectrix.changes.wheels.unpacked import kind_of
 from bisectrix.jobs.loop.cells import CellRunner
-from bisectrix.jobs.loop.changes.comparison import WheelComparison
+from bisectrix.jobs.loop.changes.comparison import WheelComparison, built_from
 from bisectrix.jobs.loop.changes.workspace import Workspace
-from bisectrix.knowledge.packages import commit_of_nightly
+from bisectrix.model.cell import Cell
 from bisectrix.model.errors import BadInput, BisectrixError
 from bisectrix.model.facts import (
+    Branch,
     ChangedFunction,
+    FileKind,
     History,
     Question,
     SourceChange,
@@ -26,9 +28,11 @@ from bisectrix.model.facts import (
     WheelChanges,
     WheelPair,
 )
-from bisectrix.model.finding import Commit, CommitRange, Finding
+from bisectrix.model.finding import Commit, CommitRange, Finding, Main
+from bisectrix.model.notes import ForOperator
 from bisectrix.model.plan import Release
 from bisectrix.model.wording import sentence
+from bisectrix_runner.contract import Lock
 from bisectrix_runner.obstacles import without_credentials
 
 _MOST_READING_SECONDS = 10
@@ -46,7 +50,7 @@ class JobFacts:
         except BisectrixError as error:
             if question.method == "releases":
                 raise
-            return Unanswerable(sentence(without_credentials(str(error))))
+            return Unanswerable(ForOperator(sentence(without_credentials(str(error)))))
 
     def releases(self, package: str) -> tuple[str, ...]:
         return tuple(release.version for release in self._listed(package))
@@ -74,18 +78,66 @@ class JobFacts:
         with self._compared(pair) as wheels:
             return tuple(functions_in(wheels.old, wheels.new, paths, self._workspace.lease.cancel))
 
-    def diff(self, pair: WheelPair, parts: tuple[str, ...], error: str) -> str:
+    def files_defining(self, pair: WheelPair, name: str) -> tuple[str, ...]:
         with self._compared(pair) as wheels:
+            return tuple(files_defining(wheels.old, wheels.new, name, wheels.sources))
+
+    def new_helpers(self, pair: WheelPair, parts: tuple[str, ...]) -> tuple[str, ...]:
+        with self._compared(pair) as wheels:
+            return tuple(new_helpers(wheels.old, wheels.new, parts, wheels.sources))
+
+    def diff(self, pair: WheelPair, parts: tuple[str, ...], error: str, commit: str) -> str:
+        with self._compared(pair) as wheels:
+            if commit:
+                old, new = map(wheels.tags.files_at, (f"{commit}^", commit))
+                return diff_of(old, new, parts, error)
             return diff_of(wheels.old, wheels.new, parts, error)
 
     def history(self, pair: WheelPair, parts: tuple[str, ...], compiled: bool) -> History:
         with self._compared(pair) as wheels:
             return wheels.tags.history(parts, compiled)
 
+    def changed_by(self, pair: WheelPair, commit: str) -> tuple[str, ...]:
+        with self._compared(pair) as wheels:
+            paths = wheels.tags.changed_by(commit)
+            old, new = map(wheels.tags.files_at, (f"{commit}^", commit))
+            sources = (path for path in paths if kind_of(path) is FileKind.PYTHON)
+            functions = functions_in(old, new, sources, self._workspace.lease.cancel)
+            return (*(one.part for one in functions), *paths)
+
+    def undoing(self, pair: WheelPair, commit: str) -> tuple[str, ...]:
+        with self._compared(pair) as wheels:
+            return tuple(wheels.tags.undoing(commit))
+
+    def default_branch(self, package: str, release: Cell) -> Branch:
+        workspace, lock = self._workspace, self._lock_of(release)
+
+        def find(repository: GitRepository) -> tuple[str, str]:
+            repository.tag_of(package, wheel.version)  # or it is another package's repository
+            name, sha = repository.default_branch()
+            return name, repository.commit_of(sha)
+
+        with workspace.working():
+            wheel = workspace.unpacked(package, lock)
+            name, sha = workspace.repositories.first_that(package, wheel, find)
+            wheels = workspace.compare(package, lock, lock, sha)
+            tags = wheels.tags
+            return Branch(
+                Main(verdict="fail", sha=sha, branch=name, repository=wheels.site),
+                is_released=not tags.git.text("rev-list", "-1", tags.span),
+                needs_build=bool(tags.old.differing)
+                or tags.differs_in([*COMPILED_SOURCES, *PACKAGING]),
+            )
+
+    def built_from(self, package: str, nightly: Cell) -> str | None:
+        lock = self._lock_of(nightly)
+        with self._workspace.working():
+            return built_from(package, self._workspace.unpacked(package, lock))
+
     def commits(self, pair: WheelPair, shas: tuple[str, ...]) -> tuple[Commit, ...]:
         with self._compared(pair) as wheels:
             tags = wheels.tags
-            return tuple(describe(tags.git, sha, tags.new.commit, wheels.site) for sha in shas)
+            return tuple(describe(tags.git, sha, tags.end, wheels.site) for sha in shas)
 
     def suspects(
         self, pair: WheelPair, names: tuple[str, ...], message: str, within: tuple[str, str] | None
@@ -97,9 +149,8 @@ class JobFacts:
 
     def nightly_commits(self, pair: WheelPair) -> CommitRange:
         with self._compared(pair) as wheels:
-            return self._workspace.repositories.first_that(
-                wheels.package, wheels.new, lambda repository: _nightly_range(repository, wheels)
-            )
+            after, up_to = wheels.tags.old.commit, wheels.tags.new.commit
+            return CommitRange(after=after, up_to=up_to, url=range_url(wheels.site, after, up_to))
 
     def _listed(self, package: str, prereleases: bool = False) -> tuple[Release, ...]:
         try:
@@ -108,25 +159,16 @@ class JobFacts:
         except BadInput:
             return ()
 
+    def _lock_of(self, cell: Cell) -> Lock:
+        plan = self._cells.planned(cell).plan
+        assert plan  # the cell has been run
+        return plan.lock
+
     @contextmanager
     def _compared(self, pair: WheelPair) -> Iterator[WheelComparison]:
-        plans = [self._cells.planned(cell).plan for cell in (pair.old, pair.new)]
+        old, new = self._lock_of(pair.old), self._lock_of(pair.old if pair.tip else pair.new)
         with self._workspace.working():
-            yield self._workspace.compare(pair.package, *(plan.lock for plan in plans if plan))
-
-
-def _nightly_range(repository: GitRepository, wheels: WheelComparison) -> CommitRange:
-    def subject_of(sha: str) -> str:
-        return repository.git.text("log", "-1", "--format=%s", repository.commit_of(sha))
-
-    def main_commit(wheel: UnpackedWheel) -> str:
-        text = (wheel.source(f"{wheels.package}/version.py") or b"").decode(errors="replace")
-        if not (sha := commit_of_nightly(text, subject_of)):
-            raise GitFailed(f"{wheel.version} does not say which commit it was built from.")
-        return repository.commit_of(sha)
-
-    after, up_to = main_commit(wheels.old), main_commit(wheels.new)
-    return CommitRange(after=after, up_to=up_to, url=range_url(wheels.site, after, up_to))
+            yield self._workspace.compare(pair.package, old, new, pair.tip)
 
 
 def upstream_links(catalog: Catalog, finding: Finding) -> dict[str, str]:

@@ -21,6 +21,7 @@ from bisectrix.model.errors import BadInput
 from bisectrix.model.job import Job
 from bisectrix.model.patched import readings_of
 from bisectrix.model.plan import Release
+from bisectrix.model.request import JobRequest
 from bisectrix.model.space import Criteria, Space
 from bisectrix_runner.contract import SandboxKind
 
@@ -29,6 +30,7 @@ _BUILD_SECONDS = 0.5
 _BYTES_PER_SECOND = 15e6
 _STILL_WORKS = timedelta(days=365)  # a release mostly works on the next Python
 _REPLACED = "A secret in it was replaced, and the bug may depend on that text."
+_UNRELEASED = re.compile(r"(?i)\b(?:main|master|trunk|nightly|nightlies)\b(?!\()|\d\.?dev|\+git")
 _GPU = {GPU: ANY_GPU}
 
 
@@ -84,11 +86,20 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         notes=tuple(services.jobs.reasons_for_dropping(job.id)),
         finds_change=not request.stop_at,
         shrinks=request.shrink,
+        is_about_main=_is_about_main(request),
         verify=verify,
         exhaustive=request.exhaustive,
         forecast=reported.why_not if reported else None,
         left_out=_REPLACED if job.request.replaced_secrets else None,
     )
+
+
+def _is_about_main(request: JobRequest) -> bool:
+    """A script alone says nothing of that, but a repository that is given with it does."""
+    texts = [request.bad or ""]
+    if reported := request.reported:
+        texts += [*reported.releases, *(passage.text for passage in reported.passages)]
+    return bool(request.own_repo or request.repo or any(map(_UNRELEASED.search, texts)))
 
 
 def _leaves_device_open(setup: JobSetup) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bisectrix.jobs.setup.job_setup import JobSetup
 from bisectrix.jobs.setup.services import Services
-from bisectrix.model.cell import Patch
+from bisectrix.model.cell import OverlayKind, Patch
 from bisectrix.model.checked import MAX_FILES_BYTES
 from bisectrix.model.plan import Plan
 from bisectrix.model.request import JobRequest
@@ -56,18 +56,19 @@ def task_of(services: Services, setup: JobSetup, plan: Plan, patch: Patch, job_i
         default_base=setup.platform.default_base,
         imports=setup.traits.imports,
         group=job_id,
-        observe=_what_to_observe(request),
+        observe=_what_to_observe(request, patch),
         search_for=request.expect,
     )
 
 
-def _what_to_observe(request: JobRequest) -> Observe:
+def _what_to_observe(request: JobRequest, patch: Patch) -> Observe:
     if request.language is Language.CUDA:
         return Observe.NOTHING
     if request.slower_than or request.more_memory_than:
         return Observe.TIMED
     # Much of the code in reports was typed into an interpreter, or into a notebook.
-    return Observe.SESSION if request.reported else Observe.STEPS
+    is_session = request.reported and patch.overlay.kind is not OverlayKind.PLAIN
+    return Observe.SESSION if is_session else Observe.STEPS
 
 
 def _attached(

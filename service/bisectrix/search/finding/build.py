@@ -86,6 +86,7 @@ def _answer(state: SearchState, claims: Claims, sides: Sides) -> Finding:
         fixed_in=claims.fixed and state.value(claims.fixed),
         doubts=list(claims.doubts),
         conditions=conditions.failing,
+        main=later.main.main,
         culprit=claims.culprit.culprit,
         nightly=claims.nightly,
         change=later.change.change,
@@ -119,6 +120,7 @@ def _answer(state: SearchState, claims: Claims, sides: Sides) -> Finding:
         *(f"Run with {setting(*pair)}." for pair in conditions.passing.items()),
         *advised("Use", sides.good if start else None),
         *claims.culprit.workarounds,
+        *later.layers.workarounds,
     ]
     edges = [sides.good, sides.bad, *((end.bad, claims.fixed) if end and claims.fixed else ())]
     overruled = [*dict.fromkeys(state.value(c) for c in edges if c and state.is_overruled(c))]
@@ -130,7 +132,10 @@ def _answer(state: SearchState, claims: Claims, sides: Sides) -> Finding:
         * (_UNQUOTED_CONFIDENCE if is_unquoted(state) else 1)
     )
     finding.timeline = timeline_of(state, claims.bug_range.line)
-    finding.summary = summary_of(state, claims, finding)
+    finding.summary = _joined(
+        summary_of(state, claims, finding), later.main.summary, later.layers.summary
+    )
+    finding.conditions |= later.layers.conditions
     if overruled:
         finding.summary += f" This rests on an overrule of {' and '.join(overruled)}, not on runs."
     return finding

@@ -25,35 +25,37 @@ class Verified:
 
 def verify(state: SearchState, build: Verification) -> Verified:
     trials = Trials(state, KnownRuns(Tally(*build.bad_runs), Tally(*build.good_runs)))
+    own = build.failing.with_overlay(Overlay(OverlayKind.OWN_BUILD, build.package))
+    control, passing = _published(build.failing), build.passing and _published(build.passing)
     try:
-        return _verify(trials, build)
+        trials.once(filter(None, (passing, control, own)), _DOING)
+        return check_build(trials, build.name, own, control, passing)
     except GaveUp as reason:
         return Verified("other", f"{build.name} could not be judged. {reason}")
 
 
-def _verify(trials: Trials, build: Verification) -> Verified:
-    state, name = trials.state, build.name
-    own = build.failing.with_overlay(Overlay(OverlayKind.OWN_BUILD, build.package))
-    control = _published(build.failing)
-    if build.passing:  # a build is right only if it does what this release does
-        trials.once(_published(build.passing), "Running the published releases")
-    trials.once(control, "Running the published releases")
+def check_build(
+    trials: Trials, name: str, own: Cell, control: Cell, passing: Cell | None
+) -> Verified:
+    """`control` has the bug. A build is right only if it does what `passing` does."""
+    state = trials.state
     result, observed = trials.proved(own, _DOING), state.observed(own)
+    runs = trials.runs_of(own)
     if result is Detection.BUG:
         run = state.runs(own, Detection.BUG)[0]
         return Verified(
             "fail", sentence(f"{name} still has the bug: {state.judge.reason(run)}"), run
         )
-    if not observed.runs:
+    if not runs:
         why = observed.hole.reason if observed.hole else ""
         return Verified("other", sentence(f"{name} could not be run. {why}"))
     if result is Detection.OTHER:
-        run = observed.runs[-1]
+        run = runs[-1]
         return Verified(
             "other", sentence(f"{name} fails in another way: {state.judge.other(run)}"), run
         )
-    run, passing = observed.runs[-1], build.passing and _published(build.passing)
-    good = state.runs(passing, Detection.PASS) if passing else []
+    trials.once([control], _DOING)
+    run, good = runs[-1], state.runs(passing, Detection.PASS) if passing else []
     if doubt := doubt_about_a_fix(state.judge, run, state.runs(control, Detection.BUG), good):
         return Verified("other", f"{name} does not show the bug, but {doubt}", run)
     # A pass says nothing if the bug no longer shows here, as on another machine or Python.

@@ -7,11 +7,10 @@ from pathlib import Path
 from bisectrix.changes.git.command import Git, GitFailed
 from bisectrix.changes.git.history import archive_of
 from bisectrix.changes.wheels.swap import CannotSwap
-from bisectrix.changes.wheels.unpacked import UnpackedWheel, kind_of, unpack
+from bisectrix.changes.wheels.unpacked import UnpackedWheel, unpack
 from bisectrix.jobs.loop.changes.workspace import Workspace
 from bisectrix.jobs.loop.source_build import build_wheel
 from bisectrix.model.evidence import Hole
-from bisectrix.model.facts import FileKind
 from bisectrix.model.plan import SourceBuild
 from bisectrix.model.wording import sentence
 from bisectrix_runner.contract import Lock, content_key
@@ -65,7 +64,7 @@ def build_commit(
         platform,
         build,
         seconds=services.settings.commit_build_seconds,
-        compiles=any(kind_of(path) is FileKind.LIBRARY for path in release.sizes),
+        compiles=bool(release.compiled_bytes),
         variables=dict.fromkeys(("SETUPTOOLS_SCM_PRETEND_VERSION", "PBR_VERSION"), version),
     )
     if isinstance(result, str):

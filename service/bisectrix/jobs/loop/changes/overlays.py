@@ -1,6 +1,6 @@
 """Turns a cell's Overlay into the mount of its task."""
 
-from bisectrix.changes.wheels.swap import Files, swapped, traced
+from bisectrix.changes.wheels.swap import Files, hooked, swapped, traced
 from bisectrix.changes.wheels.unpacked import UnpackedWheel
 from bisectrix.jobs.loop.changes.builds import built_commit
 from bisectrix.jobs.loop.changes.comparison import wheel_of
@@ -12,7 +12,9 @@ from bisectrix_runner.contract import Lock, Mount
 def mount_of(workspace: Workspace, overlay: Overlay, lock: Lock) -> Mount:
     """Raises CannotSwap if there is no such code, and Unavailable for trouble of ours."""
     with workspace.working():
-        is_unchanged = overlay.kind is OverlayKind.PUBLISHED
+        if overlay.kind is OverlayKind.BACKEND:
+            return workspace.mount(hooked("backend", overlay.parts))
+        is_unchanged = overlay.kind in (OverlayKind.PUBLISHED, OverlayKind.PLAIN)
         return workspace.mount({} if is_unchanged else _files(workspace, overlay, lock))
 
 
@@ -26,6 +28,8 @@ def _files(workspace: Workspace, overlay: Overlay, lock: Lock) -> Files:
         case OverlayKind.COMMIT:
             tags = wheels.tags
             return tags.at_commit(tags.new if is_new else tags.old, overlay.commit, overlay.parts)
+        case OverlayKind.REVERT if overlay.parts:
+            return wheels.tags.at_commit(wheels.tags.new, f"{overlay.commit}^", overlay.parts)
         case OverlayKind.REVERT:
             return wheels.tags.reverted(overlay.commit)
         case OverlayKind.BUILD:

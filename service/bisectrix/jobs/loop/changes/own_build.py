@@ -1,4 +1,4 @@
-"""Plans the cell that runs the wheel, or the ref, that a job verifies."""
+"""Plans the cell that runs the wheel, or the ref, that a job verifies, or the default branch."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,25 +13,28 @@ from bisectrix.changes.wheels.unpacked import UnpackedWheel
 from bisectrix.jobs.loop.changes.builds import build_commit
 from bisectrix.jobs.loop.changes.comparison import tagged
 from bisectrix.jobs.loop.changes.workspace import Workspace
-from bisectrix.model.cell import Verdict
+from bisectrix.model.cell import Overlay, Verdict
 from bisectrix.model.errors import BadInput
 from bisectrix.model.evidence import Hole
 from bisectrix.model.plan import Plan
-from bisectrix.model.verification import Verification
 from bisectrix_runner.contract import Mount
 
 # Plans the failing cell, with a wheel of one's own in place of the published one if given.
 PlanWith = Callable[[OwnWheel | None], Plan | Hole]
 OwnPlan = tuple[Plan | Hole, tuple[Mount, ...]]
+_MOST_COMPILED_BYTES = 5 << 20  # more takes many minutes to build, which only `verify` spends
 
 
-def plan_own_build(workspace: Workspace, build: Verification, plan_with: PlanWith) -> OwnPlan:
+def plan_own_build(workspace: Workspace, overlay: Overlay, plan_with: PlanWith) -> OwnPlan:
+    build = workspace.setup.request.verify
     try:
         with workspace.working():
-            if build.ref:
-                return _of_ref(workspace, build.package, build.ref, plan_with)
-            upload = workspace.services.files.wheel_of(workspace.executor.job_id)
-            return _of_wheel(workspace, Path(build.path or upload), plan_with), ()
+            if ref := overlay.commit or (build and build.ref):
+                return _of_ref(workspace, overlay.package, ref, plan_with, is_asked_for=bool(build))
+            path = (build and build.path) or workspace.services.files.wheel_of(
+                workspace.executor.job_id
+            )
+            return _of_wheel(workspace, Path(path), plan_with), ()
     except (BadInput, CannotSwap, GitFailed) as error:
         return Hole(Verdict.UNBUILDABLE, str(error)), ()
 
@@ -46,7 +49,9 @@ def _of_wheel(workspace: Workspace, path: Path, plan_with: PlanWith, *notes: str
     return replace(plan, lock=lock, notes=(*plan.notes, *notes))
 
 
-def _of_ref(workspace: Workspace, package: str, ref: str, plan_with: PlanWith) -> OwnPlan:
+def _of_ref(
+    workspace: Workspace, package: str, ref: str, plan_with: PlanWith, *, is_asked_for: bool
+) -> OwnPlan:
     if isinstance(published := plan_with(None), Hole):
         return published, ()
     release = workspace.unpacked(package, published.lock)
@@ -54,6 +59,8 @@ def _of_ref(workspace: Workspace, package: str, ref: str, plan_with: PlanWith) -
         package, release, lambda repository: (repository, repository.commit_of(ref))
     )
     try:
+        if release.compiled_bytes > _MOST_COMPILED_BYTES and not is_asked_for:
+            raise CannotSwap("It is too large to be built without `bisectrix verify`.")
         _, content = build_commit(workspace, repository.git, commit, published.lock.python, release)
     except CannotSwap as failure:
         mount = _laid_over(workspace, repository, commit, package, release, str(failure))
@@ -76,15 +83,15 @@ def _laid_over(
     why_not_built: str,
 ) -> Mount:
     """As good as a build, if the commit has the compiled code of the release."""
-    git = repository.git
     try:
         base = tagged(repository, package, release)
     except GitFailed as error:
         raise CannotSwap(f"{why_not_built} {error}") from None
-    if git.text("diff-tree", "-r", "--name-only", base.commit, commit, "--", *COMPILED_SOURCES):
+    tags = TagRange(repository.git, base, base, commit)
+    if tags.differs_in(COMPILED_SOURCES):
         raise CannotSwap(
             f"{why_not_built} Its compiled code differs from that of {base.tag}, so "
             "build a wheel and give that."
         )
-    files = TagRange(git, base, base).at_commit(base, commit)
+    files = tags.at_commit(base, commit)
     return workspace.mount(files | {"_bisectrix_job": workspace.executor.job_id.encode()})

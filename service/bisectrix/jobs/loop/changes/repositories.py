@@ -44,7 +44,7 @@ class Repositories:
         given, named = self._request.own_repo or self._request.repo, self._named(package, wheel)
         if given:
             try:
-                result = use(self._open(given))
+                result = use(self.open(given))
             except GitFailed:
                 if not named or self._is_given_for(package):
                     raise
@@ -53,7 +53,7 @@ class Repositories:
                 return result
         if not named:
             raise GitFailed(f"The metadata of {package} names no repository. Give one with --repo.")
-        return use(self._open(named))
+        return use(self.open(named))
 
     def site_of(self, package: str, wheel: UnpackedWheel) -> str | None:
         """Where its commits can be seen on the web."""
@@ -75,7 +75,7 @@ class Repositories:
                 return f"https://{project[1]}/{project[2].removesuffix('.git')}"
         return None
 
-    def _open(self, place: str) -> GitRepository:
+    def open(self, place: str) -> GitRepository:
         if place not in self._opened:
             try:
                 self._opened[place] = self._new(place)

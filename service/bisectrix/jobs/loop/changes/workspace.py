@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from bisectrix.changes.git.repository import SHA
 from bisectrix.changes.wheels.swap import Files
 from bisectrix.changes.wheels.unpacked import UnpackedWheel
 from bisectrix.jobs.loop.changes.comparison import WheelComparison, wheel_of
@@ -35,7 +36,7 @@ class Workspace(ExitStack):
         self.services, self.setup, self.executor = services, setup, executor
         self.lease = self.enter_context(Lease(services.settings.runner_config(), executor.halted))
         self._lock = threading.Lock()
-        # By a wheel's file name, and the release that it is compared with.
+        # By a wheel's file name, and the release or the commit that it is compared with.
         self._comparisons: dict[tuple[str, str], WheelComparison] = {}
         self._hashes: dict[Path, str] = {}
 
@@ -73,22 +74,23 @@ class Workspace(ExitStack):
         with self.services.catalog.keeping_downloads(Lock(lock.python, (wheel,))):
             return UnpackedWheel.of(wheel, self.lease)
 
-    def compare(self, package: str, old: Lock, new: Lock) -> WheelComparison:
+    def compare(self, package: str, old: Lock, new: Lock, tip: str = "") -> WheelComparison:
         before, after = wheel_of(package, old), wheel_of(package, new)
         keys = (
-            (before.filename, _release(after.version)),
-            (after.filename, _release(before.version)),
+            (before.filename, tip or _release(after.version)),
+            (after.filename, tip or _release(before.version)),
         )
         if keys[0] not in self._comparisons or keys[1] not in self._comparisons:
             wheels = self.unpacked(package, old), self.unpacked(package, new)
             self._comparisons |= dict.fromkeys(
-                keys, WheelComparison(package, *wheels, self.repositories)
+                keys, WheelComparison(package, *wheels, self.repositories, tip)
             )
         return self._comparisons[keys[1]]
 
     def comparison_of(self, package: str, lock: Lock, other: str) -> WheelComparison:
         """The search always asks about a pair before it runs an overlay of it."""
-        return self._comparisons[wheel_of(package, lock).filename, _release(other)]
+        key = other if SHA.fullmatch(other) else _release(other)
+        return self._comparisons[wheel_of(package, lock).filename, key]
 
     def mount(self, files: Files) -> Mount:
         # With one file always there, no overlay shares its runs with the release as published.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bisectrix.judge.outcomes import errors_of, whole_run
+from bisectrix.judge.outcomes import Signature, errors_of, whole_run
 from bisectrix.judge.text import plain
 from bisectrix.judge.tracebacks import FRAME
 from bisectrix.model.facts import ChangedFile, ChangedFunction
@@ -30,25 +30,28 @@ class Trace:
     calls: list[tuple[str, int]] = field(default_factory=list)
     at_import: list[tuple[str, int]] = field(default_factory=list)
     libraries: list[str] = field(default_factory=list)  # on the native stack, innermost first
+    native_frame: str | None = None  # the innermost function there that has a name
 
     @classmethod
     def read(cls, run: Run, files: Sequence[ChangedFile]) -> "Trace":
         places: dict[str, list[tuple[str, int]]] = {"call": [], "import": []}
         for when, file, line in reversed(_CALL.findall(run.stderr)):
             places[when] += [(one.path, int(line)) for one in files[int(file) : int(file) + 1]]
-        libraries = [library for library, _ in _NATIVE_FRAME.findall(run.stderr)]
-        libraries += [library for _, library in _CPP_FRAME.findall(run.stderr)]
-        return cls(places["call"], places["import"], list(dict.fromkeys(libraries)))
+        frames = [(_bare_name(name), file) for file, name in _NATIVE_FRAME.findall(run.stderr)]
+        frames += _CPP_FRAME.findall(run.stderr)
+        libraries = list(dict.fromkeys(library for _, library in frames))
+        named = (name for name, library in frames if name.strip("?") and library == libraries[0])
+        return cls(places["call"], places["import"], libraries, next(named, None))
 
     @property
     def paths(self) -> list[str]:
         return list(dict.fromkeys(path for path, _ in (*self.calls, *self.at_import)))
 
 
-def frames_of(run: Run) -> list[tuple[str, int]]:
+def frames_of(run: Run, error: Signature | None) -> list[tuple[str, int]]:
     """The packages' files and lines on the traceback, or on a crash's. The innermost is first."""
     text = plain(run.stderr)
-    if raised := _raised_in(run):
+    if raised := (error and error.raised) or _raised_in(run):
         frames = list(reversed(raised.frames))
     else:
         matches = filter(None, map(FRAME.match, text.split("\n")))
@@ -70,6 +73,12 @@ def part_that_raised(run: Run, parts: Sequence[str]) -> str | None:
     frames = [(frame.module, frame.function) for frame in reversed(raised.frames)]
     on_traceback = (part for frame in frames for part, *place in named if tuple(place) == frame)
     return refused[0] if refused else next(on_traceback, None)
+
+
+def function_named_in(error: Signature) -> str | None:
+    """One that never ran: it refused its arguments, or it is gone."""
+    refused = re.match(r"([\w.]{1,200})\(\) ", error.message) if error.name == "TypeError" else None
+    return refused[1] if refused else error.missing_name
 
 
 def files_named_in(message: str) -> list[str]:

@@ -1,16 +1,22 @@
 """Goes from a boundary between releases to its change, and says what was proved and what not."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from bisectrix.judge.verdicts import Detection
-from bisectrix.model.facts import Facts, WheelPair
+from bisectrix.judge.verdicts import BUG, OTHER, PASS
+from bisectrix.model.cell import OverlayKind
+from bisectrix.model.facts import FORMERLY, Facts, WheelPair
 from bisectrix.model.finding import Change
+from bisectrix.model.notes import joined
 from bisectrix.search.bisect.state import GaveUp
 from bisectrix.search.stages.change.clues import native_names
 from bisectrix.search.stages.change.commits import CommitResult, CommitSearch
 from bisectrix.search.stages.change.parts import PartsResult, PartsSearch, Transition
+from bisectrix.search.stages.change.smallest import Parts
 from bisectrix.search.stages.trials import Trials
+
+_MOST_SUSPECTS = 5
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class ChangeResult:
 def find_change(
     trials: Trials,
     transition: Transition,
-    guess: tuple[str, ...] = (),
+    guess: Callable[[], Parts] = tuple,
     nightlies: WheelPair | None = None,
 ) -> ChangeResult:
     """`nightlies` are the two pre-releases at the same boundary, if they are known."""
@@ -36,82 +42,102 @@ class _Explanation:
     def __init__(self, trials: Trials, transition: Transition) -> None:
         self._trials, self._transition, self._pair = trials, transition, transition.pair
         self._change = Change(package=self._pair.package, old=transition.old, new=transition.new)
-        self._subject = "the fix" if transition.is_fix else "the bug"
-        self._bug_run = trials.state.runs(transition.bad, Detection.BUG)[0]
-        self._notes: list[str] = []
+        self._bug_run = trials.state.runs(transition.bad, BUG)[0]
+        self._commits = CommitSearch(trials, transition)
 
-    def run(self, guess: tuple[str, ...], nightlies: WheelPair | None) -> ChangeResult:
-        change = self._change
+    def run(self, guess: Callable[[], Parts], nightlies: WheelPair | None) -> ChangeResult:
+        change, transition = self._change, self._transition
+        subject, search, found = "the fix" if transition.is_fix else "the bug", None, PartsResult()
         try:
-            search = PartsSearch(self._trials, self._transition)
-            found = search.find(guess)
-        except GaveUp as reason:
-            return ChangeResult(
-                notes=[f"The search for {self._subject}'s function ended. {reason}"]
-            )
-        self._describe(found, search)
-        try:
+            if not self._pair.tip:  # a branch has no wheel to swap code with
+                search = PartsSearch(self._trials, transition)
+                found = search.find(guess)
+                self._describe(found, search)
+        except GaveUp as stop:
+            ended = joined(f"The search for {subject}'s function ended.", stop.args[0])
+            return ChangeResult(notes=[ended])
+        with suppress(GaveUp):
             if nightlies:
-                with suppress(GaveUp):
-                    change.commit_range = self._trials.fact(Facts.nightly_commits, nightlies)
+                change.commit_range = self._trials.fact(Facts.nightly_commits, nightlies)
+        try:
             why_no_commit = self._find_commit(found, search)
-        except GaveUp as reason:
-            why_no_commit = str(reason)
-        known = (change.functions, change.commit, change.suspects, change.commit_range)
-        is_known = any(known) or change.is_compiled or change.suspect_library
-        return ChangeResult(change if is_known else None, self._notes, why_no_commit)
+        except GaveUp as stop:
+            why_no_commit = stop.args[0]
+        notes = []
+        if search and not (change.functions or change.is_compiled or change.commit):
+            notes.append(
+                f"No small set of functions or files of {change.package} explains {subject} "
+                f"when swapped between {transition.old} and {transition.new}."
+            )
+        is_known = change.model_dump(exclude={"package", "old", "new"}, exclude_defaults=True)
+        return ChangeResult(change if is_known else None, notes, why_no_commit)
 
     def _describe(self, found: PartsResult, search: PartsSearch) -> None:
         change, old, new = self._change, self._transition.old, self._transition.new
         bad, good = (old, new) if self._transition.is_fix else (new, old)
-        change.functions, change.is_compiled = list(found.parts), found.is_compiled
+        change.is_compiled = found.is_compiled
         if found.parts:
-            with suppress(GaveUp):
-                error = self._trials.state.judge.reason(self._bug_run)
-                change.diff = self._trials.fact(Facts.diff, self._pair, found.parts, error)
-            reverse = {
-                Detection.BUG: f", and {good} has the bug with that of {bad}.",
-                Detection.PASS: f". The reverse is not enough to give {good} the bug.",
-                Detection.OTHER: ". The reverse cannot be run by itself.",
-            }
+            self._name(found.parts)
             passes = f"{bad} passes with this code of {good}"
-            change.proof.append(passes + reverse[found.in_good_release])
+            fails = f"{good} has the bug with this code of {bad}"
+            proofs = {
+                (PASS, BUG): f"{passes}, and {good} has the bug with that of {bad}.",
+                (PASS, PASS): f"{passes}. The reverse is not enough to give {good} the bug.",
+                (PASS, OTHER): f"{passes}. With that of {bad}, {good} fails in another way.",
+                (OTHER, BUG): f"{fails}. With that of {good}, {bad} fails in another way.",
+            }
+            change.proof.append(proofs[found.in_bad_release, found.in_good_release])
         elif found.is_compiled:
             change.proof.append(
                 f"The Python files do not explain it: {bad} fails with those of {good}."
             )
         else:
-            self._notes.append(
-                f"No small set of functions or files of {change.package} explains {self._subject} "
-                f"when swapped between {old} and {new}."
-                + " It may be in compiled code."
-                * found.may_be_compiled
-            )
-        if found.may_be_compiled and not found.parts and search.trace.libraries:
-            change.suspect_library = search.trace.libraries[0]
+            change.suspect_functions = list(search.on_traceback[:_MOST_SUSPECTS])
+        if found.may_be_compiled and search.trace.libraries:
+            change.native_frame = search.trace.native_frame
+            change.suspect_library = None if found.parts else search.trace.libraries[0]
 
-    def _find_commit(self, found: PartsResult, search: PartsSearch) -> str:
+    def _name(self, parts: Parts, commit: str = "") -> None:
+        change, error = self._change, self._trials.state.judge.reason(self._bug_run)
+        change.functions, change.diff = [part.partition(FORMERLY)[0] for part in parts], ""
+        with suppress(GaveUp):
+            change.diff = self._trials.fact(Facts.diff, self._pair, parts, error, commit)
+
+    def _find_commit(self, found: PartsResult, search: PartsSearch | None) -> str:
         """Gives the reason if none is found."""
-        change, commits = self._change, CommitSearch(self._trials, self._transition)
-        result = CommitResult()
-        if not found.is_compiled:
-            result = commits.without_building(found.parts, found.may_be_compiled)
-        if found.may_be_compiled and not result.sha:
-            signature, span = self._trials.state.judge.error_in(self._bug_run), change.commit_range
-            names = native_names([*search.traced_runs, self._bug_run])
-            message, within = (
-                signature.message if signature else "",
-                span and (span.after, span.up_to),
+        change, result = self._change, CommitResult()
+        is_built = self._pair.new.patch.overlay.kind is OverlayKind.OWN_BUILD
+        if not (found.is_compiled or is_built):
+            result = self._commits.without_building(found.parts, search.hints() if search else ())
+        if search and (found.is_compiled or change.suspect_library) and not result.sha:
+            error, span = self._trials.state.judge.error_in(self._bug_run), change.commit_range
+            clues = (
+                native_names([*search.traced_runs, self._bug_run]),
+                error.message if error else "",
             )
+            within = (span.after, span.up_to) if span else None
             with suppress(GaveUp):
-                suspects = self._trials.fact(
-                    Facts.suspects, self._pair, names, message, within or None
+                change.suspects = list(
+                    self._trials.fact(Facts.suspects, self._pair, *clues, within)
                 )
-                change.suspects = list(suspects)
-            result = commits.by_building()
+        if (found.may_be_compiled or is_built) and not result.sha:
+            built = self._commits.by_building()
+            result = built if built.sha or built.suspects or not result.why_not else result
         if shas := (result.sha,) if result.sha else result.suspects:
             change.suspects = list(self._trials.fact(Facts.commits, self._pair, shas))
         if result.sha:
-            change.commit, change.suspects = change.suspects[0], []
+            change.commit, change.suspects, change.suspect_functions = change.suspects[0], [], []
             change.proof.append(result.proof)
+            if not result.is_built:
+                self._keep_to_commit(result.sha, found.parts)
         return result.why_not
+
+    def _keep_to_commit(self, sha: str, parts: Parts) -> None:
+        """A function that the commit leaves alone only leads to the one that it changed."""
+        own: Parts = ()
+        with suppress(GaveUp):
+            own = self._commits.parts_of(sha, parts)
+        if own != parts:
+            self._name(own, sha)
+            del self._change.proof[:-1]
+            self._change.proof += ["Its change to this code alone has that effect."] * bool(own)

@@ -25,12 +25,23 @@ class CommitGraph:
             self._ancestors.append(ancestors)
         self._likely = sum(commit.is_likely << position for position, commit in enumerate(commits))
         self._left = self._ancestors[-1] if commits else 0  # those that may be the first new one
+        self._open = self._left  # without those that a later commit has undone
 
     @property
     def candidates(self) -> list[CommitNode]:
         """Those that are left: the likely ones first, and then the newest."""
         left = [self._commits[at] for at in sorted(_members(self._left), reverse=True)]
         return sorted(left, key=lambda commit: not commit.is_likely)
+
+    def after(self, sha: str) -> list[CommitNode]:
+        """Its descendants, the newest first."""
+        at = self._positions[sha]
+        later = range(len(self._commits) - 1, at, -1)
+        return [self._commits[one] for one in later if self._ancestors[one] >> at & 1]
+
+    def start_after(self, sha: str) -> None:
+        """For a commit that behaves as the old release does, though one before it did not."""
+        self._left = self._open = self._open & ~self._ancestors[self._positions[sha]]
 
     def narrow(self, is_new: IsNew, most_skips: int) -> CommitNode | None:
         """The first commit that behaves as the new release, if only one is left."""
@@ -47,7 +58,7 @@ class CommitGraph:
         """The commit whose ancestors are nearest to half of what is left."""
         likely = self._left & self._likely
         if 0 < likely.bit_count() <= _FEW:
-            # From the newest back, to find the last of them if a change was reverted and redone.
+            # The newest one's parent tells whether it is that one, and is half of its proof.
             for parent in self._commits[likely.bit_length() - 1].parents:
                 position = self._positions.get(parent)
                 if position is not None and self._left >> position & 1 and position not in skipped:

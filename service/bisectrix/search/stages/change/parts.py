@@ -1,30 +1,32 @@
 """Finds the functions, else the files, else the libraries, whose swap turns the bug off and on."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bisectrix.judge.outcomes import signature_of
-from bisectrix.judge.verdicts import Detection
+from bisectrix.judge.verdicts import BUG, OTHER, PASS, Detection
 from bisectrix.model.cell import Cell, Overlay, OverlayKind
-from bisectrix.model.facts import Facts, FileKind, WheelPair
+from bisectrix.model.facts import FORMERLY, ChangedFunction, Facts, FileKind, WheelPair
 from bisectrix.search.stages.change.clues import (
     Trace,
     files_named_in,
     frames_of,
+    function_named_in,
     functions_at,
     part_that_raised,
 )
-from bisectrix.search.stages.change.smallest import Parts, Test, smallest_set
+from bisectrix.search.stages.change.smallest import Parts, smallest_set
 from bisectrix.search.stages.trials import Trials
 from bisectrix_runner.contract import Run
 
 _FEW_FILES, _FEW_FUNCTIONS = 40, 3  # so few are swapped sooner than traced
 # Tests of one search. With a set known to work it is sure to end well, so it may take longer.
 _MOST_TESTS, _MOST_BLIND_TESTS = 60, 16
-_MOST_BLIND_TESTS_OF_FUNCTIONS = 30  # a few of them that do not fit are enough to spoil the whole
-_MOST_MISFITS = 12
-_MOST_PARTS = 10  # a larger set is a rewrite, and tells a maintainer nothing
+# Swaps that fail in another way before no more are tried; and the same once one has ended the bug.
+_MOST_MISFITS, _MOST_MISFITS_WITH_HOPE = 8, 24
+_MOST_HINTS = 30
+MOST_PARTS = 10  # a larger set is a rewrite, and tells a maintainer nothing
 # Swapping libraries copies them. Where the Python files do not fit the other wheel's libraries,
 # these will hardly fit either, and it is not worth gigabytes to see that.
 _MOST_BYTES_OF_A_LONG_SHOT = 500 << 20
@@ -47,16 +49,21 @@ class Transition:
     def good(self) -> Cell:
         return self.pair.new if self.is_fix else self.pair.old
 
+    @property
+    def is_patch(self) -> bool:
+        return self.old.split(".")[:2] == self.new.split(".")[:2]
+
     def cell(self, host: Cell, kind: OverlayKind, parts: Parts = (), commit: str = "") -> Cell:
-        other = self.old if host == self.pair.new else self.new
+        other = self.pair.tip or (self.old if host == self.pair.new else self.new)
         return host.with_overlay(Overlay(kind, self.pair.package, other, parts, commit))
 
 
 @dataclass(frozen=True)
 class PartsResult:
-    parts: Parts = ()
-    # What the good release does with the bad one's parts. The bad one passes with the good one's.
-    in_good_release: Detection = Detection.OTHER
+    parts: Parts = ()  # those on the traceback first
+    # What each release does with the other one's parts.
+    in_bad_release: Detection = PASS
+    in_good_release: Detection = OTHER
     is_compiled: bool = False  # shown by runs
     may_be_compiled: bool = False  # no Python code explains it, and libraries differ
 
@@ -70,34 +77,54 @@ class PartsSearch:
         # One that only the other wheel has comes along with those that link to it.
         in_both = {one.path for one in self._changes.files if one.is_in_both}
         self._libraries = tuple(path for path in self._paths(FileKind.LIBRARY) if path in in_both)
-        self._frames = frames_of(self._bug_run)
+        self._bug_run = trials.state.runs(transition.bad, BUG)[0]
+        self._error = trials.state.judge.error_in(self._bug_run)
+        self._frames = frames_of(self._bug_run, self._error)
+        self._results: dict[Cell, Detection] = {}
 
-    def find(self, guess: Parts = ()) -> PartsResult:
+    def find(self, guess: Callable[[], Parts] = tuple) -> PartsResult:
         """`guess` is tried first: a fix is often where the bug came in."""
         as_source = self._swap(self._transition.bad, ())
-        if self._changes.has_compiled_modules and self._result(as_source) is not Detection.BUG:
+        if self._changes.has_compiled_modules and self._result(as_source) is not BUG:
             return self._in_libraries(sources_matter=False)
-        found = self._by_guess(guess) or self._by_missing_names()
+        found = self._by_guess(guess()) or self._by_missing_names()
         if found := found or self._in_functions(self._called):
             return found
         not_compiled = (*self._sources, *self._paths(FileKind.DATA))
-        sources_matter = self._turns_off(not_compiled) if self._libraries else True
+        sources_matter: bool | None = True
+        if self._libraries:
+            sources_matter = self._turns_off(not_compiled, is_needed=True)
         if sources_matter is False:
             return self._in_libraries(sources_matter)
-        found = self._in_functions(self._executed) or self._in_fewer_functions(self._called)
+        found = self._in_functions(self._executed)
         # Where the Python files do not fit the other wheel's libraries, most swaps of what runs at
-        # import break it. They are worth their dozens of runs only for a bug that shows there.
-        signature = self._trials.state.judge.error_in(self._bug_run)
-        if not found and (sources_matter or (signature and signature.is_at_import)):
+        # import break it. They are worth their runs only for a bug that shows there.
+        if not found and (sources_matter or (self._error and self._error.is_at_import)):
             found = self._in_files(self._imported())
         if not found and sources_matter:
             found = self._in_files(list(dict.fromkeys([*self._imported(), *not_compiled])))
         return found or (PartsResult() if sources_matter else self._in_libraries(sources_matter))
 
+    @cached_property
+    def on_traceback(self) -> Parts:
+        """The changed functions that the error names or came through, the innermost first."""
+        name = self._error and function_named_in(self._error)
+        paths = self._trials.fact(Facts.files_defining, self._pair, name) if name else ()
+        functions = self._changed_in([*paths, *(path for path, _ in self._frames)])
+        named = [one.part for one in functions if f".{one.name}".endswith(f".{name}")]
+        framed = functions_at(self._frames, functions, in_new=not self._transition.is_fix)
+        return tuple(dict.fromkeys([*named[:_FEW_FUNCTIONS], *framed]))
+
+    def hints(self) -> Iterator[Parts]:
+        """Functions whose commits are worth reverting, the likeliest first."""
+        yield self.on_traceback[:1]
+        yield self.on_traceback
+        yield tuple(self._called[:_MOST_HINTS])
+
     @property
     def traced_runs(self) -> Sequence[Run]:
         cell = self._transition.cell(self._transition.bad, OverlayKind.TRACE)
-        self._trials.once(cell, "Tracing a failing run")
+        self._trials.once([cell], "Tracing a failing run")
         return self._trials.state.observed(cell).runs[:1]
 
     @cached_property
@@ -107,28 +134,31 @@ class PartsSearch:
         return Trace.read(runs[0], self._changes.files) if runs else Trace()
 
     def _by_guess(self, guess: Parts) -> PartsResult | None:
-        paths = [part.partition(":")[0] for part in guess] + [path for path, _ in self._frames]
-        functions = self._trials.fact(Facts.functions, self._pair, self._among_sources(paths))
-        on_traceback = functions_at(self._frames, functions, in_new=not self._transition.is_fix)
-        for parts in ([one.part for one in functions if one.part in guess], on_traceback[:1]):
-            if parts and self._turns_off(tuple(parts)):
-                return self._proved(self._smallest(parts, self._turns_off), lambda: self._executed)
+        functions = self._changed_in([part.partition(":")[0] for part in guess])
+        guessed = tuple(one.part for one in functions if one.part in guess)
+        for parts in filter(None, (guessed, self.on_traceback[:1])):
+            if (is_off := self._turns_off(parts)) is None:
+                found = self._brought_along(parts)
+            else:
+                found = self._proved(
+                    self._smallest(parts) if is_off else None, lambda: self._executed
+                )
+            if found:
+                return found
         return None
 
     def _by_missing_names(self) -> PartsResult | None:
         """Gives back what the bad release lacks, one name after another as the errors name them."""
-        signature, parts = self._trials.state.judge.error_in(self._bug_run), tuple[str, ...]()
-        while signature and signature.missing_name and len(parts) < _MOST_PARTS:
-            named = self._among_sources(files_named_in(signature.message))
-            functions = self._trials.fact(Facts.functions, self._pair, named)
-            lost = [f.part for f in functions if f.name == signature.missing_name]
+        error, parts = self._error, tuple[str, ...]()
+        while error and error.missing_name and len(parts) < MOST_PARTS:
+            named = self._among_sources(files_named_in(error.message))
+            lost = [f.part for f in self._changed_in(named) if f.name == error.missing_name]
             if not (new := [part for part in lost or named if part not in parts][:1]):
                 break
             parts += tuple(new)
             if self._turns_off(parts):
-                return self._proved(self._smallest(parts, self._turns_off), list)
-            runs = self._trials.state.runs(self._swap(self._transition.bad, parts), Detection.OTHER)
-            signature = signature_of(runs[0]) if runs else None
+                return self._proved(self._smallest(parts), list)
+            error = signature_of(run) if (run := self._misfit_run(parts)) else None
         return None
 
     @cached_property
@@ -143,36 +173,23 @@ class PartsSearch:
 
     def _functions_at(self, traced: Callable[[], list[tuple[str, int]]]) -> list[str]:
         if len(self._sources) <= _FEW_FILES:
-            functions = self._trials.fact(Facts.functions, self._pair, self._sources)
+            functions = self._changed_in(self._sources)
             in_both = [one.part for one in functions if one.old_lines and one.new_lines]
             if len(in_both) <= _FEW_FUNCTIONS:
                 return in_both
         places = [(path, line) for path, line in (*self._frames, *traced()) if line]
-        paths = self._among_sources([path for path, _ in places])
-        functions = self._trials.fact(Facts.functions, self._pair, paths)
+        functions = self._changed_in([path for path, _ in places])
         return functions_at(places, functions, in_new=not self._transition.is_fix)
 
-    def _in_functions(self, parts: list[str]) -> PartsResult | None:
+    def _in_functions(self, parts: Sequence[str]) -> PartsResult | None:
         """Among those that can be swapped together: one that raises there is left out."""
-        for _ in range(_MOST_MISFITS):
-            if (together := self._turns_off(tuple(parts))) is not None:
-                found = self._smallest(parts, self._turns_off) if together else None
-                return self._proved(found, lambda: self._executed)
-            runs = self._trials.state.observed(self._swap(self._transition.bad, tuple(parts))).runs
-            if not (misfit := runs and part_that_raised(runs[0], parts)):
+        while (together := self._turns_off(tuple(parts))) is None:
+            run = self._misfit_run(tuple(parts))
+            if not (misfit := run and part_that_raised(run, parts)):
                 break
             parts = [part for part in parts if part != misfit]
-        return None
-
-    def _in_fewer_functions(self, parts: list[str]) -> PartsResult | None:
-        """Where all of them together cannot be judged, fewer may be, in either wheel."""
-        if self._turns_off(tuple(parts)) is not None:
-            return None
-        smallest = self._smallest(parts, self._turns_off, _MOST_BLIND_TESTS_OF_FUNCTIONS)
-        if found := self._proved(smallest, lambda: parts):
-            return found
-        enough = self._smallest(parts, self._turns_on) or ()
-        return self._proved(self._smallest(enough, self._turns_off), lambda: parts)
+        found = self._smallest(parts) if together is not False else None
+        return self._proved(found, lambda: self._executed)
 
     def _imported(self) -> list[str]:
         if len(self._sources) <= _FEW_FUNCTIONS:
@@ -181,19 +198,15 @@ class PartsSearch:
         return list(self._among_sources(paths))
 
     def _in_files(self, paths: list[str]) -> PartsResult | None:
-        files = self._smallest(paths, self._turns_off)
-        if not files:
+        self._turns_off(tuple(paths), is_needed=True)
+        if not (files := self._smallest(paths)):
             return None
         # A trace cannot show a function that the bad release has lost.
-        functions = self._trials.fact(Facts.functions, self._pair, self._among_sources(files))
-        message = self._trials.state.judge.reason(self._bug_run)
+        functions, message = self._changed_in(files), self._trials.state.judge.reason(self._bug_run)
         likeliest = sorted(functions, key=lambda one: one.name.rpartition(".")[2] not in message)
         parts = [one.part for one in likeliest]
-        if parts and self._turns_off(tuple(parts)):
-            found = self._proved(self._smallest(parts, self._turns_off), lambda: parts)
-            if found:
-                return found
-        return self._proved(files, lambda: paths)
+        found = self._smallest(parts) if self._turns_off(tuple(parts)) else None
+        return self._proved(found, lambda: parts) or self._proved(files, lambda: paths)
 
     def _in_libraries(self, sources_matter: bool | None) -> PartsResult:
         sizes = (one.size for one in self._changes.files if one.kind is FileKind.LIBRARY)
@@ -201,11 +214,11 @@ class PartsSearch:
         paths = list(dict.fromkeys([*on_stack, *self._libraries]))
         together = None
         if paths and (sources_matter is False or sum(sizes) <= _MOST_BYTES_OF_A_LONG_SHOT):
+            self._results.clear()  # misfits of Python code say nothing about these
             first = tuple(on_stack[:1])
             parts = first if first and self._turns_off(first) else None
-            found = self._proved(parts or self._smallest(paths, self._turns_off), list)
-            if found:
-                return PartsResult(found.parts, found.in_good_release, True, True)
+            if found := self._proved(parts or self._smallest(paths), list):
+                return replace(found, is_compiled=True, may_be_compiled=True)
             together = self._turns_off(tuple(paths))
         is_open = bool(paths) and together is not False
         is_compiled = is_open and (sources_matter is False or bool(together))
@@ -215,52 +228,100 @@ class PartsSearch:
         self, parts: Parts | None, others: Callable[[], Sequence[str]]
     ) -> PartsResult | None:
         """Where changes only fail together, undoing one is enough. Then the others are added."""
-        if not parts or len(parts) > _MOST_PARTS or not self._turns_off(parts):
+        most = 1 if self._is_hopeless else MOST_PARTS  # then fewer of them may not have been tried
+        if not parts or len(parts) > most or not self._turns_off(parts):
             return None
-        bad, good = self._transition.bad, self._transition.good
+        bad, good, needed = self._transition.bad, self._transition.good, parts
+        # Without the rest, the script fails in another way: they may be another bug's fix.
+        own = tuple(x for x in parts if self._turns_off(tuple(set(parts) - {x})) is False)
+        if own and own != parts and (found := self._brought_along(own)):
+            return found
         if not self._transition.is_fix and self._is_not_enough(parts):
-            rest, found = [one for one in others() if one not in parts], parts
-            more = smallest_set(rest, lambda x: self._turns_on(found + x), _MOST_BLIND_TESTS)
-            if more and len(parts + more) <= _MOST_PARTS and self._turns_off(parts + more):
+            rest = [one for one in others() if one not in parts]
+            more = smallest_set(rest, lambda x: self._turns_on(needed + x), _MOST_BLIND_TESTS)
+            if more and len(parts + more) <= MOST_PARTS and self._turns_off(parts + more):
                 parts += more
-        in_good = self._result(self._swap(good, parts))
-        failing = self._swap(good, parts) if in_good is Detection.BUG else self._swap(bad, ())
-        if parts[0] in self._libraries and in_good is not Detection.BUG:
+        in_good = self._result(self._swap(good, parts), is_needed=True, expected=BUG)
+        failing = self._swap(good, parts) if in_good is BUG else self._swap(bad, ())
+        if parts[0] in self._libraries and in_good is not BUG:
             failing = self._transition.cell(bad, OverlayKind.PUBLISHED)
         if not self._trials.contrast(self._swap(bad, parts), failing, self._doing):
             return None
-        return PartsResult(tuple(sorted(parts)), in_good)
+        return self._in_renamed(needed) or PartsResult(self._in_order(parts), PASS, in_good)
+
+    def _brought_along(self, parts: Parts) -> PartsResult | None:
+        """For parts that cannot be taken back alone: whether they give the good release the bug."""
+        state, good = self._trials.state, self._transition.good
+        failing = self._swap(good, parts)
+        if self._turns_off(parts) is not None or not self._turns_on(parts):
+            return None
+        # Code that does not fit may raise an error of the bug's kind, but hardly with its words.
+        reasons = {
+            state.judge.reason(run) for run in [self._bug_run, *state.runs(failing, BUG)[:1]]
+        }
+        if len(reasons) > 1 or not self._trials.contrast(
+            self._swap(good, ()), failing, self._doing
+        ):
+            return None
+        return self._in_renamed(parts) or PartsResult(self._in_order(parts), OTHER, BUG)
+
+    def _in_renamed(self, parts: Parts) -> PartsResult | None:
+        """A swapped caller brings along the helper's former version, so it may be innocent."""
+        helpers = self._trials.fact(Facts.new_helpers, self._pair, parts)
+        renamed = tuple(one for one in helpers if not one.endswith(FORMERLY) and one not in parts)
+        return self._proved(self._smallest(renamed), list) if self._turns_off(renamed) else None
+
+    def _in_order(self, parts: Parts) -> Parts:
+        first = [part for part in self.on_traceback if part in parts]
+        return tuple(dict.fromkeys([*first, *sorted(parts)]))
 
     def _is_not_enough(self, parts: Parts) -> bool:
         """Proved, since a flaky bug that stayed away by chance would get other parts blamed."""
         cell = self._swap(self._transition.good, parts)
-        if self._result(cell) is not Detection.PASS:
-            return False
-        return self._trials.proved(cell, self._doing) is Detection.PASS
+        return (
+            self._result(cell, expected=BUG) is PASS
+            and self._trials.proved(cell, self._doing) is PASS
+        )
 
-    def _smallest(
-        self, parts: Sequence[str], test: Test, most_if_blind: int = _MOST_BLIND_TESTS
-    ) -> Parts | None:
-        is_promising = bool(parts) and test(tuple(parts))
-        return smallest_set(parts, test, _MOST_TESTS if is_promising else most_if_blind)
+    def _smallest(self, parts: Sequence[str]) -> Parts | None:
+        most = _MOST_TESTS if self._turns_off(tuple(parts)) else _MOST_BLIND_TESTS
+        return smallest_set(parts, self._turns_off, most)
 
-    def _turns_off(self, parts: Parts) -> bool | None:
-        result = self._result(self._swap(self._transition.bad, parts)) if parts else Detection.BUG
-        return None if result is Detection.OTHER else result is Detection.PASS
+    def _turns_off(self, parts: Parts, is_needed: bool = False) -> bool | None:
+        result = self._result(self._swap(self._transition.bad, parts), is_needed) if parts else BUG
+        return None if result is OTHER else result is PASS
 
     def _turns_on(self, parts: Parts) -> bool | None:
         result = self._result(self._swap(self._transition.good, parts))
-        return None if result is Detection.OTHER else result is Detection.BUG
+        return None if result is OTHER else result is BUG
+
+    def _misfit_run(self, parts: Parts) -> Run | None:
+        cell = self._swap(self._transition.bad, parts)
+        runs = self._trials.state.runs(cell, OTHER) if cell in self._results else []
+        return runs[0] if runs else None
 
     def _swap(self, host: Cell, parts: Parts) -> Cell:
         return self._transition.cell(host, OverlayKind.SWAP, tuple(sorted(parts)))
 
-    def _result(self, cell: Cell) -> Detection:
-        return self._trials.likely(cell, self._doing)
+    def _result(
+        self, cell: Cell, is_needed: bool = False, expected: Detection | None = None
+    ) -> Detection:
+        """Once swaps have told nothing for long, any that is not needed counts as a misfit too."""
+        if cell not in self._results and (is_needed or not self._is_hopeless):
+            self._results[cell] = self._trials.likely(cell, self._doing, expected)
+        return self._results.get(cell, OTHER)
 
     @property
-    def _bug_run(self) -> Run:
-        return self._trials.state.runs(self._transition.bad, Detection.BUG)[0]
+    def _is_hopeless(self) -> bool:
+        bad, results = self._transition.bad, self._results
+        passing = (one for one, result in results.items() if result is PASS)
+        has_worked = any(one == self._swap(bad, one.patch.overlay.parts) for one in passing)
+        most = _MOST_MISFITS_WITH_HOPE if has_worked else _MOST_MISFITS
+        return [*results.values()].count(OTHER) >= most
+
+    def _changed_in(self, paths: Sequence[str]) -> tuple[ChangedFunction, ...]:
+        sources = self._among_sources(paths)
+        return self._trials.fact(Facts.functions, self._pair, sources) if sources else ()
 
     def _paths(self, kind: FileKind) -> Parts:
         return tuple(one.path for one in self._changes.files if one.kind is kind)

@@ -4,8 +4,10 @@ import ast
 import builtins
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
+from functools import lru_cache
 
 MAX_SCRIPT_LENGTH = 50_000
 _HEADER = re.compile(r"(?m)^# /// script\n(?:#.*\n)*?# ///\n")
@@ -22,6 +24,11 @@ class Statement:
     defines: frozenset[str]
 
 
+def header_of(script: str) -> str:
+    """It names what the script needs."""
+    return "".join(_HEADER.findall(script)[:1])
+
+
 def tree_of(script: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -30,30 +37,47 @@ def tree_of(script: str) -> ast.Module | None:
         return None
 
 
+class Names:
+    """How many of some statements use each name, and how many define it."""
+
+    def __init__(self, statements: Sequence[Statement]) -> None:
+        self.uses = Counter(name for one in statements for name in one.uses)
+        self.defines = Counter(name for one in statements for name in one.defines)
+
+    def would_lack_one(self, lost: "Names") -> bool:
+        """Then the script needs no run to know that it is broken."""
+        gone = (name for name, count in lost.defines.items() if count == self.defines[name])
+        return any(self.uses[n] > lost.uses[n] and not hasattr(builtins, n) for n in gone)
+
+
+def within(statements: Sequence[Statement], removed: Set[Statement]) -> list[Statement]:
+    """Those that are not removed, in the script's order, each before those inside it."""
+    found, pending = [], list(reversed(statements))
+    while pending:
+        if (statement := pending.pop()) not in removed:
+            found.append(statement)
+            pending += reversed([one for block in statement.blocks for one in block])
+    return found
+
+
+@lru_cache(2)
+def shrinkable(script: str) -> "ShrinkableScript | None":
+    """Kept, since each step of the search goes through the whole shrinking again."""
+    tree = tree_of(script)
+    return ShrinkableScript(script, tree) if tree and tree.body else None
+
+
 class ShrinkableScript:
     def __init__(self, script: str, tree: ast.Module) -> None:
         self._lines = script.split("\n")
-        self._header = "".join(_HEADER.findall(script)[:1])  # it names what the script needs
+        self._header = header_of(script)
         self.top = self._block(tree.body)
-        self._undefined = self._undefined_names(frozenset())
+        self.text = lru_cache(1024)(self._text)
 
-    def kept(self, removed: Set[Statement]) -> list[Statement]:
-        """In the script's order, each before those inside it."""
-        found, pending = [], list(reversed(self.top))
-        while pending:
-            if (statement := pending.pop()) not in removed:
-                found.append(statement)
-                pending += reversed([one for block in statement.blocks for one in block])
-        return found
-
-    def lacks_a_name(self, removed: Set[Statement]) -> bool:
-        """Then it needs no run to know that it is broken."""
-        return bool(self._undefined_names(removed) - self._undefined)
-
-    def text(self, removed: Set[Statement]) -> str:
+    def _text(self, removed: frozenset[Statement]) -> str:
         """Without comments and empty lines."""
         lines: dict[int, str] = {}
-        for statement in self.kept(removed):
+        for statement in within(self.top, removed):
             inner = {n for block in statement.blocks for one in block for n in one.lines}
             for number in (n for n in statement.lines if n not in inner):
                 if not statement.blocks or self._lines[number].strip()[:1] not in ("", "#"):
@@ -63,11 +87,6 @@ class ShrinkableScript:
                 if all(one in removed for one in block) and not re.match(r"\s*elif\b", first):
                     lines[block[0].lines.start] = re.sub(r"\S.*", "pass", first)
         return self._header + "".join(f"{lines[number]}\n" for number in sorted(lines))
-
-    def _undefined_names(self, removed: Set[Statement]) -> set[str]:
-        kept = self.kept(removed)
-        defined = {name for one in kept for name in one.defines} | vars(builtins).keys()
-        return {name for one in kept for name in one.uses} - defined
 
     def _block(self, body: Sequence[ast.stmt]) -> tuple[Statement, ...]:
         groups: list[list[ast.stmt]] = []

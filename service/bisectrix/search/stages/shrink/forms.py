@@ -1,16 +1,19 @@
-"""Writes a script as a pytest test that fails with the bug and passes without it."""
+"""Writes a script so that plain `python` or `pytest` shows its bug."""
 
 import ast
 import math
+import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bisectrix.model.symptom import Costlier, Failure, MissingError, Pattern, Symptom
-from bisectrix.search.stages.shrink.statements import tree_of
-from bisectrix_runner.contract import Ending, Run
+from bisectrix.search.stages.shrink.statements import header_of, tree_of
+from bisectrix_runner.contract import Ending, Run, statement_name
 
 TEST_NAME = "test_regression"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_RUNS_TESTS = re.compile(r"\b(?:pytest|unittest)\.main\(")
+_EXPECTS_FAILURE = re.compile(r"@[\w.]*\b(?:xfail|expectedFailure)\b")
 _IN_A_PROCESS = """\
 {imports}import subprocess
 import sys
@@ -29,7 +32,50 @@ def {name}():
 """
 
 
-def forms_of(script: str, symptom: Symptom | None, good: Run, bad: Run) -> Iterator[str]:
+def outside_a_session(script: str, runs: Sequence[Run], own_step: str) -> Iterator[str]:
+    """A report's script ran as in an interpreter, which shows values and goes on after an error.
+
+    `runs` are of the script, the failing one first. The bug is in `own_step`, if it is an error.
+    """
+    shown = {step.name for run in runs for step in run.steps if step.values}
+    failing = {step.name for step in runs[0].steps if step.raised} - {own_step}
+
+    def rewritten(node: ast.stmt, show: str) -> str:
+        name, text = (
+            statement_name(node),
+            re.sub(r"(?<![\w.])display\(", "print(", ast.unparse(node)),
+        )
+        if name in shown and isinstance(node, ast.Assign) and show != "{}":
+            text += "\n" + show.format(ast.unparse(node.targets[0]))
+        elif name in shown and isinstance(node, ast.Expr) and not text.startswith("print("):
+            text = show.format(f"({text})" if text.startswith("*") else text)
+        if name in failing:
+            return f"try:\n{textwrap.indent(text, '    ')}\nexcept Exception:\n    pass\n"
+        return f"{text}\n"
+
+    yield script
+    for show in ("{}", "print(repr({}))", "print({})") if shown or failing else ():
+        yield header_of(script) + "".join(rewritten(x, show) for x in ast.parse(script).body)
+
+
+def without_expected_failures(script: str) -> str:
+    """Our runs ignore such marks, but under plain pytest they would hide the bug."""
+    tree = tree_of(script)
+    marks = (x for n in ast.walk(tree) for x in getattr(n, "decorator_list", ())) if tree else ()
+    return _without(script, [x for x in marks if _EXPECTS_FAILURE.match(f"@{ast.unparse(x)}")])
+
+
+def without_test_runner(script: str) -> str:
+    calls = [node for node in ast.parse(script).body if _RUNS_TESTS.search(ast.unparse(node))]
+    return _without(script, [node for node in calls if not isinstance(node, _DEFINITIONS)])
+
+
+def _without(script: str, nodes: Sequence[ast.expr | ast.stmt]) -> str:
+    gone = {n for node in nodes for n in range(node.lineno, (node.end_lineno or node.lineno) + 1)}
+    return "\n".join(line for n, line in enumerate(script.split("\n"), 1) if n not in gone)
+
+
+def as_tests(script: str, symptom: Symptom | None, good: Run, bad: Run) -> Iterator[str]:
     """The plainest first. `good` and `bad` are runs of the script."""
     tree = tree_of(script)
     if (

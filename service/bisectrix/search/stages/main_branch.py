@@ -1,0 +1,198 @@
+"""Runs the default branch, or the newest nightly, and finds the commit if it differs there."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from packaging.version import Version
+
+from bisectrix.judge.choose.order import choose_symptom
+from bisectrix.judge.verdicts import BUG, PASS
+from bisectrix.knowledge.packages import has_cuda_label
+from bisectrix.model.cell import Cell, Overlay, OverlayKind
+from bisectrix.model.evidence import Evidence
+from bisectrix.model.facts import Facts, WheelPair
+from bisectrix.model.finding import Main
+from bisectrix.model.lines import Lines
+from bisectrix.model.notes import ForOperator, joined
+from bisectrix.model.step import Probe
+from bisectrix.model.symptom import ChangedOutput, Failure, Reproduction, WrongOutput
+from bisectrix.search.bisect.posterior import KnownRuns, total
+from bisectrix.search.bisect.state import GaveUp, Need, SearchState
+from bisectrix.search.stages.change.explain import ChangeResult, find_change
+from bisectrix.search.stages.change.parts import Transition
+from bisectrix.search.stages.trials import Trials
+from bisectrix.search.stages.verify import check_build
+from bisectrix_runner.contract import Run
+
+_DOING = "Running the main branch"
+
+
+@dataclass(frozen=True)
+class MainResult:
+    main: Main | None = None
+    summary: str = ""  # a sentence to add to the finding's
+    found: ChangeResult = field(default_factory=ChangeResult)
+    notes: tuple[str, ...] = ()
+    failing_run: Run | None = None  # of a bug that only main has
+
+
+@dataclass(frozen=True)
+class _Tip:
+    """The newest code, and the cells that run it."""
+
+    main: Main
+    quick: Cell | None  # None if it is the release's own code
+    built: Cell | None = None  # where its Python files over the release do not tell everything
+
+    @property
+    def place(self) -> str:
+        main = self.main
+        return f"in the nightly {main.version}" if main.version else f"on {main.branch}"
+
+    @property
+    def exact_place(self) -> str:
+        return self.place if self.main.version else f"{self.place} ({(self.main.sha or '')[:12]})"
+
+
+def fix_on_main(trials: Trials, newest: Cell, good: Cell | None) -> MainResult:
+    """For a bug that the newest release has."""
+    state, package = trials.state, trials.state.space.over
+    try:
+        tip = _tip(state, newest)
+        if not tip.quick:
+            return MainResult(tip.main)
+        control = newest.with_overlay(Overlay(OverlayKind.PUBLISHED))
+        cell = tip.quick
+        if trials.likely(cell, _DOING) is not PASS and tip.built:
+            trials.once([cell := tip.built], _DOING)
+        if hole := state.observed(cell).hole:
+            raise GaveUp(ForOperator(hole.reason))
+        verdict = check_build(trials, "It", cell, control, good).verdict
+    except GaveUp as stop:
+        return MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
+    main = _described(state, tip, verdict)
+    if verdict == "fail":
+        return MainResult(main, f"It still fails {tip.exact_place}.")
+    if verdict == "other":
+        return MainResult(main, f"Whether it is fixed {tip.exact_place} could not be judged.")
+    pair, release = WheelPair(package, newest, cell), state.value(newest)
+    found = find_change(trials, Transition(pair, release, main.name, is_fix=True))
+    summary = f"Fixed {_by(tip, found, 'by')}{_unreleased(state, release)}"
+    return MainResult(main, summary, found)
+
+
+def bug_on_main(state: SearchState, evidence: Evidence) -> tuple[SearchState, MainResult]:
+    """For a bug that no release shows. Gives the state with its symptom, if main shows it."""
+    space = state.space
+    if (
+        not (space.is_about_main and space.finds_change and space.line)
+        or space.over != space.package
+    ):
+        return state, MainResult()
+    newest, later = space.line[-1], state.with_follow_ups(evidence)
+    if not state.runs(newest, PASS) or state.is_overruled(newest):
+        return state, MainResult()
+    try:
+        tip = _tip(later, newest)
+        for cell in filter(None, (tip.quick, tip.built)):
+            Trials(later, KnownRuns()).once([cell], _DOING)
+            chosen = _with_symptom_of(state, evidence, cell)
+            symptom = chosen.choice.symptom
+            # Python files that do not fit the release's compiled code fail in many ways.
+            is_quoted = isinstance(symptom, WrongOutput) or (
+                isinstance(symptom, Failure) and symptom.is_quoted
+            )
+            is_exact = cell == (tip.built or cell) or state.space.criteria.expect
+            if chosen.runs(cell, BUG) and chosen.runs(newest, PASS) and (is_quoted or is_exact):
+                return chosen, _explain_bug(chosen, tip, newest, cell)
+    except GaveUp as stop:
+        return state, MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
+    if not tip.quick or later.runs(cell, PASS):
+        summary = f"Nor did it show {tip.exact_place}." if tip.quick else ""
+        return state, MainResult(_described(later, tip, "pass"), summary)
+    if hole := later.observed(cell).hole:
+        return state, MainResult(
+            notes=(ForOperator(f"The main branch was not tried. {hole.reason}"),)
+        )
+    summary = f"The script fails in another way {tip.exact_place}."
+    return state, MainResult(_described(later, tip, "other"), summary)
+
+
+def _explain_bug(state: SearchState, tip: _Tip, newest: Cell, cell: Cell) -> MainResult:
+    passes = total(map(state.tally, state.space.line))
+    trials, release = Trials(state, KnownRuns(state.tally(cell), passes)), state.value(newest)
+    try:
+        if not trials.contrast(newest.with_overlay(Overlay(OverlayKind.PUBLISHED)), cell, _DOING):
+            return MainResult(summary=f"A failure {tip.exact_place} did not come again.")
+        pair = WheelPair(state.space.over, newest, cell)
+        transition = Transition(pair, release, tip.main.name, is_fix=False)
+        [found] = trials.side_by_side(lambda: find_change(trials, transition))
+    except Need as need:
+        if isinstance(need.step, Probe) and (symptom := state.choice.symptom):
+            kept = Reproduction(symptom=symptom, adjustments=state.adjustments)
+            need.step = replace(need.step, reproduction=kept)
+        raise
+    summary = f"Passes on {pair.package} {release}, fails {_by(tip, found, 'since')}"
+    main, summary = _described(state, tip, "fail"), summary + _unreleased(state, release)
+    return MainResult(main, summary, found, failing_run=state.runs(cell, BUG)[0])
+
+
+def _with_symptom_of(state: SearchState, evidence: Evidence, cell: Cell) -> SearchState:
+    """Has the judge choose as if the cell were one more release, and the reporter's own."""
+    space, newest = state.space, state.space.line[-1]
+    version = f"{Version(state.value(newest)).base_version}.post999"
+    release = newest.with_axes({space.over: version})
+    lines = Lines(replace(space, line=(*space.line, release), bad=version))
+    choice = choose_symptom(lines, state.report, {**state.evidence, release: evidence[cell]})
+    chosen = state.with_options(space)
+    # The version that a branch prints is not known, and so would look like a change of output.
+    chosen.choice = state.choice if isinstance(choice.symptom, ChangedOutput) else choice
+    return chosen.with_follow_ups(evidence)
+
+
+def _tip(state: SearchState, newest: Cell) -> _Tip:
+    package = state.space.over
+    if has_cuda_label(package):
+        later = _later_versions(state, state.value(newest))
+        if nightly := next((str(one) for one in reversed(later) if one.is_devrelease), None):
+            cell = newest.with_axes({package: nightly}).with_overlay(Overlay(OverlayKind.PUBLISHED))
+            return _Tip(Main(verdict="fail", version=nightly), cell)
+    branch = state.fact(Facts.default_branch, package, newest)
+    sha = branch.main.sha or ""
+    quick, built = (
+        newest.with_overlay(Overlay(kind, package, sha, commit=sha))
+        for kind in (OverlayKind.COMMIT, OverlayKind.OWN_BUILD)
+    )
+    if branch.is_released:
+        return _Tip(branch.main, None)
+    return _Tip(branch.main, quick, built if branch.needs_build else None)
+
+
+def _described(state: SearchState, tip: _Tip, verdict: str) -> Main:
+    main = tip.main.model_copy(update={"verdict": verdict})
+    with suppress(GaveUp):
+        if tip.quick and main.version:
+            main.sha = state.fact(Facts.built_from, state.space.over, tip.quick)
+    return main
+
+
+def _later_versions(state: SearchState, release: str) -> list[Version]:
+    try:
+        known = map(Version, state.fact(Facts.prereleases, state.space.over))
+    except GaveUp:
+        return []
+    return [one for one in known if one > Version(release)]
+
+
+def _by(tip: _Tip, found: ChangeResult, word: str) -> str:
+    if not (commit := found.change and found.change.commit):
+        return tip.exact_place
+    label = f"#{commit.pull_request}" if commit.pull_request else commit.sha[:12]
+    return f"{tip.place} {word} {label}"
+
+
+def _unreleased(state: SearchState, release: str) -> str:
+    """The end of the sentence. A range may leave out releases that have the commit."""
+    if any(not one.is_prerelease for one in _later_versions(state, release)):
+        return f". The releases after {release} were not tried."
+    return ", not yet released."

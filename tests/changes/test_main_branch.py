@@ -1,0 +1,114 @@
+"""Is it fixed on main, or is it only there?"""
+
+import time
+
+import pytest
+
+from bisectrix.report.markdown import markdown
+from bisectrix.watch.watcher import Watcher
+from tests.support.history import SCRIPT, History, core
+
+pytestmark = pytest.mark.bubblewrap
+
+WRONG, ADD = "sum(numbers) + 1", "gadget/core.py:add"
+
+
+@pytest.fixture
+def watch(open_app):
+    def watch():
+        app = open_app()
+        with app.jobs.serving():
+            watcher = Watcher(app.settings, app.database, app.catalog, app.jobs)
+            result = watcher.once(lambda _: time.sleep(0.02))
+        assert not result.troubles
+        return [rerun.job.finding for rerun in result.reruns]
+
+    return watch
+
+
+def test_a_bug_is_followed_on_main_until_its_fix_is_released(history, guilty, bisect, watch):
+    history.noise(1)
+    tip = history.git("rev-parse", "HEAD")
+    history.git("switch", "--quiet", "--create", "my-own-work")
+    history.commit("Not merged", core=core())
+    finding = bisect().finding
+    assert (finding.main.verdict, finding.main.sha) == ("fail", tip)
+    assert finding.summary.endswith(f"It still fails on main ({tip[:12]}).")
+    assert watch() == []
+
+    history.git("switch", "--quiet", "main")
+    (history.folder / "src").mkdir()
+    history.git("mv", "gadget", "src")
+    history.layout = "src/"
+    history.noise(2)
+    fix = history.commit("Correct add (#123)", core=core(offset="0 * 1"))
+    history.noise(2)
+    [finding] = watch()
+    assert (finding.main.verdict, finding.fixed_in) == ("pass", None)
+    assert (finding.fix.commit.sha, finding.fix.functions) == (fix, [ADD])
+    assert finding.summary.endswith("Fixed on main by #123, not yet released.")
+
+    history.release("1.2")
+    [finding] = watch()
+    assert (finding.main, finding.fixed_in, finding.fix.commit.sha) == (None, "1.2", fix)
+    held_back = bisect(range="<1.2").finding
+    assert held_back.summary.endswith("by #123. The releases after 1.1 were not tried.")
+
+
+def test_a_report_about_main_gets_its_commit(history, bisect, git_server):
+    history.release("1.0")
+    history.noise(2)
+    guilty = history.commit("Speed up add (#12)", core=core(add=WRONG))
+    history.noise(2)
+    report = (
+        f"On main of gadget:\n\n```python\n{SCRIPT}```\n\n```\nAssertionError: wrong total\n```"
+    )
+    settings = {"repo_hosts": [git_server.host]}
+    job = bisect(report=report, settings=settings, own_repo=None, repo=git_server.url)
+    finding = job.finding
+    assert finding.summary == "Passes on gadget 1.0, fails on main since #12, not yet released."
+    assert (finding.kind, finding.first_bad, finding.main.verdict) == ("regression", None, "fail")
+    assert (finding.change.commit.sha, finding.change.functions) == (guilty, [ADD])
+    assert "None" not in markdown(job)
+
+
+def test_main_is_not_said_to_fail_if_its_compiled_code_was_not_run(history, guilty, bisect):
+    history.commit("Correct it in C", {"fast.c": "int offset = -1;\n"})
+    finding = bisect(settings={"commit_build_seconds": 0}).finding
+    assert finding.main is None
+    assert "Its compiled code differs" in finding.operator_notes[-1]
+
+
+COMPILE = """\
+def compile(model, backend="inductor", mode=None):
+    assert backend == "inductor" or not mode
+    return lambda: model() + lowered(backend)
+
+
+def lowered(backend):
+    return {}
+"""
+
+
+def test_torch_is_tried_on_its_newest_nightly_and_with_each_backend(tmp_path, bisect):
+    history = History(tmp_path / "repository", tmp_path / "wheels", name="torch")
+
+    def publish(version, wrong):
+        sha = history.commit(version, __init__=COMPILE.format(wrong))
+        history.release(version, {"torch/version.py": f"git_version = {sha!r}"})
+        return sha
+
+    publish("1.0", "0")
+    publish("1.1", "backend != 'eager'")
+    publish("1.2.dev1", "backend != 'eager'")
+    fix = publish("1.2.dev2", "0 * 0")
+    script = "import torch\nassert torch.compile(lambda: 1, mode='fast')() == 1\n"
+    finding = bisect(script).finding
+    assert finding.conditions == {"compile_backend": ["aot_eager", "inductor"]}
+    assert "passes on eager, so it first shows in AOTAutograd." in finding.summary
+    assert (finding.main.verdict, finding.main.version, finding.main.sha) == (
+        "pass",
+        "1.2.dev2",
+        fix,
+    )
+    assert (finding.fix.commit.sha, finding.fixed_in) == (fix, None)
