@@ -27,7 +27,8 @@ from bisectrix_runner.contract import Run
 _NEIGHBOURS = 6  # of the releases that were run beyond an edge, so many must agree
 _OPPOSITE = {"True": "False", "False": "True"}
 _SHORT_OUTPUT = 200  # characters
-_LONG_OUTPUT = 3  # times the quote; the rest of such an output may differ for any reason
+# An output so many times the quote, or so many lines longer, may differ for any reason.
+_LONG_OUTPUT, _MANY_LINES = 3, 8
 
 
 @dataclass(frozen=True)
@@ -200,7 +201,9 @@ def has_same_result(step: QuotedStep, one: Run, other: Run) -> bool:
     ours, theirs = _text_of(step, one), _text_of(step, other)
     if any(holds(ours, quote) != holds(theirs, quote) for quote in step.wrong):
         return False
-    is_long = len(step.printed) > _LONG_OUTPUT * max(map(len, step.wrong or step.expected or [""]))
+    quote = max(step.wrong or step.expected or [""], key=len)
+    more_lines = step.printed.count("\n") - quote.count("\n")
+    is_long = len(step.printed) > _LONG_OUTPUT * len(quote) or more_lines > _MANY_LINES
     return is_long or has_same_words(ours, theirs)
 
 

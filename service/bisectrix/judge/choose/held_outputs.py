@@ -14,6 +14,7 @@ from bisectrix.model.symptom import QuotedStep, WrongOutput
 
 _MOST_QUOTES, _MOST_STORED = 12, 20_000
 _VERSION = re.compile(r"(?<![\d.])\d+\.\d+(?:\.\d+)?(?![\d.])")
+_COMPLAINT = re.compile(r"(?i)\b(?:warning|error): ")
 _Found = frozenset[tuple[str, Piece]]  # each with the step that prints it
 
 
@@ -104,12 +105,25 @@ class HeldOutputs:
         found = self._constant(lambda piece: piece.side is Side.WRONG)
         if wishes and not found:
             found = self._constant(lambda p: p.source == "output" or p.side is Side.ACTUAL)
+        found = found or self._only_complaint()
         samples = [
             s for s in self._samples.all if all(s in self._steps[n].results for n, _ in found)
         ]
         if not found or not samples:
             return None
         return self._symptom(self._steps, _Group(samples, found, frozenset()), False)
+
+    def _only_complaint(self) -> _Found:
+        """The one warning or error that the report shows of a tool."""
+        shown = "\n".join(one.text for one in self._report.passages if one.kind == "output")
+        return frozenset(
+            (name, piece)
+            for name, step in self._steps.items()
+            for piece in step.holders
+            if self._samples.runs_the_package(name) and len(_COMPLAINT.findall(shown)) == 1
+            if piece.source == "output" and _COMPLAINT.search(piece.quote)
+            if not (step.is_telling(piece) or _is_praised(piece))
+        )
 
     def _constant(self, is_wanted: Callable[[Piece], bool]) -> _Found:
         return frozenset(
