@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
 # Raise it when a runner of the previous version would misread a task; such a runner is refused.
-CONTRACT_VERSION = 5
+CONTRACT_VERSION = 6
 
 
 def content_key(*parts: object) -> str:
@@ -114,7 +114,8 @@ class Needs:
 class MountPoint(StrEnum):
     PACKAGES = "packages"  # over the environment's site-packages
     HUB = "hub"  # models and data sets, in the folders that `environments/hub.py` names
-    WORK = "work"  # beside the script, for files too large to copy into each run
+    WORK = "work"  # beside the script, for files too large to send with each task
+    WORK_COPY = "work-copy"  # the same, as copies that the run may change
 
 
 @dataclass(frozen=True)

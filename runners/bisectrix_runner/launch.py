@@ -60,6 +60,7 @@ class Layer:
     files: Mapping[str, bytes] = field(default_factory=dict)  # by path under RUN
     links: Mapping[str, str] = field(default_factory=dict)  # likewise, to a path inside
     work_links: Mapping[str, str] = field(default_factory=dict)  # the same, by path under WORK
+    work_copies: frozenset[str] = frozenset()  # those of them to copy instead
     facts: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -2,8 +2,8 @@
 
 from bisectrix.cli.inputs import request_of_script
 from bisectrix.inputs.beside import Keeper
-from tests.support.cli import publish
-from tests.support.notebooks import notebook
+from tests.support.cli import boundary, publish
+from tests.support.notebooks import notebook, zipped
 
 
 def test_a_script_that_only_defines_is_not_called_unreproduced(cli, index):
@@ -27,3 +27,27 @@ def test_a_file_of_tests_brings_its_conftest(tmp_path):
         (tmp_path / name).write_text("pass\n")
     for name, files in {"test_a.py": {"conftest.py"}, "a.py": set()}.items():
         assert request_of_script(str(tmp_path / name), [], {}, Keeper(str, 0)).files.keys() == files
+
+
+def test_json_keeps_its_letters_in_an_ascii_locale(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    report = cli.script("```python\nimport sample\nsample.check('Zoë')\n```", "report.md")
+    assert "Zoë" in cli.json("extract", report)["script"]
+
+
+def test_an_archive_loses_nothing_on_the_way_in(cli, index):
+    """The bug needs the shell script's variable and the frozen release of cog."""
+    for release, check in {"1.0": "pass", "1.1": "assert not (strict and cog.OLD)"}.items():
+        index.add("sample", release, f"import cog\ndef check(strict): {check}", requires=["cog"])
+    index.add("cog", "1.0", "OLD = True")
+    index.add("cog", "2.0", "OLD = False")
+    files = {
+        "repro.sh": "pip install -r requirements.txt\nSTRICT=1 python repro.py\n",
+        "repro.py": "import os, sample\nsample.check(os.environ.get('STRICT'))\n",
+        "sample/__init__.py": "def check(strict): pass",
+        "requirements.txt": "cog==1.0\n" + "".join(f"other{n}==1\n" for n in range(30)),
+    }
+    archive = cli.script(zipped(files), "bug.zip")
+    job = cli.json("bisect", archive, "--python", "3.11", "--stop-at", "first-bad")
+    assert boundary(job) == ("regression", "1.0", "1.1", None)
+    assert any("Left out the copy of sample" in note for note in job["notes"])

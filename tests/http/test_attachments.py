@@ -17,11 +17,7 @@ LARGE = bytes(range(256)) * (36 << 10)  # 9 MB: more than is copied into a run
 READS_BOTH = """\
 import toy
 assert len(open("in/data (1).bin", "rb").read()) == 9 << 20
-open("small.bin", "ab").write(b"a run may change it")
-try:
-    open("in/data (1).bin", "ab")
-except OSError:
-    print("read-only")
+print(__import__("os").access("in/data (1).bin", 2) or "read-only")
 """
 ONE_CELL = {"mode": "grid", "range": "==1.2", "python": "3.11"}
 
@@ -62,6 +58,16 @@ def test_a_large_file_is_mounted_exported_and_deleted_with_its_job(site, tmp_pat
     assert kept.stat().st_size == len(LARGE)
     site.client.delete(f"/api/v1/jobs/{job['id']}").raise_for_status()
     assert not kept.exists()
+
+
+def test_a_large_file_is_copied_for_a_script_that_writes_to_it(site, tmp_path, shared_cache):
+    cli = Cli(tmp_path, shared_cache, token=site.token)
+    script = cli.script("import toy\nf = open('big', 'ab')\nf.write(b'1')\nprint(f.tell())")
+    where = ["--axis", "toy=1.2", "--python", "3.11", "--repeats", "2", "--server", site.url]
+    job = cli.json("grid", script, "--file", cli.script(LARGE, "big"), *where)
+    runs = site.client.get(f"/api/v1/jobs/{job['id']}/cells/1").json()["runs"]
+    assert [run["stdout"] for run in runs] == [f"{len(LARGE) + 1}\n"] * 2
+    site.client.delete(f"/api/v1/jobs/{job['id']}").raise_for_status()
 
 
 def test_an_uploaded_archive_is_a_job_and_a_reports_script(site):

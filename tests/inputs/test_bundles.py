@@ -4,8 +4,11 @@ import zipfile
 
 import pytest
 
+from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.script.read import read_script
+from bisectrix.jobs.setup.copies import without_copies
 from bisectrix.model.errors import BadInput
+from bisectrix.propose.attached import report_request
 from tests.support.notebooks import notebook, tarred, zipped
 from tests.support.widget import REPORT, SCRIPT
 
@@ -63,7 +66,9 @@ def test_an_archive_gives_what_its_folder_does(as_script, saved, tmp_path, name)
 @pytest.mark.parametrize(
     ("files", "script", "beside"),
     [
-        ({"a.py": "1", "Repro.py": "2", "repro.sh": "3"}, "2", {"a.py"}),
+        ({"a.py": "1", "Repro.py": "2", "repro.sh": "3"}, "2", {"a.py", "repro.sh"}),
+        ({"repro.py": "1", "repro.sh": "MODE=a python repro.py"}, "MODE=a", {"repro.py"}),
+        ({"a.py": "1", "run.sh": "python3 -O ./a.py"}, "python3 -O", {"a.py"}),
         ({"a.py": "1", "run.sh": "python a.py", "setup.py": "3"}, "1", {"run.sh", "setup.py"}),
         (
             {"a.py": "import b as c", "b.py": "from .d import (\ne)", "e.py": ""},
@@ -123,7 +128,52 @@ def test_a_link_in_a_folder_is_not_followed(as_script, saved, tmp_path):
 def test_of_a_frozen_environment_only_what_is_imported_is_installed(as_script):
     frozen = "".join(f"other{number}==1\n" for number in range(40)) + "cog==2\n"
     files = {"a.py": "import widget, cog", "requirements.txt": frozen.encode("utf-16")}
-    assert as_script("a.zip", zipped(files), package="widget").with_ == ["cog==2"]
+    request = as_script("a.zip", zipped(files), package="widget")
+    assert request.with_ == ["cog==2"] and "other39==1" in request.pins
+
+
+@pytest.mark.parametrize("others", [0, 40])
+def test_an_attached_list_of_requirements_gives_the_release_and_the_pins(as_report, others):
+    listed = "widget==1.1\ncog==2.0\n" + "".join(f"other{n}==1.0.0\n" for n in range(others))
+    request = as_report(f"```python\n{SCRIPT}```", {"Requirements.txt": listed})
+    assert (request.bad, request.pins[0], request.with_) == ("1.1", "cog==2.0", ["cog"][others:])
+
+
+def test_a_shell_script_in_an_archive_installs_nothing_itself(as_script):
+    start = "python -m venv v && . v/bin/activate\npip install -q cog==2 \\\n widget; python a.py\n"
+    request = as_script("a.zip", zipped({"a.py": "import widget", "run.sh": start}))
+    assert request.script == "true&& true\ntrue; python a.py\n"
+    assert request.with_ == ["cog==2", "widget"]
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+def test_a_virtual_environment_is_left_out_whatever_its_name(as_script, pack):
+    packed = {f"bug/py311/lib/{n}.py": bytes(4000) for n in range(1001)}
+    packed |= {"bug/py311/pyvenv.cfg": "", "bug/a.py": "1"}
+    assert as_script("a.zip", pack(packed)).file_names == []
+
+
+def test_a_python_file_that_is_input_keeps_its_line_ends(as_script, as_report):
+    files = {"repro.sh": "black --check input.py", "input.py": "x = 1\r\n"}
+    assert as_script("a.zip", zipped(files)).files == {"input.py": "x = 1\r\n"}
+    request = as_report("black 24.1.0 crashes: `black -q input.py`", {"input.py": "x = 1\r\n"})
+    assert (request.script, request.files) == ("black -q input.py\n", {"input.py": "x = 1\r\n"})
+
+
+@pytest.mark.parametrize(
+    ("script", "folder", "package", "is_left_out"),
+    [
+        ("import widget, numpy", "widget", "widget", True),
+        ("import widget", "widget", None, True),
+        ("import yarl, numpy", "yarl", None, True),
+        ("import widget, helpers", "helpers", None, False),
+        ("import widget, config", "config", None, False),
+    ],
+)
+def test_a_copy_of_the_package_is_left_out(as_script, script, folder, package, is_left_out):
+    files = {"repro.py": script, f"{folder}/__init__.py": "", f"{folder}/lib.so": b"\0"}
+    request, notes = without_copies(as_script("a.zip", zipped(files), package=package))
+    assert (len(request.file_names), len(notes)) == ((0, 1) if is_left_out else (2, 0))
 
 
 WITHOUT_CODE = (
@@ -145,6 +195,11 @@ def test_a_reports_script_may_be_attached(as_report, files):
     request = as_report(WITHOUT_CODE, files)
     assert (request.script, request.good, request.bad) == (SCRIPT, "1.0", "1.1")
     assert request.reported.readings[0].quote.actual == "AssertionError: wrong total"
+
+
+def test_code_that_is_sent_inline_counts_as_attached():
+    request = report_request({"files": {"bug.py": SCRIPT}}, WITHOUT_CODE, {}, Keeper(str, 0))
+    assert (request.script, request.reported.why_not) == (SCRIPT, None)
 
 
 def test_a_reports_own_script_wins_unless_the_attached_one_is_named_repro(as_report):

@@ -14,6 +14,17 @@ CELLS = {
     "magics that change nothing": (["%matplotlib inline\n%load_ext autoreload\nlen?", "1"], "1"),
     "a magic in a block": (["if True:\n    !pip install -q a\n    %config X\nprint(1)"], "1"),
     "a variable": (["%env A=b c", "import os\nos.environ['A']"], "'b c'"),
+    "a variable's other forms": (
+        ["b = 'x'\n%env A = b\n%env B=$b/{b}", "import os\nos.environ['A'], os.environ['B']"],
+        "('b', 'x/x')",
+    ),
+    "a value after a statement": (["x = 1; x + 1", "_ + 1"], r"2\n3"),
+    "a timed value": (["%%time\nx = 1\nx + 1", "%time x + 2"], r"2\nelapsed\n3\nelapsed"),
+    "a file that is written twice": (
+        ["%%writefile a\n1", "!sort a", "%%writefile a\n2", "%%writefile -a a\n3", "!sort a"],
+        r"1\n2\n3",
+    ),
+    "a command that fails": (["!grep -q a /dev/null", "1"], "1"),
     "commands": (["!nvidia-smi\n!wget http://a.test/b\n!mkdir d\nx = !echo 1\nx"], "['1']"),
     "a time keeps its names": (["%time x = 2", "%%time\ny = x", "y"], r"elapsed\nelapsed\n2"),
     "captured": (["%%capture\n!pip install a\nx = 3", "%%html\n<b>", "x"], "3"),
@@ -44,6 +55,15 @@ def test_the_script_does_what_the_notebook_would(as_script, saved, tmp_path, cel
     done = subprocess.run(command, cwd=tmp_path / "run", capture_output=True, text=True, check=True)
     lines = [line.partition(":")[0] for line in done.stdout.splitlines()]
     assert lines == printed.split(r"\n")
+
+
+@pytest.mark.parametrize(
+    "crash", ["kill -SEGV $$", "echo 'Traceback (most recent call last):' >&2; exit 1"]
+)
+def test_a_tool_that_crashes_fails_the_script(as_script, crash):
+    script = as_script("a.ipynb", notebook(f"!{crash}")).script
+    done = subprocess.run([sys.executable, "-S", "-c", script], capture_output=True, text=True)
+    assert "CalledProcessError" in done.stderr
 
 
 @pytest.mark.parametrize("cell", ["%timeit -n 5 -r2 f(1)", "%%timeit -n5\nf(1)"])

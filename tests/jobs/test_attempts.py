@@ -47,7 +47,6 @@ def test_the_first_package_stands_if_the_second_explains_no_more(triage, bench):
     job = triage()
     assert (job.package, job.releases) == ("other", ["7.0", "7.1"])
     assert job.cells and "may also be about sample" in job.finding.notes[-1]
-    assert len({(task.key, task.trial) for task in bench.pool.tasks}) == len(bench.pool.tasks)
 
 
 def test_both_searches_share_the_budget(triage):

@@ -31,7 +31,7 @@ class MadeUp:
 
     def world(self, case):
         if "report" in case:
-            request = to_request(extract(case["report"]), {"package": "demo"})
+            request = to_request(extract(case["report"], {}, {"package": "demo"}))
         else:
             request = read_script(parse_request(case["request"]))[0]
         reported = request.reported

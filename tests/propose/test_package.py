@@ -11,7 +11,7 @@ VISION = "import torch, torchvision\ntorchvision.ops.nms(torch.ones(1))"
 def request_for(prose, code, repository=None):
     url = repository and f"https://github.com/{repository}/issues/1"
     fenced = f"```python\n{code}\n```\n" if code else ""
-    return to_request(extract(f"{prose}\n\n{fenced}"), {"source_url": url})
+    return to_request(extract(f"{prose}\n\n{fenced}", {}, {"source_url": url}))
 
 
 def plausible(request):

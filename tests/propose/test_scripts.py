@@ -31,7 +31,7 @@ def run(tmp_path):
 
 
 def request_for(report, **options):
-    return to_request(extract(report), {"package": "demo", **options})
+    return to_request(extract(report, {}, {"package": "demo", **options}))
 
 
 def readings_of(report, **options):
@@ -119,3 +119,40 @@ def test_the_tracebacks_statement_is_added_unless_it_raises_the_error_itself(sta
 def test_a_name_that_the_package_lacks_is_imported_only_if_it_is_a_well_known_package(run):
     first = readings_of("```python\ndemo.f(yarl.URL('a'), frobnicator.run())\n```")[0]
     assert run(first.import_finder).stdout == "import yarl\n"
+
+
+TEST = "```python\nimport demo\ndef test_f():\n    demo.f(0)\n```\n"
+
+
+@pytest.mark.parametrize(
+    ("package", "words", "script", "installed"),
+    [
+        ("pytest", "Run `pytest --pdb`.", "pytest --pdb test_report.py", []),
+        ("demo", "Run `pytest -W error test_a.py`.", "pytest -W error test_a.py", ["pytest"]),
+        ("mypy", "- Mypy command-line flags: --strict -2", "mypy --strict -2 a.py", []),
+        ("mypy", "### Flags\n\n`--strict`", "mypy --strict a.py", []),
+        ("mypy", "```\n$ mypy repro.py\n```", "mypy repro.py", []),
+    ],
+)
+def test_a_tools_own_command_and_flags_come_first(package, words, script, installed):
+    first = readings_of(TEST + words, package=package)[0]
+    assert (first.script, first.with_) == (script + "\n", installed)
+    assert "pytest.main" not in "".join(first.files.values())
+
+
+def test_every_script_that_names_a_gpu_is_also_tried_on_the_cpu():
+    calls = ["demo.f(1).cuda(non_blocking=True)", "demo.g(device='cuda:1')"]
+    readings = readings_of("".join(f"```\nimport demo\n{call}\n```\n" for call in calls))
+    on_cpu = {one.script.split()[-1] for one in readings if one.gpus == 0}
+    assert on_cpu == {"demo.f(1).cpu()", "demo.g(device='cpu')"}
+
+
+@pytest.mark.parametrize("program", ["import demo; demo.f()", "python -c 'import demo; demo.f()'"])
+def test_a_program_in_a_sentence_is_run(program):
+    assert readings_of(f"Try `{program}` and see.")[0].script == "import demo; demo.f()\n"
+
+
+def test_pasted_cells_run_as_an_attached_notebook_does(run):
+    cell = "!pip install demo\nA = 'b'\n%env B=$A\n%time x = await f()\n!echo $B\ndisplay(x)"
+    [first, *_] = readings_of(f"```python\nasync def f():\n    return 7\n{cell}\n```")
+    assert {"elapsed:", "b", "7"} <= set(run(first.script).stdout.split())

@@ -60,7 +60,7 @@ def test_pins_are_kept_where_there_is_no_range():
         ({"good": "2.0", "title": None}, {"good": "2.0", "bad": "2.4.0", "title": "A title"}),
         ({"good": "2.4.0"}, {"good": "2.4.0", "bad": None}),
         ({"range": ">=2.4"}, {"good": None, "bad": "2.4.0"}),
-        ({"package": "numpy"}, {"package": "numpy", "good": None, "bad": "2.0.1"}),
+        ({"package": "numpy"}, {"package": "numpy", "good": None, "bad": None}),
         ({"with": ["Dask<2025"]}, {"with": ["Dask<2025", "torchvision"]}),
         ({"env": {"B": "2"}, "gpus": 0}, {"env": {"A": "1", "B": "2"}, "gpus": 0}),
         ({"axes": {"env.A": ["0", "1"]}}, {"env": {}}),

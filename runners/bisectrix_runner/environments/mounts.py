@@ -54,6 +54,7 @@ def mount_layer(task: Task, environment: Environment, folder: Path) -> Layer:
         mounts=tuple(bind for layer in layers for bind in layer.mounts),
         variables={name: value for layer in layers for name, value in layer.variables.items()},
         work_links=links,
+        work_copies=frozenset(map(str, changes.get(MountPoint.WORK_COPY, ()))),
     )
 
 
@@ -149,4 +150,5 @@ _MOUNT_POINTS = {
     MountPoint.PACKAGES: _over_packages,
     MountPoint.HUB: _as_hub,
     MountPoint.WORK: _beside_script,
+    MountPoint.WORK_COPY: _beside_script,
 }

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 MARK = b"\0\x1ebisectrix:"
 FIRST_DESCRIPTOR = 200  # far from those that a script opens
 MOST_TEXT, MOST_FRAMES, MOST_OF_A_KIND, MOST_BYTES = 4000, 60, 8, 1 << 20
-RICH_FORMS = ("html", "latex", "svg", "png", "markdown", "mimebundle")
 
 
 def record(kind: str, data: object) -> bytes:
@@ -165,8 +164,6 @@ class Observer:
             show_warning(message, category, *place, **more)
 
         warnings.showwarning = on_warning
-        if self.is_session:
-            vars(__builtins__).setdefault("display", self.display)
         if b"pytest.main(" in self.source:
             vars(own)["pytest_configure"] = self.join_pytest
             os.environ["PYTEST_PLUGINS"] = "_bisectrix_observer"
@@ -203,13 +200,6 @@ class Observer:
         self.send("value", shown)
         if printed != shown:
             self.send("value", printed)
-
-    def display(self, *values: object, **options: object) -> None:
-        for value in values:
-            for form in RICH_FORMS:
-                if hasattr(type(value), f"_repr_{form}_"):
-                    getattr(value, f"_repr_{form}_")()
-            self.show(value)
 
     def fail(self, error: BaseException) -> None:
         self.send("raised", described(error))

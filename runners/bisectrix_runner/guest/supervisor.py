@@ -315,7 +315,12 @@ def main() -> None:
     for name in [*request["files"], *request["links"]]:
         os.makedirs(os.path.dirname(name) or b".", exist_ok=True)
     for name, target in request["links"].items():
-        os.symlink(target, name)
+        if name not in request["copies"]:
+            os.symlink(target, name)
+            continue
+        with open(target, "rb") as source, open(name, "wb") as copy:
+            while os.sendfile(copy.fileno(), source.fileno(), None, 1 << 30):
+                pass
     for name, data in request.pop("files").items():
         with open(name, "wb") as copy:
             copy.write(data)

@@ -107,6 +107,7 @@ def write_request(
             for layer in layers
             for name, target in layer.work_links.items()
         },
+        "copies": [_encode(name) for layer in layers for name in layer.work_copies],
         "writable": [locate(WORK), locate(TMP)],
         "home": home,
         "collect": launch.collect and (launch.collect, MAX_COLLECTED_FILES, MAX_COLLECTED_BYTES),

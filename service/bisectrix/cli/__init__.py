@@ -94,6 +94,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # a terminal may lack our symbols
+            if "--json" in sys.argv:
+                stream.reconfigure(encoding="utf-8")  # JSON has no other encoding
     try:
         is_job = any(command.__name__ in sys.argv for command in _JOB_COMMANDS)
         build_commands(job_options=is_job)(prog_name="bisectrix")

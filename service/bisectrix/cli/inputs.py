@@ -8,11 +8,11 @@ from bisectrix.app import App
 from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.files import decode
 from bisectrix.inputs.folders import paths_in
-from bisectrix.inputs.requests import is_bundle, script_request
+from bisectrix.inputs.notebooks import has_notebook_name, is_notebook, read_notebook
+from bisectrix.inputs.requests import is_bundle, script_request, text_of
 from bisectrix.model.checked import MAX_ATTACHMENTS, MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
 from bisectrix.model.request import JobRequest
-from bisectrix.propose.attached import report_text
 
 STDIN = "-"
 
@@ -24,7 +24,10 @@ def keeper_of(app: App) -> Keeper:
 
 def read_report(path: str) -> str:
     """From a text file, a notebook or standard input."""
-    return _standard_input() if path == STDIN else report_text(path, Path(path))
+    text = _standard_input() if path == STDIN else text_of(path, Path(path))
+    if has_notebook_name(path) and not is_notebook(text):
+        read_notebook(text, path)  # it says what is damaged
+    return text
 
 
 def request_of_script(

@@ -9,13 +9,20 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from bisectrix.inputs.folders import from_the_top, is_litter, not_a_file, too_many_files
+from bisectrix.inputs.beside import read_start
+from bisectrix.inputs.folders import (
+    ENVIRONMENT_MARKS,
+    from_the_top,
+    is_litter,
+    not_a_file,
+    too_many_files,
+)
 from bisectrix.inputs.script.bounded import bounded
 from bisectrix.model.checked import MAX_ATTACHMENTS
 from bisectrix.model.errors import BadInput, Unavailable
@@ -26,6 +33,7 @@ _SUFFIX = re.compile(r"\.(?:zip|tgz|tar(?:(?: ?\(\d+\))?\.(?:gz|bz2|xz))?)$", re
 _DAMAGED = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1  # flags of a zip's entry
 _CHUNK = 1 << 20
+_ROOM_FOR_LITTER = 4  # times the limit; a tar file must be unpacked to be listed
 
 
 @dataclass(frozen=True)
@@ -49,24 +57,16 @@ def unpack(name: str, archive: Path, scratch: Path, most_bytes: int) -> dict[str
 
 def _unpack(name: str, archive: Path, folder: Path, most_bytes: int) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    size = 0
     try:
-        for member in _members(name, archive):
-            path = _path_of(member, name)
-            # Neither library gives more of a file than the size that the archive states.
-            if (size := size + member.size) > most_bytes:
-                raise BadInput(
-                    f"{name} unpacks to over {format_size(most_bytes)}. Keep what shows the bug."
-                )
-            if is_litter(path):
-                continue
-            if not member.is_file:
-                raise not_a_file(path, name)
-            if path in files:
-                raise BadInput(f"{name} holds {path!r} twice. Pack the folder again.")
-            if len(files) == MAX_ATTACHMENTS:
-                raise too_many_files(name)
-            files[path] = _saved(member, folder / str(len(files)))
+        with ExitStack() as opened:
+            for path, member in _wanted(_members(name, archive, opened), name, most_bytes):
+                if not member.is_file:
+                    raise not_a_file(path, name)
+                if path in files:
+                    raise BadInput(f"{name} holds {path!r} twice. Pack the folder again.")
+                if len(files) == MAX_ATTACHMENTS:
+                    raise too_many_files(name)
+                files[path] = _saved(member, folder / str(len(files)))
     except (*_DAMAGED, NotImplementedError, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # gzip's and bz2's own have none
             raise Unavailable(f"Cannot unpack {name}: {error.strerror}.") from None
@@ -76,24 +76,37 @@ def _unpack(name: str, archive: Path, folder: Path, most_bytes: int) -> dict[str
     return from_the_top(files)
 
 
-def _members(name: str, archive: Path) -> Iterator[_Member]:
+def _wanted(members: Iterator[_Member], name: str, most_bytes: int) -> list[tuple[str, _Member]]:
+    """Without litter and virtual environments, which show only by a file inside them."""
+    listed, size = [], 0
+    too_large = f"{name} unpacks to over {format_size(most_bytes)}. Keep what shows the bug."
+    for member in members:
+        listed.append((_path_of(member, name), member))
+        # Neither library gives more of a file than the size that the archive states.
+        if (size := size + member.size) > _ROOM_FOR_LITTER * most_bytes:
+            raise BadInput(too_large)
+    marks = (re.fullmatch(rf"(.+/)(?:{'|'.join(ENVIRONMENT_MARKS)})", path) for path, _ in listed)
+    environments = tuple(mark[1] for mark in marks if mark)
+    kept = [one for one in listed if not is_litter(one[0]) and not one[0].startswith(environments)]
+    if sum(member.size for _, member in kept) > most_bytes:
+        raise BadInput(too_large)
+    return kept
+
+
+def _members(name: str, archive: Path, opened: ExitStack) -> Iterator[_Member]:
     """By its content, since browsers and people change the suffix."""
-    with archive.open("rb") as file:
-        is_zip = file.read(4) in (b"PK\3\4", b"PK\5\6")
-    if not is_zip:
-        with tarfile.open(archive) as tar:
-            for one in (one for one in tar if not one.isdir()):
-                yield _Member(one.name, one.size, one.isfile(), partial(tar.extractfile, one))
+    if read_start(archive, 3) not in (b"PK\3\4", b"PK\5\6"):
+        tar = opened.enter_context(tarfile.open(archive))  # noqa: SIM115
+        for one in (one for one in tar if not one.isdir()):
+            yield _Member(one.name, one.size, one.isfile(), partial(tar.extractfile, one))
         return
-    with zipfile.ZipFile(archive) as zipped:
-        for entry in zipped.infolist():
-            if entry.flag_bits & _ENCRYPTED:
-                raise BadInput(f"{name} has a password. Pack it without one.")
-            if not entry.filename.endswith(("/", "\\")):
-                is_file = stat.S_IFMT(entry.external_attr >> 16) in (0, stat.S_IFREG)
-                yield _Member(
-                    _name_of(entry), entry.file_size, is_file, partial(zipped.open, entry)
-                )
+    zipped = opened.enter_context(zipfile.ZipFile(archive))
+    for entry in zipped.infolist():
+        if entry.flag_bits & _ENCRYPTED:
+            raise BadInput(f"{name} has a password. Pack it without one.")
+        if not entry.filename.endswith(("/", "\\")):
+            is_file = stat.S_IFMT(entry.external_attr >> 16) in (0, stat.S_IFREG)
+            yield _Member(_name_of(entry), entry.file_size, is_file, partial(zipped.open, entry))
 
 
 def _name_of(entry: zipfile.ZipInfo) -> str:

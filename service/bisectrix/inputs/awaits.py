@@ -3,12 +3,6 @@
 import ast
 from collections.abc import Iterator
 
-LOOP = """\
-import asyncio as _asyncio
-
-_asyncio.set_event_loop(_asyncio.new_event_loop())
-_await = _asyncio.get_event_loop().run_until_complete
-"""
 _OWN_SCOPE = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from bisectrix.inputs.beside import read_start
+from bisectrix.inputs.commands import read_commands
 from bisectrix.inputs.files import language_of
 from bisectrix.inputs.notebooks import has_notebook_name
 from bisectrix.model.checked import MAX_SCRIPT_BYTES
@@ -26,7 +27,9 @@ def is_named_repro(name: str) -> bool:
 
 
 def script_among(files: Mapping[str, Path], place: str) -> str:
-    """The one named repro, else the one that no other imports. Python goes before the rest."""
+    """The one named repro, else the one that no other imports. Python goes before the rest,
+    but for a shell script that sets the scene for it.
+    """
     code = [name for name in files if is_code(name)]
     if not code:
         raise BadInput(f"There is no .py, .ipynb, .cu or .sh file in {place}. Add the script.")
@@ -43,7 +46,20 @@ def script_among(files: Mapping[str, Path], place: str) -> str:
             f"Which is the script in {place}: {', '.join(found[:8])}{', ...' * (len(found) > 8)}? "
             "Name it repro.py, or give it as the script and the others as its files."
         )
-    return found[0]
+    starters = (name for name in files if language_of(name) is Language.SHELL)
+    return next((name for name in starters if _sets_the_scene(files[name], found[0])), found[0])
+
+
+def _sets_the_scene(shell_script: Path, script: str) -> bool:
+    """Whether it starts the script with variables, packages, flags or other steps."""
+    read = read_commands(read_start(shell_script, 20_000).decode(errors="replace"))
+    starts = [
+        words
+        for words in read.launches
+        if any(PurePosixPath(w).name == PurePosixPath(script).name for w in words)
+    ]
+    is_plain = len(read.launches) == 1 and len(read.launches[0]) == 2
+    return bool(starts and (read.variables or read.installs or read.others or not is_plain))
 
 
 def beside(script: str, files: Mapping[str, Path]) -> dict[str, Path]:
@@ -57,7 +73,6 @@ def beside(script: str, files: Mapping[str, Path]) -> dict[str, Path]:
 
 
 def _rank(name: str) -> int:
-    """A shell script beside other code usually only starts it."""
     if is_named_repro(name) and has_notebook_name(name):
         return 1
     return {Language.CUDA: 2, Language.SHELL: 3}.get(language_of(name) or Language.PYTHON, 0)

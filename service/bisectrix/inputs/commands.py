@@ -25,6 +25,10 @@ _SET_UP = re.compile(
     r"transformers env)$|.*(?:collect_env|__version__|show_config|show_versions|"
     r"print_environment_info)"
 )
+_MAKES_AN_ENVIRONMENT = re.compile(
+    rf"(?m)((?:^|&&|;)[ \t]*+)((?:{_INSTALL.pattern}|python[\d.]* -m venv |"
+    r"(?:source|\.) \S*activate)(?:[^;&|\n\\]|\\\n)*+)"
+)
 _BUILDS = re.compile(r"git clone|\S*python\S* setup\.py|.*install .*(?:git\+|-e | \.(?: |$))")
 _OPTIONS_WITH_VALUE = ("-r", "-c", "-f", "-i", "-e", "-n", "--index-url", "--extra-index-url")
 _PROSE = ("is", "and", "the", "then", "to", "which", "but", "for", "it", "in", "on", "or", "with")
@@ -58,6 +62,12 @@ def read_commands(text: str) -> Commands:
         if any([_record(words, body[:-1], found) for words in parts]):  # noqa: C419
             found.steps.append(whole)
     return found
+
+
+def without_set_up(script: str) -> tuple[str, list[str]]:
+    """A shell script that installs nothing, and what it installed. A run has its environment."""
+    commands = [found[2] for found in _MAKES_AN_ENVIRONMENT.finditer(script)]
+    return _MAKES_AN_ENVIRONMENT.sub(r"\1true", script), read_commands("\n".join(commands)).installs
 
 
 def _commands(text: str) -> Iterator[tuple[str, list[str], list[str]]]:

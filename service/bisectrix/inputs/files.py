@@ -1,7 +1,8 @@
 """Reads an uploaded or named file: its bytes as text, and its language from its name."""
 
 import re
-from pathlib import PurePath
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
 
 from bisectrix.model.checked import MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
@@ -18,6 +19,18 @@ _SUFFIXES = {
     ".sh": Language.SHELL,
     ".bash": Language.SHELL,
 }
+
+
+@dataclass
+class Script:
+    name: str
+    text: str
+    language: Language | None
+    files: dict[str, Path] = field(default_factory=dict)  # that came beside it
+    installs: list[str] = field(default_factory=list)  # what its `pip install` lines name
+    written: dict[str, str] = field(default_factory=dict)  # by a notebook's %%writefile
+    # A notebook's Markdown cells and stored outputs in order, each with whether it is an output.
+    parts: list[tuple[str, bool]] = field(default_factory=list)
 
 
 def language_of(filename: str) -> Language | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from bisectrix.model.checked import MAX_ATTACHMENTS
 from bisectrix.model.errors import BadInput
 
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta/history")
 _LITTER = {
     *("__macosx", ".ds_store", "thumbs.db", "desktop.ini", ".git", ".hg", ".idea", ".vscode"),
     *("__pycache__", ".ipynb_checkpoints", ".pytest_cache", ".mypy_cache", ".ruff_cache"),
@@ -35,7 +36,7 @@ def paths_in(folder: Path) -> list[Path]:
             raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
         for path in paths:
             name = path.relative_to(folder).as_posix()
-            if is_litter(name) or os.path.lexists(path / "pyvenv.cfg"):
+            if is_litter(name) or any(os.path.lexists(path / x) for x in ENVIRONMENT_MARKS):
                 continue
             if path.is_dir() and not path.is_symlink():
                 pending.append(path)

@@ -1,46 +1,29 @@
-"""Turns a notebook's cells into one plain script.
+"""Turns a notebook's cells, attached or pasted, into plain Python.
 
 IPython's own transformer rewrites each magic as a call of `get_ipython()`. Those calls are then
-replaced with plain Python, so that no release needs IPython to be installed beside it.
+replaced, so that no release needs IPython to be installed beside it.
 """
 
 import ast
 import re
+import shlex
 import textwrap
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from IPython.core.inputtransformer2 import TransformerManager
-
-from bisectrix.inputs.awaits import LOOP, with_awaits_run
+from bisectrix.inputs.awaits import with_awaits_run
 from bisectrix.inputs.commands import read_commands
-from bisectrix.inputs.script.syntax import dotted, literal, tree_of
+from bisectrix.inputs.script.names import names_of
+from bisectrix.inputs.script.statements import statements_of
+from bisectrix.inputs.script.syntax import literal, tree_of
 from bisectrix.inputs.script.typography import straightened
+from bisectrix.knowledge.tables import table
 from bisectrix.model.errors import BadInput
 from bisectrix_runner.contract import Language
 
-_DISPLAY = """\
-def display(*values, **options):
-    for value in values:
-        if value is not None:
-            print(repr(value))
-"""
-_TIMEIT = """\
-def _timeit(function):
-    from timeit import Timer
-
-    loops = Timer(function).autorange()[0]
-    print("elapsed: %.9f s" % (min(Timer(function).repeat(3, loops)) / loops))
-"""
-# By what shows that a script needs it.
-_HELPERS = {
-    r"(?<![\w.])display\(": _DISPLAY,
-    r"\b_timeit\(": _TIMEIT,
-    r"\b_clock\(": "from time import perf_counter as _clock\n",
-    r"\b_shell\(": "from subprocess import run as _shell\n",
-    r"\b_await\(": LOOP,
-}
 _INSTALLERS = ("pip", "conda", "mamba", "micromamba", "uv")
 _NOT_CODE = ("html", "markdown", "latex", "svg", "javascript", "js")
+_MAGIC = re.compile(r"(?m)^([ \t]*+)(?:([\w., ]+?) *+= *+)?(get_ipython\(\)\.\w++\(.*\))$")
 _MAGIC_OPTIONS = re.compile(r"\s*+(?:-(?:[nrp] ?\d++|[tcoq])\s++)*+")
 _DOWNLOADS = re.compile(r"(?:wget|curl|gdown|git|kaggle|free|df|ls|cat|head|tree)\b")
 _STARTS_CODE = re.compile(r"(?:^|[;&|] *+)(?:\w++=\S*+ ++)*+(?:python|pytest|torchrun|nvcc|\./)")
@@ -54,133 +37,117 @@ _COLAB = re.compile(
 _COMMENTS_BEFORE_CELL_MAGIC = re.compile(r"\A(?:[ \t]*+(?:#.*)?\n)++(?=%%)")
 
 
+def with_helpers(script: str) -> str:
+    """With the definitions of those that it calls, below any import from `__future__`."""
+    called = names_of(tree_of(_FUTURE.sub("", script)) or ast.Module([], [])).free
+    helpers = [code for name, code in table("imports")["notebook"].items() if name in called]
+    parts = [*dict.fromkeys(_FUTURE.findall(script)), *helpers, _FUTURE.sub("", script)]
+    return "\n\n".join(parts) if helpers or not tree_of(script) else script
+
+
 @dataclass
-class NotebookCode:
-    cells: list[str] = field(default_factory=list)
-    requirements: list[str] = field(default_factory=list)
+class Cells:
+    """Collects what cells ask for beyond their Python."""
+
+    # Then the report's other blocks hold the files, and a command says how to start one of them.
+    is_pasted: bool = False
+    commands: list[str] = field(default_factory=list)  # for a shell, whether they are run or not
     files: dict[str, str] = field(default_factory=dict)  # that %%writefile writes
+    _written: dict[str, str] = field(default_factory=dict)  # their latest text
 
-    @property
-    def script(self) -> str:
-        body = "\n\n".join(filter(None, self.cells)) + "\n"
-        helpers = [text for sign, text in _HELPERS.items() if re.search(sign, body)]
-        return "\n\n".join([*dict.fromkeys(_FUTURE.findall(body)), *helpers, _FUTURE.sub("", body)])
+    def python(self, source: str, shows_value: bool = False) -> str:
+        """A notebook shows the value of a cell's last expression, which may be the wrong result."""
+        source = _COLAB.sub(r"\1pass  # \2", _COMMENTS_BEFORE_CELL_MAGIC.sub("", source))
+        typed = [source, *straightened(source, Language.PYTHON)][: 1 if self.is_pasted else None]
+        forms = [with_awaits_run(_transformed(one)) for one in typed]
+        code = next(filter(tree_of, forms), forms[0]).rstrip()
+        shows_value = shows_value and not code.endswith(";")
+        for last in statements_of(code)[-1:] if shows_value else ():
+            code = code if _MAGIC.match(last.text) else last.put_into("display({})", code)
 
-    def add(self, source: str) -> None:
-        self.cells.append(self._python(source, shows_value=True).strip("\n"))
+        def plain(magic: re.Match[str]) -> str:
+            indent, target, call = magic.groups("")
+            is_shown = shows_value and magic.end() == len(code) and not (indent or target)
+            lines = self._plain(call, target and f"{target} = ", is_shown).strip("\n")
+            return textwrap.indent(lines or "pass" * bool(indent), indent)
 
-    def _python(self, source: str, shows_value: bool = False) -> str:
-        source = _COMMENTS_BEFORE_CELL_MAGIC.sub("", source)
-        source = _COLAB.sub(r"\1pass  # \2", source)
-        typed = (source, *straightened(source, Language.PYTHON))
-        forms = (with_awaits_run(_transformed(one)) for one in typed)
-        code, tree = next(((one, tree) for one in forms if (tree := tree_of(one))), (source, None))
-        if not tree:
-            return code  # reading the script will name the line
-        lines = code.split("\n")
-        statements = [node for node in ast.walk(tree) if isinstance(node, ast.Expr | ast.Assign)]
-        if shows_value and tree.body and _is_shown(last := tree.body[-1], code):
-            lines[last.lineno - 1] = "_ = " + lines[last.lineno - 1]
-            lines.insert(last.end_lineno or last.lineno, "display(_)")
-        magics = sorted(filter(_is_magic, statements), key=lambda node: node.lineno)
-        for node, plain in reversed([(node, self._plain(node)) for node in magics]):
-            has_code = tree_of(plain) is None or bool(ast.parse(plain).body)
-            plain = plain if has_code or not node.col_offset else f"{plain}\npass".lstrip()
-            indent = lines[node.lineno - 1][: node.col_offset]
-            lines[node.lineno - 1 : node.end_lineno] = _indented(plain, indent).split("\n")
-        return "\n".join(lines)
+        return _MAGIC.sub(plain, code).strip("\n")
 
-    def _plain(self, node: ast.Expr | ast.Assign) -> str:
-        call = node.value
-        assert isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
-        first, line, body, *_ = [*(str(literal(one)) for one in call.args), "", "", ""]
-        target = f"{ast.unparse(node.targets[0])} = " if isinstance(node, ast.Assign) else ""
-        match call.func.attr:
+    def _plain(self, call: str, target: str, is_shown: bool) -> str:
+        nodes = ast.walk(tree) if (tree := tree_of(call)) else ()
+        name, line, body, *_ = [
+            *(str(literal(n)) for n in nodes if literal(n) is not None),
+            "",
+            "",
+            "",
+        ]
+        match call.split(".")[1].partition("(")[0]:
             case "system":
-                return self._command(first)
+                return self._command(name)
             case "getoutput":
-                run = f"_shell({first!r}, shell=True, capture_output=True, text=True)"
-                return f"{target}{run}.stdout.splitlines()"
+                return f"{target}_shell({_text(name)}, stdout=-1)"
             case "run_cell_magic":
-                return self._cell_magic(first, line.strip(), body)
-        if target and first == "time":
-            return self._line_magic(first, target + line)
-        return self._line_magic(first, line.strip()) + f"\n{target}None" * bool(target)
+                return self._cell_magic(name, line.strip(), body, is_shown)
+        if name in ("time", "timeit", "prun") and not (target and name != "time"):
+            return self._cell_magic(name, "", target + _MAGIC_OPTIONS.sub("", line, 1), is_shown)
+        return self._line_magic(name, line.strip()) + f"\n{target}None" * bool(target)
 
     def _line_magic(self, name: str, line: str) -> str:
-        variable = re.fullmatch(r"(\w++)[= ] *+(.*)", line)
         if name in _INSTALLERS:
             return self._command(f"{name} {line}")
-        if name in ("time", "timeit", "prun"):
-            return self._cell_magic(name, "", _MAGIC_OPTIONS.sub("", line, 1))
-        if name in ("env", "set_env") and variable:
-            return f"import os\nos.environ[{variable[1]!r}] = {variable[2]!r}"
-        if name == "cd" and not line.startswith(("/", "~")):
-            return f"import os\nos.chdir({line!r})"
-        if name == "run" and re.fullmatch(r"\S+\.py", line):
+        if name in ("env", "set_env") and (variable := re.fullmatch(r"(\w++)[= ]++(.*)", line)):
+            if self.is_pasted and "$" not in line:
+                return self._command(f"export {variable[1]}={shlex.quote(variable[2])}")
+            return f"import os\nos.environ[{variable[1]!r}] = {_text(variable[2])}"
+        if name == "cd" and not line.startswith(("/", "~")) and not self.is_pasted:
+            return f"import os\nos.chdir({_text(line)})"
+        if name == "run" and re.fullmatch(r"\S+\.py", line) and not self.is_pasted:
             return f"import runpy\nglobals().update(runpy.run_path({line!r}, run_name='__main__'))"
-        if name == "run":
-            return self._command(f"python {line}")
-        return _comment(f"%{name} {line}")
+        return self._command(f"python {line}") if name == "run" else ""
 
-    def _cell_magic(self, name: str, line: str, body: str) -> str:
+    def _cell_magic(self, name: str, line: str, body: str, is_shown: bool) -> str:
         if name == "time":
-            timed = self._python(body).strip("\n")
-            return f'_began = _clock()\n{timed}\nprint("elapsed: %.9f s" % (_clock() - _began))'
+            timed = self.python(body, is_shown)
+            return f'_began = _clock()\n{timed}\nprint(f"elapsed: {{_clock() - _began:.9f}} s")'
         if name == "timeit":
-            set_up, timed = _MAGIC_OPTIONS.sub("", f"{line} ", 1).strip(), self._python(body)
-            return f"{set_up}\ndef _timed():\n{_indented(timed, '    ')}\n_timeit(_timed)"
-        if name in ("capture", "prun", "python", "python3"):
-            return self._python(body)
+            set_up, timed = _MAGIC_OPTIONS.sub("", f"{line} ", 1).strip(), self.python(body)
+            return f"{set_up}\ndef _timed():\n{textwrap.indent(timed, '    ')}\n_timeit(_timed)"
         if name in ("bash", "sh"):
-            return self._command(body, is_checked=True)
-        if name in ("writefile", "file") and line:
-            path = line.split()[-1].removeprefix("./").removeprefix("/content/")
-            self.files[path] = self.files.get(path, "") * line.startswith("-a ") + body
-            return _comment(f"%%{name} {line}")
+            return self._command(body, is_script=True)
         if name.lower() in _NOT_CODE:
             return ""
-        raise BadInput(
-            f"The notebook uses %%{name}, which needs IPython. Write it as plain Python."
-        )
+        if name in ("capture", "prun", "python", "python3") or self.is_pasted:
+            return self.python(body, is_shown and name == "prun")
+        if name not in ("writefile", "file") or not line:
+            raise BadInput(f"The notebook uses %%{name}, which needs IPython. Write plain Python.")
+        path = line.split()[-1].removeprefix("./").removeprefix("/content/")
+        self._written[path] = self._written.get(path, "") * line.startswith("-a ") + body
+        # Code between two cells that write one file must see the first text.
+        kept = f"later-{len(self.files)}/{path}" if path in self.files else path
+        self.files[kept] = self._written[path]
+        return "" if kept == path else f"import shutil\n_ = shutil.copyfile({kept!r}, {path!r})"
 
-    def _command(self, command: str, is_checked: bool = False) -> str:
+    def _command(self, command: str, is_script: bool = False) -> str:
         """Installing, downloading and showing the machine have no place in a run."""
+        self.commands.append(command)
         read = read_commands(command)
-        self.requirements += read.installs
-        if not (steps := "\n".join(step for step in read.steps if not _DOWNLOADS.match(step))):
-            return _comment(f"!{command}")
-        # IPython goes on after a command that fails, but a program's failure may be the bug.
-        check = ", check=True" * bool(is_checked or _STARTS_CODE.search(steps))
-        return f"_shell({['bash', '-c', steps]!r}{check})"
+        steps = "\n".join(step for step in read.steps if not _DOWNLOADS.match(step))
+        if not steps or (self.is_pasted and not read.others):
+            return ""
+        check = ", check=True" * bool(is_script or _STARTS_CODE.search(steps))
+        return f"_shell({repr(steps) if is_script else _text(steps)}{check})"
 
 
 def _transformed(source: str) -> str:
-    try:
-        code: str = TransformerManager().transform_cell(source)  # type: ignore[no-untyped-call]
-    except (SyntaxError, RuntimeError):
+    if not re.search(r"(?m)^\s*+[%!?>]|= *+[%!]|\?$|\A\s|^In \[", source):
         return source
-    return code
+    from IPython.core.inputtransformer2 import TransformerManager  # it takes half a second
+
+    with suppress(SyntaxError, RuntimeError):
+        return str(TransformerManager().transform_cell(source))  # type: ignore[no-untyped-call]
+    return source
 
 
-def _is_magic(node: ast.Expr | ast.Assign) -> bool:
-    match node.value:
-        case ast.Call(func=ast.Attribute(value=ast.Call(func=ast.Name(id="get_ipython")))):
-            return True
-    return False
-
-
-def _is_shown(last: ast.stmt, code: str) -> bool:
-    """A notebook shows the value of a cell's last expression, which may be the wrong result."""
-    if not isinstance(last, ast.Expr) or _is_magic(last) or last.col_offset:
-        return False
-    called = dotted(last.value.func) if isinstance(last.value, ast.Call) else ""
-    return called not in ("print", "display") and not code.rstrip().endswith(";")
-
-
-def _indented(code: str, indent: str) -> str:
-    return textwrap.indent(code.strip("\n"), indent)
-
-
-def _comment(text: str) -> str:
-    return "\n".join(f"# {line}" for line in text.strip().splitlines())
+def _text(text: str) -> str:
+    """An expression for it, in which `$name` and `{name}` stand for the notebook's variables."""
+    return f"_filled({text!r})" if re.search(r"[${]\w", text) else repr(text)

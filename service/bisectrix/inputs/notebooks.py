@@ -1,44 +1,20 @@
-"""Reads a Jupyter notebook: its code as one script, and the whole of it as a bug report."""
+"""Reads a Jupyter notebook: its code as one script, and what it says and shows around the code."""
 
 import json
 import re
-import shlex
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
+from bisectrix.inputs.commands import read_commands
+from bisectrix.inputs.files import Script
+from bisectrix.inputs.magics import Cells, with_helpers
 from bisectrix.inputs.script.bounded import bounded
 from bisectrix.judge.text import plain
 from bisectrix.model.errors import BadInput
+from bisectrix_runner.contract import Language
 
 MAX_NOTEBOOK_BYTES = 20 << 20  # most of a notebook is its pictures
 _MOST_OUTPUT = 4000  # characters of one output, from its end
-
-
-@dataclass(frozen=True)
-class Notebook:
-    script: str
-    requirements: list[str]
-    files: dict[str, str]
-    prose: str  # the Markdown cells
-    outputs: list[str]  # as they were stored, in order
-    error: str  # the first stored traceback: a run stops there
-
-    @property
-    def report(self) -> str:
-        parts = [self.prose]
-        if self.requirements:
-            parts.append(fenced(shlex.join(["pip", "install", *self.requirements]), "sh"))
-        parts += [f"`{name}`:\n\n{fenced(text)}" for name, text in self.files.items()]
-        parts.append(f"## To reproduce\n\n{fenced(self.script, 'python')}")
-        if shown := self.error or "\n".join(self.outputs):
-            parts.append(f"Output:\n\n{fenced(shown, 'text')}")
-        return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def fenced(text: str, label: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`++", text))])
-    return f"{fence}{label}\n{text.strip(chr(10))}\n{fence}"
 
 
 def has_notebook_name(name: str) -> bool:
@@ -50,31 +26,27 @@ def is_notebook(text: str) -> bool:
     return text.lstrip("\ufeff \t\r\n").startswith("{") and bool(re.search(r'"nbformat" *:', text))
 
 
-def read_notebook(text: str, name: str) -> Notebook:
+def read_notebook(text: str, name: str) -> Script:
     return bounded(len(text), "notebook", _read, text.lstrip("\ufeff"), name)
 
 
-def _read(text: str, name: str) -> Notebook:
-    # Loaded late: IPython takes half a second.
-    from bisectrix.inputs.magics import NotebookCode
-
-    code, prose, outputs = NotebookCode(), [], []
-    errors: list[str] = []
+def _read(text: str, name: str) -> Script:
+    cells, code, parts, has_failed = Cells(), [], [], False
     for number, (kind, source, stored) in enumerate(_cells(text, name), 1):
         if kind not in ("markdown", "code", "raw"):
             raise BadInput(f"Cell {number} of {name} is of no known type. Save it from Jupyter.")
         if kind == "markdown":
-            prose.append(source)
-        elif kind == "code":
-            code.add(source)
-            # What pip or nvidia-smi printed is not the script's output.
-            if not all(line.startswith("#") for line in code.cells[-1].splitlines()):
-                outputs += [shown for is_error, shown in stored if not is_error and not errors]
-                errors += [shown for is_error, shown in stored if is_error]
-    if not any(code.cells):
+            parts.append((source, False))
+        # What pip or nvidia-smi printed is not the script's output.
+        elif kind == "code" and (python := cells.python(source, shows_value=True)):
+            code.append(python)
+            parts += [(shown, True) for is_error, shown in stored if is_error or not has_failed]
+            has_failed = has_failed or any(is_error for is_error, _ in stored)
+    if not code:
         raise BadInput(f"{name} has no code cells. Add the code that shows the bug.")
-    error = next(iter(errors), "")
-    return Notebook(code.script, code.requirements, code.files, "\n\n".join(prose), outputs, error)
+    installs = [word for command in cells.commands for word in read_commands(command).installs]
+    script = with_helpers("\n\n".join(code) + "\n")
+    return Script(name, script, Language.PYTHON, {}, installs, cells.files, parts)
 
 
 def _cells(text: str, name: str) -> list[tuple[str, str, list[tuple[bool, str]]]]:

@@ -2,39 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from importlib.util import decode_source
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bisectrix.inputs import bundle, notebooks
 from bisectrix.inputs.archives import is_archive, unpack
 from bisectrix.inputs.beside import Keeper, read_start, with_files
-from bisectrix.inputs.files import declare_utf8, decode, language_of
+from bisectrix.inputs.commands import without_set_up
+from bisectrix.inputs.files import Script, declare_utf8, decode, language_of
 from bisectrix.inputs.folders import files_in
 from bisectrix.inputs.options import parse_request
-from bisectrix.inputs.requirements import requirements_in, with_requirements
+from bisectrix.inputs.requirements import REQUIREMENTS, requirements_in, with_requirements
 from bisectrix.model.checked import MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
 from bisectrix.model.request import JobRequest
 from bisectrix_runner.contract import SCRIPT_NAMES, Language
 
 Files = Mapping[str, Path]  # by name
-_REQUIREMENTS = "requirements.txt"
-
-
-@dataclass
-class Script:
-    name: str
-    text: str
-    language: Language | None
-    notebook: notebooks.Notebook | None = None
-    files: dict[str, Path] = field(default_factory=dict)
-
-    @property
-    def requirements(self) -> list[str]:
-        return requirements_among(self.files) + (
-            self.notebook.requirements if self.notebook else []
-        )
 
 
 def script_request(
@@ -56,14 +41,10 @@ def script_request(
             script = script_of("The script", typed)
         else:
             return parse_request(options)
-        request = with_files(_request_of(script, options), {**script.files, **files}, keeper)
-        return with_requirements(request, script.requirements)
-
-
-def script_in_text(options: Mapping[str, object], text: str) -> JobRequest:
-    """A script or a notebook, whose files are all among the `options`."""
-    script = script_of("The script", text)
-    return with_requirements(_request_of(script, options), script.requirements)
+        files = {**script.files, **files}
+        request = with_files(_request_of(script, options), files, keeper)
+        listed = requirements_text(files) or request.files.get(REQUIREMENTS, "")
+        return with_requirements(request, requirements_in(listed) + script.installs)
 
 
 def is_bundle(name: str, path: Path) -> bool:
@@ -84,8 +65,7 @@ def text_of(name: str, path: Path) -> str:
 
 def script_of(name: str, text: str) -> Script:
     if notebooks.has_notebook_name(name) or notebooks.is_notebook(text):
-        notebook = notebooks.read_notebook(text, name)
-        return Script(name, notebook.script, Language.PYTHON, notebook)
+        return notebooks.read_notebook(text, name)
     return Script(name, text, language_of(name))
 
 
@@ -114,27 +94,33 @@ def unpacked(files: Files, scratch: Path, keeper: Keeper) -> dict[str, Path]:
 def script_among(files: Files, place: str, scratch: Path) -> Script:
     name = bundle.script_among(files, place)
     script = script_of(name, text_of(name, files[name]))
+    if script.language is Language.SHELL:
+        script.text, script.installs = without_set_up(script.text)
     for number, (other, path) in enumerate(bundle.beside(name, files).items()):
-        if other in SCRIPT_NAMES.values() and f'{other}"' not in script.text.replace("'", '"'):
+        if other == SCRIPT_NAMES[script.language or Language.PYTHON]:
             continue  # another form of the script, whose name a run keeps for that
         script.files[other] = path
-        if other.endswith(".py"):
-            with suppress(BadInput):  # Python reads fewer encodings than editors write
+        # Python reads fewer encodings than editors write. Any other file stays as it is.
+        if other.endswith(".py") and not _is_readable_by_python(path):
+            with suppress(BadInput):
                 text = declare_utf8(text_of(other, path))
                 script.files[other] = scratch / f"module-{number}"
                 script.files[other].write_bytes(text.encode())
     return script
 
 
-def requirements_among(files: Files) -> list[str]:
-    name = next((name for name in files if name.lower() == _REQUIREMENTS), None)
-    return requirements_in(text_of(name, files[name])) if name else []
+def _is_readable_by_python(path: Path) -> bool:
+    with suppress(SyntaxError, UnicodeError, LookupError):
+        return "\0" not in decode_source(read_start(path, MAX_SCRIPT_BYTES))
+    return False
+
+
+def requirements_text(files: Files) -> str:
+    return "".join(text_of(name, files[name]) for name in files if name.lower() == REQUIREMENTS)
 
 
 def _request_of(script: Script, options: Mapping[str, object]) -> JobRequest:
     own = {"language": script.language} | {k: v for k, v in options.items() if v is not None}
     request = parse_request(own | {"script": script.text})
-    if not script.notebook:
-        return request
-    written = {"files": script.notebook.files | request.files}
+    written = {"files": script.written | request.files}
     return parse_request(request.model_dump(exclude_defaults=True) | written)

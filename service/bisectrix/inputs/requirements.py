@@ -1,4 +1,4 @@
-"""Turns a requirements.txt, or a notebook's `%pip install`, into a request's `with`."""
+"""Turns a requirements.txt, or a notebook's `%pip install`, into a request's `with` and `pins`."""
 
 import re
 from collections.abc import Iterable
@@ -13,12 +13,14 @@ from bisectrix.inputs.script.header import merge_header
 from bisectrix.inputs.script.read import read_script
 from bisectrix.knowledge.names import distribution_of
 from bisectrix.knowledge.packages import has_cuda_label, package_of
+from bisectrix.knowledge.versions import numbers
 from bisectrix.model.cell import is_package_axis
 from bisectrix.model.errors import BadInput
 from bisectrix.model.request import JobRequest
 
-_MOST_BY_HAND = 25  # a longer list is `pip freeze`: all that the reporter's machine has
-_MOST_LINES = 2000
+REQUIREMENTS = "requirements.txt"
+MOST_BY_HAND = 25  # a longer list is `pip freeze`: all that the reporter's machine has
+_MOST_LINES, _MOST_PINS = 2000, 1000
 
 
 def requirements_in(text: str) -> list[str]:
@@ -31,34 +33,37 @@ def requirements_in(text: str) -> list[str]:
 def with_requirements(request: JobRequest, listed: Iterable[str]) -> JobRequest:
     """What the request or its header says of a package wins. URLs and paths are left out.
 
-    The version of the package under test is the search's to choose, so its bounds are dropped. If
-    no option names that package, any that the script imports may be it.
+    The version of the package under test is the search's to choose, and if no option names that
+    package, any import may be it. Such bounds become `pins`, like those of a frozen environment.
     """
-    if not (wanted := _parsed(listed)):
+    if not (wanted := parsed(listed)):
         return request
     given, traits = merge_header(request), read_script(request)[1]
     imported = set(filter(None, map(distribution_of, traits.imports)))
     varied = set(filter(is_package_axis, [*given.axes, *filter(None, [given.over])]))
     varied |= {given.package} if given.package else imported
     named = {canonicalize_name(Requirement(text).name) for text in given.with_}
-    added = []
+    added, pins = [], [str(one) for n, one in wanted.items() if one.specifier and n not in named]
     for name, requirement in wanted.items():
         # The releases of torchvision and its kin each need one release of torch.
         if package_of(name) in varied or (
             has_cuda_label(name) and any(map(has_cuda_label, varied))
         ):
             requirement.specifier = SpecifierSet()
-        if name not in named and (name in imported or len(wanted) <= _MOST_BY_HAND):
+        if name not in named and (name in imported or len(wanted) <= MOST_BY_HAND):
             added.append(str(requirement))
-    options = request.model_dump(exclude_defaults=True)
+    pins = [*request.pins, *(pin for pin in pins if pin not in added)][:_MOST_PINS]
+    options = request.model_dump(exclude_defaults=True) | {"pins": pins}
     return parse_request(options | {"with": [*request.with_, *added][:100]})
 
 
-def _parsed(listed: Iterable[str]) -> dict[str, Requirement]:
+def parsed(listed: Iterable[str]) -> dict[str, Requirement]:
+    """By name. Of two releases that a reporter installs in turn, the newer has the bug."""
     found: dict[str, Requirement] = {}
     for text in listed:
+        text = re.sub(r"(?<=\w)=(?=\d)", "==", text[:200])  # as conda writes it
         with suppress(InvalidRequirement, BadInput):
             parse_request({"script": "pass", "with": [text]})
-            requirement = Requirement(text)
-            found[canonicalize_name(requirement.name)] = requirement
+            name = canonicalize_name((one := Requirement(text)).name)
+            found[name] = max(one, found.get(name, one), key=lambda r: numbers(str(r.specifier)))
     return found

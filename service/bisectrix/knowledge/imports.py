@@ -30,15 +30,11 @@ def set_up_for(source: str) -> dict[str, str] | None:
     return next((row for row in needed if not re.search(row["unless"], source)), None)
 
 
-def shell_of(package: str | None) -> dict[str, str]:
-    """How the package's own interactive shell differs from Python's, if it has one."""
-    return dict(table("imports")["shells"].get(package, {}))
-
-
 def has_usual_import(name: str) -> bool:
-    """Whether `usual_import` knows the name, in one report or another."""
+    """Whether the tables define the name, in one report or another."""
     in_context = any(row["name"] == name for row in table("imports")["in_context"])
-    return bool(in_context or _module_with(name) or usual_import(name, "", has_attribute=True))
+    is_listed = in_context or name in table("imports")["notebook"] or _module_with(name)
+    return bool(is_listed or usual_import(name, "", has_attribute=True))
 
 
 def _module_with(name: str) -> str | None:

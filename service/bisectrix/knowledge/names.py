@@ -10,6 +10,9 @@ from bisectrix.knowledge.packages import package_of
 from bisectrix.knowledge.tables import table
 from bisectrix.model.plan import Traits
 
+# Things that have versions but are not packages to bisect.
+PLATFORM: frozenset[str] = frozenset(table("names")["platform"])
+
 
 def distribution_of(module: str) -> str | None:
     """What to install for an import: pymupdf for `fitz.utils`. None if no index has it."""
@@ -25,11 +28,13 @@ def modules_of(package: str) -> list[str]:
     return [name for name in names if distribution_of(name) == package and name[0].isalpha()]
 
 
-def package_called(word: str) -> str:
-    """The package that a word in a bug report means: torch for "PyTorch", pillow for "PIL"."""
+@functools.lru_cache(4096)
+def package_named(word: str) -> str:
+    """The package or the part of the platform that a word means: torch for "PyTorch"."""
     name = canonicalize_name(word)
     module = table("names")["nicknames"].get(name)
-    return (module and distribution_of(module)) or package_of(name)
+    package = (module and distribution_of(module)) or package_of(name)
+    return str(table("names")["platform_nicknames"].get(package, package))
 
 
 def famous() -> frozenset[str]:
@@ -51,11 +56,11 @@ def packages_of_repository(repository: str) -> list[str]:
     listed = [name for name, row in rows if row["repository"].lower() == repository]
     if listed := listed or table("names")["repositories"].get(repository, []):
         return list(listed)
-    owner, name = (package_called(part) for part in repository.split("/"))
+    owner, name = (package_named(part) for part in repository.split("/"))
     bare = re.sub(r"^py(?:thon)?-|-py(?:thon)?$", "", name)
     # As in pytorch/vision, pytorch/xla, pallets/click and redis/redis-py.
     names = [owner + name, f"{owner}-{name}", name, bare, f"python-{bare}", f"py{bare}"]
-    return list(dict.fromkeys(map(package_called, names)))
+    return list(dict.fromkeys(map(package_named, names)))
 
 
 def suggestions() -> set[str]:

@@ -15,7 +15,7 @@ from bisectrix import __version__
 from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.linked import with_linked_files
 from bisectrix.inputs.options import OPERATOR_SETTINGS, suggestion
-from bisectrix.inputs.requests import script_in_text
+from bisectrix.inputs.requests import script_request
 from bisectrix.mcp.answers import JobAnswer, KnownBugs
 from bisectrix.mcp.backend import Backend
 from bisectrix.model import checked
@@ -90,8 +90,9 @@ class Tools:
         """Find the first release in which a script fails. With `axes`, run it in each cell."""
 
         def start() -> Job:
-            values = _checked(options) | {"files": files}
-            return self._backend.submit(script_in_text(values, script))
+            values = _checked(options) | {"files": files, "script": script}
+            keeper = Keeper(self._backend.upload, self._settings.max_files_size)
+            return self._backend.submit(script_request(values, None, {}, keeper))
 
         return await self._follow(start, wait)
 

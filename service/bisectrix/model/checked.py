@@ -17,7 +17,6 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from bisectrix.model.cell import CUDA, ENV_PREFIX, GCC, GPU, OS, PLATFORM_AXES, PYTHON
 from bisectrix.model.sizes import parse_size
-from bisectrix_runner.contract import SCRIPT_NAMES
 
 MAX_SCRIPT_BYTES = 1 << 20
 MAX_FILES, MAX_FILES_BYTES = 100, 8 << 20  # within a request
@@ -213,8 +212,6 @@ def _paths(files: dict[str, str]) -> dict[str, str]:
         )
         if not (is_plain and is_short) or {"", ".", ".."}.intersection(parts):
             raise ValueError(f"{path!r} is not a plain relative path. Write it like data/x.csv.")
-        if parts[0] in SCRIPT_NAMES.values():
-            raise ValueError(f"{path!r} is the name that the script gets. Rename the file.")
     return files
 
 

@@ -37,6 +37,3 @@ class Extraction(BaseModel):
     )
     pins: list[str] = Field([], exclude=True, repr=False)
     passages: list[Passage] = Field([], exclude=True, repr=False)
-    # Kept so that it can be read again when an option names another package.
-    report: str = Field("", exclude=True, repr=False)
-    attached: dict[str, str] = Field({}, exclude=True, repr=False)

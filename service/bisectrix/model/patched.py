@@ -19,7 +19,7 @@ def patched_request(request: JobRequest, patch: Patch) -> JobRequest:
     """The request's own options win over the reading's."""
     readings = readings_of(request)
     if patch.reading >= len(readings):
-        return request
+        return request.model_copy(update={"with_": [*request.with_, *patch.requirements]})
     reading = readings[patch.reading]
     top = match.end() if patch.imports and (match := _TOP.match(reading.script)) else 0
     imports = "".join(f"{line}\n" for line in patch.imports)

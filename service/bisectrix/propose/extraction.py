@@ -7,11 +7,14 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
+from bisectrix.inputs.files import Script
 from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.requirements import MOST_BY_HAND, REQUIREMENTS, parsed, requirements_in
 from bisectrix.inputs.script.gpus import MAX_GPUS
 from bisectrix.inputs.script.header import merge_header
+from bisectrix.inputs.script.statements import key_of
 from bisectrix.inputs.script.traits import traits_of
-from bisectrix.knowledge.names import distribution_of, famous, modules_of
+from bisectrix.knowledge.names import PLATFORM, distribution_of, famous, modules_of, package_named
 from bisectrix.model.errors import BadInput
 from bisectrix.model.extraction import Extraction
 from bisectrix.model.reading import PossiblePackage
@@ -19,7 +22,6 @@ from bisectrix.propose.code import runnable
 from bisectrix.propose.code.launch import Invocation, invocation_of
 from bisectrix.propose.code.reproducer import Reproducer, reproducers_of
 from bisectrix.propose.code.snippets import ReportCode, code_in
-from bisectrix.propose.code.statements import key_of
 from bisectrix.propose.facts import requirements
 from bisectrix.propose.facts.claims import claims_in, claims_of_runs
 from bisectrix.propose.facts.environment import environment_of
@@ -27,11 +29,10 @@ from bisectrix.propose.facts.errors import errors_in, likeliest_first
 from bisectrix.propose.facts.package import Clues, rank_packages, template_packages
 from bisectrix.propose.facts.passages import likeliest_quote, passages_of
 from bisectrix.propose.facts.releases import releases_of
-from bisectrix.propose.facts.spellings import PLATFORM
 from bisectrix.propose.readings.propose import Material, readings_for
 from bisectrix.propose.readings.tools import tool_runs
 from bisectrix.propose.readings.variants import showing
-from bisectrix.propose.split.blocks import Block, blocks_of
+from bisectrix.propose.split.blocks import Block, blocks_around, blocks_of
 from bisectrix_runner.contract import Language
 
 _OF_OUTPUT = re.compile(r"(?i)\b(?:wrong|incorrect|results?|outputs?|returns?|gives|different)\b")
@@ -39,14 +40,19 @@ _MAX_MODULES, _MAX_OPTIONAL, _MAX_TEXT = 100, 6, 50_000
 
 
 def extraction_of(
-    report: str, package: str | None = None, attached: Mapping[str, str] = {}, source_url: str = ""
+    report: str,
+    attached: Mapping[str, str],
+    script: Script | None,
+    package: str | None,
+    source_url: str,
 ) -> Extraction:
     """`package` is the one that the user names, and `source_url` the issue's address."""
-    blocks = blocks_of(report)
+    blocks = blocks_of(report) + (blocks_around(script) if script else [])
     text = "\n".join(block.text for block in blocks)
-    code = code_in(blocks)
+    code = code_in(blocks, script)
     errors = errors_in(blocks, code.positions)
     failures = {error.position for error in errors if not error.is_wanted}
+    attached = (script.written if script else {}) | dict(attached)
     undefined = [n for one in code.snippets for n in one.names.free[:50] if n in one.names.members]
     undefined = [n for n in undefined if not any(n in one.names.bound for one in code.snippets)]
     clues = Clues(text, [], undefined, source_url)
@@ -61,33 +67,32 @@ def extraction_of(
         runnable=False,
         error=next((error.text for error in errors if not error.is_wanted), None),
         title=_title(blocks),
-        report=re.sub(r"\r\n?", "\n", report).strip("\ufeff\n").rstrip(),
-        attached=dict(attached),
     )
     modules: list[str] = []
     invocation = (
         invocation_of(reproducers[0], code.commands, blocks) if reproducers else Invocation()
     )
     if reproducers:
-        modules = _add_reproducer(found, reproducers[0], invocation)
+        modules = _add_reproducer(found, reproducers[0], invocation, attached)
     found.package = package or found.package
     clues = replace(
         clues, imported=list(dict.fromkeys(filter(None, map(distribution_of, modules))))
     )
-    published, installed = _add_versions(found, clues, blocks, code, failures)
+    published, installed = _add_versions(found, clues, blocks, code, failures, attached)
     if not package and found.package in {*map(distribution_of, undefined)} - {*clues.imported}:
-        again = extraction_of(report, found.package, attached)  # with its import
+        again = extraction_of(report, attached, script, found.package, "")  # with its import
         return again.model_copy(update={"packages": found.packages})
     unknown = [m.partition(".")[0] for m in modules if distribution_of(m) not in published]
-    with_attached = reproducer and replace(reproducer, files=reproducer.files | found.attached)
+    with_attached = reproducer and replace(reproducer, files={**reproducer.files, **attached})
     reasons = runnable.obstacles(
         with_attached, code, found.error or "", unknown, text, has_package=bool(found.package)
     )
     # A shell session that writes its own files is whole as it stands.
     is_session = found.language is Language.SHELL and not reasons and "<<" in (found.script or "")
-    tools = [] if is_session else tool_runs(blocks, code, found.package)
+    tools = [] if is_session or script else tool_runs(blocks, code, found.package, attached)
+    own_tools = [run for run in tools if not run.other_tool]
     has_bad_header = bool(found.why_not)
-    found.why_not = found.why_not or (not tools and " ".join(reasons)) or None
+    found.why_not = found.why_not or (not own_tools and " ".join(reasons)) or None
     found.runnable = not found.why_not
     others = sorted(installed - {found.package, *map(distribution_of, modules)} - PLATFORM)
     material = Material(
@@ -103,9 +108,9 @@ def extraction_of(
     found.passages = passages_of(blocks, code, errors, found.good, found.bad)
     if not has_bad_header:
         found.readings = readings_for(material, likeliest_quote(found.passages))
-    if tools:
-        found.language, found.script, found.command = Language.SHELL, tools[0].script, None
-        found.files, found.repairs = tools[0].files, tools[0].repairs
+    if run := next(iter(own_tools), None):
+        found.language, found.script, found.command = Language.SHELL, run.script, None
+        found.files, found.repairs = run.files, run.repairs
     elif not reproducer:
         found.language, found.script, found.repairs = None, None, []
     elif not found.error:
@@ -125,13 +130,15 @@ def _print_the_values(found: Extraction, reproducer: Reproducer, prose: str) -> 
         found.script, found.repairs = script, [*found.repairs, repair]
 
 
-def _add_reproducer(found: Extraction, reproducer: Reproducer, invocation: Invocation) -> list[str]:
+def _add_reproducer(
+    found: Extraction, reproducer: Reproducer, invocation: Invocation, attached: Mapping[str, str]
+) -> list[str]:
     """Fills in the script, how to run it and what its header says. Gives the modules it needs."""
     found.language, found.script = reproducer.language, reproducer.script
     found.repairs, found.alternatives = reproducer.repairs, reproducer.alternatives
     found.files, found.command = reproducer.files, invocation.command
     found.env = invocation.variables
-    traits = traits_of(reproducer.script, reproducer.language, reproducer.files | found.attached)
+    traits = traits_of(reproducer.script, reproducer.language, reproducer.files | dict(attached))
     # A script that takes a GPU only if there is one needs it when the error came from there.
     is_gpu_error = re.search(r"CUDA|cuDNN|CUBLAS|cuda:\d", found.error or "")
     if traits.gpus or (is_gpu_error and "cuda" in reproducer.script):
@@ -147,16 +154,24 @@ def _add_reproducer(found: Extraction, reproducer: Reproducer, invocation: Invoc
 
 
 def _add_versions(
-    found: Extraction, clues: Clues, blocks: list[Block], code: ReportCode, failures: set[int]
+    found: Extraction,
+    clues: Clues,
+    blocks: list[Block],
+    code: ReportCode,
+    failures: set[int],
+    attached: Mapping[str, str],
 ) -> tuple[set[str], set[str]]:
     """Fills in the package, its versions and the reporter's environment, unless the script's header
     has named them. Gives the packages that are known to be on an index, and the reporter's own.
     """
     imported = clues.imported
-    installs = requirements.installs_of([word for one in code.commands for word in one.installs])
+    listed = parsed(requirements_in(attached.get(REQUIREMENTS, "")))
+    installs = parsed([word for one in code.commands for word in one.installs][:_MAX_MODULES])
+    installs = {package_named(name): one for name, one in installs.items()}
+    installs = listed | installs if len(listed) <= MOST_BY_HAND else installs
     known = clues.packages().union(installs, filter(None, [found.package])) - PLATFORM
     environment = environment_of(blocks, code.positions, known)
-    requirements.note_installs(installs, environment)
+    requirements.note_installs(listed | installs, environment)
     claims = claims_in(blocks, environment.listings, known.union(environment.packages))
     claims += claims_of_runs(blocks, failures, known)
 

@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 
 from packaging.specifiers import SpecifierSet
-from pydantic import TypeAdapter, ValidationError
+from packaging.utils import canonicalize_name
 
 from bisectrix.inputs.options import parse_request
-from bisectrix.model import checked
 from bisectrix.model.errors import BadInput
 from bisectrix.model.extraction import Extraction
 from bisectrix.model.reading import PossiblePackage, Reading
 from bisectrix.model.request import JobRequest
 
 NO_SCRIPT = "# The report holds no script that can be run.\n"
-_REQUIREMENT = TypeAdapter[str](checked.Requirement)
 _MAX_ENTRIES = 50
 _MAX_LINE = 2000
 _SCRIPT_FIELDS = {"script", "command", "why_not", "repairs", "alternatives", "files", "readings"}
@@ -23,7 +20,8 @@ _SCRIPT_FIELDS = {"script", "command", "why_not", "repairs", "alternatives", "fi
 _MACHINE_SPECIFIC = re.compile(r"(?:\w*_)?(?:\w*PATH|HOME|ROOT|PRELOAD|PROXY)|USER|SHELL")
 
 
-def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRequest:
+def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> JobRequest:
+    """Raises BadInput only for `overrides`: options by name, which win over the report."""
     given = parse_request({"script": NO_SCRIPT, **_given(overrides)})
     chosen = given.model_dump(include=given.model_fields_set - ({"script"} - {*_given(overrides)}))
     passages, pins = extraction.passages, extraction.pins
@@ -60,7 +58,7 @@ def request_of(extraction: Extraction, overrides: Mapping[str, object]) -> JobRe
     merged = {
         "pins": [
             *given.pins,
-            *(pin for pin in pins[:900] if _name(pin) not in named and _is_requirement(pin)),
+            *(pin for pin in pins[:900] if _name(pin) not in named and _is_accepted("pins", [pin])),
         ],
         "with": [*given.with_, *inherited][:100],
         "env": dict(list(variables.items())[: 100 - len(given.env)]) | given.env,
@@ -94,12 +92,6 @@ def _possible_packages(extraction: Extraction, given: JobRequest) -> list[dict[s
     ]
 
 
-def _is_requirement(text: str) -> bool:
-    with suppress(ValidationError):
-        return bool(_REQUIREMENT.validate_python(text))
-    return False
-
-
 def _given(overrides: Mapping[str, object]) -> dict[str, object]:
     return {k.rstrip("_"): value for k, value in overrides.items() if value is not None}
 
@@ -115,9 +107,7 @@ def _is_accepted(name: str, value: object) -> bool:
 def _releases(found: Extraction | PossiblePackage, given: JobRequest) -> dict[str, object]:
     """A development version is no good or bad release: the job tries those on either side of it."""
     claims = {"good": found.good, "bad": found.bad}
-    if given.package and found.package not in (None, given.package):
-        claims = {"bad": getattr(found, "environment", {}).get(given.package)}
-    if given.over and given.over != (given.package or found.package):
+    if found.package and (given.over or given.package) not in (None, found.package):
         claims = {}
     allowed = SpecifierSet(given.range or "", prereleases=True)
     valid = {side: one for side, one in claims.items() if one and _is_accepted(side, one)}
@@ -133,7 +123,7 @@ def _releases(found: Extraction | PossiblePackage, given: JobRequest) -> dict[st
 
 
 def _name(requirement: str) -> str:
-    return re.sub(r"[_.]", "-", re.split(r"[^\w.-]", requirement)[0].lower())
+    return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
 
 
 def _requirements(extraction: Extraction, package: str | None) -> list[str]:

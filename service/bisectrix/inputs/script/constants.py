@@ -45,6 +45,8 @@ class Constants:
                 parts = lines[above] if above else list(islice(everywhere, _MOST_TEXTS))
             case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Dict(values=parts):
                 pass
+            case ast.Call(func=called, args=[value]) if dotted(called).endswith("Path"):
+                parts = [value]
             case ast.IfExp(body=first, orelse=second):
                 parts = [first, second]
             case ast.FormattedValue(value=value, format_spec=None):

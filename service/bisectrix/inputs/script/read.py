@@ -19,7 +19,7 @@ from bisectrix.model.checked import is_range
 from bisectrix.model.errors import BadInput
 from bisectrix.model.plan import Traits
 from bisectrix.model.request import JobRequest
-from bisectrix_runner.contract import Language
+from bisectrix_runner.contract import SCRIPT_NAMES, Language
 
 _MINORS = range(40)
 
@@ -32,6 +32,9 @@ def read_script(request: JobRequest) -> tuple[JobRequest, Traits]:
 
 def _read(request: JobRequest) -> tuple[JobRequest, Traits]:
     language = request.language or guess_language(request.script)
+    own = SCRIPT_NAMES[language]
+    if not request.reported and any(name.split("/")[0] == own for name in request.file_names):
+        raise BadInput(f"{own!r} is the name that the script gets. Rename the file.", "files")
     if language is Language.PYTHON:
         script = _repaired(declare_utf8(request.script))
         if not request.reported:  # a report's reader adds such calls itself, and says so

@@ -14,6 +14,7 @@ from bisectrix.inputs.script.header import merge_header
 from bisectrix.inputs.script.read import read_script
 from bisectrix.jobs.queue.examples import is_example
 from bisectrix.jobs.queue.gpu_warnings import missing_gpus, unfit_cells
+from bisectrix.jobs.setup.copies import without_copies
 from bisectrix.jobs.setup.job_setup import check_grid_size
 from bisectrix.jobs.setup.packages import with_listed_package
 from bisectrix.jobs.setup.platform import Platform, choose_platform
@@ -63,7 +64,8 @@ class Admission:
         attached = self._services.files.paths(given.attachments)
         check_size(attached.values(), self._services.settings.max_files_size)
         redacted = redact(given, attached)
-        given = with_listed_package(redacted.request, self._is_listed)
+        given, notes = without_copies(with_listed_package(redacted.request, self._is_listed))
+        redacted = replace(redacted, notes=[*redacted.notes, *notes])
         request, traits = read_script(given)
         if request.public is None:
             is_public = is_example(given) and (served or not _uses_hub_token(traits))

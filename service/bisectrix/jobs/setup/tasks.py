@@ -1,9 +1,10 @@
 """Builds the task of a cell from its plan and its patch."""
 
 import base64
-from collections.abc import Mapping
+import re
 from dataclasses import replace
 
+from bisectrix.inputs.files import language_of
 from bisectrix.jobs.setup.job_setup import JobSetup
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.cell import OverlayKind, Patch
@@ -23,6 +24,12 @@ from bisectrix_runner.contract import (
 )
 from bisectrix_runner.pools.fit import fits
 
+# A needless copy costs only time, so any sign will do.
+_MAY_WRITE = re.compile(
+    r"(?i)[\"'](?:[wa][bt+]{0,2}|r[bt]?\+b?)[\"']|mode=|write|save|dump|append|update|truncate|"
+    r"\.to_|connect|sqlite|engine|shelve|dbm|mm?e?map|store|inplace|in.place|O_RDWR|>|\s-i\b"
+)
+
 
 def task_of(services: Services, setup: JobSetup, plan: Plan, patch: Patch, job_id: str) -> Task:
     request, settings = setup.request, services.settings
@@ -36,7 +43,7 @@ def task_of(services: Services, setup: JobSetup, plan: Plan, patch: Patch, job_i
         needs = replace(needs, runner=min(fitting, default=None), alone=True)
     files = {path: text.encode() for path, text in request.files.items()}
     files |= {path: base64.b64decode(data) for path, data in request.binary_files.items()}
-    copied, mounts = _attached(services, request.attachments)
+    copied, mounts = _attached(services, request)
     return Task(
         script=patch.script or request.script,
         language=request.language or Language.PYTHON,
@@ -72,9 +79,12 @@ def _what_to_observe(request: JobRequest, patch: Patch) -> Observe:
 
 
 def _attached(
-    services: Services, attachments: Mapping[str, str]
+    services: Services, request: JobRequest
 ) -> tuple[dict[str, bytes], tuple[Mount, ...]]:
-    """The smallest are copied into each run, which may then change them. The rest are mounted."""
+    """The smallest travel with the task. The rest are mounted, and copied if a run may write."""
+    attachments = request.attachments
+    code = [request.script, *(text for name, text in request.files.items() if language_of(name))]
+    point = MountPoint.WORK_COPY if any(map(_MAY_WRITE.search, code)) else MountPoint.WORK
     paths = services.files.paths(attachments)
     copied, mounted, total = {}, [], 0
     for size, name in sorted((path.stat().st_size, name) for name, path in paths.items()):
@@ -82,4 +92,4 @@ def _attached(
             copied[name] = paths[name].read_bytes()
         else:
             mounted.append(MountedFile(name, attachments[name], paths[name].as_uri()))
-    return copied, (Mount(MountPoint.WORK, tuple(mounted)),) if mounted else ()
+    return copied, (Mount(point, tuple(mounted)),) if mounted else ()

@@ -2,7 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from bisectrix.inputs.commands import Commands
 from bisectrix.judge.cues import cues_in
@@ -14,10 +16,7 @@ from bisectrix_runner.contract import Language
 
 # What the script is called when a command starts it.
 STARTED_NAMES = {Language.PYTHON: "reproducer.py", Language.CUDA: "reproducer.cu"}
-_INLINE_VARIABLE = re.compile(
-    r"(?<![\w$-])([A-Z][A-Z\d]*+_[A-Z\d_]++)=(\"[^\"\s]*+\"|[\w:,.+/-]*\w)"
-)
-_NAMED_VARIABLE = re.compile(
+_VARIABLE = re.compile(
     r"(?<![\w$-])\$?([A-Z][A-Z\d_]{2,60}+)(?:=\"?([\w:,.+/-]*\w)|`? (?:(?:environment|env) )?"
     r"(?:var\w* )?(?:is |was )?(?:set|enabled)(?: to [`\"']?([\w:,.+/-]*\w))?|"
     r"`? to [`\"']([\w:,.+/-]*\w))"
@@ -53,10 +52,12 @@ class Invocation:
 def invocation_of(
     reproducer: Reproducer, commands: list[Commands], blocks: list[Block]
 ) -> Invocation:
-    invocation = Invocation(_variables_in_prose(blocks))
+    named = list(islice(_variables_in_prose(blocks), 20))
+    invocation = Invocation({k: v for some, is_set in named if is_set for k, v in some.items()})
     for found in commands:
         invocation.variables |= found.variables
-    invocation.maybe_variables = _named_in_prose(blocks, invocation.variables)
+    unset = ({k: some[k] for k in some if k not in invocation.variables} for some, _ in named)
+    invocation.maybe_variables = list(filter(None, unset))[:_MOST_SETTINGS]
     if reproducer.language is Language.SHELL:
         own = reproducer.script
         return Invocation({k: v for k, v in invocation.variables.items() if f"{k}=" not in own})
@@ -94,30 +95,14 @@ def _command(words: list[str], at: int, reproducer: Reproducer) -> str | None:
     return shlex.join(["python" if is_python else words[0], *flags, name, *words[at + 1 : end]])
 
 
-def _variables_in_prose(blocks: list[Block]) -> dict[str, str]:
-    """Those that a sentence sets to show the bug, not those that it suggests as a workaround."""
-    variables: dict[str, str] = {}
-    for block in blocks:
-        if block.label is None and "=" in block.text and not is_workaround(block.heading):
-            for sentence in re.split(r"[.!?;] ", block.text[:2000]):
-                cures = any(cue.is_good for cue in cues_in(sentence)) or is_workaround(sentence)
-                if _SETS.search(sentence) and not cures and not _ADVISES.search(sentence):
-                    variables |= {k: v.strip('"') for k, v in _INLINE_VARIABLE.findall(sentence)}
-    return variables
-
-
-def _named_in_prose(blocks: list[Block], known: dict[str, str]) -> list[dict[str, str]]:
-    found: list[dict[str, str]] = []
-    for block in blocks:
-        is_prose = block.label is None and not is_workaround(block.heading)
-        for sentence in (
-            sentences_in(block.text) if is_prose and len(found) < _MOST_SETTINGS else ()
-        ):
-            named = {
-                name: "".join(values) or "1" for name, *values in _NAMED_VARIABLE.findall(sentence)
-            }
-            for flag, variable in _FLAGS.items():
-                named |= variable if re.search(rf"(?:python[\d.]* |[`\s]){flag}", sentence) else {}
-            if (new := {k: v for k, v in named.items() if k not in known}) and new not in found:
-                found += [] if is_workaround(sentence) else [new]
-    return found[:_MOST_SETTINGS]
+def _variables_in_prose(blocks: list[Block]) -> Iterator[tuple[dict[str, str], bool]]:
+    """Those of each sentence, and whether it plainly sets them to show the bug."""
+    prose = (b.text for b in blocks if b.label is None and not is_workaround(b.heading))
+    for sentence in (one for text in prose for one in sentences_in(text)):
+        named = {name: "".join(values) or "1" for name, *values in _VARIABLE.findall(sentence)}
+        is_assigned = bool(named) and all("_" in k and f"{k}=" in sentence for k in named)
+        for flag, variable in _FLAGS.items():
+            named |= variable if re.search(rf"(?:python[\d.]* |[`\s]){flag}", sentence) else {}
+        if named and not is_workaround(sentence):
+            cures = any(cue.is_good for cue in cues_in(sentence)) or _ADVISES.search(sentence)
+            yield named, bool(is_assigned and _SETS.search(sentence) and not cures)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from bisectrix.inputs.files import language_of
+from bisectrix.inputs.magics import with_helpers
 from bisectrix.inputs.script.shell import files_written
 from bisectrix.inputs.script.tests import runs_something
 from bisectrix.knowledge.imports import has_usual_import
@@ -32,10 +33,6 @@ class Reproducer:
     def is_aside(self) -> bool:
         return all(snippet.role is Role.ASIDE for snippet in self.snippets)
 
-    @property
-    def is_inline(self) -> bool:
-        return any(snippet.is_inline for snippet in self.snippets)
-
 
 def reproducers_of(code: ReportCode, failures: set[int], report: str) -> list[Reproducer]:
     """The likeliest, then all of the Python as one session, then the report's other scripts.
@@ -52,7 +49,7 @@ def reproducers_of(code: ReportCode, failures: set[int], report: str) -> list[Re
     if chains and chains[0][0].language is Language.PYTHON:
         chains.insert(1, _as_one_session(mains))
     # What the words call a workaround, or the library's own code, may be the reproducer after all.
-    chains += [[one] for one in code.snippets if one.role is Role.ASIDE and one.names.imports]
+    chains += [[one] for one in code.snippets if one.role is Role.ASIDE]
     found = (
         _reproducer(chain, code, helpers, report[:_CONTEXT])
         for chain in filter(None, chains[:_MAX_REPRODUCERS])
@@ -121,7 +118,7 @@ def _completed(script: str, elsewhere: dict[str, str], report: str) -> completio
     script, imports = completion.with_imports(script, elsewhere, f"{script}\n{report}")
     script, calls = completion.with_calls(script)
     script, set_up = completion.with_set_up(script)
-    return script, imports + calls + set_up
+    return with_helpers(script), imports + calls + set_up
 
 
 def _refers_to(source: str, path: str) -> bool:
@@ -166,7 +163,11 @@ def _chains(snippets: list[Snippet], failures: set[int]) -> list[list[Snippet]]:
     chains: list[list[Snippet]] = []
     current: list[Snippet] = []
     for snippet in snippets:
-        if snippet.language is not Language.PYTHON or snippet.role is Role.WORKS:
+        if (
+            snippet.language is not Language.PYTHON
+            or snippet.role is Role.WORKS
+            or snippet.is_attached
+        ):
             chains.append([snippet])
         elif current and _continues(current, snippet, failures):
             current += [snippet] * (snippet.source != current[-1].source)
@@ -235,6 +236,7 @@ def _score(chain: list[Snippet], failures: set[int]) -> float:
     """
     first, last = chain[0], chain[-1]
     signs: list[tuple[float, object]] = [
+        (100, any(link.is_attached for link in chain)),
         (3, any(link.is_announced for link in chain)),  # beats imports and definitions together
         (-5, all(link.role is Role.WORKS for link in chain)),  # loses even if it is announced
         (1, any(0 <= at - last.position <= 3 for at in failures)),  # an error follows it

@@ -41,8 +41,6 @@ def role_of(block: Block, code: str) -> Role:
     introduces = _POINTS_DOWN.search(block.lead) or not block.lead.endswith((".", "!"))
     lead = block.lead if introduces else ""
     has_imports = re.search(r"(?m)^(?:import |from |#include)", code)
-    if has_imports and re.search(r"(?i)(?:downgrad|\bpin|revert|back to).{0,40}\d\.\d", lead):
-        return Role.CANDIDATE  # the workaround is another release, so this is the failing code
     if is_workaround(lead) or is_workaround(comment):
         return Role.ASIDE
     if _REPRODUCES.search(block.lead):

@@ -5,10 +5,11 @@ import re
 from collections.abc import Collection, Iterator
 
 from bisectrix.inputs.script import shell
+from bisectrix.inputs.script.constants import Constants
 from bisectrix.inputs.script.hub_calls import is_hub_call
 from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.syntax import dotted, literal, parse
-from bisectrix.inputs.script.tests import runs_something
+from bisectrix.inputs.script.tests import only_defines
 from bisectrix.inputs.script.traits import full_name, full_names
 from bisectrix.model.hub import is_name
 from bisectrix.propose.code.reproducer import Reproducer
@@ -91,8 +92,6 @@ def _in_imports(unknown: list[str], report: str, builds: list[str]) -> list[str]
     """Only the report can show a module to be its own. Any other is asked of the index."""
     built = " ".join(builds).lower().replace("-", "_")
     files = set(re.findall(r"(?<![\w.])(?<!-packages[/\\])(\w++)\.py\b", report))
-    if re.search(r"(?i)\b(?:re)?buil[dt]\b", report):
-        files.update(re.findall(r"-packages/(\w++)\.cpython-", report))
     claimed = re.findall(r"(?i)\b(?:my|our)(?: own| internal| private)? `?(\w++)", report)
     claimed += re.findall(r"\b(?:my|our|your)_\w++", report)
     own = [m for m in unknown if m in files or m in claimed or m.lower().split("_")[0] in built]
@@ -125,46 +124,22 @@ def _missing_code(tree: ast.Module, error: str, has_package: bool) -> Iterator[s
             f"The code uses {_listed(missing)}, which it never defines or imports. Ask for the "
             "whole script, with its imports and definitions."
         )
-    elif any(map(_is_elided_call, ast.walk(tree))):
-        yield "The code has `...` in place of a call's arguments. Ask for the whole script."
-    elif not runs_something(tree) and _is_never_called(tree.body[-1] if tree.body else None, error):
+    elif only_defines(tree) and (not error or isinstance(tree.body[-1], ast.FunctionDef)):
         yield "The code defines things but runs nothing. Ask for the call that shows the bug."
-
-
-def _is_never_called(last: ast.stmt | None, error: str) -> bool:
-    """A class's statement or a decorator can itself raise the error; a plain function's cannot."""
-    if isinstance(last, ast.FunctionDef) and not last.decorator_list:
-        return True
-    return isinstance(last, ast.FunctionDef | ast.ClassDef) and not error
-
-
-def _is_elided_call(node: ast.AST) -> bool:
-    if not isinstance(node, ast.Call) or not node.args or literal(node.args[-1]) is not ...:
-        return False
-    # Pydantic and its kin write a required field this way.
-    return not re.search(
-        r"Field|Query|Path|Body|Option|Argument|Header|Form|File|getitem", dotted(node.func)
-    )
 
 
 def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Iterator[str]:
     """The files that the script reads and never writes, and what it downloads."""
     names = full_names(tree)
-    texts = {
-        dotted(node.targets[0]): text
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Assign) and (text := _text(node.value, {}))
-    }
+    constants = Constants(tree)
     # A dictionary's keys may name files that exist only in memory, as for a template loader.
     keys = [key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys]
     read, downloads, written = [], [], {*files, *(str(literal(key)) for key in keys)}
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         name = full_name(call.func, names)[-200:]
         values = [*call.args, *(keyword.value for keyword in call.keywords)]
-        given = [text for value in values if (text := _text(value, texts))]
-        method = name.rpartition(".")[2]
-        owner = _text(call.func.value, texts) if isinstance(call.func, ast.Attribute) else None
-        given = [owner, *given] if owner else given
+        values = [call.func.value, *values] if isinstance(call.func, ast.Attribute) else values
+        given = [text for value in values for text in constants.texts(value)[:1]]
         writes = any(re.fullmatch(r"[wax][bt+]*(?:[:|]\w*)?", text) for text in given[1:])
         if is_hub_call(name):
             # A job fetches what is named on the hub. Only a path can be missing.
@@ -175,7 +150,7 @@ def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Itera
             read += given[:1]
         elif _FETCHES_URL.fullmatch(name):
             downloads += filter(_URL.match, given)
-        elif method not in ("Path", "print"):
+        elif name.rpartition(".")[2] not in ("Path", "print"):
             written.update(text.removeprefix("./") for text in given)
     downloads += filter(_URL.match, read)
     outside = [text for text in read + downloads if text.removeprefix("./") not in written]
@@ -195,13 +170,6 @@ def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Itera
         )
 
 
-def _text(node: ast.AST, texts: dict[str, str]) -> str | None:
-    if isinstance(node, ast.Call) and dotted(node.func).endswith("Path") and len(node.args) == 1:
-        node = node.args[0]
-    value = texts.get(node.id) if isinstance(node, ast.Name) else literal(node)
-    return value if isinstance(value, str) and len(value) < 300 else None
-
-
 def _downloads(name: str, call: ast.Call) -> bool:
     keywords = {keyword.arg: keyword.value for keyword in call.keywords}
     if any(literal(keywords.get(word)) is True for word in ("download", "pretrained")):
@@ -219,9 +187,4 @@ def _in_shell(reproducer: Reproducer) -> Iterator[str]:
         yield (
             f"The commands run {_listed(missing)}, which the report does not hold. Ask for that "
             "code, cut down to one script that shows the bug."
-        )
-    if re.search(r"(?m)^[ \t]*+(?:wget|curl) .{0,200}https?://(?!localhost|127\.)", script):
-        yield (
-            "The commands download files, and runs have no network. Ask for a script that makes "
-            "its own data."
         )

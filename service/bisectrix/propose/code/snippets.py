@@ -3,14 +3,15 @@
 import ast
 import re
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bisectrix.inputs.commands import Commands, read_commands
-from bisectrix.inputs.files import language_of
+from bisectrix.inputs.files import Script, language_of
 from bisectrix.inputs.script.languages import SHELL_COMMAND
 from bisectrix.inputs.script.names import Names, names_of
-from bisectrix.inputs.script.shell import SHELL_PROMPT
+from bisectrix.inputs.script.shell import SHELL_PROMPT, python_sources
 from bisectrix.inputs.script.syntax import parsable_lines, tree_of, without_text
+from bisectrix.inputs.script.tests import runs_something, with_tests_run
 from bisectrix.inputs.script.typography import changes, straighten_uncompiled
 from bisectrix.judge.sides import BEFORE_VALUE, sentences_in, side_of
 from bisectrix.model.reading import Side
@@ -19,7 +20,7 @@ from bisectrix.propose.code.roles import Role
 from bisectrix.propose.code.transcripts import PastedCode, SessionEntry
 from bisectrix.propose.repair.copy_damage import undo_copy_damage
 from bisectrix.propose.split import lines as looks
-from bisectrix.propose.split.blocks import Block
+from bisectrix.propose.split.blocks import STORED_OUTPUT, Block
 from bisectrix_runner.contract import Language
 
 _MAX_SNIPPETS = 40
@@ -27,7 +28,6 @@ _MAX_BLOCKS = 300
 # Names and numbers in all of a report's code. Each costs many walks of a syntax tree.
 _MAX_WORDS = 20_000
 _MAX_UNINDENTED_LINES = 500
-_INLINE_PROGRAM = re.compile(r"(?:\w++=\S*+ ){0,9}python[\d.]*+ -c |(?:import|from) [^;]*+; ?\S")
 _OUTCOME = re.compile(
     r"(?i)\b(?:return|give|gave|yield|print|output|produce|result|rais|throw|fail|crash|hang|"
     r"should|evaluates|simplifies|becomes|get|got)|Error\b|[=-]>"
@@ -49,6 +49,7 @@ class Snippet:
     alternatives: list[str] = field(default_factory=list)
     entries: list[SessionEntry] = field(default_factory=list)  # if it was a session
     is_inline: bool = False  # it was gathered from sentences
+    is_attached: bool = False  # it came as a file, and is the reproducer
 
 
 @dataclass
@@ -62,22 +63,27 @@ class ReportCode:
     is_too_long: bool = False  # some code was skipped because a limit was reached
 
 
-def code_in(blocks: list[Block]) -> ReportCode:
+def code_in(blocks: list[Block], script: Script | None) -> ReportCode:
     found = ReportCode()
-    non_prose = [(at, block) for at, block in enumerate(blocks) if block.label is not None]
+    non_prose = [(at, b) for at, b in enumerate(blocks) if b.label not in (None, STORED_OUTPUT)]
     for position, block in non_prose[:_MAX_BLOCKS]:
         _BlockReader(block, position, found).read()
-    if not found.snippets:
-        for position, block in _inline_programs(blocks)[:_MAX_BLOCKS]:
-            _BlockReader(block, position, found).read()
-        found.positions.clear()
-    if not any(blocks[snippet.position].label is None for snippet in found.snippets):
-        _add_inline_calls(blocks, found)
+    _add_inline_calls(blocks, found)
+    if script:
+        language, text = script.language or Language.PYTHON, script.text.rstrip()
+        if language is Language.PYTHON:
+            text = with_tests_run(undo_copy_damage(text, 0).source, "conftest.py" in script.files)
+        tree = tree_of(text) if language is Language.PYTHON else None
+        own = Snippet(language, text, len(blocks) - 1, Role.CANDIDATE, True, script.name, tree)
+        found.snippets.append(
+            replace(own, names=names_of(tree) if tree else Names(), is_attached=True)
+        )
+        found.commands.append(Commands(installs=script.installs))
     return found
 
 
 def _add_inline_calls(blocks: list[Block], found: ReportCode) -> None:
-    """Calls that a sentence gives the outcome of, with the assignments and imports around them."""
+    """Programs, and calls whose outcome a sentence gives, with the names that they need."""
     known = "".join("".join(snippet.source.split()) for snippet in found.snippets)
     spans: dict[str, None] = {}
     position = None
@@ -86,11 +92,13 @@ def _add_inline_calls(blocks: list[Block], found: ReportCode) -> None:
             parts = [] if roles.is_workaround(sentence) else sentence.split("`")[:40]
             for number in range(1, len(parts) - 1, 2):
                 code, before = parts[number].strip(), parts[number - 1][-120:]
+                code = next(python_sources(code), code) if " -c " in code else code
                 is_new = "".join(code.split()) not in known and not BEFORE_VALUE.search(before)
                 if not is_new or len(spans) >= _MAX_SNIPPETS or not (tree := tree_of(code)):
                     continue
                 if re.match(r"import |from |\w++ = ", code):
                     spans[code] = None
+                    position = at if names_of(tree).imports and runs_something(tree) else position
                 elif _is_a_whole_call(tree) and _OUTCOME.search(" ".join(parts[number + 1 :])):
                     spans[code], position = None, at
     if position is not None:
@@ -107,17 +115,6 @@ def _is_a_whole_call(tree: ast.Module) -> bool:
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     is_elided = any(isinstance(n, ast.Constant) and n.value is ... for n in ast.walk(tree))
     return any(call.args for call in calls) and not is_elided
-
-
-def _inline_programs(blocks: list[Block]) -> list[tuple[int, Block]]:
-    """Whole programs in backticks inside a sentence, as blocks of their own."""
-    return [
-        (position, Block(code, "", block.heading, block.text[:400]))
-        for position, block in enumerate(blocks)
-        if block.label is None
-        for code in block.text.split("`")[1::2]
-        if _INLINE_PROGRAM.match(code)
-    ]
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ import textwrap
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from bisectrix.inputs.magics import Cells
+from bisectrix.inputs.script.statements import key_of
 from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.judge.tracebacks import quoted_exceptions
-from bisectrix.propose.code.statements import key_of
 from bisectrix.propose.split import lines as looks
 
 _CONTINUATION = re.compile(r"\s*+(?:\.{3,}+:|\.\.\.|\u2026:?)(?: |$)")
@@ -15,8 +16,6 @@ _TYPO = re.compile(r"(?m)^[ \t]*+(?:Name|Syntax|Indentation)Error: .*")
 _EXIT_OR_HELP = re.compile(r"(?:exit|quit)(?:\(\))?|help\(.*|.*\?")
 _OUT = re.compile(r"\s*+Out ?\[\d*+\]: ?")
 _PRINTS_NOTHING = re.compile(r"import |from |[\w, ]++=(?!=)")
-_TIMED = re.compile(r"(\s*+)%(?:time|timeit|prun)(?: +-[a-z] ?\d*+){0,5} +(\S.*)")
-_ENV = re.compile(r"%(?:set_)?env +(\w++)[= ] *+(.*)")
 
 
 @dataclass(frozen=True)
@@ -137,26 +136,15 @@ def _is_unprompted(entry: _Entry, line: str, depth: int) -> bool:
 
 
 def without_magics(pasted: PastedCode) -> PastedCode:
-    if tree_of(textwrap.dedent(pasted.source)):
+    """Also runs an `await` that stands outside a function, as sessions allow."""
+    source = textwrap.dedent(pasted.source)
+    if tree_of(source) or not re.search(
+        r"(?m)^\s*+(?:![a-z./]|%%?[a-z])|\b(?:await|async) ", source
+    ):
         return pasted
-    kept, removed = [], []
-    continued = False
-    for line in pasted.source.split("\n"):
-        if continued:
-            pasted.commands.append(line)
-        elif not looks.MAGIC.match(line):
-            kept.append(line)
-            continue
-        elif timed := _TIMED.fullmatch(line):
-            kept.append(timed[1] + timed[2])
-        elif variable := _ENV.fullmatch(line.strip()):
-            pasted.commands.append(f"export {variable[1]}={variable[2]}")
-        elif line.lstrip().startswith(("!", "%pip", "%conda")):
-            pasted.commands.append(line.lstrip()[1:])
-        removed += [] if continued else [line.split()[0][:30]]
-        continued = line.endswith("\\")
-    if removed:
-        names = ", ".join(list(dict.fromkeys(removed))[:10])
-        pasted.repairs.append(f"Removed the notebook's commands: {names}.")
-    pasted.source = "\n".join(kept)
+    cells = Cells(is_pasted=True)
+    plain = "\n".join(map(cells.python, re.split(r"(?m)^(?=%%\w)", source)))
+    if plain.split() != source.split():
+        pasted.source, pasted.commands = plain, cells.commands
+        pasted.repairs.append("Wrote what only a notebook can run as plain Python.")
     return pasted

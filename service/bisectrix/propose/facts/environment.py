@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from bisectrix.judge.cues import cues_in
+from bisectrix.knowledge.names import PLATFORM, package_named
 from bisectrix.propose.facts.mentions import VERSION, Mention
-from bisectrix.propose.facts.spellings import PLATFORM, package_named
 from bisectrix.propose.split.blocks import Block
 
 _MAX_PACKAGES = 2000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from packaging.version import VERSION_PATTERN, Version
 
-from bisectrix.propose.facts.spellings import PLATFORM, package_named
+from bisectrix.knowledge.names import PLATFORM, package_named
 
 VERSION = (
     r"\d{1,4}(?:\.\d{1,8}){1,3}(?:[.-]?(?:a|b|"

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bisectrix.knowledge.names import (
+    PLATFORM,
     distribution_of,
     famous,
+    package_named,
     packages_of_repository,
     supporting_rank,
     well_known,
@@ -16,7 +18,6 @@ from bisectrix.knowledge.names import (
 from bisectrix.knowledge.tables import table
 from bisectrix.propose.facts.claims import VersionClaim
 from bisectrix.propose.facts.environment import ReporterEnvironment
-from bisectrix.propose.facts.spellings import PLATFORM, package_named
 
 _MOST_PACKAGES, _MOST_TEXT = 4, 50_000
 _IN_A_PACKAGE = re.compile(r"(?:site|dist)-packages[/\\](\w++)(?:[/\\]|\.py)")
@@ -31,12 +32,11 @@ class _Signs(NamedTuple):
     """That a report is about a package. Each outweighs all those below it."""
 
     owns_the_issue: bool
-    has_good_release: bool  # so its releases are said to differ
+    has_releases_that_differ: bool  # one that works, or two
     owns_the_template: bool
     is_linked: bool  # the text links to its repository
     ends_the_traceback: bool
     has_unnamed_release: bool  # "fails on 2.4", and its 2.4 is installed
-    has_two_releases: bool
     is_used: bool
     has_bad_release: bool
     is_subject: bool  # as opposed to a tool that many scripts import, such as numpy
@@ -46,7 +46,7 @@ class _Signs(NamedTuple):
 
     @property
     def is_singled_out(self) -> bool:
-        return any(self[: self._fields.index("has_two_releases")])
+        return any(self[: self._fields.index("is_used")])
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,10 @@ def rank_packages(
     template = template_packages(clues.text)
     template = [*template, *neighbours] if template == ["torch"] else template
     rank = {name: 0 if name in neighbours else supporting_rank(name) for name in used}
-    framed = _last_framed(clues.text, rank)
+    # Errors surface in numpy or torch whoever caused them, so such tools' frames are skipped.
+    subjects = [name for name in rank if rank[name] == min(rank.values())] or named
+    frames = list(filter(None, map(distribution_of, _IN_A_PACKAGE.findall(clues.text)[:-200:-1])))
+    framed = next((name for name in frames if name in subjects), None)
     judged = (claim.mention for claim in claims if claim.is_good is not None)
     unnamed = {tuple(mention.version.split(".")[:2]) for mention in judged if not mention.owner}
 
@@ -109,12 +112,11 @@ def rank_packages(
         is_involved = name in anywhere or name in table("tools") or not used or name in used
         return _Signs(
             name in owners and is_involved,
-            any(good),
+            any(good) or len({claim.mention.release for claim in own}) > 1,
             name in template,
             name in linked and (name in used or not used),
             name == framed,
             tuple(installed.get(name, "").split(".")[:2]) in unnamed,
-            len({claim.mention.release for claim in own}) > 1,
             name in clues.imported or (name in used and (not clues.imported or name in named)),
             any(claim.is_good is False for claim in own),
             name in rank and not rank[name],
@@ -125,19 +127,17 @@ def rank_packages(
 
     words = anywhere & famous() - set(table("names")["everyday"])
     versioned = {claim.mention.owner for claim in claims if claim.mention.owner} - PLATFORM
-    others = {*template, *words, *versioned, *(linked & well_known()), *filter(None, [framed])}
+    others = {
+        *template,
+        *words,
+        *versioned,
+        *(linked & well_known()),
+        *frames[:1],
+        *filter(None, [framed]),
+    }
     found = {name: signs(name) for name in [*used, *owners, *sorted(others)]}
     ranked = sorted(found, key=found.__getitem__, reverse=True)
     return _plausible({name: found[name] for name in ranked}, owners)
-
-
-def _last_framed(text: str, rank: dict[str, int]) -> str | None:
-    """Errors surface in numpy or torch whoever caused them, so such tools' frames are skipped."""
-    least = min(rank.values(), default=0)
-    framed = filter(None, map(distribution_of, _IN_A_PACKAGE.findall(text)[:-200:-1]))
-    return next(
-        (n for n in framed if rank.get(n, 99 if rank else supporting_rank(n)) <= least), None
-    )
 
 
 def _plausible(ranked: dict[str, _Signs], owners: Collection[str]) -> dict[str, bool]:

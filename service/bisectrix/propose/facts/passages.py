@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bisectrix.inputs.script.shell import SHELL_PROMPT
+from bisectrix.inputs.script.statements import statements_of
 from bisectrix.judge.sides import sentences_in, side_of, side_of_heading
 from bisectrix.judge.tracebacks import FRAME
 from bisectrix.model.reading import MAX_PASSAGE, MAX_PASSAGES, Passage, Quote, QuoteKind, Side
 from bisectrix.propose.code.roles import Role, is_called_output, is_workaround
 from bisectrix.propose.code.snippets import ReportCode, Snippet
-from bisectrix.propose.code.statements import statements_of
 from bisectrix.propose.facts.errors import QuotedError, Sureness
 from bisectrix.propose.split import lines as looks
 from bisectrix.propose.split.blocks import Block

@@ -1,33 +1,15 @@
 """Lists the other packages that the reporter installed or had, with their versions."""
 
 import re
-from contextlib import suppress
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
-from bisectrix.knowledge.names import famous
+from bisectrix.knowledge.names import PLATFORM, famous
 from bisectrix.knowledge.packages import runs_on_torch
 from bisectrix.propose.facts.environment import ReporterEnvironment
-from bisectrix.propose.facts.spellings import PLATFORM, package_named
 
 _MAX_PACKAGES = 50
 Installs = dict[str, Requirement]
-
-
-def installs_of(arguments: list[str]) -> Installs:
-    """Of two releases that a reporter installs in turn, the newer is the one with the bug."""
-    installs: Installs = {}
-    for word in arguments[:_MAX_PACKAGES]:
-        with suppress(InvalidRequirement):
-            requirement = Requirement(re.sub(r"(?<=\w)=(?=\d)", "==", word[:200]))
-            if not requirement.url and not requirement.marker:
-                name = package_named(requirement.name)
-                installs[name] = max(requirement, installs.get(name, requirement), key=_numbers)
-    return installs
-
-
-def _numbers(requirement: Requirement) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", str(requirement.specifier))]
 
 
 def note_installs(installs: Installs, environment: ReporterEnvironment) -> None:

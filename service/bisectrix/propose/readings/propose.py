@@ -1,7 +1,7 @@
 """Lists the scripts that a report may mean. These rules only rank them: runs decide."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -11,6 +11,8 @@ from pydantic import ValidationError
 
 from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.inputs.script.tests import runs_something
+from bisectrix.inputs.script.traits import traits_of
+from bisectrix.knowledge.names import needs_gpu
 from bisectrix.model.reading import GUESS, MAX_READINGS, Quote, QuoteKind, Reading
 from bisectrix.propose.code.launch import STARTED_NAMES, Invocation
 from bisectrix.propose.code.reproducer import Reproducer
@@ -50,11 +52,13 @@ class Material:
 def readings_for(material: Material, quote: Quote | None) -> list[Reading]:
     """Each distinct block and command comes before any guess at another form of one."""
     found: dict[str, Reading] = {}
-    for fields in chain(_costs(material), _as_written(material), _guesses(material)):
+    for fields in chain(*(some(material) for some in (_costs, _as_written, _on_cpu, _guesses))):
         with suppress(ValidationError):  # a script or a file that no request may hold
             reading = Reading.model_validate({"quote": quote} | fields)
             found.setdefault(
-                reading.model_dump_json(include={"script", "files", "with_", "env", "quote"}),
+                reading.model_dump_json(
+                    include={"script", "files", "with_", "env", "quote", "gpus"}
+                ),
                 reading,
             )
         if len(found) == MAX_READINGS:
@@ -64,45 +68,36 @@ def readings_for(material: Material, quote: Quote | None) -> list[Reading]:
 
 def _as_written(material: Material) -> Iterator[_Fields]:
     for run in material.tools:
-        fields = {"script": run.script, "files": run.files, "repairs": run.repairs}
-        yield fields | {"language": Language.SHELL, "is_complete": False}
+        fields: _Fields = {"script": run.script, "files": run.files, "repairs": run.repairs}
+        # A checker that a report on another package names may have nothing to do with its bug.
+        fields |= _GUESSED if run.other_tool not in (None, "pytest") else {"is_complete": False}
+        yield fields | {"language": Language.SHELL, "with": [*filter(None, [run.other_tool])]}
     yield from _side_by_side(material)
-    for number, reproducer in enumerate(_runnable(material)):
-        own = _fields(material, reproducer)
+    is_input = any(not run.other_tool for run in material.tools)
+    for number, one in enumerate(_runnable(material)):
         # Run on its own, a tool's input or a workaround may fail for any reason.
-        is_aside = any(one.role is not Role.CANDIDATE for one in reproducer.snippets[-1:])
-        if material.tools or (number and is_aside):
-            own |= _GUESSED
-        if not number:
-            stated = (
-                variants.stated(reproducer, material.prose)
-                if reproducer.language is Language.PYTHON
-                else ()
-            )
-            forms = [
-                own | _changed(material, reproducer, *one)
-                for one in stated
-                if one[0] != reproducer.script and tree_of(one[0])
-            ]
-            for variables in material.invocation.maybe_variables:
-                words = " ".join(f"{name}={value}" for name, value in variables.items())
-                forms.append(
-                    own
-                    | {
-                        "env": variables,
-                        "repairs": [*own["repairs"], f"Set {words}, which the report names."],
-                    }
-                )
-            yield from forms
-            own |= {"is_complete": False} if forms else {}
-        yield own
-        if not number and material.uses_gpu:
-            yield (
-                own
-                | _changed(material, reproducer, *variants.on_cpu(reproducer.script))
-                | {"gpus": 0}
-                | _GUESSED
-            )
+        is_guess = is_input or (number and one.snippets[-1].role is not Role.CANDIDATE)
+        forms = [] if number else list(_as_stated(material, one))
+        forms.append(_form(material, one) | ({"is_complete": False} if forms else {}))
+        yield from (form | _GUESSED if is_guess else form for form in forms)
+
+
+def _as_stated(material: Material, one: Reproducer) -> Iterator[_Fields]:
+    """With what the report's sentences say to do beside running it."""
+    if one.language is Language.PYTHON:
+        yield from _forms(material, one, variants.stated(one, material.prose))
+    for variables in material.invocation.maybe_variables:
+        words = " ".join(f"{name}={value}" for name, value in variables.items())
+        yield _form(material, one, "", f"Set {words}, which the report names.") | {"env": variables}
+
+
+def _on_cpu(material: Material) -> Iterator[_Fields]:
+    """Many bugs that were met on a GPU show without one, and no runner may have one."""
+    for one in _runnable(material):
+        traits = traits_of(one.script, one.language, one.files)
+        is_bound = traits.compiles_cuda or any(map(needs_gpu, traits.imports))
+        if (material.uses_gpu or traits.gpus) and not is_bound:
+            yield _form(material, one, *variants.on_cpu(one.script)) | {"gpus": 0} | _GUESSED
 
 
 def _side_by_side(material: Material) -> Iterator[_Fields]:
@@ -130,21 +125,14 @@ def _side_by_side(material: Material) -> Iterator[_Fields]:
 
 def _guesses(material: Material) -> Iterator[_Fields]:
     reproducers = [one for one in _runnable(material) if one.language is Language.PYTHON]
-    for reproducer in reproducers[:1]:
-        own = _fields(material, reproducer)
-        for script in reproducer.alternatives:
-            yield own | _changed(material, reproducer, script)
-    for reproducer in reproducers[:2]:
-        own = _fields(material, reproducer) | _GUESSED
-        for script, repair in variants.guessed(reproducer, material.errors, material.package):
-            if script != reproducer.script and tree_of(script):
-                yield own | _changed(material, reproducer, script, repair)
-    for reproducer in reproducers[:1] if material.optional else ():
+    for one in reproducers[:1]:
+        yield from (_form(material, one, script) for script in one.alternatives)
+    for one in reproducers[:2]:
+        forms = _forms(material, one, variants.guessed(one, material.errors))
+        yield from (form | _GUESSED for form in forms)
+    for one in reproducers[:1] if material.optional else ():
         repair = f"Installed {', '.join(material.optional)}, which the reporter has."
-        own = _fields(material, reproducer) | _changed(
-            material, reproducer, reproducer.script, repair
-        )
-        yield own | {"with": material.optional} | _GUESSED
+        yield _form(material, one, "", repair) | {"with": material.optional} | _GUESSED
 
 
 def _costs(material: Material) -> Iterator[_Fields]:
@@ -162,10 +150,9 @@ def _costs(material: Material) -> Iterator[_Fields]:
         quotes.append(Quote(kind=QuoteKind.SLOWDOWN, ratio=ratio))
     if is_stressed(_LEAKS):
         quotes.append(Quote(kind=QuoteKind.MEMORY, ratio=1.5))
-    for reproducer in (
-        [] if any(error.raised for error in material.errors) else _runnable(material)[:1]
-    ):
-        yield from (_fields(material, reproducer) | {"quote": quote} for quote in quotes)
+    if not any(error.raised for error in material.errors):
+        for one in _runnable(material)[:1]:
+            yield from (_form(material, one) | {"quote": quote} for quote in quotes)
 
 
 def _runnable(material: Material) -> list[Reproducer]:
@@ -176,23 +163,25 @@ def _runnable(material: Material) -> list[Reproducer]:
     ]
 
 
-def _fields(material: Material, reproducer: Reproducer) -> _Fields:
-    is_python = reproducer.language is Language.PYTHON and not material.invocation.command
-    finder = variants.import_finder(reproducer.script, material.package) if is_python else None
-    fields = _changed(material, reproducer, reproducer.script)
-    return fields | {
-        "import_finder": finder,
-        "is_complete": not finder and _is_all(material, reproducer),
-    }
+def _forms(
+    material: Material, one: Reproducer, changed: Iterable[variants.Variant]
+) -> list[_Fields]:
+    return [
+        _form(material, one, *new) for new in changed if new[0] != one.script and tree_of(new[0])
+    ]
 
 
-def _changed(material: Material, reproducer: Reproducer, script: str, *repairs: str) -> _Fields:
-    fields = {"repairs": [*reproducer.repairs, *repairs][:100], "files": reproducer.files}
-    command = material.invocation.command
-    if command and reproducer.language in STARTED_NAMES:
-        files = reproducer.files | {STARTED_NAMES[reproducer.language]: script}
-        return fields | {"script": command, "language": Language.SHELL, "files": files}
-    return fields | {"script": script, "language": reproducer.language}
+def _form(material: Material, one: Reproducer, script: str = "", *repairs: str) -> _Fields:
+    """The reproducer, with another `script` if one is given, and started as the report says."""
+    script, command = script or one.script, material.invocation.command
+    is_python = one.language is Language.PYTHON and not command
+    finder = variants.import_finder(one.script, material.package) if is_python else None
+    fields = {"repairs": [*one.repairs, *repairs][:100], "import_finder": finder}
+    whole = fields | {"is_complete": not finder and _is_all(material, one)}
+    if command and one.language in STARTED_NAMES:
+        files = one.files | {STARTED_NAMES[one.language]: script}
+        return whole | {"script": command, "language": Language.SHELL, "files": files}
+    return whole | {"script": script, "language": one.language, "files": one.files}
 
 
 def _is_all(material: Material, reproducer: Reproducer) -> bool:
@@ -203,7 +192,8 @@ def _is_all(material: Material, reproducer: Reproducer) -> bool:
         if one is not reproducer and one.snippets[-1].role is Role.CANDIDATE
     ]
     tree = tree_of(reproducer.script) if reproducer.language is Language.PYTHON else None
-    if others or material.tools or reproducer.is_inline or not (tree and runs_something(tree)):
+    is_inline = any(one.is_inline for one in reproducer.snippets)
+    if others or material.tools or is_inline or not (tree and runs_something(tree)):
         return False
     starts = [e.raised.frames[0] for e in material.errors[:1] if e.raised and e.raised.frames]
     script = "".join(reproducer.script.split())

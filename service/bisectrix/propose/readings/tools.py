@@ -1,8 +1,9 @@
 """For a report about a command: finds the commands, and the blocks that are their files."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+import shlex
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bisectrix.inputs.script.shell import SHELL_PROMPT
@@ -22,6 +23,10 @@ _START = re.compile(r"(?:\w++=\S*+ ++){0,9}+(?:(?:uv|poetry) run )?(?:\S*python[
 _LAUNCH = re.compile(r"python[\d.]*+ [\w./-]++(?<=\.py) ++[^\s|>#]")
 _ASKS_NOTHING = re.compile(r" (?:--version|-V|--help|v?\d+\.\d|version\b|: |=)")
 _FILE = re.compile(r"(?<![\w=./\\:~-])([\w./\\:~-]+?\.(?:pyi?|rst|toml|cfg|ini|json|ya?ml))\b")
+_FLAGS = re.compile(
+    r"(?i)(?:\b(?:flags|options|arguments)\b[^:\n]{0,30}+[:*`\s]++|`(?=--))"
+    r"(--?[a-z][\w=,.-]*+(?: [\w=,.-]++){0,20}+)"
+)
 _PYTHON_LABEL = re.compile(r"py(?:thon)?3?\b")
 
 
@@ -30,33 +35,51 @@ class ToolRun:
     script: str  # for a shell
     files: dict[str, str]
     repairs: list[str]
-    is_stated: bool  # the report gives the command
-    is_of_the_package: bool  # as opposed to a script of the reporter's, with its arguments
+    other_tool: str | None = None  # to install, if the command is not the package's own
 
 
-def tool_runs(blocks: list[Block], code: ReportCode, package: str | None) -> list[ToolRun]:
+def tool_runs(
+    blocks: list[Block], code: ReportCode, package: str | None, attached: Mapping[str, str]
+) -> list[ToolRun]:
     """The likeliest first; empty unless the report is about a command that it has the files of."""
     blocks = blocks[:_MOST_BLOCKS]
-    tool: dict[str, Any] = table("tools").get(package or "", {})
-    programs = [*tool.get("programs", ()), *filter(None, [package])]
-    stated = list(dict.fromkeys(_commands(blocks, programs)))[:_MOST_COMMANDS]
-    launches = [command for command in stated if _LAUNCH.match(command)]
-    stated = [command for command in stated if command not in launches]
+    tools: dict[str, Any] = {package or "": {}, **table("tools")}
+    owners = {one: name for name in tools for one in [name, *tools[name].get("programs", ())]}
+    typed = {command: owners.get(program) for command, program in _commands(blocks, owners)}
+    launches = [command for command, owner in typed.items() if not owner][:_MOST_COMMANDS]
+    stated = [command for command, owner in typed.items() if owner and owner == package]
     # One launch is the script's own command line, which the extraction has already.
     scripts = ["\n".join(launches)] if len(launches) > 1 or _only_in_prose(launches, blocks) else []
-    scripts += [*stated, "\n".join(stated)] if stated else []
-    inputs = _Inputs(blocks, code, tool)
+    scripts += [*stated[:_MOST_COMMANDS], "\n".join(stated[:_MOST_COMMANDS])] if stated else []
+    inputs = _Inputs(blocks, code, tool := tools[package or ""], attached)
     runs = [inputs.run_of(script, is_stated=True) for script in dict.fromkeys(scripts)]
-    usual = (inputs.run_of(script, is_stated=False) for script in tool.get("commands", []))
-    return list(filter(None, runs)) or list(filter(None, usual))
+    # Issue forms ask for the flags alone.
+    prose = "\n".join(block.text for block in blocks if block.label is None)[:20_000]
+    flags = dict.fromkeys([*(f"{one} " for one in _FLAGS.findall(prose)[:2]), ""])
+    usual = (
+        one.replace("FILES", f"{flag}FILES") for flag in flags for one in tool.get("commands", [])
+    )
+    runs = (
+        runs if any(runs) else [inputs.run_of(one, is_stated=False) for one in dict.fromkeys(usual)]
+    )
+    for command, owner in [*typed.items()][:_MOST_COMMANDS]:
+        # Plain pytest does no more than the call of it that is added to a file of tests.
+        if (
+            owner
+            and owner != package
+            and (owner != "pytest" or re.search(r" -(?![qvsx]+\b)", command))
+        ):
+            run = _Inputs(blocks, code, tools[owner], attached).run_of(command, is_stated=True)
+            runs.append(run and replace(run, other_tool=owner))
+    return list(filter(None, runs))
 
 
 def _only_in_prose(launches: list[str], blocks: list[Block]) -> bool:
     return any(f"`{one}`" in block.text for one in launches for block in blocks)
 
 
-def _commands(blocks: list[Block], programs: list[str]) -> Iterator[str]:
-    """Not those that are shown because they work."""
+def _commands(blocks: list[Block], programs: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each with its program. Not those that are shown because they work."""
     for block in blocks:
         if block.label is None:
             typed = [
@@ -79,9 +102,9 @@ def _commands(blocks: list[Block], programs: list[str]) -> Iterator[str]:
         for command in (text[:1000].translate(PLAIN).strip() for text in typed):
             start = _START.match(command)
             program, _, arguments = command[start.end() if start else 0 :].partition(" ")
-            is_tool = program in programs and not _ASKS_NOTHING.match(f" {arguments}")
+            is_tool = program and program in programs and not _ASKS_NOTHING.match(f" {arguments}")
             if (is_tool and not looks.is_sentence(command)) or _LAUNCH.match(command):
-                yield command.replace("py.test", "pytest")
+                yield command.replace("py.test", "pytest"), program
 
 
 def _works(words: str) -> bool:
@@ -92,8 +115,15 @@ def _works(words: str) -> bool:
 class _Inputs:
     """The blocks that may be a command's files: those with a name, and Python without one."""
 
-    def __init__(self, blocks: list[Block], code: ReportCode, tool: dict[str, Any]) -> None:
-        self._tool, self._named, self._unnamed = tool, dict(code.files), []
+    def __init__(
+        self,
+        blocks: list[Block],
+        code: ReportCode,
+        tool: dict[str, Any],
+        attached: Mapping[str, str],
+    ) -> None:
+        self._tool, self._unnamed, self._attached = tool, [], attached
+        self._named = dict(code.files)
         # The output names the file, and will match better if ours has the same name.
         located = (
             re.search(r"(?m)^(\w{1,60}\.py)[: ]", b.text) for b in blocks if b.label is not None
@@ -124,7 +154,7 @@ class _Inputs:
         return next((name for name, mark in files.items() if re.search(mark, start)), None)
 
     def run_of(self, script: str, *, is_stated: bool) -> ToolRun | None:
-        files, unnamed, repairs = dict(self._named), list(self._unnamed), []
+        files, unnamed, repairs = {**self._named, **self._attached}, list(self._unnamed), []
         usual = "input" in self._tool and (self._name_in_output or self._tool["input"])
         for path in dict.fromkeys(_FILE.findall(script)):
             name = re.split(r"[/\\]", path)[-1]
@@ -145,14 +175,16 @@ class _Inputs:
             files[usual] = unnamed[0]
             inputs.append(usual)
             repairs.append(f"Saved the report's code as {usual}.")
-        if not files or len(files) > _MOST_FILES or (usual and not self._fits(files, is_stated)):
+        own = {name: text for name, text in files.items() if name not in self._attached}
+        if not files or len(own) > _MOST_FILES or (usual and not self._fits(files, is_stated)):
             return None
         if "pytest" in script:
-            files = {name: _with_imports(name, text) for name, text in files.items()}
-        script = script.replace("FILES", " ".join(inputs)) if not is_stated else script
+            own = {name: _with_imports(name, text) for name, text in own.items()}
+        if usual and is_stated and re.fullmatch(r"(?:python\S* -m )?[\w.]++(?: -\S++)++", script):
+            script, is_stated = f"{script} FILES", False
+        script = script if is_stated else script.replace("FILES", shlex.join(inputs))
         repairs += [] if is_stated else [f"Ran `{script.partition(' |')[0]}`."]
-        files = self._tool.get("defaults", {}) | files
-        return ToolRun(script + "\n", files, repairs, is_stated, not _LAUNCH.match(script))
+        return ToolRun(script + "\n", self._tool.get("defaults", {}) | own, repairs)
 
     def _fits(self, files: dict[str, str], is_stated: bool) -> bool:
         """Code that calls the tool's API is a script, and not the tool's input."""

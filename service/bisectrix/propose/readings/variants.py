@@ -7,18 +7,17 @@ from collections.abc import Iterator
 from functools import lru_cache
 from importlib.resources import files
 
+from bisectrix.inputs.magics import with_helpers
 from bisectrix.inputs.script.names import names_of
+from bisectrix.inputs.script.statements import key_of, statements_of
 from bisectrix.inputs.script.syntax import tree_of
-from bisectrix.knowledge.imports import shell_of
 from bisectrix.knowledge.names import distribution_of, modules_of, well_known
 from bisectrix.propose.code.reproducer import Reproducer
-from bisectrix.propose.code.statements import key_of, statements_of
 from bisectrix.propose.facts.errors import QuotedError, Sureness
 from bisectrix.propose.repair.completion import with_lines_on_top
 
 Variant = tuple[str, str]  # the script, and what was changed in it
 
-_SESSION_NAMES = ("_", "display")
 _DRAW = """
 import sys
 if "matplotlib.pyplot" in sys.modules:
@@ -26,9 +25,13 @@ if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].figure(number).canvas.draw()
 """
 _ON_CPU = (
-    (r"([\"'])cuda(?::\d)?\1", r"\1cpu\1"),
-    (r"\.cuda\(\d?\)", ".cpu()"),
-    (r"(?m)^([ \t]*+)torch\.cuda\.synchronize\(\)", r"\1pass"),
+    (r"([\"'])(?:cuda|gpu)(?::\d|:\{\w++\})?\1", r"\1cpu\1"),
+    (r"\.cuda\([^()]*+\)", ".cpu()"),
+    (
+        r"(?m)^([ \t]*+)(?:assert )?torch\.cuda\.(?:synchronize|set_device|is_avail\w+)\(.*",
+        r"\1pass",
+    ),
+    (r"([\"'])nccl\1", r"\1gloo\1"),
 )
 _COMMENTED = re.compile(r"(?m)^([ \t]*+)# ?(\S.*)$")
 # As in "# box.items => [[1, 2]]".
@@ -46,41 +49,25 @@ def stated(reproducer: Reproducer, prose: str) -> Iterator[Variant]:
             text = source
             for line in reversed(chosen):
                 text = text[: line.start()] + line[1] + line[2] + text[line.end() :]
-            yield (
-                text,
-                f"Uncommented `{chosen[-1][2][:80]}`"
-                + " and the code above it" * (len(chosen) > 1)
-                + ".",
-            )
+            more = " and the code above it" * (len(chosen) > 1)
+            yield text, f"Uncommented `{chosen[-1][2][:80]}`{more}."
     bound = names_of(tree).bound if tree else set()
 
     def evaluated(comment: re.Match[str]) -> str:
-        return (
-            f"{comment[1]}  {comment[0]}"
-            if comment[2] in bound and tree_of(comment[1])
-            else comment[0]
-        )
+        is_code = comment[2] in bound and tree_of(comment[1])
+        return f"{comment[1]}  {comment[0]}" if is_code else comment[0]
 
-    yield (
-        _VALUE_IN_A_COMMENT.sub(evaluated, source),
-        "Worked out the values that its comments give.",
-    )
+    yield _VALUE_IN_A_COMMENT.sub(evaluated, source), "Worked out the values in its comments."
 
 
-def guessed(
-    reproducer: Reproducer, errors: list[QuotedError], package: str | None
-) -> Iterator[Variant]:
+def guessed(reproducer: Reproducer, errors: list[QuotedError]) -> Iterator[Variant]:
     """What a session or a notebook may have done for the reporter."""
-    source, shell = reproducer.script, shell_of(package)
-    lasts = {key_of(snippet.source) for snippet in reproducer.snippets}
-    shown = {
-        entry.key for snippet in reproducer.snippets for entry in snippet.entries if entry.output
-    }
+    source, lasts = reproducer.script, {key_of(one.source) for one in reproducer.snippets}
     if errors:
         drawn = re.sub(
             r"(?i)(\.use\([\"'])(?:qt|tk|gtk|wx|macosx)\w*+",
             r"\1agg",
-            showing(source, lasts, "display({})"),
+            with_helpers(showing(source, lasts, "display({})")),
         )
         drawn += _DRAW * bool(re.search(r"plt\b|plot|matplotlib|seaborn|sns\.", source))
         yield drawn, "Displayed the values and drew the figures, as a notebook does."
@@ -96,14 +83,6 @@ def guessed(
     if any(error.sureness is Sureness.WARNING for error in errors):
         lines = ["import warnings", 'warnings.simplefilter("always")']
         yield with_lines_on_top(source, lines), "Turned on all warnings."
-    if shell and re.search(shell["when"], source):
-        source = with_lines_on_top(source, [shell["names"]])
-        yield source, f"Added `{shell['names']}`."
-    outputs = "\n".join(entry.output for one in reproducer.snippets for entry in one.entries)
-    if shell and (not outputs.isascii() or re.search(r"(?m)^ +\S", outputs)):
-        form = "pprint({}, use_unicode=False)" if outputs.isascii() else "pprint({})"
-        pretty = with_lines_on_top(showing(source, shown, form), [shell["printer"]])
-        yield pretty, "Printed the values as the package's own shell does."
 
 
 def on_cpu(source: str) -> Variant:
@@ -115,9 +94,7 @@ def on_cpu(source: str) -> Variant:
 def showing(source: str, keys: set[str], form: str) -> str:
     """With each of these expressions put into the `form`, such as `print({})`."""
     for one in reversed(statements_of(source)):
-        if one.key in keys and isinstance(one.node, ast.Expr) and not one.prints:
-            text = f"({one.text})" if isinstance(one.node.value, ast.Tuple) else one.text
-            source = source[: one.start] + form.format(text) + source[one.end :]
+        source = one.put_into(form, source) if one.key in keys else source
     return source
 
 
@@ -138,7 +115,7 @@ def import_finder(source: str, package: str | None) -> str | None:
     if not tree:
         return None
     names = names_of(tree)
-    free = (name for name in names.free[:50] if name not in _SESSION_NAMES)
+    free = (name for name in names.free[:50] if name != "_")
     wanted = {name: sorted(set(names.members.get(name, ())))[:20] for name in free}
     modules, stars = modules_of(package) if package else [], []
     for node in ast.walk(tree):

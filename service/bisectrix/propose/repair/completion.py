@@ -69,13 +69,10 @@ def with_calls(source: str) -> Completed:
         return source, []
     uncalled = UncalledCode.of(source, tree)
     functions, tests = uncalled.functions, uncalled.tests
-    if uncalled.needs_pytest:
-        return appended(source, CALL_OF_PYTEST), [
-            "Added a call of pytest, as nothing runs the tests."
-        ]
-    if uncalled.cases and not tests:
-        return appended(source, CALL_OF_UNITTEST), [
-            "Added `unittest.main()`, as nothing runs the tests."
+    if uncalled.needs_pytest or (uncalled.cases and not tests):
+        call = CALL_OF_PYTEST if uncalled.needs_pytest else CALL_OF_UNITTEST
+        return appended(source, call), [
+            "Added a call of the test runner, as nothing runs the tests."
         ]
     if not tests:
         tests = [function for function in functions if takes_no_arguments(function)]

@@ -7,7 +7,6 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from bisectrix.inputs.awaits import LOOP, with_awaits_run
 from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.inputs.script.typography import changes, straightened
@@ -38,7 +37,7 @@ def undo_copy_damage(source: str, lines_left: int) -> RepairedCode:
     """Indentation is searched for only in a source of at most `lines_left` lines."""
     code = RepairedCode(textwrap.dedent(source).strip("\n").rstrip())
     _apply(code, _with_underscores, "Put back the underscores that Markdown took for bold.")
-    for step in (_straighten, _unescape, _unnumber, _await, _leave_out_output, _align, _reindent):
+    for step in (_straighten, _unescape, _unnumber, _leave_out_output, _align, _reindent):
         code.tree = tree_of(code.source)
         if code.tree or len(source) > _MAX_REPAIRED:
             break
@@ -91,12 +90,6 @@ def _unnumber(code: RepairedCode) -> None:
     lines = [line for line in code.source.split("\n") if line.strip()]
     if len(lines) > 1 and all(map(_NUMBER.match, lines)):
         _apply(code, lambda s: textwrap.dedent(_NUMBER.sub("", s)), "Removed the line numbers.")
-
-
-def _await(code: RepairedCode) -> None:
-    """Sessions allow `await` outside a function."""
-    if (source := with_awaits_run(code.source)) != code.source:
-        _apply(code, lambda _: LOOP + source, "Ran each `await` that stood outside a function.")
 
 
 def _leave_out_output(code: RepairedCode) -> None:

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 
 from markdown_it import MarkdownIt, rules_block
 
+from bisectrix.inputs.files import Script
 from bisectrix.inputs.script.typography import PLAIN
+from bisectrix.judge.sides import side_of
+from bisectrix.model.reading import Side
 from bisectrix.propose.split.unfenced import segments
 
+STORED_OUTPUT = "stored output"  # as a label
 _NOT_TEXT = re.compile(r"\x1b\[[\d;]{0,30}[a-zA-Z]|[\0-\x08\x0b-\x1f\ufeff\ud800-\udfff]")
 _FENCE_OR_HTML = re.compile(
     r"(?P<fence>(?<!`)```++(?:[^`]|`(?!``))*+`*+)|<!--(?s:.)*?(?P<closed>-->|\Z)|"
@@ -59,6 +63,17 @@ def blocks_of(text: str) -> list[Block]:
                 lead = re.split(r"(?<=[\w)`][.!?]) +(?=[A-Z*`])", line[-400:])[-1]
             blocks.append(Block(line, None, heading))
     return blocks
+
+
+def blocks_around(script: Script) -> list[Block]:
+    """What a notebook says and shows, and then an empty block that stands for the script."""
+    blocks: list[Block] = []
+    for text, is_output in script.parts:
+        # "This should give 3:" stands above what the cell really gave.
+        lead = blocks[-1].text[-400:] if blocks and blocks[-1].label is None else ""
+        lead = lead if side_of(lead) in (Side.WRONG, Side.RIGHT) else "Output:"
+        blocks += [Block(text, STORED_OUTPUT, lead=lead)] if is_output else blocks_of(text)
+    return [*blocks, Block("", "")]
 
 
 def _files_in(body: str) -> list[str]:

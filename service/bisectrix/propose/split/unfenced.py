@@ -31,6 +31,9 @@ def segments(text: str) -> Iterator[Segment]:
     done = at = 0
     while at < len(lines):
         label, end = _code_at(plain, at)
+        if label and lines[at].startswith("    "):  # Markdown's indented block ends at a paragraph
+            margin = next((n for n in range(at, end) if lines[n][:1].strip()), end)
+            end = end if plain[margin - 1] else margin
         if label:
             start = at
             while label != "console" and start > done and _precedes_code(plain[start - 1]):

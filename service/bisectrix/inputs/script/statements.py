@@ -26,7 +26,14 @@ class Statement:
     @property
     def prints(self) -> bool:
         value = self.node.value if isinstance(self.node, ast.Expr) else None
-        return isinstance(value, ast.Call) and dotted(value.func).endswith("print")
+        return isinstance(value, ast.Call) and dotted(value.func).endswith(("print", "display"))
+
+    def put_into(self, form: str, source: str) -> str:
+        """The source with this in a form such as `print({})`, unless it shows its value."""
+        if not isinstance(self.node, ast.Expr) or self.prints:
+            return source
+        text = f"({self.text})" if isinstance(self.node.value, ast.Tuple) else self.text
+        return source[: self.start] + form.format(text) + source[self.end :]
 
 
 @lru_cache(8)  # each variant asks for those of the same few scripts
