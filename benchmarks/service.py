@@ -16,16 +16,16 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psutil
-from sqlalchemy import delete
+from sqlalchemy import delete, update
 
+from bisectrix.bugs.filing import JobsAndBugs
 from bisectrix.model.finding import Finding
 from bisectrix.model.job import JobCell, State
 from bisectrix.model.request import JobRequest
 from bisectrix.settings import load_settings
-from bisectrix.store import grid_rows
+from bisectrix.store.bug_tables import BugRow, SightingRow
 from bisectrix.store.cells import CellRecord
 from bisectrix.store.database import Database
-from bisectrix.store.jobs import JobStore
 from bisectrix.store.runs import RunStore
 from bisectrix_runner.contract import Ending, Lock, Run, Wheel
 from tests.support.index import Index
@@ -50,7 +50,7 @@ PAGES = {
 
 def store_model(database, first_bad):
     """One finished bisection, written by the store itself."""
-    jobs, runs = JobStore(database), RunStore(database)
+    jobs, runs = JobsAndBugs(database), RunStore(database)
     request = JobRequest(script=f"import torch\n\nassert torch.check({first_bad})\n" * 10)
     job_id = jobs.add(request, f"Operator {first_bad} gives a wrong result", "torch")
     jobs.start(job_id)
@@ -87,7 +87,9 @@ def fill(home, runs):
         "cell": ["job_id", "run_key"],
         "run": ["key"],
         "run_use": ["job_id", "key"],
-        "grid_entry": ["reproducer_id"],
+        "bug": ["id"],
+        "sighting": ["job_id", "script", "bug_id"],
+        "grid_entry": ["bug_id"],
         "grid_mark": [],
     }
     renumbered = {("job", "number"), ("grid_entry", "id"), ("grid_mark", "entry_id")}
@@ -107,11 +109,14 @@ def fill(home, runs):
 
 
 def refill_milliseconds(home):
-    """For each job, to make the grid again as an upgrade does."""
-    with closing(Database(home)) as database, database.write() as session:
-        jobs = session.exec(delete(grid_rows.GridEntryRow)).rowcount
+    """For each job, to file it under its bug as an upgrade does."""
+    with closing(Database(home)) as database:
+        with database.write() as session:
+            waiting = update(SightingRow).values(script="", bug_id=None, content="")
+            jobs = session.exec(waiting).rowcount
+            session.exec(delete(BugRow))
         began = time.process_time()
-        grid_rows.refill(session)
+        JobsAndBugs(database)
         return 1000 * (time.process_time() - began) / jobs
 
 

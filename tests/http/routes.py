@@ -33,9 +33,11 @@ def paths(path, values):
     return [path.format(**dict(zip(names, mix, strict=True))) for mix in mixes]
 
 
-def read_everything(client, job_ids, package, releases):
+def read_everything(client, job_ids, package, releases, bugs=None):
     """By address: the status, and the headers with the body. An archive is unpacked."""
     values = {"id": job_ids, "number": [1], "package": [package], "release": releases}
+    named = (client.get(f"/api/v1/jobs/{one}").json().get("bug") for one in job_ids)
+    values["bug"] = bugs or [*filter(None, named)] or ["none"]
     queries = [{}, {"package": package, "from": releases[0], "to": releases[-1]}]
     asked = [
         (path, query)

@@ -1,5 +1,6 @@
 """Jobs with chosen cells and findings, stored as a command in another process would store them."""
 
+from bisectrix.bugs.filing import JobsAndBugs
 from bisectrix.jobs.queue.claims import Claims
 from bisectrix.model.cell import Verdict
 from bisectrix.model.evidence import Overrule
@@ -7,7 +8,6 @@ from bisectrix.model.finding import Finding
 from bisectrix.model.job import JobCell, State
 from bisectrix.model.request import JobRequest
 from bisectrix.store.cells import CellRecord
-from bisectrix.store.jobs import JobStore
 
 VERDICTS = {"p": "pass", "f": "fail", "k": "flaky", "o": "other", "u": "unbuildable"}
 ERROR = "ValueError: wrong"
@@ -21,7 +21,7 @@ def seed(
     A dot is untested, a dash is outside the job's range, and a capital is an overrule. With a
     finding it is a bisection. It is public unless told otherwise. Gives the job's id.
     """
-    store, cells = JobStore(database), []
+    store, cells = JobsAndBugs(database), []
     for line in lines:
         *pairs, letters = line.split()
         axes = dict(pair.split("=") for pair in pairs)
@@ -33,10 +33,16 @@ def seed(
     options.setdefault("public", True)
     request = JobRequest(script=script, mode="bisect" if finding else "grid", **options)
     found = finding and Finding(**{"kind": "regression", "summary": "Found.", **finding})
+    fields = {"releases": releases, "over": finding and package}
+    if any(one.cell.failures for one in cells):
+        name, _, message = error.partition(": ")
+        symptom = {"kind": "failure", "name": name, "message": message}
+        pattern = request.expect and {"kind": "pattern", "regex": request.expect}
+        fields["reproduction"] = {"symptom": pattern or symptom}
     claims = Claims(database.path.parent)
     with claims.of_command(lambda: store.add(request, request.title or script, package)) as job_id:
         store.start(job_id)
-        store.publish(job_id, {"releases": releases, "over": finding and package}, cells)
+        store.publish(job_id, fields, cells)
         store.finish(job_id, state, finding=found and found.model_dump(mode="json"))
     return job_id
 

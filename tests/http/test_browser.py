@@ -35,14 +35,19 @@ def test_submit_a_script_watch_it_finish_and_open_a_log_and_the_grid(open_page):
     page.get_by_label("Affects").select_option("1.3")
     page.get_by_role("button", name="Apply").click()
     expect(page).to_have_url(re.compile(r"affects=1\.3"))
-    row = page.get_by_role("row", name="Seen in a browser")
-    expect(row.get_by_role("link", name="1.3: fail")).to_have_text("✗")
+    row = page.get_by_role("listitem").filter(has_text="Seen in a browser")
+    expect(row.locator(".chosen")).to_contain_text("✗ 1.3")
 
 
 def test_on_a_phone_without_javascript(open_page, bisected):
     page = open_page(java_script_enabled=False, viewport={"width": 360, "height": 700})
     job = f"/jobs/{bisected['id']}"
-    bugs = ("/grid", "/releases/toy/1.3", "/upgrade?package=toy&from=1.2&to=1.3")
+    bugs = (
+        f"/bugs/{bisected['bug']}",
+        "/grid",
+        "/releases/toy/1.3",
+        "/upgrade?package=toy&from=1.2&to=1.3",
+    )
     for path in ("/", "/new", "/new/report", *bugs, "/runners", "/docs", f"{job}/cells/1", job):
         assert page.goto(path).ok
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path

@@ -138,18 +138,6 @@ def test_a_click_on_cancel_outlasts_a_refresh(open_page, site):
         site.client.post(f"/api/v1/jobs/{job}/cancel")
 
 
-def test_the_grid_opens_at_the_chosen_release_and_keeps_its_headers_in_view(open_page, database):
-    for number in range(25):
-        seed(database, f"bug {number}", "p" * 30 + "f" * 60, package="large")
-    page = open_page(viewport={"width": 800, "height": 600})
-    page.goto("/grid?package=large&affects=45")
-    page.get_by_role("link", name="bug 0", exact=True).evaluate("row => row.scrollIntoView(false)")
-    for name in ("45", "bug 0"):
-        link = page.get_by_role("link", name=name, exact=True)
-        expect(link).to_be_in_viewport(timeout=20_000)
-        link.click(trial=True, timeout=20_000)  # so nothing covers it
-
-
 def test_the_jobs_are_searched_and_filtered(open_page, database):
     for title in ("A needle", "Some hay"):
         seed(database, title, "pf", package="stack")

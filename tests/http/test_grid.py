@@ -22,10 +22,10 @@ def table(site, package="toy", **query):
     return [line[4:] for line in csv.reader(text.splitlines())]
 
 
-def test_a_bug_that_only_prints_outlasts_a_grid_and_shows_its_workaround(site):
+def test_a_bug_that_only_prints_is_seen_in_an_earlier_grid_and_shows_its_workaround(site):
     script = fresh("import os, toy\nprint(42 if 'SAFE' in os.environ else toy.ANSWER)\n")
-    first = site.run(script, title="only-prints", **QUICK)
     plain = site.run(script, **on(*RELEASES[2:7]))
+    first = site.run(script, title="only-prints", **QUICK)
     site.run(script, env={"SAFE": "1"}, **on("1.3"))
     site.run(script, timeout=0.001, **on("1.3"))
     [row] = grid(site, q="only-prints", affects="1.3")["rows"]
@@ -50,8 +50,8 @@ def test_two_assertions_are_two_bugs_and_a_typing_mistake_is_none(site):
     script = fresh("import toy\nassert toy.ANSWER == 42\nassert toy.ANSWER == 41\n")
     for release in ("1.2", "1.3", "1.4"):
         site.run(script, title="two-assertions", **on(release))
-    found = [row["releases"] for row in grid(site, q="two-assertions")["rows"]]
-    assert found == [["1.3", "1.4"], ["1.2"]]
+    found = sorted(table(site, q="two-assertions", range=">=1.2,<=1.4")[1:])
+    assert found == [["fail", "other", "other"], ["other", "fail", "fail"]]
     site.run(fresh("import toy\nprint(toy.ANSWR)\n"), title="misspelt", **on("1.2", "1.3"))
     assert not grid(site, q="misspelt")["rows"]
 
@@ -69,7 +69,7 @@ NOTES = {
     "spelt otherwise": ({"affects": "v2.0"}, "kit2 2 has not been tested for 1 of"),
     "in a range, but never run": ({"affects": "4"}, "has not been tested for any known bug"),
     "no such release": ({"affects": "9.9"}, "has not been tested for any known bug"),
-    "no such value": ({"where": "gcc=3"}, "No known bug was tested with gcc=3"),
+    "no such value": ({"where": "gcc=3"}, "never tested with gcc 3: 5 of the 5 known bugs"),
     "an empty range": ({"range": ">9"}, "No tested release of kit2 is in that range"),
 }
 
@@ -153,8 +153,8 @@ def test_a_grid_is_pivoted_by_each_axis(site, platforms, axis):
     assert others.count(["fail (some cells)"] * 2) == len(PLATFORMS) - 1
 
     page = site.client.get("/grid", params={"package": "wide", "affects": "3", **query})
-    said = f"fails with {axis} {values[0]} passes with {axis} {values[1]} ✗ ✓"
-    assert said in text_of(page)
+    said = "fails with {0} passes with {1} ✗ {0} ✓ {1}"
+    assert said.format(*(f"{axis} {value}" for value in values)) in text_of(page)
     own = site.client.get(f"/jobs/{platforms[axis]}", params={"columns": axis})
     assert f"{axis} {' '.join(values)}" in text_of(own)
     assert own.text.count('id="cell-') == 96

@@ -149,7 +149,7 @@ def test_an_overruled_cell_is_marked_wherever_it_shows(site, database):
     pages = [f"/jobs/{job}", f"/jobs/{job}/cells/2", "/grid?package=ruled"]
     pages += ["/releases/ruled/2", "/upgrade?package=ruled&to=2"]
     assert 'aria-label="ruled 2: fail (overruled by tester)">✗*<' in site.client.get(pages[0]).text
-    assert 'aria-label="2: fail (overruled by tester)">✗*<' in site.client.get(pages[2]).text
+    assert 'aria-label="2: fail (overruled by tester)">✗* ' in site.client.get(pages[2]).text
     for path in (*pages, "/api/v1/grid.csv?package=ruled", f"/api/v1/jobs/{job}/badge.svg"):
         assert "overruled" in site.client.get(path).text, path
 

@@ -8,12 +8,12 @@ from contextlib import closing
 import pytest
 from sqlalchemy import update
 
+from bisectrix.bugs.filing import JobsAndBugs
 from bisectrix.model.job import JobCell, State
 from bisectrix.model.request import JobRequest
 from bisectrix.store.cells import CellRecord
 from bisectrix.store.database import Database
 from bisectrix.store.files import FileStore
-from bisectrix.store.jobs import JobStore
 from bisectrix.store.runs import RunStore
 from bisectrix.store.tables import JobRow
 from bisectrix_runner.contract import Base, Ending, Lock, Run, Wheel
@@ -163,7 +163,10 @@ def test_no_planted_secret_is_stored_or_shown(tmp_path, shared_cache, index):
 def test_a_job_of_an_earlier_release_is_masked_when_shown_and_stays_whole(site):
     secret, address = planted("old"), f"https://index.test/{planted('index')}/simple/aged/"
     with closing(Database(site.home)) as database:
-        jobs, cell = JobStore(database), {"number": 1, "verdict": "fail", "runs": 1, "failures": 1}
+        jobs, cell = (
+            JobsAndBugs(database),
+            {"number": 1, "verdict": "fail", "runs": 1, "failures": 1},
+        )
         attached = {"a.cfg": FileStore(database).add(io.BytesIO(f"pwd: {planted('a')}".encode()))}
         request = JobRequest(
             script=f"print('{secret}')",
@@ -180,15 +183,15 @@ def test_a_job_of_an_earlier_release_is_masked_when_shown_and_stays_whole(site):
         jobs.publish(
             job_id, {"releases": ["1"]}, [CellRecord(record, "old", lock, Base(), request.env)]
         )
-        jobs.finish(job_id, State.DONE)
         with database.write() as session:
             as_then = {"has_stand_ins": False, "notes": [f"Cannot reach {address}: 503."]}
             session.exec(update(JobRow).where(JobRow.id == job_id).values(as_then))
+        jobs.finish(job_id, State.DONE)
         jobs.set_public(job_id, True)
         assert jobs.as_stored(job_id).request.env == request.env
     for client in (site.client, site.anonymous):
         answers = read_everything(client, [job_id], "aged", ["1"])
         assert leaks({path: text for path, (_, text) in answers.items()}) == {}
         assert answers[f"/api/v1/jobs/{job_id}/cells/1/export.tar.gz"][0] == 200
-        assert job_id in answers["/releases/aged/1"][1]
+        assert "About " in answers["/releases/aged/1"][1]
     assert site.anonymous.get("/api/v1/jobs", params={"q": secret[:9]}).json()["jobs"] == []

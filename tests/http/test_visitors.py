@@ -45,7 +45,9 @@ def test_no_route_shows_a_visitor_anything_of_a_private_job(site, database, tmp_
     seen = {path: (s, re.sub(r'href="/login[^"]*"', "", text)) for path, (s, text) in seen.items()}
     assert holding(seen, secret) == []
     assert {status for path, (status, _) in seen.items() if re.search(secret, path)} == {404}
-    assert {"/", "/api/v1/jobs", f"/jobs/{public}", "/releases/open/2"} <= {*holding(seen, public)}
+    assert {"/", "/api/v1/jobs", f"/jobs/{public}", "/grid?package=open&from=1&to=2"} <= {
+        *holding(seen, public)
+    }
     assert len(holding(read_everything(site.client, private, "open", ["1", "2"]), secret)) > 30
 
     for path in ("/api/v1/jobs?q=classified", "/api/v1/grid?package=open&q=classified"):

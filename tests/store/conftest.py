@@ -1,3 +1,4 @@
+import shutil
 from contextlib import closing
 
 import pytest
@@ -5,7 +6,14 @@ import pytest
 from bisectrix.store.database import Database
 
 
+@pytest.fixture(scope="session")
+def empty_home(tmp_path_factory):
+    """Migrating takes longer than most tests, so they copy this."""
+    with closing(Database(tmp_path_factory.mktemp("empty"))) as opened:
+        return opened.path.parent
+
+
 @pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path / "home")) as opened:
+def database(tmp_path, empty_home):
+    with closing(Database(shutil.copytree(empty_home, tmp_path / "home"))) as opened:
         yield opened

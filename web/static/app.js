@@ -1,4 +1,4 @@
-// Small things that HTML cannot do: copying to the clipboard, and scrolling to a column.
+// Copies to the clipboard, which HTML cannot do.
 "use strict";
 
 document.documentElement.classList.toggle("can-copy", Boolean(navigator.clipboard));
@@ -24,13 +24,3 @@ document.addEventListener("click", async (event) => {
   control.textContent = "Copied ✓";
   setTimeout(() => (control.textContent = control.dataset.label), 1500);
 });
-
-// The grid opens with the chosen release in the middle of what the fixed first column leaves free.
-const chosen = document.querySelector(".compatibility .chosen");
-if (chosen) {
-  const scroller = chosen.closest(".scroll");
-  const [column, names, frame] = [chosen, scroller.querySelector("th"), scroller].map((element) =>
-    element.getBoundingClientRect(),
-  );
-  scroller.scrollLeft += (column.left + column.right - names.right - frame.right) / 2;
-}

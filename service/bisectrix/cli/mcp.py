@@ -26,10 +26,10 @@ def mcp(
     """Offer the Model Context Protocol to an agent, on standard input and output."""
     if not find_spec("mcp"):
         raise BadInput("This needs the MCP SDK. Run `pip install '.[mcp]'` in the clone.")
+    from bisectrix.bugs.grid import GridStore
     from bisectrix.cli.client import ServiceClient
     from bisectrix.mcp.backend import LocalJobs
     from bisectrix.mcp.tools import Tools
-    from bisectrix.store.grid import GridStore
 
     if server and (index or sandbox or repo):
         raise BadInput("A service has its own. Omit --index, --sandbox and --repo.")

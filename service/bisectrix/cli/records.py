@@ -122,10 +122,10 @@ def backup(
 
 
 def _store(app: "App") -> "JobStore":
+    from bisectrix.bugs.filing import JobsAndBugs
     from bisectrix.redaction.addresses import Addresses
-    from bisectrix.store.jobs import JobStore
 
-    return JobStore(app.database, Addresses(app.settings))
+    return JobsAndBugs(app.database, Addresses(app.settings))
 
 
 def _chosen(job: "Job", choice: str) -> "JobCell":

@@ -157,6 +157,9 @@ def _last_lines(output: str) -> str:
 
 
 def _details(job: Job) -> Iterator[str]:
+    for first in job.same_bug_as[:1]:
+        where = first.source_url or f"job {first.id}"
+        yield f"This is the known bug {job.bug}, first seen in {where}: {first.title}"
     if finding := job.finding:
         if finding.signature and finding.signature not in (finding.symptom or ""):
             yield f"The bug: {finding.signature}"

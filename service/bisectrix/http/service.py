@@ -9,6 +9,8 @@ from typing import Annotated, TypeVar
 from anyio import CapacityLimiter, Semaphore, to_thread
 from fastapi import Depends, Request
 
+from bisectrix.bugs.grid import GridStore
+from bisectrix.bugs.records import Bugs
 from bisectrix.http.callbacks import Callbacks
 from bisectrix.http.job_changes import JobChanges
 from bisectrix.http.metrics import Metrics
@@ -18,7 +20,6 @@ from bisectrix.redaction.addresses import Addresses
 from bisectrix.settings import Settings
 from bisectrix.store.callbacks import CallbackStore
 from bisectrix.store.database import Database
-from bisectrix.store.grid import GridStore
 from bisectrix.store.job_search import JobSearch
 from bisectrix.store.jobs import Sender
 from bisectrix.store.tokens import TokenStore
@@ -35,6 +36,7 @@ class Readable:
 
     jobs: JobSearch
     grid: GridStore
+    bugs: Bugs
 
 
 class Service:
@@ -47,6 +49,7 @@ class Service:
             Readable(
                 JobSearch(database, Addresses(settings), public_only=public_only),
                 GridStore(database, public_only=public_only),
+                Bugs(database, public_only=public_only),
             )
             for public_only in (False, True)
         )

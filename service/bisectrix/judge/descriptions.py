@@ -83,6 +83,13 @@ def describe_outcome(symptom: Symptom | None, run: Run, error: Signature | None)
     return _with_time(error, run) if error else PASSES
 
 
+def describe_lines(run: Run, numbers: list[int]) -> str:
+    """The first few of these lines of its output, as `masked_lines` numbers them."""
+    lines = masked_lines(printed(run))
+    said = "; ".join("".join(lines[number]) for number in numbers[:3] if number < len(lines))
+    return f"Prints {one_line(said) or 'less'}"
+
+
 def describe_failure(run: Run) -> str:
     """Why a run is neither good nor bad; empty if it only printed something else."""
     if GPU_CONTROL in run.facts:

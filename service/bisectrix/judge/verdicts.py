@@ -19,7 +19,12 @@ from enum import Enum, auto
 from functools import cached_property
 
 from bisectrix.judge.costs import costs_of
-from bisectrix.judge.descriptions import GPU_UNUSED, describe_failure, describe_outcome
+from bisectrix.judge.descriptions import (
+    GPU_UNUSED,
+    describe_failure,
+    describe_lines,
+    describe_outcome,
+)
 from bisectrix.judge.errors import Family, families, is_form_of_quoted
 from bisectrix.judge.masks import Output, masked_lines, overlap, printed
 from bisectrix.judge.outcomes import (
@@ -92,6 +97,8 @@ class Judge:
                 detail = GPU_UNUSED
             elif others:
                 detail = f"{len(others)} of its runs failed otherwise: {self.other(others[0])}"
+            elif not self.symptom and (lines := self._differing_lines):
+                detail = describe_lines(passes[0], lines)
         elif others:
             verdict, detail = Verdict.OTHER, self.other(others[0])
         elif observed.hole:
@@ -246,6 +253,17 @@ class Judge:
                 return found
         # A third output is no fix; but before the bug, it is still a release without it.
         return PASS if cell.axes.get(bug.over) in bug.before and not cell.is_experiment else OTHER
+
+    @cached_property
+    def _differing_lines(self) -> list[int]:
+        """Where no bug is known, which output is right is left to the reader."""
+        outputs = [
+            Output(masked_lines(printed(run)), {**cell.axes, **seen.versions})
+            for cell, seen in self._evidence.items()
+            for run in seen.runs[:1]
+            if not signature_of(run)
+        ]
+        return sorted({line for one in outputs[1:] for line, _ in outputs[0].differences(one)})
 
     @cached_property
     def _runs(self) -> list[Run]:

@@ -38,6 +38,7 @@ class _Boundary(BaseModel):
 
 
 class _KnownBug(BaseModel):
+    bug: str
     title: str
     job_id: str
     source_url: str | None

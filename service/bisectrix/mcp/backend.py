@@ -6,13 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
-from bisectrix.grid_view import GridView
+from bisectrix.bugs.grid import GridQuery, GridStore, GridView
+from bisectrix.bugs.marks import Effect
 from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import Conflict, QueueFull
-from bisectrix.model.grid import Effect, GridQuery
 from bisectrix.model.job import Job
 from bisectrix.model.request import JobRequest
-from bisectrix.store.grid import GridStore
 
 
 class Backend(Protocol):
@@ -87,7 +86,7 @@ class LocalJobs:
         asked = GridQuery(
             query["package"],
             query["q"],
-            effects={effect: query[effect] for effect in Effect if query[effect]},
+            effects={effect: query[effect] for effect in Effect if query.get(effect)},
         )
         view = GridView(self._grid, asked)
         rows = self._grid.rows(view.query, query["limit"], query["offset"])

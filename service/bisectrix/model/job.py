@@ -82,6 +82,17 @@ class JobProgress(BaseModel):
     finding: Finding | None = Field(None, description="What is sure so far; the job adds to it.")
 
 
+class BugJob(BaseModel):
+    """A job that showed a known bug."""
+
+    id: str
+    title: str
+    source_url: str | None
+    reproducer: str = Field(description="Equal for jobs with the same script and files.")
+    public: bool
+    created_at: datetime
+
+
 class JobSummary(BaseModel):
     id: str
     state: State
@@ -110,6 +121,8 @@ class Job(JobSummary):
     warnings: list[str] = Field([], description="What no runner could run when it was accepted.")
     progress: JobProgress | None = None
     hub: list[HubSnapshot] = Field([], description="The models and data sets that its runs had.")
+    bug: str | None = Field(None, description="As `finding.bug`, which a grid does not have.")
+    same_bug_as: list[BugJob] = Field([], description="The first 50 earlier jobs with that bug.")
     # Not a computed field: that would rename the released models in the OpenAPI schema.
     verdict: Literal["pass", "fail", "other"] | None = Field(
         None, description="Of a job that `verify` made, once it has ended."

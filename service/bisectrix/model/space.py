@@ -7,7 +7,7 @@ from enum import Enum, auto
 from bisectrix.model.cell import Cell
 from bisectrix.model.facts import Question
 from bisectrix.model.reading import Passage, Reading
-from bisectrix.model.symptom import Reproduction
+from bisectrix.model.symptom import Reproduction, Symptom
 from bisectrix.model.verification import Verification
 
 
@@ -61,6 +61,7 @@ class Space:
     facts: Mapping[Question, object] = field(default_factory=dict)  # the answers so far
     # From an earlier step. Without it, the search chooses the symptom anew.
     reproduction: Reproduction | None = None
+    known: tuple[Symptom, ...] = ()  # of the script's known bugs that the line begins inside of
     repeats: int = 0  # for a grid, whose `line` is all its cells: the runs of each
     new_values: tuple[str, ...] = ()  # of `over`: run these even if the search has no use for them
     candidates: tuple[str, ...] = ()  # values of `over` that are not final releases

@@ -54,6 +54,7 @@ class GridFilled:
     """A grid's end. It has no finding."""
 
     notes: tuple[str, ...] = ()
+    reproduction: Reproduction | None = field(default=None, compare=False)  # as in Probe
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from bisectrix.model.finding import Finding
 from bisectrix.model.job import Job, JobCell, JobSummary
 
 _Job = TypeVar("_Job", bound=JobSummary)
+_Cell = TypeVar("_Cell", bound=JobCell)
 UNFINISHED = "the job could not be finished."  # in place of its error
 
 
@@ -19,7 +20,7 @@ def public_finding(finding: Finding) -> Finding:
     return finding.model_copy(update={**changes, "summary": summary})
 
 
-def public_cell(cell: JobCell) -> JobCell:
+def public_cell(cell: _Cell) -> _Cell:
     """Why a cell could not be run names the operator's machines and indexes."""
     return cell if cell.runs else cell.model_copy(update={"detail": ""})
 
@@ -41,6 +42,7 @@ def public_job(job: _Job) -> _Job:
             "notes": public_notes(job),
             "operator_notes": [],
             "warnings": [],
+            "same_bug_as": [earlier for earlier in job.same_bug_as if earlier.public],
             "cells": list(map(public_cell, job.cells)),
             "experiments": list(map(public_cell, job.experiments)),
         }

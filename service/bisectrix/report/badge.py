@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from bisectrix.model.finding import Finding, Kind
-from bisectrix.model.grid import conditions, row_of
-from bisectrix.model.job import Job, JobSummary, State
+from bisectrix.model.job import Job, State
 from bisectrix.report.conditions import phrases
-from bisectrix.report.words import counted, plain, shortened
+from bisectrix.report.words import counted, kind_label, plain, printed_outputs, shortened
 
 _RED, _GREEN, _AMBER, _BLUE, _GREY = "#c62828", "#2e7d32", "#9a6700", "#1565c0", "#616161"
 _LETTER_WIDTH, _PADDING = 6.5, 12  # pixels; the first is about the mean for Verdana at 11
@@ -15,9 +14,10 @@ _MOST_LETTERS = 90
 _OVERRULED = " (overruled)"
 
 
-def badge(job: JobSummary) -> str:
-    message, colour = _of_finding(job.finding) if job.finding else _of_state(job)
-    if isinstance(job, Job) and any(cell.overrule for cell in job.cells):
+def badge(job: Job, needs: Mapping[str, Sequence[str]] | None = None) -> str:
+    """`needs` are the conditions of a grid's bug."""
+    message, colour = _of_finding(job.finding) if job.finding else _of_grid(job, needs or {})
+    if any(cell.overrule for cell in job.cells):
         message = shortened(message, _MOST_LETTERS - len(_OVERRULED)) + _OVERRULED
     left, right = (
         shortened(plain(text), _MOST_LETTERS) for text in (job.package or "bisectrix", message)
@@ -35,12 +35,11 @@ def badge(job: JobSummary) -> str:
     )
 
 
-def _of_state(job: JobSummary) -> tuple[str, str]:
+def _of_grid(job: Job, needs: Mapping[str, Sequence[str]]) -> tuple[str, str]:
     if job.state is State.DONE:
-        if isinstance(job, Job) and (failing := sum(c.verdict.shows_bug for c in job.cells)):
-            needs = _with(conditions(row_of(job), job.package or "")[0])
-            return f"fails in {failing} of {counted(len(job.cells), 'cell')}{needs}", _RED
-        return "grid done", _BLUE
+        if failing := sum(c.verdict.shows_bug for c in job.cells):
+            return f"fails in {failing} of {counted(len(job.cells), 'cell')}{_with(needs)}", _RED
+        return ("outputs differ", _AMBER) if len(printed_outputs(job)) > 1 else ("grid done", _BLUE)
     return job.state, _GREY if job.state.is_final else _BLUE
 
 
@@ -55,8 +54,10 @@ def _of_finding(finding: Finding) -> tuple[str, str]:
     match finding.kind:
         case Kind.REGRESSION:
             return f"fails from {axis}{finding.first_bad}{needs}{fixed}", colour
-        case Kind.NEVER_WORKED:
+        case Kind.NEVER_WORKED if kind_label(finding) == "never worked":
             return f"never worked{needs}{fixed}", colour
+        case Kind.NEVER_WORKED:
+            return f"already fails on {axis}{finding.first_bad}{needs}{fixed}", colour
         case Kind.DEPENDENCY:
             culprit = finding.culprit.package if finding.culprit else "a dependency"
             return f"broken by {culprit}{needs}{fixed}", colour

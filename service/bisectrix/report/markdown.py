@@ -19,7 +19,7 @@ from bisectrix_runner.contract import SCRIPT_NAMES, Language
 
 _MOST_LENGTH = 60_000  # GitHub refuses a comment of more than 65,536 characters
 _MOST_SCRIPT, _MOST_OUTPUT, _MOST_COMMAND, _MOST_CELLS = 12_000, 3_000, 1_000, 80
-_MOST_LINES, _MOST_FILES = 4, 5
+_MOST_LINES, _MOST_FILES, _MOST_REPORTS = 4, 5, 3
 _CODE = (".py", ".cu", ".sh")
 _FENCE_NAMES = {Language.PYTHON: "python", Language.CUDA: "cuda", Language.SHELL: "sh"}
 _THREAD_HOST = re.compile(r"(?i)(?<=://)(?:www\.)?github\.com(?=/.*/(?:issues|pull|discussions)/)")
@@ -69,6 +69,11 @@ def _small_grid(job: Job) -> str:
 
 def _facts(job: Job) -> Iterator[str]:
     finding = job.finding
+    own = (job.source_url or "").partition("#")[0]
+    reports = dict.fromkeys((one.source_url or "").partition("#")[0] for one in job.same_bug_as)
+    if others := [url for url in reports if url and url != own][:_MOST_REPORTS]:
+        links = ", ".join(f"[{prose(words.report_name(url))}]({_address(url)})" for url in others)
+        yield f"This is a known bug, also reported in {links}."
     if finding and (finding.symptom or finding.signature) and not _is_unread(job):
         yield f"{_the_bug(finding)} {words.certainty(finding) or ''}".strip()
     if finding and finding.repairs:

@@ -26,12 +26,24 @@ SYMBOLS = {
     Verdict.UNRUNNABLE: "⊘",
 }
 MEANINGS = {
-    Verdict.PASS: "the bug is absent",
+    Verdict.PASS: "no bug was seen",
     Verdict.FAIL: "the bug shows",
     Verdict.FLAKY: "the bug shows in some runs",
     Verdict.OTHER: "fails, but not with this bug",
     Verdict.UNBUILDABLE: "no wheel, resolution or image",
     Verdict.UNRUNNABLE: "no runner fits",
+}
+# What a bug's row shows for a release: its symbol, and its words in the legend.
+SIGNS = {
+    "fail": ("✗", "has the bug"),
+    "flaky": ("≈", "has it in some runs"),
+    "mixed": ("◐", "has it with some settings"),
+    "pass": ("✓", "does not have it"),
+    "conditional": ("?", "not known: passes only with other settings"),
+    "doubted": ("?", "not known: its output may be wrong too"),
+    "other": ("!", "not known: a different error"),
+    "unbuildable": ("∅", "could not be installed"),
+    "unrunnable": ("⊘", "no machine could run it"),
 }
 TODAY = "today's dependencies"
 
@@ -102,6 +114,27 @@ def verdict_label(cell: JobCell) -> str:
     return f"{SYMBOLS[cell.verdict]} {cell.verdict}{rate}{' (overruled)' * bool(cell.overrule)}"
 
 
+def printed_outputs(job: Job) -> dict[str, list[JobCell]]:
+    """The cells of a grid by what they print, if that differs and none is known to be the bug."""
+    found: dict[str, list[JobCell]] = {}
+    for cell in job.cells if job.mode == "grid" else ():
+        if cell.verdict is Verdict.PASS and cell.detail.startswith("Prints "):
+            found.setdefault(cell.detail.removeprefix("Prints "), []).append(cell)
+    return found
+
+
+def kind_label(finding: Finding) -> str:
+    """A range that begins inside a bug cannot tell whether an earlier release worked."""
+    is_unknown = finding.kind is Kind.NEVER_WORKED and not finding.summary.startswith("Never")
+    return "start not known" if is_unknown else finding.kind.replace("_", " ")
+
+
+def report_name(url: str) -> str:
+    """As in "pytorch/pytorch issue 123". With a "#", GitHub would note the mention over there."""
+    parts = re.fullmatch(r"https?://[^/]+/([\w.-]+/[\w.-]+)/issues/(\d+)/?(?:#.*)?", url)
+    return f"{parts[1]} issue {parts[2]}" if parts else shortened(url.partition("://")[2], 80)
+
+
 def percent(probability: float) -> str:
     """Rounded down: a search is never certain, and must not look more so than it is."""
     return f"{min(999, int(probability * 1000)) / 10:g}%"
@@ -124,7 +157,11 @@ def headline(job: Job) -> str:
     verdicts = ", ".join(f"{count} {verdict}" for count, verdict in tally if count)
     if overruled := sum(bool(cell.overrule) for cell in job.cells):
         verdicts += f" ({overruled} overruled)"
-    return f"{counted(len(job.cells), 'cell')}: {verdicts or 'none was run'}."
+    said = f"{counted(len(job.cells), 'cell')}: {verdicts or 'none was run'}."
+    if len(outputs := printed_outputs(job)) > 1:
+        each = [f"`{shortened(text, 60)}` in {len(cells)}" for text, cells in outputs.items()]
+        said += f" Their outputs differ, so some may be wrong: {listed(each, 4)}."
+    return said
 
 
 def about_the_report(finding: Finding) -> list[str]:

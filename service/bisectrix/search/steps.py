@@ -53,7 +53,7 @@ def _step(space: Space, evidence: Evidence) -> Step:
         return need.step
     state = found.state
     if space.is_grid:
-        return GridFilled(notes_on(state) + _unfilled(state))
+        return GridFilled(notes_on(state) + _unfilled(state), _reproduction(state))
     if space.obstacle:
         return Conclusion(
             no_answer(space.package, "The script cannot be run here.", space.obstacle)
@@ -68,9 +68,13 @@ def _step(space: Space, evidence: Evidence) -> Step:
     return Conclusion(with_main(chosen, finding, main), None, notes_on(state))
 
 
+def _reproduction(state: SearchState) -> Reproduction | None:
+    symptom = state.choice.symptom
+    return Reproduction(symptom=symptom, adjustments=state.adjustments) if symptom else None
+
+
 def _with_the_bug(found: Reproduced, variation: Variation, evidence: Evidence) -> Step:
-    state, symptom = found.state, found.state.choice.symptom
-    reproduction = Reproduction(symptom=symptom, adjustments=state.adjustments) if symptom else None
+    state, reproduction = found.state, _reproduction(found.state)
     kept, so_far = reproduction if state.is_symptom_confirmed else None, None
     try:
         claims, device = _investigate(state, variation), devices_tried(state, evidence)

@@ -125,11 +125,6 @@ class Database:
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             command.upgrade(config, "head")
-            if current:
-                from bisectrix.store import grid_rows  # which imports this module
-
-                with Session(connection) as session:
-                    grid_rows.refill(session)
             connection.commit()
 
     @contextmanager

@@ -10,11 +10,12 @@ from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from bisectrix.model.errors import NotFound
-from bisectrix.model.job import CellDetail, Job, JobCell, JobSummary, State
+from bisectrix.model.job import BugJob, CellDetail, Job, JobCell, JobSummary, State
 from bisectrix.model.visitors import public_cell, public_job
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.redaction.requests import Redacted
 from bisectrix.store import cells, old_jobs
+from bisectrix.store.bug_tables import SightingRow
 from bisectrix.store.database import Database, Store
 from bisectrix.store.files import FileStore
 from bisectrix.store.tables import JobRow, ReproducerRow
@@ -22,6 +23,7 @@ from bisectrix.store.tables import JobRow, ReproducerRow
 _Job = TypeVar("_Job", bound=JobSummary)
 REPRODUCER_FIELDS = {"script", "files", "binary_files"}
 _MAY_BE_POSTED = ("finding", "progress", "notes", "operator_notes")
+_MOST_EARLIER_JOBS = 50
 # Each submission runs this, and building a statement costs several times as much as running it.
 _WHOLE = (
     select(JobRow)
@@ -29,6 +31,19 @@ _WHOLE = (
     .join(ReproducerRow)
     .where(col(JobRow.id) == bindparam("id"))
 )
+
+
+def jobs_of_bug(
+    session: Session, bug_id: str | None, *conditions: Any, most: int | None = None
+) -> list[BugJob]:
+    """Those that showed it, oldest first."""
+    query = select(
+        SightingRow.job_id, SightingRow.title, SightingRow.source_url, SightingRow.script
+    )
+    query = query.where(SightingRow.bug_id == bug_id, SightingRow.shows_bug, *conditions)
+    whole = query.add_columns(col(JobRow.public), col(JobRow.created_at)).join(JobRow)
+    rows = session.connection().execute(whole.order_by(col(JobRow.number)).limit(most))
+    return [BugJob(**dict(zip(BugJob.model_fields, row, strict=True))) for row in rows]
 
 
 class JobReader(Store):
@@ -44,7 +59,13 @@ class JobReader(Store):
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as session:
-            return self._shown(session, *self._whole(session, job_id))
+            row, job = self._whole(session, job_id)
+            if job.revision and (seen := session.get(SightingRow, job_id)) and seen.shows_bug:
+                job.bug, earlier = seen.bug_id, col(JobRow.number) < row.number
+                job.same_bug_as = jobs_of_bug(
+                    session, job.bug, earlier, *self._readable, most=_MOST_EARLIER_JOBS
+                )
+            return self._shown(session, row, job)
 
     def cell(self, job_id: str, number: int, *, with_runs: bool = True) -> CellDetail:
         with self._database.read() as session:

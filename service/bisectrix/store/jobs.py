@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from bisectrix.model.job import Job, State
 from bisectrix.model.notes import operator_notes
 from bisectrix.model.request import JobRequest
 from bisectrix.model.symptom import Reproduction
-from bisectrix.store import callbacks, cells, grid_rows, old_jobs, releases
+from bisectrix.store import callbacks, cells, old_jobs, releases
 from bisectrix.store.database import now
 from bisectrix.store.job_reader import REPRODUCER_FIELDS, JobReader
 from bisectrix.store.tables import (
@@ -55,6 +56,8 @@ class Unfinished:
 
 
 class JobStore(JobReader):
+    """Use it as `bugs.filing.JobsAndBugs`, which keeps the known bugs in step with the jobs."""
+
     def add(
         self,
         request: JobRequest,
@@ -157,7 +160,7 @@ class JobStore(JobReader):
         """False if it had already ended. Only a cancellation can end a job that is queued."""
         allowed = _UNFINISHED if state is State.CANCELLED else (State.RUNNING,)
         ended = {"state": state, "progress": None, "finished_at": now(), **fields}
-        return self._update(job_id, allowed, ended, grid_rows.include)
+        return self._update(job_id, allowed, ended, self._after_end)
 
     def succeed(self, job_id: str, finding: Finding | None) -> None:
         self.finish(job_id, State.DONE, finding=finding and finding.model_dump(mode="json"))
@@ -186,8 +189,8 @@ class JobStore(JobReader):
         with self._database.write(durable=True) as session:
             row = self._row(session, job_id)
             if row.public != public:
-                row.public, row.revision = public, row.revision + 1
-                grid_rows.rebuild(session, row.reproducer_id)
+                with self._changing_readers(session, row):
+                    row.public, row.revision = public, row.revision + 1
 
     def reasons_for_dropping(self, job_id: str) -> list[str]:
         with self._database.read() as session:
@@ -240,9 +243,17 @@ class JobStore(JobReader):
             own_keys = select(RunUseRow.key).where(RunUseRow.job_id == job_id, ~shared)
             session.exec(delete(RunRow).where(col(RunRow.key).in_(own_keys)))
             cells.keep_only(session, job_id, ())
-            session.delete(row)
+            with self._changing_readers(session, row):
+                session.delete(row)
             _leave_reproducer(session, row.reproducer_id)
         self._database.scrub()
+
+    def _after_end(self, session: Session, row: JobRow) -> None:
+        """In the transaction that ends the job."""
+
+    def _changing_readers(self, session: Session, row: JobRow) -> AbstractContextManager[None]:
+        """Around its deletion, and around making it public or private."""
+        return nullcontext()
 
     def _symptom_of(self, session: Session, job_id: str) -> dict[str, Any] | None:
         row = self._row(session, job_id)
@@ -332,8 +343,7 @@ def _keep_reproducer(session: Session, request: JobRequest) -> str:
 
 
 def _leave_reproducer(session: Session, key: str) -> None:
-    """A job no longer has it: its row of the grid is made again, and it goes with its last job."""
+    """It goes with its last job."""
     session.flush()
-    grid_rows.rebuild(session, key)
     used = exists().where(col(JobRow.reproducer_id) == key)
     session.exec(delete(ReproducerRow).where(col(ReproducerRow.id) == key, ~used))

@@ -3,24 +3,27 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from bisectrix.grid_view import GridView
+from bisectrix.bugs.grid import GridQuery, GridView, upgrade_queries
+from bisectrix.bugs.marks import Effect, Spot
 from bisectrix.http.api.common import PREFIX, Limit, Offset, as_json, page_links
 from bisectrix.http.auth import Reading
 from bisectrix.http.service import Readable
 from bisectrix.model import checked
 from bisectrix.model.errors import BadInput
-from bisectrix.model.grid import Effect, GridQuery, GridRow, Spot, Standing
+from bisectrix.model.grid import GridRow
 from bisectrix.report import conditions
 
 router = APIRouter(prefix=PREFIX, tags=["grid"])
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _Package = Annotated[checked.PackageName, Query(description="As in torch.")]
+Status = Literal["", "open", "fixed"]
+Sort = Literal["", "jobs", "releases", "title"]
 _Notes = Annotated[list[str], Field(description="Such as that a release has not been tested.")]
 
 
@@ -28,7 +31,7 @@ class Grid(BaseModel):
     package: str
     releases: list[str] = Field(description="Those that any job covered, oldest first.")
     axes: dict[str, list[str]] = Field(description="The other axes, with their values.")
-    rows: list[GridRow] = Field(description="Those that changed last come first.")
+    rows: list[GridRow] = Field(description="By default, those that changed last come first.")
     next: str | None = Field(description="The path of the next page.")
     notes: _Notes = []
 
@@ -55,17 +58,20 @@ def grid_query(
     affects: Annotated[str, _release("has")] = "",
     breaks: Annotated[str, _release("brings in")] = "",
     fixes: Annotated[str, _release("fixes")] = "",
+    status: Annotated[Status, Query(description="By each bug's newest tested release.")] = "",
+    sort: Annotated[Sort, Query(description="By the most jobs or releases, or by title.")] = "",
 ) -> GridQuery:
     pairs = [pair.partition("=") for pair in where if pair]
     if not all(equals for _, equals, _ in pairs):
         raise BadInput("where: Write it like where=python=3.11.", "where")
-    effects: dict[Effect | Standing, str]
     effects = {Effect.AFFECTS: affects, Effect.BREAKS: breaks, Effect.FIXES: fixes}
     return GridQuery(
         package,
         q,
         {axis: value for axis, _, value in pairs},
         {effect: release.strip() for effect, release in effects.items() if release.strip()},
+        status=status,
+        sort=sort,
     )
 
 
@@ -90,7 +96,7 @@ class _Csv(StreamingResponse):
 def get_grid(
     request: Request, readable: Reading, view: _Asked, limit: Limit = 50, offset: Offset = 0
 ) -> Response:
-    """One row for each known bug of the package: jobs with the same script and symptom."""
+    """One row for each known bug of the package."""
     rows = readable.grid.rows(view.query, limit + 1, offset)
     return as_json(_grid(view, rows[:limit], page_links(request, offset, limit, len(rows))[1]))
 
@@ -131,7 +137,8 @@ def get_upgrade(
     """The known bugs that a move from one release to another gains and loses."""
     view = GridView(readable.grid, GridQuery(package))
     old, new = view.spelling_of(old), view.spelling_of(new)
-    lists = view.upgrade(old, new, limit + 1, offset)
+    queries = upgrade_queries(package, old, new)
+    lists = {name: readable.grid.rows(one, limit + 1, offset) for name, one in queries.items()}
     following = page_links(request, offset, limit, max(map(len, lists.values())))[1]
     shown = {name: rows[:limit] for name, rows in lists.items()}
     return as_json(Upgrade(**shown, next=following, notes=view.notes(old, new)))
@@ -171,6 +178,7 @@ def _csv_verdict(spot: Spot) -> str:
     remarks = {
         "some cells": spot.mixed,
         "other conditions": spot.conditional,
+        "in doubt": spot.cell and spot.cell.in_doubt,
         "overruled": spot.cell and spot.cell.overrule,
         "inferred": not spot.cell,
     }

@@ -9,6 +9,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
+from bisectrix.bugs.sightings import marks_of_job
 from bisectrix.http import bodies
 from bisectrix.http.api.common import PREFIX, JobId, Limit, Offset, Wait, as_json, page_links
 from bisectrix.http.auth import Reading, WithToken, may_still_read
@@ -91,7 +92,8 @@ def get_report(request: Request, service: ServiceDep, readable: Reading, job_id:
 
 @router.get("/{id}/badge.svg", response_class=_Svg)
 def get_badge(readable: Reading, job_id: JobId) -> Response:
-    return _Svg(badge(readable.jobs.get(job_id)))
+    job = readable.jobs.get(job_id)
+    return _Svg(badge(job, marks_of_job(job, job.package or "").conditions()[0]))
 
 
 @router.post("/{id}/cancel", response_model=Job, responses=documented(403))

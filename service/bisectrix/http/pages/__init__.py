@@ -1,6 +1,7 @@
 """The pages. Each can be read, and each form sent, without JavaScript."""
 
 from bisectrix.http.pages import (
+    bug,
     cell,
     grid,
     home,
@@ -13,7 +14,9 @@ from bisectrix.http.pages import (
 )
 from bisectrix.http.pages.errors import error_page
 
-ROUTERS = tuple(one.router for one in (home, submit, report, job, cell, grid, runners, session))
+ROUTERS = tuple(
+    one.router for one in (home, submit, report, job, cell, grid, bug, runners, session)
+)
 SIGN_IN = sign_in.router
 
 __all__ = ["ROUTERS", "SIGN_IN", "error_page"]

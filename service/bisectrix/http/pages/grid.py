@@ -1,25 +1,27 @@
 """The compatibility grid, what one release fixes and breaks, and what an upgrade does."""
 
+from dataclasses import replace
 from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 from packaging.utils import canonicalize_name
 
-from bisectrix.grid_view import GridView
+from bisectrix.bugs.grid import GridQuery, GridView, upgrade_queries
+from bisectrix.bugs.marks import Effect, Span, folded
 from bisectrix.http.api.common import PREFIX, Offset, page_links
-from bisectrix.http.api.grid import grid_query
+from bisectrix.http.api.grid import Sort, Status, grid_query
 from bisectrix.http.auth import Reading
 from bisectrix.http.pages.rendering import page
 from bisectrix.model.cell import PLATFORM_AXES
 from bisectrix.model.errors import BadInput, NotFound
-from bisectrix.model.grid import Effect, GridQuery, Standing
+from bisectrix.model.grid import GridRow
 from bisectrix.store.cells import natural
 
 router = APIRouter()
 _PAGE = 25
 _Text = Annotated[str, Query(max_length=500)]
-_OF_A_RELEASE = (*Effect, Standing.MAY_BREAK, Standing.MAY_FIX)
+_Listed = Annotated[str, Query(alias="list", max_length=500)]  # the one that `offset` is for
 
 
 @router.get("/grid")
@@ -34,11 +36,13 @@ def grid_page(
     fixes: _Text = "",
     columns: _Text = "",
     range: _Text = "",
+    status: Status = "",
+    sort: Sort = "",
     offset: Offset = 0,
 ) -> Response:
     packages = readable.grid.packages()
     package = _chosen_package(package, packages)
-    query = grid_query(package, q, where, affects, breaks, fixes)
+    query = grid_query(package, q, where, affects, breaks, fixes, status, sort)
     left_out, range_error = {"package", "offset"}, None
     try:
         view = GridView(readable.grid, query, range)
@@ -46,7 +50,9 @@ def grid_page(
         view, range_error = GridView(readable.grid, query), str(error).removeprefix("range: ")
         left_out.add("range")
     axis = columns if columns in view.axes else package
-    rows = readable.grid.rows(view.query, _PAGE + 1, offset)
+    rows = readable.grid.rows(view.query, _PAGE, offset)
+    counts = {one: readable.grid.count(replace(view.query, status=one)) for one in ("", "fixed")}
+    counts["open"] = counts[""] - counts["fixed"]
     given = [pair for pair in request.query_params.multi_items() if pair[1]]
     exported = urlencode([("package", package), *(p for p in given if p[0] not in left_out)])
     response = page(
@@ -58,9 +64,11 @@ def grid_page(
         platform_axes=PLATFORM_AXES,
         range=range,
         range_error=range_error,
-        rows=[(row, view.spots(row, axis)) for row in rows[:_PAGE]],
+        rows=[(row, _spans(view, row, axis)) for row in rows],
+        counts=counts,
+        given=[pair for pair in given if pair[0] not in ("offset", "status")],
         exported=exported,
-        pages=page_links(request, offset, _PAGE, len(rows)),
+        pages=page_links(request, offset, _PAGE, counts[status] - offset),
     )
     response.headers["Link"] = (
         f'<{PREFIX}/grid?{exported}>; rel="alternate"; type="application/json"'
@@ -70,15 +78,20 @@ def grid_page(
 
 @router.get("/releases/{package}/{release}")
 def release_page(
-    request: Request, readable: Reading, package: str, release: str, offset: Offset = 0
+    request: Request,
+    readable: Reading,
+    package: str,
+    release: str,
+    listed: _Listed = "",
+    offset: Offset = 0,
 ) -> Response:
     view = GridView(readable.grid, GridQuery(canonicalize_name(package)))
     release, releases = view.spelling_of(release), view.releases
     if release not in releases:
         raise NotFound(" ".join(view.notes(release)))
     at = releases.index(release)
-    queries = {one.value: GridQuery(view.package, effects={one: release}) for one in _OF_A_RELEASE}
-    found = {name: readable.grid.rows(one, _PAGE + 1, offset) for name, one in queries.items()}
+    queries = {one.value: GridQuery(view.package, effects={one: release}) for one in Effect}
+    del queries[Effect.PASSES]
     return page(
         request,
         "release.html",
@@ -86,9 +99,7 @@ def release_page(
         release=release,
         before=releases[max(0, at - 1) : at],
         after=releases[at + 1 : at + 2],
-        found=found,
-        most=_PAGE,
-        pages=page_links(request, offset, _PAGE, max(map(len, found.values()))),
+        lists=_lists(request, view, queries, listed, offset),
     )
 
 
@@ -99,6 +110,7 @@ def upgrade_page(
     package: _Text = "",
     old: Annotated[str, Query(alias="from", max_length=500)] = "",
     new: Annotated[str, Query(alias="to", max_length=500)] = "",
+    listed: _Listed = "",
     offset: Offset = 0,
 ) -> Response:
     """By default, to the newest release, and from the one before."""
@@ -107,7 +119,6 @@ def upgrade_page(
     new = view.spelling_of(new) or next(reversed(view.releases), "")
     older = (one for one in reversed(view.releases) if natural(one) < natural(new))
     old = view.spelling_of(old) or next(older, new)
-    found = view.upgrade(old, new, _PAGE + 1, offset)
     return page(
         request,
         "upgrade.html",
@@ -115,10 +126,31 @@ def upgrade_page(
         view=view,
         old=old,
         new=new,
-        found=found,
-        most=_PAGE,
-        pages=page_links(request, offset, _PAGE, max(map(len, found.values()))),
+        lists=_lists(request, view, upgrade_queries(view.package, old, new), listed, offset),
     )
+
+
+def _spans(view: GridView, row: GridRow, axis: str) -> list[Span]:
+    """Releases are folded into ranges. Another axis has no order, so each value stands alone."""
+    spots, values = view.spots(row, axis), view.columns(axis)
+    if axis == view.package:
+        return folded(values, spots)
+    return [span for value in values if value in spots for span in folded([value], spots)]
+
+
+def _lists(
+    request: Request, view: GridView, queries: dict[str, GridQuery], listed: str, offset: int
+) -> dict[str, dict[str, object]]:
+    """Each list has pages of its own, so that turning one leaves the others as they are."""
+    lists: dict[str, dict[str, object]] = {}
+    for name, query in queries.items():
+        start, count = offset if name == listed else 0, view.store.count(query)
+        turned = (start - _PAGE, start + _PAGE)
+        urls = [request.url.include_query_params(list=name, offset=max(0, at)) for at in turned]
+        back, on = (f"{url.path}?{url.query}#{name}" for url in urls)
+        pages = start and back, turned[1] < count and on
+        lists[name] = {"rows": view.store.rows(query, _PAGE, start), "count": count, "pages": pages}
+    return lists
 
 
 def _chosen_package(asked: str, packages: list[str]) -> str:

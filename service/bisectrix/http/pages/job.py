@@ -126,7 +126,7 @@ def _overview(request: Request, service: Service, job: Job, columns: str) -> dic
     pivoted = columns in varying
     alike: dict[tuple[Verdict, str, bool], list[JobCell]] = defaultdict(list)
     for cell in job.cells:
-        if cell.verdict is not Verdict.PASS:
+        if cell.verdict is not Verdict.PASS or cell.detail:
             alike[cell.verdict, cell.detail, bool(cell.overrule)].append(cell)
     return {
         "job": job,

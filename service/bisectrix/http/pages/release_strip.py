@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from bisectrix.model.grid import Spot, row_of, spots, windows_of
+from bisectrix.bugs.marks import Spot, windows_of
+from bisectrix.bugs.sightings import marks_of_job
 from bisectrix.model.job import Job
 
 _MAX_TILES = 72  # above this, each long run of untested releases is folded into one tile
@@ -24,9 +25,9 @@ class Tile:
 def tiles(job: Job) -> list[Tile]:
     if not job.over:
         return []
-    found, marks, suspects = spots(row_of(job), job.over, job.over), _marks(job), _suspects(job)
+    found, marks, suspects = marks_of_job(job, job.over).by_release, _marks(job), _suspects(job)
     if not job.finding:  # until the search has ended, what lies between two releases is open
-        found = {release: spot for release, spot in found.items() if spot.cell}
+        found = {at: replace(spot, conditional=False) for at, spot in found.items() if spot.cell}
     running = {axes.get(job.over) for axes in job.progress.running} if job.progress else set()
     every = [
         Tile(

@@ -89,7 +89,7 @@ class JobLoop:
             if running and isinstance(step, Conclusion | DropRuns):
                 self._under_way.stop()
                 continue  # a run may have ended meanwhile, and the answer must account for it
-            if isinstance(step, Probe | Conclusion):
+            if isinstance(step, Probe | Conclusion | GridFilled):
                 self._keep_reproduction(step)
             match step:
                 case Probe():
@@ -158,7 +158,7 @@ class JobLoop:
         notes = (*space.notes, drop.why)
         self._space = replace(space, reproduction=None, max_runs=max_runs, notes=notes)
 
-    def _keep_reproduction(self, step: Probe | Conclusion) -> None:
+    def _keep_reproduction(self, step: Probe | Conclusion | GridFilled) -> None:
         if step.reproduction and not self._space.reproduction:
             self._space = replace(self._space, reproduction=step.reproduction)
             self._save(reproduction=step.reproduction.model_dump(mode="json"))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
+from bisectrix.bugs.filing import JobsAndBugs
 from bisectrix.catalog.catalog import Catalog
 from bisectrix.model.errors import NotFound
 from bisectrix.redaction.addresses import Addresses
@@ -11,7 +12,6 @@ from bisectrix.settings import Settings
 from bisectrix.store.cells import CellStore
 from bisectrix.store.database import Database
 from bisectrix.store.files import FileStore
-from bisectrix.store.jobs import JobStore
 from bisectrix.store.releases import ReleaseStore
 from bisectrix.store.runs import RunStore
 from bisectrix_runner.pools.interface import Pool
@@ -24,7 +24,7 @@ class Services:
         self, settings: Settings, database: Database, catalog: Catalog, pool: Pool
     ) -> None:
         self.settings, self.catalog, self.pool = settings, catalog, pool
-        self.jobs = JobStore(database, Addresses(settings))
+        self.jobs = JobsAndBugs(database, Addresses(settings))
         self.cells = CellStore(database)
         self.runs = RunStore(database)
         self.releases = ReleaseStore(database)

@@ -69,6 +69,7 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         build_seconds=_build_seconds(setup),
         cold_build_seconds=_BUILD_SECONDS + statistics.median(sizes or [0]) / _BYTES_PER_SECOND,
         reproduction=services.jobs.reproduction(job.id),
+        known=tuple(services.jobs.known_symptoms(job, survey.package or "", setup.values)),
         repeats=request.repeats if request.is_grid else 0,
         candidates=tuple(request.candidates),
         readings=tuple(readings),

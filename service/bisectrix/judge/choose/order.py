@@ -10,6 +10,7 @@ from bisectrix.judge.choose.by_report import choose_by_report
 from bisectrix.judge.choose.choice import Certainty, Choice
 from bisectrix.judge.choose.costs import find_costlier
 from bisectrix.judge.choose.failures import choose_grid_failure, likeliest_failure
+from bisectrix.judge.choose.known import with_known_bugs
 from bisectrix.judge.choose.outputs import clean_runs, compare_outputs
 from bisectrix.judge.report import Report
 from bisectrix.judge.verdicts import BUG, PASS, Judge
@@ -27,14 +28,18 @@ def choose_symptom(lines: Lines, report: Report | None, evidence: Evidence) -> C
     if space.is_grid:
         cells = [TriedCell(Place(MAIN, 0), cell, evidence[cell]) for cell in sorted(evidence)]
         quoted = choose_by_report(report, lines, cells).symptom if report else None
-        return Choice(quoted or choose_grid_failure(evidence))
+        return with_known_bugs(
+            Choice(quoted or choose_grid_failure(evidence)), space.known, evidence
+        )
     tried = lines.tried_cells(evidence)
     if criteria.slower_than or criteria.more_memory_than:
         found = find_costlier(criteria, lines, tried)
         return Choice(found[0], Certainty.SURE, timed_pair=found[1]) if found else Choice()
-    return (
-        choose_by_report(report, lines, tried) if report else _of_a_script(lines, tried, evidence)
-    )
+    if report:
+        return choose_by_report(report, lines, tried)
+    is_told = lines.good is not None or lines.bad is not None
+    own = _of_a_script(lines, tried, evidence)
+    return own if is_told and own.symptom else with_known_bugs(own, space.known, evidence)
 
 
 def _of_a_script(lines: Lines, tried: list[TriedCell], evidence: Evidence) -> Choice:

@@ -7,7 +7,7 @@ down_revision = "0006"
 
 
 def upgrade() -> None:
-    # The rows are derived from the jobs. Database makes them again, in this same transaction.
+    # The rows are derived from the jobs. They are made again after the last migration.
     op.execute("DELETE FROM grid_mark")
     op.execute("DELETE FROM grid_entry")
     op.drop_index("ix_grid_entry_reproducer", "grid_entry")

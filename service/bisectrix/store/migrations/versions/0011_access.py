@@ -33,6 +33,6 @@ def upgrade() -> None:
         sa.Column("job_id", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("owner", "sha256"),
     )
-    # The rows are derived from the jobs. Database makes them again, without the jobs' secrets.
+    # The rows are derived from the jobs. They are made again, without the jobs' secrets.
     op.execute("DELETE FROM grid_mark")
     op.execute("DELETE FROM grid_entry")

@@ -2,10 +2,10 @@
 
 import pytest
 
-from bisectrix.model.grid import Effect, GridQuery, Standing, spots, standings
+from bisectrix.bugs.filing import JobsAndBugs
+from bisectrix.bugs.grid import GridQuery, GridStore, GridView, upgrade_queries
+from bisectrix.bugs.marks import Effect, Marks
 from bisectrix.model.job import State
-from bisectrix.store.grid import GridStore
-from bisectrix.store.jobs import JobStore
 from tests.http.seeded import VERDICTS, seed
 
 LETTERS = {verdict: letter for letter, verdict in VERDICTS.items()}
@@ -17,7 +17,7 @@ def rows(database, limit=10, offset=0, **query):
 
 def drawn(row):
     """A capital is inferred, "m" is mixed, and "c" passes only under other conditions."""
-    found, text = spots(row, "toy", "toy"), ""
+    found, text = Marks(row, "toy").by_release, ""
     for spot in map(found.get, row.releases):
         letter = "." if not spot else "m" if spot.mixed else LETTERS[spot.verdict]
         letter = "c" if spot and spot.conditional else letter
@@ -34,8 +34,9 @@ INFERENCES = {
     "across a hole, which stays one": (["f.u.f"], "fFuFf"),
     "under each condition apart": (["gcc=7 f.f", "gcc=9 .p."], "fMf"),
     "not from one condition to another": (["gcc=7 f..", "gcc=9 ..f"], "f.f"),
-    "across a change of Python": (["python=3.8 p...", "python=3.12 ..pf"], "pPpf"),
+    "not across a change of Python": (["python=3.8 p...", "python=3.12 ..pf"], "c.pf"),
     "on each Python apart": (["python=3.8 p.p", "python=3.12 f.f"], "mMm"),
+    "no pass over a real run": (["p.pf", "gcc=9 .o.."], "popf"),
     "whatever fails under other conditions": (["f.f", "gcc=9 ooo"], "fFf"),
     "a pass that avoids the bug clears no release": (["ff.", "env.A=1 .pp"], "fmc"),
     "nor does one on a Python that avoids it": (["python=3.12 f.", "python=3.8 pp"], "mc"),
@@ -50,13 +51,13 @@ def test_untested_releases_are_inferred(database, lines, expected):
 
 @pytest.mark.parametrize(
     ("later", "state", "expected"),
-    [("f.p", State.DONE, "ffp"), ("uu.", State.DONE, "pf."), ("f.p", State.CANCELLED, "pf.")],
+    [("f.p", State.DONE, "kfp"), ("uu.", State.DONE, "pf."), ("f.p", State.CANCELLED, "pf.")],
 )
-def test_the_newest_run_of_a_finished_job_counts(database, later, state, expected):
+def test_the_runs_of_every_finished_job_count(database, later, state, expected):
     seed(database, "script", "pf.")
     newer = seed(database, "script", later, state=state)
     assert drawn(*rows(database)) == expected
-    JobStore(database).delete(newer)
+    JobsAndBugs(database).delete(newer)
     assert drawn(*rows(database)) == "pf."
 
 
@@ -86,7 +87,7 @@ def test_a_variable_is_the_same_condition_as_an_option_and_as_an_axis(database):
     seed(database, "script", "p.", env={"A": "1"})
     seed(database, "script", ".p")
     found = [(cell.axes["env.A"], cell.verdict) for cell in rows(database)[0].cells]
-    assert found == [("1", "pass"), ("", "fail"), ("1", "fail"), ("", "pass")]
+    assert found == [("1", "flaky"), ("", "fail"), ("1", "fail"), ("", "flaky")]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +146,7 @@ def test_a_missing_name_becomes_a_bug_once_a_release_has_it(database):
 
 
 LATER_FINDINGS = {
-    "the same cells now pass": ("pppp", "not_reproduced", {}, "Later."),
+    "the same cells pass this time": ("pppp", "not_reproduced", {}, "First."),
     "it saw as much, and more": ("ppffp", "regression", {}, "Later."),
     "a part of the range": ("pp", "not_reproduced", {}, "First."),
     "another range, where it passes": ("----pp", "not_reproduced", {}, "First."),
@@ -198,7 +199,7 @@ def test_a_bug_is_listed_with_its_conditions(database, lines, release, fails, pa
 CHANGES = {
     "on one Python of two": (["python=3.11 ppp", "python=3.12 pfp"], {"breaks 2", "fixes 3"}),
     "across a gap": (["p.f.p"], {"may_break 3", "may_fix 5"}),
-    "with a change of Python": (["python=3.8 p.", "python=3.12 .f"], {"may_break 2"}),
+    "not with a change of Python": (["python=3.12 f.", "python=3.11 .p"], set()),
     "not where it is known to be older": (["gcc=7 pff", "gcc=9 p.f"], {"breaks 2"}),
     "not by a workaround": (["f.", "env.A=1 .p"], set()),
 }
@@ -207,22 +208,71 @@ CHANGES = {
 @pytest.mark.parametrize(("lines", "expected"), CHANGES.values(), ids=CHANGES)
 def test_which_release_breaks_or_fixes(database, lines, expected):
     seed(database, "script", *lines)
-    found = standings(rows(database)[0], "toy")
+    found = Marks(rows(database)[0], "toy").effects()
     assert {f"{one} {at}" for one, at in found if one not in ("affects", "passes")} == expected
+
+
+def test_a_pass_on_another_python_loses_no_bug_in_an_upgrade(database):
+    seed(database, "script", "python=3.12 pf-")
+    seed(database, "script", "python=3.11 --p")
+    queries = upgrade_queries("toy", "2", "3").items()
+    assert [name for name, one in queries if GridStore(database).count(one)] == ["maybe_lost"]
+
+
+def test_a_search_answers_for_its_passes_on_the_python_of_an_old_release(database):
+    finding = {"last_good": "2", "first_bad": "3"}
+    seed(database, "script", "python=3.8 p..", "python=3.12 .pf", finding=finding)
+    assert drawn(*rows(database)) == "ppf"
+
+
+def test_todays_dependencies_change_so_their_newest_run_counts(database):
+    seed(database, "script", "pp", "dependencies=today ff", finding={"first_bad": "1"})
+    seed(database, "script", "dependencies=today pf")
+    [row] = rows(database)
+    assert (drawn(row), row.finding) == ("pm", None)
+
+
+@pytest.mark.parametrize(("claim", "expected"), [("start", "ooffpp"), ("fix", "ppffoo")])
+def test_a_release_in_doubt_is_no_pass_whichever_job_ran_it(database, claim, expected):
+    doubts = [{"claim": claim, "why": "It prints 7, which may be right or wrong."}]
+    seed(database, "script", "-pffp-", finding={"first_bad": "3", "doubts": doubts})
+    seed(database, "script", "ppffpp")
+    [row] = rows(database)
+    assert drawn(row) == expected
+    assert {c.detail for c in row.cells if c.in_doubt} == {doubts[0]["why"]}
+    assert bool(rows(database, effects={Effect.FIXES: "5"})) == (claim != "fix")
+    assert bool(rows(database, effects={Effect.BREAKS: "3"})) == (claim != "start")
+
+
+FILTERS = {
+    "a variable is unset where no job set it": ({"env.SAFE": ""}, "ba", "1 of the 3"),
+    "a Python that most never ran on": ({"python": "3.9"}, "a", "2 of the 3"),
+    "both": ({"env.SAFE": "", "python": "3.12"}, "b", "2 of the 3"),
+}
+
+
+@pytest.mark.parametrize(("where", "expected", "note"), FILTERS.values(), ids=FILTERS)
+def test_a_filter_says_how_many_bugs_it_leaves_out(database, where, expected, note):
+    seed(database, "a", "python=3.9 pf")
+    seed(database, "b", "python=3.12 env.SAFE= pf", "python=3.12 env.SAFE=1 pp")
+    seed(database, "c", "python=3.12 pf", env={"SAFE": "1"})
+    assert "".join(row.title for row in rows(database, where=where)) == expected
+    [said] = GridView(GridStore(database), GridQuery("toy", where=where)).notes()
+    assert said.startswith("Left out, since never tested with") and note in said
 
 
 def test_deleting_the_last_job_takes_its_package_and_axes_along(database):
     grid = GridStore(database)
     job_id = seed(database, "script", "gcc=10 pf", "gcc=9 pf")
     assert (grid.packages(), grid.axes("toy")) == (["toy"], {"gcc": ["9", "10"], "toy": ["1", "2"]})
-    JobStore(database).delete(job_id)
+    JobsAndBugs(database).delete(job_id)
     assert (grid.packages(), grid.axes("toy")) == ([], {})
 
 
 def test_a_release_is_not_blamed_by_a_grid_that_left_others_out(database):
     seed(database, "script", "pf", axes={"toy": ["1", "2"]})
     assert rows(database, effects={Effect.AFFECTS: "2"})
-    assert rows(database, effects={Standing.MAY_BREAK: "2"})
+    assert rows(database, effects={Effect.MAY_BREAK: "2"})
     assert not rows(database, effects={Effect.BREAKS: "2"})
 
 
@@ -232,11 +282,14 @@ QUERIES = {
     "words in any order and case": ({"words": "100% STRASSE"}, "a"),
     "words are not patterns": ({"words": "%a"}, ""),
     "a grid's error": ({"words": "keyerror"}, "b"),
-    "no verdict on a release": ({"unknown_on": "3"}, "c"),
+    "no verdict on a release": ({"untested_on": "3"}, "c"),
     "tested or inferred to affect": ({"effects": {Effect.AFFECTS: "3"}}, "ba"),
     "breaks": ({"effects": {Effect.BREAKS: "2"}}, "a"),
     "breaks, past a hole": ({"effects": {Effect.BREAKS: "4"}}, "c"),
     "fixes": ({"effects": {Effect.FIXES: "4"}}, "b"),
+    "fixed": ({"status": "fixed"}, "b"),
+    "by the most releases": ({"sort": "releases"}, "bac"),
+    "by title": ({"sort": "title", "offset": 1}, "bc"),
     "an axis": ({"where": {"gcc": "9"}}, "cb"),
     "two axes in one cell": ({"where": {"gcc": "9", "os": "x"}}, "c"),
     "affects there": ({"where": {"gcc": "7"}, "effects": {Effect.AFFECTS: "3"}}, "b"),

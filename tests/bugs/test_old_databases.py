@@ -1,4 +1,4 @@
-"""The grid of the last release's database is made again, from jobs that stored no symptom."""
+"""The bugs of a released database are filed from its jobs, which may have stored no symptom."""
 
 import gzip
 import json
@@ -8,16 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from bisectrix.model.grid import GridQuery
+from bisectrix.bugs.filing import JobsAndBugs
+from bisectrix.bugs.grid import GridQuery, GridStore
 from bisectrix.store.database import Database
-from bisectrix.store.grid import GridStore
 
 RELEASED = Path(__file__).parents[1] / "compatibility/schema-0003.db.gz"
 BISECTION = "b412fee868ac"  # passes on 1.0 and 1.1, and fails on 1.3 and 1.4
 ALL_PASS = "UPDATE cell SET verdict = 'pass', failures = 0, detail = '' WHERE job_id = 'later'"
+OTHER_RUNS = "UPDATE cell SET run_key = 'other' WHERE job_id = 'later'"
 AS_A_GRID = "UPDATE job SET mode = 'grid', finding = NULL, over = NULL WHERE id = 'later'"
 ONLY_PRINTS = (
-    "UPDATE run SET exit_code = 0, stderr = ''",
+    "UPDATE run SET stdout = exit_code + 1, exit_code = 0, stderr = ''",
     "UPDATE job SET finding = json_set(finding, '$.outputs', json_object('good', '1', 'bad', '2'))",
 )
 
@@ -45,11 +46,12 @@ def upgraded_rows(home, statements):
             """
         )
     with closing(Database(home)) as database:
+        JobsAndBugs(database)
         return GridStore(database).rows(GridQuery("sample"), 10)
 
 
 LATER_JOBS = {
-    "a workaround": [ALL_PASS, AS_A_GRID, with_option("env", {"SAFE": "1"})],
+    "a workaround": [ALL_PASS, OTHER_RUNS, AS_A_GRID, with_option("env", {"SAFE": "1"})],
     "cancelled": [ALL_PASS, "UPDATE job SET state = 'cancelled' WHERE id = 'later'"],
     "a grid of a script that only prints": [*ONLY_PRINTS, ALL_PASS, AS_A_GRID],
 }
@@ -63,6 +65,7 @@ def test_a_bug_that_a_later_job_had_hidden_is_back(tmp_path, statements, logs):
     assert (failing, row.finding.first_bad, row.job_id) == (["1.3", "1.4"], "1.3", BISECTION)
 
 
-@pytest.mark.parametrize(("statement", "count"), [("", 1), (with_option("expect", "sum"), 2)])
-def test_jobs_share_a_row_only_if_they_share_the_symptom(tmp_path, statement, count):
-    assert len(upgraded_rows(tmp_path, [statement])) == count
+@pytest.mark.parametrize("statement", ["", with_option("expect", "sum")])
+def test_old_jobs_that_fail_alike_are_one_bug(tmp_path, statement):
+    [row] = upgraded_rows(tmp_path, [statement])
+    assert row.job_count == 2

@@ -1,0 +1,153 @@
+"""Puts a bug's row together from the jobs that one kind of reader may see."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlmodel import Session
+
+from bisectrix.bugs.identity import is_inverted
+from bisectrix.bugs.marks import settings_of
+from bisectrix.bugs.sightings import Sighting, judged_by, without_doubted
+from bisectrix.model.cell import ENV_PREFIX, Dependencies, Verdict
+from bisectrix.model.finding import Kind
+from bisectrix.model.grid import GridCell, GridRow
+from bisectrix.store.cells import in_order, natural
+
+
+@dataclass
+class Filed:
+    """A sighting, and where it is filed."""
+
+    sighting: Sighting
+    script: str
+    bug_id: str | None
+    number: int  # the job's place in the order of arrival
+    is_public: bool
+
+    def is_in(self, bug_id: str | None) -> bool:
+        return self.bug_id == bug_id and self.sighting.is_member
+
+
+def defining(members: Sequence[Filed]) -> Sighting:
+    """Of one script's jobs, the one whose symptom is the bug's.
+
+    Which of two outputs is the wrong one is best known to a person, and else from older releases.
+    """
+
+    def rank(one: Filed) -> tuple[object, ...]:
+        job = one.sighting
+        is_told = job.has_claims or job.names_its_bug
+        return not job.shows_bug, not is_told, [*map(natural, job.releases[:1])], one.number
+
+    return min(members, key=rank).sighting
+
+
+def rows_of(session: Session, bug_id: str, filed: Sequence[Filed]) -> Iterator[tuple[str, GridRow]]:
+    """Under its package and under a guilty dependency. `filed` has the last to end last."""
+    members = [one for one in filed if one.is_in(bug_id)]
+    showing = sorted((one for one in members if one.sighting.shows_bug), key=lambda x: x.number)
+    if not showing:
+        return
+    own, seen = [], []
+    for script in dict.fromkeys(one.script for one in members):
+        symptom = defining([one for one in members if one.script == script]).looked_for
+        for one in (one for one in filed if one.script == script):
+            job = one.sighting
+            if one.is_in(bug_id) and not is_inverted(session, job, symptom):
+                own.append(job)
+            elif cells := judged_by(session, job, symptom):
+                job = job.model_copy(update={"cells": cells, "finding": None})
+            else:
+                continue
+            seen.append(job)
+    first, package = showing[0].sighting, showing[0].sighting.package
+    links = (one.sighting.source_url for one in showing)
+    common = {"bug": bug_id, "title": first.title, "job_count": len(showing)}
+    common |= {"source_url": next(filter(None, links), None)}
+    lead = _lead(own, _merged(seen))
+    seen = [job.model_copy(update={"cells": _undoubted(job, own, lead)}) for job in seen]
+    yield package, _row(seen, package, lead).model_copy(update=common)
+    guilty = [job for job in own if job.culprit and job.shows_bug]
+    for name in dict.fromkeys(job.culprit[0] for job in guilty if job.culprit):
+        blaming = [job for job in guilty if job.culprit and job.culprit[0] == name]
+        parts = [job.model_copy(update=_placed(job)) for job in blaming]
+        yield name, _row(parts, name, parts[-1]).model_copy(update=common)
+
+
+def _placed(job: Sighting) -> dict[str, object]:
+    assert job.culprit
+    return {"cells": job.culprit[1].cells, "releases": job.culprit[1].releases, "gapless": []}
+
+
+def _row(jobs: Sequence[Sighting], package: str, lead: Sighting) -> GridRow:
+    cells = _merged(jobs)
+    # A variable that only some of the jobs set is an axis on which the others are unset.
+    unset = {axis: "" for cell in cells for axis in cell.axes if axis.startswith(ENV_PREFIX)}
+    cells = in_order([c.model_copy(update={"axes": unset | c.axes}) for c in cells], package)
+    releases = sorted({release for job in jobs for release in job.releases}, key=natural)
+    errors = (cell.detail for cell in reversed(cells) if cell.verdict.shows_bug)
+    return GridRow(
+        title=lead.title,
+        job_id=lead.job_id,
+        finding=lead.finding,
+        releases=releases,
+        gapless=sorted({release for job in jobs for release in job.gapless}, key=natural),
+        cells=cells,
+        symptom=next(filter(None, errors), None),
+    )
+
+
+def _lead(own: Sequence[Sighting], merged: Sequence[GridCell]) -> Sighting:
+    """The job whose finding is the bug's: the most general one that no other job contradicts."""
+    has_bug = {settings_of(cell): cell.verdict.shows_bug for cell in merged}
+
+    def stands(job: Sighting) -> bool:
+        judged = (c for c in job.cells if c.verdict.shows_bug or c.verdict is Verdict.PASS)
+        return all(has_bug[settings_of(cell)] == cell.verdict.shows_bug for cell in judged)
+
+    def rank(job: Sighting) -> tuple[int, ...]:
+        finding = job.finding if stands(job) else None
+        is_answer = finding and finding.kind is not Kind.INCONCLUSIVE
+        is_by_release = finding and finding.over in (None, job.package)
+        return bool(is_answer), bool(finding), bool(is_by_release), -job.options, len(job.releases)
+
+    lead = max(reversed([job for job in own if job.shows_bug] or own), key=rank)
+    return lead if stands(lead) else lead.model_copy(update={"finding": None})
+
+
+def _undoubted(job: Sighting, own: Sequence[Sighting], lead: Sighting) -> list[GridCell]:
+    """A doubt holds for every job's passes, until a search that saw more has none."""
+    cells = job.cells
+    for other in (one for one in own if one.finding and one.finding.doubts):
+        is_answer = job.finding and job.job_id != other.job_id
+        more = [one for one in job.releases if one not in other.releases]
+        spared = (job.releases if job.job_id == lead.job_id and more else more) if is_answer else []
+        cells = without_doubted(cells, other, job.package, spared)
+    return cells
+
+
+def _merged(jobs: Sequence[Sighting]) -> list[GridCell]:
+    """One cell for each release under each set of conditions."""
+    merged: dict[object, GridCell] = {}
+    for job in jobs:
+        for cell in job.cells:
+            earlier = merged.get(place := settings_of(cell))
+            is_news = job.dropped_runs or cell.dependencies is Dependencies.TODAY
+            merged[place] = _combined(earlier, cell, is_news) if earlier else cell
+    return list(merged.values())
+
+
+def _combined(earlier: GridCell, later: GridCell, replaces_runs: bool) -> GridCell:
+    """A person outranks runs, and runs that disagree make the cell flaky."""
+
+    def weight(cell: GridCell) -> tuple[bool, ...]:
+        is_judged = cell.verdict.shows_bug or cell.verdict is Verdict.PASS
+        has_bug = cell.verdict.shows_bug and not (cell.overrule or replaces_runs)
+        return bool(cell.overrule), is_judged or bool(cell.overrule), has_bug, bool(cell.runs)
+
+    kept, other = (earlier, later) if weight(earlier) > weight(later) else (later, earlier)
+    has_passed = other.verdict in (Verdict.PASS, Verdict.FLAKY) and not replaces_runs
+    if kept.verdict is Verdict.FAIL and has_passed and not kept.overrule:
+        runs = kept.runs + other.runs - other.failures
+        return kept.model_copy(update={"verdict": Verdict.FLAKY, "runs": runs})
+    return kept

@@ -1,0 +1,1 @@
+from tests.store.conftest import database, empty_home  # noqa: F401
