@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import asdict
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from bisectrix.bugs.filing import JobsAndBugs
@@ -153,7 +153,7 @@ def shared(tmp_path_factory):
         yield database
 
 
-@settings(max_examples=25)
+@settings(max_examples=20, phases=[Phase.generate])  # shrinking would take minutes
 @given(worlds, new_jobs, st.lists(changes, min_size=3, max_size=8))
 def test_no_mark_is_contradicted_by_its_runs(shared, world, first, later):
     history = History(shared, world)

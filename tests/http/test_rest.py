@@ -170,8 +170,8 @@ def test_a_deleted_job_leaves_nothing_behind(site):
 
 def test_jobs_with_one_script_are_one_row_of_the_grid(site):
     script = fresh()
-    site.run(script, title="Merged row", source_url="https://example.org/1", **on("1.2"))
-    site.run(script, **on("1.3"))
+    site.run(script, **on("1.2"))
+    site.run(script, title="Merged row", source_url="https://example.org/1", **on("1.3"))
     grid = site.client.get("/api/v1/grid?package=toy&q=merged+row").json()
     [row] = grid["rows"]
     assert (row["title"], row["source_url"]) == ("Merged row", "https://example.org/1")

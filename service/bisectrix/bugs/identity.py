@@ -52,10 +52,12 @@ def is_new_bug(job: Sighting, same_script: Sequence[Sighting]) -> bool:
 
     failing = releases([job], Verdict.FAIL, Verdict.FLAKY)
     passing = releases([job, *(one for one in same_script if not one.looked_for)], Verdict.PASS)
+    known = releases([one for one in same_script if one.is_member], Verdict.FAIL, Verdict.FLAKY)
+    if not job.looked_for:  # only an overrule says that it fails
+        return not known
     if passing and passing[0] <= failing[-1]:
         return True
     # Releases from before the script's known bug are often just too old for the script.
-    known = releases([one for one in same_script if one.is_member], Verdict.FAIL, Verdict.FLAKY)
     is_too_old = known and failing[-1] < known[0] and not job.names_its_bug
     is_fixed = finding and finding.fixed_in
     return not (is_too_old or is_unanswered or (job.may_be_a_mistake and not is_fixed))

@@ -85,7 +85,7 @@ def _row(jobs: Sequence[Sighting], package: str, lead: Sighting) -> GridRow:
     unset = {axis: "" for cell in cells for axis in cell.axes if axis.startswith(ENV_PREFIX)}
     cells = in_order([c.model_copy(update={"axes": unset | c.axes}) for c in cells], package)
     releases = sorted({release for job in jobs for release in job.releases}, key=natural)
-    errors = (cell.detail for cell in reversed(cells) if cell.verdict.shows_bug)
+    errors = (cell.detail for cell in reversed(cells) if cell.verdict.shows_bug and cell.failures)
     return GridRow(
         title=lead.title,
         job_id=lead.job_id,

@@ -62,6 +62,8 @@ class Sighting(GridRow):
         finding = self.finding
         if finding and (finding.kind is Kind.NOT_REPRODUCED or "bug" in _doubts(finding)):
             return [cell for cell in self.cells if cell.failures and cell.overrule]
+        if self.looked_for and not any(cell.failures for cell in self.cells):
+            return []  # as with a mistyped pattern, whatever an earlier overrule says
         return [cell for cell in self.cells if cell.verdict.shows_bug or cell.failures]
 
     @property
