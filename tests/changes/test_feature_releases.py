@@ -25,7 +25,9 @@ def test_swaps_that_tell_nothing_are_given_up_and_single_commits_are_reverted(hi
     history.commit("The second era", core=rework(2), __init__="import missing_module")
     history.noise(14)
     guilty = history.commit("Speed up add", core=rework(2, add="numbers[9]"))
-    history.noise(14)
+    history.noise(7)
+    history.commit("Edit the same line", core=rework(2, add="numbers[8]"))
+    history.noise(7)
     history.commit("Finish it", __init__="")
     history.release("1.1", {"gadget/era.so": "2"})
 

@@ -42,6 +42,7 @@ class OverlayKind(StrEnum):
     SWAP = "swap"  # with `parts` taken from the other release
     COMMIT = "commit"  # with the Python files of `commit`, or only its `parts`
     REVERT = "revert"  # with `commit` undone, or only its `parts`
+    REDO = "redo"  # with `commit` undone, and then made again
     BUILD = "build"  # built from `commit`
     OWN_BUILD = "own_build"  # the wheel or the ref that the job verifies, or else `commit`
 

@@ -104,6 +104,7 @@ def _patch_label(patch: Patch) -> str:
         OverlayKind.SWAP: f"with {parts} from {overlay.other}" if overlay.parts else "unchanged",
         OverlayKind.COMMIT: f"with {parts if overlay.parts else 'the files'} of {commit}",
         OverlayKind.REVERT: f"with {parts + ' of ' if overlay.parts else ''}{commit} reverted",
+        OverlayKind.REDO: f"with {commit} reverted and made again",
         OverlayKind.BUILD: f"built from {commit}",
         OverlayKind.OWN_BUILD: f"with {overlay.package} replaced by the build",
     }[overlay.kind]

@@ -12,7 +12,7 @@ from bisectrix.changes.git.command import Git, GitFailed
 from bisectrix.changes.git.layout import TaggedWheel, folders_of, in_wheel
 from bisectrix.changes.git.objects import Tree, patches, read_blobs, tree_of
 from bisectrix.changes.source import Module
-from bisectrix.changes.wheels.swap import CannotSwap, Files, from_source, with_functions
+from bisectrix.changes.wheels.swap import Files, from_source, with_functions
 from bisectrix.model.facts import CommitNode, History
 
 COMPILED_SOURCES = tuple(
@@ -101,28 +101,30 @@ class TagRange:
         }
         return from_source(host.wheel) | files
 
-    def reverted(self, commit: str) -> Files:
-        """Undoes one commit in the new wheel, as `git revert` would."""
+    def reverted(self, commit: str, *, redone: bool) -> Files:
+        """Undoes one commit in the new wheel, and with it any later edit of the same lines.
+
+        With the commit `redone` on top of that, the two differ by that commit alone.
+        """
         host, files = self.new, Files()
-        after, before = self.files_at(commit).tree, self.files_at(f"{commit}^").tree
+        trees = host.tree, self.files_at(commit).tree, self.files_at(f"{commit}^").tree
         for path in filterfalse(host.leaves_out, self.changed_by(commit)):
-            names = [tree.get(path, "") for tree in (host.tree, after, before)]
-            blobs = read_blobs(self.git, filter(None, names))
-            if names[0] == names[1]:
-                files[path] = blobs.get(names[2])
-            elif names[0] != names[2]:
-                files[path] = self._merged(path, [blobs.get(name, b"") for name in names])
+            blobs = read_blobs(self.git, (tree[path] for tree in trees if path in tree))
+            now, after, before = (blobs.get(tree.get(path, "")) for tree in trees)
+            undone = self._merged(now, after, before)
+            if (content := self._merged(undone, before, after) if redone else undone) != now:
+                files[path] = content
         return from_source(host.wheel) | files
 
-    def _merged(self, path: str, versions: list[bytes]) -> bytes:
+    def _merged(self, ours: bytes | None, base: bytes | None, theirs: bytes | None) -> bytes | None:
+        """Theirs wins wherever both have changed."""
+        if ours is None or base is None or theirs is None or ours == base or b"\0" in ours:
+            return theirs
         with tempfile.TemporaryDirectory() as folder:
             files = [Path(folder, name) for name in ("ours", "base", "theirs")]
-            for file, content in zip(files, versions, strict=True):
+            for file, content in zip(files, (ours, base, theirs), strict=True):
                 file.write_bytes(content)
-            try:
-                return self.git.run("merge-file", "--stdout", *map(str, files))
-            except GitFailed:
-                raise CannotSwap(f"Later commits changed the same lines of {path}.") from None
+            return self.git.run("merge-file", "--theirs", "--stdout", *map(str, files))
 
     def _is_shipped(self, path: str) -> bool:
         """A file that no tag has is needed too, if the wheel has others of its kind."""

@@ -30,8 +30,8 @@ def _files(workspace: Workspace, overlay: Overlay, lock: Lock) -> Files:
             return tags.at_commit(tags.new if is_new else tags.old, overlay.commit, overlay.parts)
         case OverlayKind.REVERT if overlay.parts:
             return wheels.tags.at_commit(wheels.tags.new, f"{overlay.commit}^", overlay.parts)
-        case OverlayKind.REVERT:
-            return wheels.tags.reverted(overlay.commit)
+        case OverlayKind.REVERT | OverlayKind.REDO:
+            return wheels.tags.reverted(overlay.commit, redone=overlay.kind is OverlayKind.REDO)
         case OverlayKind.BUILD:
             built = built_commit(workspace, wheels.tags.git, overlay.commit, lock, host)
             return _replaced(host, built)

@@ -60,7 +60,7 @@ def _of_ref(
     )
     try:
         if release.compiled_bytes > _MOST_COMPILED_BYTES and not is_asked_for:
-            raise CannotSwap("It is too large to be built without `bisectrix verify`.")
+            raise CannotSwap("Only `bisectrix verify` builds so large a package.")
         _, content = build_commit(workspace, repository.git, commit, published.lock.python, release)
     except CannotSwap as failure:
         mount = _laid_over(workspace, repository, commit, package, release, str(failure))

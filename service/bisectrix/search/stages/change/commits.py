@@ -159,18 +159,17 @@ class CommitSearch:
 
         If undoing either of two commits is enough, the change needs both and came with the later.
         """
-        transition, new = self._transition, self._pair.new
-        found, later, tried = None, None, set[str]()
+        transition, found, later, tried = self._transition, None, None, set[str]()
         for sha in self._worth_reverting(graph, hints):
             if len(tried) < _MOST_REVERTS and (later is None or sha in later):
                 tried.add(sha)
-                if self._is_new(transition.cell(new, OverlayKind.REVERT, (), sha)) is False:
+                kinds = OverlayKind.REVERT, OverlayKind.REDO
+                undone, redone = (transition.cell(self._pair.new, kind, (), sha) for kind in kinds)
+                if self._is_new(undone) is False and self._differ(undone, redone):
                     found, later = sha, {one.sha for one in graph.after(sha)}
-        reverted = found and transition.cell(new, OverlayKind.REVERT, (), found)
-        if reverted and self._differ(reverted, transition.cell(new, OverlayKind.SWAP)):
-            effect = "has the bug again" if transition.is_fix else "passes"
-            return CommitResult(found, f"With the commit reverted, {transition.new} {effect}.")
-        return None
+        effect = "has the bug again" if transition.is_fix else "passes"
+        proof = f"With the commit reverted, {transition.new} {effect}."
+        return CommitResult(found, proof) if found else None
 
     def _worth_reverting(self, graph: CommitGraph, hints: Iterable[Parts]) -> Iterator[str]:
         left = {one.sha: one for one in graph.candidates if len(one.parents) == 1}

@@ -25,7 +25,7 @@ _FEW_FILES, _FEW_FUNCTIONS = 40, 3  # so few are swapped sooner than traced
 _MOST_TESTS, _MOST_BLIND_TESTS = 60, 16
 # Swaps that fail in another way before no more are tried; and the same once one has ended the bug.
 _MOST_MISFITS, _MOST_MISFITS_WITH_HOPE = 8, 24
-_MOST_HINTS = 30
+_MANY_FUNCTIONS = 30
 MOST_PARTS = 10  # a larger set is a rewrite, and tells a maintainer nothing
 # Swapping libraries copies them. Where the Python files do not fit the other wheel's libraries,
 # these will hardly fit either, and it is not worth gigabytes to see that.
@@ -88,6 +88,11 @@ class PartsSearch:
         if self._changes.has_compiled_modules and self._result(as_source) is not BUG:
             return self._in_libraries(sources_matter=False)
         found = self._by_guess(guess()) or self._by_missing_names()
+        if not found and len(self._called) > _MANY_FUNCTIONS and self._frames:
+            # So many never fit the other wheel together, but those of one file may.
+            found = self._in_functions(
+                [x for x in self._called if x.startswith(self._frames[0][0])]
+            )
         if found := found or self._in_functions(self._called):
             return found
         not_compiled = (*self._sources, *self._paths(FileKind.DATA))
@@ -119,7 +124,7 @@ class PartsSearch:
         """Functions whose commits are worth reverting, the likeliest first."""
         yield self.on_traceback[:1]
         yield self.on_traceback
-        yield tuple(self._called[:_MOST_HINTS])
+        yield tuple(self._called[:_MANY_FUNCTIONS])
 
     @property
     def traced_runs(self) -> Sequence[Run]:
@@ -151,14 +156,16 @@ class PartsSearch:
         """Gives back what the bad release lacks, one name after another as the errors name them."""
         error, parts = self._error, tuple[str, ...]()
         while error and error.missing_name and len(parts) < MOST_PARTS:
-            named = self._among_sources(files_named_in(error.message))
-            lost = [f.part for f in self._changed_in(named) if f.name == error.missing_name]
-            if not (new := [part for part in lost or named if part not in parts][:1]):
+            name, named = error.missing_name, self._among_sources(files_named_in(error.message))
+            defining = self._trials.fact(Facts.files_defining, self._pair, name) if named else ()
+            lost = [one.part for one in self._changed_in([*named, *defining]) if one.name == name]
+            # A package may list its names in another file than the one that defines them.
+            if not (new := [part for part in (*lost, *named, *defining) if part not in parts][:1]):
                 break
             parts += tuple(new)
             if self._turns_off(parts):
                 return self._proved(self._smallest(parts), list)
-            error = signature_of(run) if (run := self._misfit_run(parts)) else None
+            error = signature_of(run) if (run := self._misfit_run(parts)) else error
         return None
 
     @cached_property
