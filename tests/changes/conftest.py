@@ -6,8 +6,7 @@ import pytest
 
 from bisectrix.app import App
 from bisectrix.inputs.options import parse_request
-from bisectrix.propose.extraction import extraction_of
-from bisectrix.propose.request import to_request
+from bisectrix.propose import extract, to_request
 from bisectrix.settings import load_settings
 from tests.support.git_server import GitServer
 from tests.support.history import SCRIPT, History, core
@@ -35,7 +34,7 @@ def bisect(open_app, tmp_path):
     def bisect(script=SCRIPT, settings=None, report=None, **options):
         given = {"python": "3.11", "own_repo": str(tmp_path / "repository"), **options}
         if report:
-            request = to_request(extraction_of(report), given)
+            request = to_request(extract(report), given)
         else:
             request = parse_request({"script": script, **given})
         jobs = open_app(**settings or {}).jobs
