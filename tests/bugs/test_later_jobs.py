@@ -15,8 +15,10 @@ from bisectrix.report.badge import badge
 from bisectrix.report.markdown import markdown
 from bisectrix.report.words import headline, kind_label
 from bisectrix.settings import load_settings
+from bisectrix.store.job_reader import JobReader
 from bisectrix_runner.contract import Ending, Run
 from tests.bugs.test_rows import drawn
+from tests.http.seeded import seed
 from tests.jobs.conftest import JobsUnderTest, ScriptedPool
 from tests.support.index import Index
 
@@ -154,6 +156,16 @@ def test_two_scripts_are_one_bug_only_with_one_error_from_the_same_frames_and_re
     assert len({same.finding.bug, *(one.run(**quick).finding.bug for one in others)}) == 4
 
 
+def test_two_wrong_outputs_are_one_bug_only_with_the_same_guilty_function(database):
+    def bug(script, function):
+        change = {"functions": [function], "package": "toy", "old": "1", "new": "2"}
+        finding = {"last_good": "1", "first_bad": "2", "change": change}
+        job_id = seed(database, script, "pf", finding=finding, expect="41", output="41")
+        return JobReader(database).get(job_id).finding.bug
+
+    assert bug("one", "toy.py:total") == bug("two", "toy.py:total") != bug("three", "toy.py:mean")
+
+
 def test_judging_again_and_undoing_it_leaves_the_bug_as_it_was(bench):
     script = Script(bench, fails)
     job = script.run()
@@ -207,7 +219,7 @@ def test_a_grid_of_a_script_that_only_prints_shows_the_outputs_that_differ(bench
     script = Script(bench, prints)
     alone = script.run("1.2", "1.3", "1.4")
     assert [cell.detail for cell in alone.cells] == ["Prints 42", "Prints 41", "Prints 41"]
-    assert "some may be wrong: `42` in 1, `41` in 2" in headline(alone)
+    assert 'some may be wrong: "42" in 1, "41" in 2' in headline(alone)
     assert "outputs differ" in badge(alone) and not script.rows()
     bisection = script.run(range="<=1.3")
     assert script.drawn() == ["pppff"]

@@ -8,9 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from bisectrix.app import App
 from bisectrix.bugs.filing import JobsAndBugs
 from bisectrix.bugs.grid import GridQuery, GridStore
+from bisectrix.settings import load_settings
 from bisectrix.store.database import Database
+from tests.support.cli import BUG, FINE, publish
+from tests.support.wheels import build_wheel
 
 RELEASED = Path(__file__).parents[1] / "compatibility/schema-0003.db.gz"
 BISECTION = "b412fee868ac"  # passes on 1.0 and 1.1, and fails on 1.3 and 1.4
@@ -48,6 +52,23 @@ def upgraded_rows(home, statements):
     with closing(Database(home)) as database:
         JobsAndBugs(database)
         return GridStore(database).rows(GridQuery("sample"), 10)
+
+
+@pytest.mark.bubblewrap
+@pytest.mark.parametrize("logs", ["", "DELETE FROM run"], ids=["with logs", "logs expired"])
+def test_a_job_of_schema_0003_can_be_verified(tmp_path, index, shared_cache, logs):
+    (tmp_path / "home").mkdir()
+    upgraded_rows(tmp_path / "home", [logs])
+    publish(index, "ppuffp")
+    settings = load_settings(
+        home=tmp_path / "home", cache=shared_cache, index=index.url, sandbox="bubblewrap"
+    )
+    with App(settings) as app:
+        for verdict, source in {"pass": FINE, "fail": BUG}.items():
+            wheel = build_wheel(tmp_path / verdict, "sample", "1.4", source)
+            with app.jobs.running(app.jobs.verification(BISECTION, wheel, None, None)) as worker:
+                worker.ended.wait()
+            assert app.jobs.store.get(worker.job_id).verdict == verdict
 
 
 LATER_JOBS = {

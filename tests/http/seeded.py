@@ -1,5 +1,7 @@
 """Jobs with chosen cells and findings, stored as a command in another process would store them."""
 
+from dataclasses import replace
+
 from bisectrix.bugs.filing import JobsAndBugs
 from bisectrix.jobs.queue.claims import Claims
 from bisectrix.model.cell import Verdict
@@ -8,18 +10,29 @@ from bisectrix.model.finding import Finding
 from bisectrix.model.job import JobCell, State
 from bisectrix.model.request import JobRequest
 from bisectrix.store.cells import CellRecord
+from bisectrix.store.runs import RunStore
+from bisectrix_runner.contract import Ending, Run
 
 VERDICTS = {"p": "pass", "f": "fail", "k": "flaky", "o": "other", "u": "unbuildable"}
 ERROR = "ValueError: wrong"
 
 
 def seed(
-    database, script, *lines, package="toy", state=State.DONE, finding=None, error=ERROR, **options
+    database,
+    script,
+    *lines,
+    package="toy",
+    state=State.DONE,
+    finding=None,
+    error=ERROR,
+    output="",
+    **options,
 ):
     """Each line is a verdict for release 1, 2 and so on, after its other axes: "gcc=7 p..f".
 
     A dot is untested, a dash is outside the job's range, and a capital is an overrule. With a
-    finding it is a bisection. It is public unless told otherwise. Gives the job's id.
+    finding it is a bisection. It is public unless told otherwise. Failing cells have a run
+    only if it has an `output`. Gives the job's id.
     """
     store, cells = JobsAndBugs(database), []
     for line in lines:
@@ -42,6 +55,11 @@ def seed(
     claims = Claims(database.path.parent)
     with claims.of_command(lambda: store.add(request, request.title or script, package)) as job_id:
         store.start(job_id)
+        if output:
+            RunStore(database).add(job_id, job_id, Run(Ending.EXITED, 0, stdout=output))
+            cells = [
+                replace(c, run_key=job_id, trials=[0]) if c.cell.failures else c for c in cells
+            ]
         store.publish(job_id, fields, cells)
         store.finish(job_id, state, finding=found and found.model_dump(mode="json"))
     return job_id

@@ -222,7 +222,8 @@ def _store_entries(session: Session, bug_id: str, rows: dict[str, GridRow], keys
         facets = {pair for cell in row.cells for pair in cell.axes.items()}
         facets |= {(package, release) for release in row.releases}
         facets |= {(FACET + effect, release) for effect, release in marks.effects()}
-        facets |= {(FACET + "status", marks.status), *((FACET + "key", key) for key in keys)}
+        facets |= {(FACET + "status", marks.status)}
+        facets |= {(FACET + "key", key) for key in keys if name == package}  # some are private
         values = [{"facet": facet, "value": value} for facet, value in facets]
         session.connection().execute(
             insert(GridMarkRow).values(package=name, entry_id=entry.id), values

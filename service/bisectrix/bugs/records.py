@@ -1,5 +1,6 @@
 """Reads one bug, and lets a person rename, merge and split bugs."""
 
+import re
 from collections.abc import Collection
 from itertools import groupby
 
@@ -11,7 +12,7 @@ from bisectrix.bugs.grid import completed
 from bisectrix.bugs.marks import Marks
 from bisectrix.model.errors import BadInput, NotFound
 from bisectrix.model.finding import Stretch
-from bisectrix.model.grid import Bug, GridRow
+from bisectrix.model.grid import Bug, GridCell, GridRow
 from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.store.bug_tables import PUBLIC, BugRow, GridEntryRow, SightingRow
 from bisectrix.store.database import Database, Store
@@ -104,5 +105,10 @@ def _timeline(row: GridRow, package: str) -> list[Stretch]:
             verdict=alike[-1].verdict,
             outcome=alike[-1].detail or "Passes",
         )
-        for alike in ([*group] for _, group in groupby(cells, lambda c: (c.verdict, c.detail)))
+        for alike in ([*group] for _, group in groupby(cells, _outcome))
     ]
+
+
+def _outcome(cell: GridCell) -> tuple[str, str]:
+    """A pattern quotes an error with its module, and a failure without."""
+    return cell.verdict, re.sub(r"^[\w.]+\.(?=\w+:)", "", cell.detail)

@@ -67,16 +67,14 @@ def rows_of(session: Session, bug_id: str, filed: Sequence[Filed]) -> Iterator[t
     lead = _lead(own, _merged(seen))
     seen = [job.model_copy(update={"cells": _undoubted(job, own, lead)}) for job in seen]
     yield package, _row(seen, package, lead).model_copy(update=common)
-    guilty = [job for job in own if job.culprit and job.shows_bug]
-    for name in dict.fromkeys(job.culprit[0] for job in guilty if job.culprit):
-        blaming = [job for job in guilty if job.culprit and job.culprit[0] == name]
-        parts = [job.model_copy(update=_placed(job)) for job in blaming]
-        yield name, _row(parts, name, parts[-1]).model_copy(update=common)
+    for name in dict.fromkeys(job.culprit for job in own if job.culprit and job.shows_bug):
+        blaming = [_under_culprit(job) for job in own if job.culprit == name]
+        yield name, _row(blaming, name, blaming[-1]).model_copy(update=common)
 
 
-def _placed(job: Sighting) -> dict[str, object]:
-    assert job.culprit
-    return {"cells": job.culprit[1].cells, "releases": job.culprit[1].releases, "gapless": []}
+def _under_culprit(job: Sighting) -> Sighting:
+    releases = [cell.axes[job.culprit] for cell in job.culprit_cells]
+    return job.model_copy(update={"cells": job.culprit_cells, "releases": releases, "gapless": []})
 
 
 def _row(jobs: Sequence[Sighting], package: str, lead: Sighting) -> GridRow:
@@ -122,7 +120,7 @@ def _undoubted(job: Sighting, own: Sequence[Sighting], lead: Sighting) -> list[G
         is_answer = job.finding and job.job_id != other.job_id
         more = [one for one in job.releases if one not in other.releases]
         spared = (job.releases if job.job_id == lead.job_id and more else more) if is_answer else []
-        cells = without_doubted(cells, other, job.package, spared)
+        cells = without_doubted(cells, other.finding, other.cells, job.package, spared)
     return cells
 
 

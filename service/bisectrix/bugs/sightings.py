@@ -49,7 +49,8 @@ class Sighting(GridRow):
     names_its_bug: bool = False  # an option or a report says what the bug is
     may_be_a_mistake: bool = False  # in the script, as a misspelt name is
     keys: list[str] = Field([])  # another script's job that has one of these may be the same bug
-    culprit: tuple[str, GridRow] | None = None  # a guilty dependency, and the row by its releases
+    culprit: str = ""  # a dependency that its finding blames
+    culprit_cells: list[GridCell] = Field([])  # with that dependency's release as an axis
     # Its cells as judged by the symptom of each bug of its script, by that symptom's key.
     judged: dict[str, list[GridCell]] = Field({})
     is_member: bool = False  # it looked for the bug that it is filed under, and some run had it
@@ -78,11 +79,15 @@ def script_key(request: JobRequest, package: str) -> str:
 
 
 def without_doubted(
-    own: Sequence[GridCell], doubting: GridRow, axis: str, spared: Sequence[str] = ()
+    own: Sequence[GridCell],
+    finding: Finding | None,
+    its_cells: Sequence[GridCell],
+    axis: str,
+    spared: Sequence[str] = (),
 ) -> list[GridCell]:
-    """The cells, with no pass left on a side of the bug that a row's finding is in doubt about."""
-    doubts = _doubts(doubting.finding)
-    failing = [natural(c.axes.get(axis, "")) for c in doubting.cells if c.verdict.shows_bug]
+    """The cells, with no pass left on a side of the bug that a finding is in doubt about."""
+    doubts = _doubts(finding)
+    failing = [natural(c.axes.get(axis, "")) for c in its_cells if c.verdict.shows_bug]
 
     def checked(cell: GridCell) -> GridCell:
         release = cell.axes.get(axis, "")
@@ -99,8 +104,9 @@ def without_doubted(
 def marks_of_job(job: Job, axis: str) -> Marks:
     """Of one job's own cells, also while it runs."""
     own = [GridCell(**dict(cell), job_id=job.id) for cell in job.cells]
+    own = without_doubted(own, job.finding, own, axis)
     row = GridRow(title="", job_id=job.id, finding=job.finding, releases=job.releases, cells=own)
-    return Marks(row.model_copy(update={"cells": without_doubted(own, row, axis)}), axis)
+    return Marks(row, axis)
 
 
 def read_job(session: Session, row: JobRow, package: str) -> tuple[str, Sighting]:
@@ -118,6 +124,8 @@ def read_job(session: Session, row: JobRow, package: str) -> tuple[str, Sighting
     script, variables, conditions = script_key(request, package), *_settings(request)
     named = {"job_id": row.id, "conditions": conditions, "reproducer": script}
     found = [GridCell(**dict(cell, axes=variables | cell.axes, **named)) for cell in every]
+    if finding and finding.over and finding.over != package:
+        found = without_doubted(found, finding, found, finding.over)
     own = [cell for cell in found if not cell.cell.is_experiment]
     releases = {cell.axes[package] for cell in own if package in cell.axes}
     releases.update(row.releases if row.over in (None, package) else ())
@@ -137,7 +145,7 @@ def read_job(session: Session, row: JobRow, package: str) -> tuple[str, Sighting
         dropped_runs=bool(row.dropped),
     )
     sighting.gapless = _gapless(session, row, request, sighting.releases)
-    sighting.culprit = _by_culprit(session, sighting, found)
+    sighting.culprit, sighting.culprit_cells = _by_culprit(session, sighting, found)
     evidence = _evidence(session, row.id, sighting.failing)
     sighting.may_be_a_mistake = known.may_be_a_mistake(symptom, evidence)
     sighting.keys = _keys(finding, known.error_traces(symptom, evidence))
@@ -210,11 +218,11 @@ def _gapless(session: Session, row: JobRow, request: JobRequest, releases: list[
 
 def _by_culprit(
     session: Session, sighting: Sighting, every: Sequence[GridCell]
-) -> tuple[str, GridRow] | None:
+) -> tuple[str, list[GridCell]]:
     """From the cells that differ in the guilty dependency alone, across its boundary."""
     culprit = sighting.finding and sighting.finding.culprit
     if not culprit or culprit.package in (sighting.package, *PLATFORM_AXES):
-        return None
+        return "", []
     name, lines = culprit.package, dict[str, dict[str, GridCell]]()
     for cell in (one for one in every if not one.patch.script):
         lock = cells.detail_of(session, cell.job_id, cell.number, with_runs=False).lock
@@ -226,9 +234,8 @@ def _by_culprit(
     for line in lines.values():
         good, bad = line.get(culprit.last_good or ""), line.get(culprit.first_bad or "")
         if good and bad and good.verdict is Verdict.PASS and bad.verdict.shows_bug:
-            own = sighting.model_dump(include={"title", "job_id"})
-            return name, GridRow(**own, releases=sorted(line, key=natural), cells=[*line.values()])
-    return None
+            return name, [*line.values()]
+    return "", []
 
 
 def _settings(request: JobRequest) -> tuple[dict[str, str], dict[str, str]]:

@@ -37,7 +37,7 @@ MEANINGS = {
 SIGNS = {
     "fail": ("✗", "has the bug"),
     "flaky": ("≈", "has it in some runs"),
-    "mixed": ("◐", "has it with some settings"),
+    "mixed": ("◐", "has it in some tests"),
     "pass": ("✓", "does not have it"),
     "conditional": ("?", "not known: passes only with other settings"),
     "doubted": ("?", "not known: its output may be wrong too"),
@@ -160,7 +160,7 @@ def headline(job: Job) -> str:
         verdicts += f" ({overruled} overruled)"
     said = f"{counted(len(job.cells), 'cell')}: {verdicts or 'none was run'}."
     if len(outputs := printed_outputs(job)) > 1:
-        each = [f"`{shortened(text, 60)}` in {len(cells)}" for text, cells in outputs.items()]
+        each = [f'"{shortened(text, 60)}" in {len(cells)}' for text, cells in outputs.items()]
         said += f" Their outputs differ, so some may be wrong: {listed(each, 4)}."
     return said
 

@@ -42,13 +42,16 @@ def upgrade() -> None:
         if symptom := _symptom(job, options, finding, cells):
             patch = json.loads(cells[0].patch or "{}")
             kept = {n: patch[n] for n in ("reading", "imports", "requirements") if n in patch}
+            was_given_a_gpu = json.loads(cells[0].axes).get("gpu") == "any" and "gpu" not in options
+            kept["axes"] = {"gpu": "any"} if was_given_a_gpu else {}
             stored = json.dumps({"symptom": symptom, "adjustments": kept})
             sql("UPDATE job SET reproduction = ? WHERE id = ?", (stored, job.id))
 
 
 def _symptom(job: Any, options: Any, finding: Any, cells: Any) -> dict[str, Any] | None:
     failing = [cell for cell in cells if cell.failures]
-    if not failing or finding.get("kind") == "not_reproduced":
+    is_unanswered = finding.get("kind") in ("not_reproduced", "inconclusive")
+    if not failing or (is_unanswered and not finding.get("remaining")):
         return None
     bad = max(failing, key=lambda cell: cell.failures == cell.runs)
     if options.get("expect"):
@@ -70,8 +73,11 @@ def _changed_output(job: Any, excerpts: Any, bad: Any, cells: Any) -> dict[str, 
     """From the runs on either side, or from the finding's excerpts if their logs have expired."""
     order, axes = json.loads(job.releases), json.loads(bad.axes)
     values = {cell.number: json.loads(cell.axes).get(job.over) for cell in cells}
+    cells = [cell for cell in cells if values[cell.number] in order]  # not the nightlies
     start = min((order.index(values[c.number]) for c in cells if c.failures), default=0)
-    passing = [cell for cell in cells if cell.verdict == "pass" and cell.runs] or [bad]
+    passing = [cell for cell in cells if cell.verdict == "pass" and cell.runs]
+    if not passing:
+        return None
     good = min(passing, key=lambda cell: abs(order.index(values[cell.number]) - start + 0.5))
     runs = _runs(good), _runs(bad)
     texts = [printed(r[0]) for r in runs] if all(runs) else [excerpts["good"], excerpts["bad"]]
