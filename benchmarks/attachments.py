@@ -38,7 +38,7 @@ def steps(service: Service, path: Path) -> Iterator[str]:
         sha256 = client.post("/api/v1/files", content=file).raise_for_status().json()["sha256"]
     yield "upload over REST"
     with path.open("rb") as file:
-        page = client.post("/new", data={"action": "check"}, files={"files": (path.name, file)})
+        page = client.post("/new/preview", files={"files": (path.name, file)})
     assert sha256 in page.raise_for_status().text
     yield "upload in the form"
     options = {"attachments": {path.name: sha256}, "axes": {"toy": ["1.0"]}, "python": "3.11"}

@@ -16,6 +16,7 @@ from bisectrix.inputs.options import check_door, parse_request
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.model.errors import BadInput
 from bisectrix.model.options import OPTIONS
+from bisectrix.model.plan import Survey
 from bisectrix.model.request import Door, JobRequest
 
 # By option: the texts that are typed, and the value that they mean.
@@ -71,6 +72,11 @@ class Submitted(Exception):
     pass
 
 
+def by_the_form(fields):
+    no_releases = Survey(None, (), None, ())
+    return job_form.request_of(JobRequest(script="pass"), fields, lambda _: no_releases)
+
+
 @pytest.fixture
 def send(monkeypatch, tmp_path):
     """Sends one option through a door, and gives the request that comes out."""
@@ -93,8 +99,7 @@ def send(monkeypatch, tmp_path):
         if door is Door.BOT:
             return parse_request(parse_command(f"/bisect {shlex.join(words)}") | {"script": "pass"})
         if door is Door.FORM:
-            fields = dict.fromkeys(job_form.FIELDS, "") | {"script": "pass", name: "\n".join(texts)}
-            return job_form.request_of(fields, None)
+            return by_the_form({name: "\n".join(texts)})
         if door is Door.HEADER:
             toml = json.dumps(value).replace('": ', '" = ')
             header = f"# /// script\n# [tool.bisectrix]\n# {name} = {toml}\n# ///\n"
@@ -139,8 +144,7 @@ def test_a_strangers_text_cannot_make_a_job_public(send, door):
 
 
 def test_the_form_ignores_spaces_around_names_and_values():
-    typed = {"script": "pass", "axes": ' env.A = a, "b, c"\n\n', "env": "K = v w \r\n"}
-    request = job_form.request_of(dict.fromkeys(job_form.FIELDS, "") | typed, None)
+    request = by_the_form({"axes": ' env.A = a, "b, c"\n\n', "env": "K = v w \r\n"})
     assert (request.axes, request.env) == ({"env.A": ["a", "b, c"]}, {"K": "v w"})
 
 

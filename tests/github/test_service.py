@@ -148,4 +148,4 @@ def test_a_start_takes_a_missed_delivery_and_the_form_fetches_a_linked_file(serv
     service.start()
     comment_saying(github, "--nonsense")
     body = REPORT + attach(github, "data.csv", b"1,2")
-    assert "Keep <code>data.csv" in service.client.post("/new/report", data={"body": body}).text
+    assert "Beside it: data.csv" in service.client.post("/new/preview", data={"script": body}).text

@@ -42,8 +42,7 @@ def test_every_write_needs_a_token(site):
 
 @pytest.mark.parametrize(
     "path",
-    ["/new", "/new/preview", "/new/report", "/logout"]
-    + [f"/jobs/0/{action}" for action in JOB_FORMS],
+    ["/new", "/new/preview", "/logout"] + [f"/jobs/0/{action}" for action in JOB_FORMS],
 )
 def test_every_form_needs_a_session_and_its_key(site, path):
     assert site.anonymous.post(path).status_code == 401

@@ -2,15 +2,14 @@
 
 import base64
 import hashlib
-import html
 import io
-import re
 import tarfile
 
 from bisectrix.inputs.options import parse_request
+from tests.http.forms import errors_in, sent, started
 from tests.http.toy import SCRIPT, fresh, on
 from tests.support.cli import Cli
-from tests.support.notebooks import notebook, zipped
+from tests.support.notebooks import zipped
 from tests.support.service import Service
 
 LARGE = bytes(range(256)) * (36 << 10)  # 9 MB: more than is copied into a run
@@ -26,21 +25,6 @@ def uploaded(site, content):
     answer = site.client.post("/api/v1/files", content=content)
     assert answer.json() == {"sha256": hashlib.sha256(content).hexdigest(), "size": len(content)}
     return answer.json()["sha256"]
-
-
-def shown(page):
-    """The fields that a browser would send back, apart from the selections."""
-    found = re.findall(r'<textarea id="[^"]+" name="([^"]+)"[^>]*>\n([^<]*)', page.text)
-    found += re.findall(r'<input [^>]*name="([^"]+)"[^>]* value="([^"]*)"', page.text)
-    fields = {}
-    for name, value in found:
-        fields.setdefault(name, []).append(html.unescape(value))
-    return fields
-
-
-def started(site, answer):
-    assert answer.status_code == 303, re.findall(r'role="alert">([^<]*)', answer.text)
-    return site.ended(answer.headers["location"].removeprefix("/jobs/"))
 
 
 def test_a_large_file_is_mounted_exported_and_deleted_with_its_job(site, tmp_path, shared_cache):
@@ -94,37 +78,18 @@ def test_seven_megabytes_in_base64_are_under_the_limit_of_eight():
     assert parse_request({"script": "1", "binary_files": files}).binary_files == files
 
 
-def test_the_form_spreads_an_uploaded_notebook_over_its_fields(site):
-    cells = ["%pip install cog", "%%writefile m.py\nX = 1", "import m, toy\nassert m.X == 1"]
-    upload = {"upload": ("a.ipynb", notebook(*cells))}
-    fields = shown(site.client.post("/new", data={"action": "check", **ONE_CELL}, files=upload))
-    job = started(site, site.client.post("/new", data=fields | ONE_CELL))
-    assert (job["request"]["with"], job["cells"][0]["verdict"]) == (["cog"], "pass")
-
-
-def test_the_report_form_keeps_its_files_from_reading_to_starting(site):
-    script = "import toy\nassert toy.ANSWER == int(open('n.txt').read())"
-    body = f"It fails in toy 1.3.\n\n```python\n{script}\n```"
-    fields = shown(
-        site.client.post("/new/report", data={"body": body}, files={"files": ("n.txt", "42")})
-    )
-    fields |= {"action": "start", "range": ">=1.2,<=1.3", "python": "3.11"}
-    job = started(site, site.client.post("/new/report", data=fields))
-    assert job["finding"]["first_bad"] == "1.3"
-
-
 def test_deleting_a_job_removes_what_came_through_the_form_and_rest(site):
     def kept(*contents):
         return [(site.home / "files" / hashlib.sha256(x).hexdigest()).exists() for x in contents]
 
-    script, text, sent = fresh().encode(), b"small, so it goes into the request", b"by REST"
-    files = {"upload": ("a.py", script), "files": ("a.txt", text)}
-    jobs = [started(site, site.client.post("/new", data=ONE_CELL, files=files))]
-    jobs.append(site.run(SCRIPT, attachments={"a.txt": uploaded(site, sent)}, **on("1.2")))
-    assert kept(text, sent) == [True, True]
+    script, text, by_rest = fresh().encode(), b"small, so it goes into the request", b"by REST"
+    files = [("files", ("a.py", script)), ("files", ("a.txt", text))]
+    jobs = [started(site, sent(site, files, **ONE_CELL))]
+    jobs.append(site.run(SCRIPT, attachments={"a.txt": uploaded(site, by_rest)}, **on("1.2")))
+    assert kept(text, by_rest) == [True, True]
     for job in jobs:
         site.client.delete(f"/api/v1/jobs/{job['id']}").raise_for_status()
-    assert kept(script, text, sent) == [False, False, False]
+    assert kept(script, text, by_rest) == [False, False, False]
 
 
 def test_a_tokens_files_are_held_to_its_quota(tmp_path, shared_cache, toy_index):
@@ -136,12 +101,12 @@ def test_a_tokens_files_are_held_to_its_quota(tmp_path, shared_cache, toy_index)
         refusals = [
             site.client.post("/api/v1/files", content=second),
             site.client.post("/api/v1/jobs", json={"attachments": packed, **on("1.2")}),
-            site.client.post("/new", data={"script": SCRIPT}, files={"files": ("a", second)}),
-            site.client.post("/new/report", data={"body": "a"}, files={"files": ("a", second)}),
         ]
         assert [(one.status_code, "files_quota" in one.text) for one in refusals] == [
             (422, True)
-        ] * 4
+        ] * 2
+        page = sent(site, {"files": ("a", second)}, script=SCRIPT)
+        assert "files_quota" in errors_in(page)["files"]
         assert len(list((site.home / "files").iterdir())) == 2
         other = {"Authorization": f"Bearer {site.new_token('other')}"}
         assert site.anonymous.post("/api/v1/files", content=second, headers=other).is_success

@@ -1,38 +1,31 @@
-"""The forms that start a job: their mistakes, their shorthands, and what they keep."""
+"""The form for a new job: its mistakes, its shorthands, and its drafts."""
 
 import html
-import re
 
 import httpx
 import pytest
 
 from bisectrix import bundled
-from bisectrix.http.pages import job_form
-from bisectrix.model.request import JobRequest
+from bisectrix.http import drafts
+from bisectrix.inputs.script.languages import is_script
+from tests.http.forms import REPORT, errors_in, fields_in, sent, started
 from tests.http.toy import SCRIPT, fresh, text_of
 from tests.support.cli import Cli
+from tests.support.notebooks import notebook
 
 pytestmark = pytest.mark.bubblewrap
 ONE_CELL = {"mode": "grid", "range": "==1.2", "python": "3.11"}
 
 
-def errors_in(answer):
-    found = re.findall(r'id="([^"]+)-help">\s*<p class="error" role="alert">([^<]*)', answer.text)
-    return {field: html.unescape(message) for field, message in found}
+def reviewed(site, files=None, **fields):
+    return sent(site, files, **{"script": SCRIPT, "action": "review", **fields})
 
 
-def kept_in(answer):
-    return dict(re.findall(r'name="(kept-\w+)" value="([^"]*)" checked', answer.text))
-
-
-def checked(site, files=None, **fields):
-    data = {"script": SCRIPT, "action": "check", **fields}
-    return site.client.post("/new", data=data, files=files)
-
-
-def started(site, answer):
-    assert answer.status_code == 303, errors_in(answer)
-    return site.ended(answer.headers["location"].removeprefix("/jobs/"))
+def request_of(site, fields):
+    """Of the job that these fields start, which is cancelled."""
+    page = sent(site, **fields)
+    assert page.url.path.startswith("/jobs/"), errors_in(page)
+    return site.client.post(f"/api/v1{page.url.path}/cancel").json()["request"]
 
 
 MISTAKES = {
@@ -46,6 +39,9 @@ MISTAKES = {
     "empty platform range": ({"gcc": ">=99"}, {"gcc": "No gcc is in the range"}),
     "no flag is named": ({"script": "print(1)"}, {"package": "Name one with “Package”, or"}),
     "nor a key": ({"max_runs": "99999"}, {"max_runs": "That is over this service's limit"}),
+    "a repository": ({"repo": "https://else.test/a"}, {"repo": "this service's hosts"}),
+    "a symptom": ({"script": REPORT, "symptom": "error"}, {"actual": "what the script prints"}),
+    "a correction": ({"script": REPORT, "code-0": "def g(:"}, {"code-0": "does not compile"}),
     "all at once": (
         {"script": "def f(:", "gcc": "7, new", "env": "NAME", "axes": "env.1=a", "timeout": "soon"},
         {"script": "line 1", "gcc": "'new'", "env": "NAME=", "axes": "'1'", "timeout": "'soon'"},
@@ -58,120 +54,166 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize(("typed", "expected"), MISTAKES.values(), ids=MISTAKES)
-@pytest.mark.parametrize("action", ["check", "start"])
-def test_each_mistake_is_beside_its_field_with_what_was_typed(site, typed, expected, action):
-    answer = checked(site, title="Kept", action=action, **typed)
-    errors = errors_in(answer)
-    assert (answer.status_code, errors.keys()) == (422, expected.keys())
+def test_each_mistake_is_beside_its_field_with_what_was_typed(site, typed, expected):
+    page = sent(site, **{"script": SCRIPT, "title": "Kept", **typed})
+    errors = errors_in(page)
+    assert errors.keys() == expected.keys()
     for field, said in expected.items():
         assert said in errors[field]
         assert "--" not in errors[field]
-    for value in ("Kept", *typed.values()):
-        assert value in html.unescape(answer.text)
+    assert {"title": "Kept", **typed}.items() <= fields_in(page).items()
 
 
 GRID_HEADER = '# /// script\n# [tool.bisectrix]\n# mode = "grid"\n# range = ">=1.5"\n# ///\n'
 SHORTHANDS = {
     "a list, with no package": ({"range": "1.2 v1.3, 1.4"}, "3 releases of toy"),
-    "a header's mode": ({"script": GRID_HEADER + SCRIPT}, "3 cells"),
+    "a header's mode": ({"script": GRID_HEADER + SCRIPT}, "3 tests"),
     "the form's mode wins": ({"script": GRID_HEADER + SCRIPT, "mode": "bisect"}, "3 releases of"),
-    "a grid of all releases": ({"mode": "grid"}, "8 cells"),
-    "a grid of Pythons": ({"mode": "grid", "python": "3.11, 3.12"}, "2 cells"),
-    "a grid with no package": ({"mode": "grid", "script": "print(1)"}, "1 cell"),
+    "a grid of all releases": ({"mode": "grid"}, "8 tests"),
+    "a grid of Pythons": ({"mode": "grid", "python": "3.11, 3.12"}, "2 tests"),
+    "a grid with no package": ({"mode": "grid", "script": "print(1)"}, "1 test"),
     "a bisection on two Pythons": ({"python": "3.11, 3.12"}, "8 releases of toy"),
 }
 
 
 @pytest.mark.parametrize(("typed", "said"), SHORTHANDS.values(), ids=SHORTHANDS)
 def test_what_empty_fields_and_lists_stand_for(site, typed, said):
-    assert f"What will run {said}" in text_of(checked(site, **typed))
+    assert f"What will run {said}" in text_of(reviewed(site, **typed))
 
 
-def test_an_upload_does_not_beat_a_typed_script(site):
-    both = checked(site, {"upload": ("other.py", b"import cog\n")}, action="start")
-    assert "two scripts" in errors_in(both)["upload"]
-    assert SCRIPT in html.unescape(both.text)
-    emptied = checked(site, script="", **kept_in(both))
-    assert ">\nimport cog\n</textarea>" in emptied.text and not kept_in(emptied)
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (SCRIPT, True),
+        ("\ufeffx = (1, 2)", True),
+        ("import toy\nif toy.ANSWER\n", True),
+        ("# A check\nset -e\npython - <<END\nimport toy\nEND\n", True),
+        ("// A kernel\n#include <stdio.h>\nint main() {}\n", True),
+        (f'TEXT = """{REPORT}"""', True),
+        (REPORT, False),
+        ("Broken", False),
+        (f"python 3.11 fails on this\n\n{SCRIPT}", False),
+        (">>> import toy\n>>> toy.ANSWER\n41\n", False),
+        (f"{SCRIPT}\nAssertionError: the answer is wrong\n", False),
+    ],
+)
+def test_a_script_is_told_from_a_report(text, expected):
+    assert is_script(text) == expected
 
 
-def test_a_form_from_an_earlier_session_is_given_back_with_its_files(site):
-    script = fresh("import toy\nassert open('a b.bin', 'rb').read() == b'\\xff'\n")
-    fields, files = {"script": script, **ONE_CELL}, {"files": ("a b.bin", b"\xff")}
-    with httpx.Client(base_url=site.url, trust_env=False, timeout=100) as browser:
-        signed_out = browser.post("/new", data=fields, files=files)
-        assert signed_out.status_code == 401 and script in html.unescape(signed_out.text)
-        assert "Attach again: a b.bin" in signed_out.text and not kept_in(signed_out)
-        elsewhere = browser.post("/new", data=fields, headers={"Sec-Fetch-Site": "cross-site"})
-        assert "import toy" not in elsewhere.text
+def test_an_upload_does_not_beat_a_typed_script_unless_that_imports_it(site):
+    both = reviewed(site, {"files": ("other.py", b"import cog\n")}, action="start")
+    assert "two scripts" in errors_in(both)["files"]
+    again = fields_in(both) | {"action": "review"}
+    assert fields_in(sent(site, **again | {"script": ""}))["code-0"] == "import cog\n"
+    assert not errors_in(sent(site, **again | {"script": "import other, toy"}))
 
-        browser.get(site.sign_in_link())
-        stale = browser.post("/new", data={"csrf": "old", **fields}, files=files)
-        assert stale.status_code == 403 and script in html.unescape(stale.text)
-        key = re.search(r'name="csrf" value="(\w+)"', stale.text)[1]
-        job = started(site, browser.post("/new", data={"csrf": key, **fields, **kept_in(stale)}))
+
+def test_an_uploaded_script_names_its_job_and_runs_with_its_files(site):
+    script = fresh("import toy\nassert open('data.bin', 'rb').read() == b'\\xff'\n")
+    files = {"Reads.PY": script.replace("\n", "\r\n").encode("utf-16"), "data.bin": b"\xff"}
+    job = started(site, sent(site, [("files", one) for one in files.items()], **ONE_CELL))
+    assert (job["title"], job["request"]["script"]) == ("Reads.PY", script)
     assert [cell["verdict"] for cell in job["cells"]] == ["pass"]
 
 
+def test_what_a_notebook_installs_can_be_added_to_and_taken_out(site):
+    book = notebook("%pip install cog absent", "%%writefile m.py\nX = 1", "import m, toy")
+    fields = fields_in(reviewed(site, {"files": ("a.ipynb", book)}, script="", **{"with": "more"}))
+    assert fields["with"].split() == ["cog", "absent", "more"]
+    fields = fields_in(sent(site, **fields | {"with": "cog\nmore", "action": "review"}))
+    request = request_of(site, fields)
+    assert (request["with"], list(request["files"])) == (["cog", "more"], ["m.py"])
+
+
+def test_every_script_of_a_report_is_tried_until_one_is_edited(site):
+    page = reviewed(site, script=REPORT)
+    fields = fields_in(page)
+    assert 'print("asking")' in fields["code-0"] and "quote" in text_of(page)
+    request = request_of(site, fields)
+    assert (request["bad"], len(request["reported"]["readings"]) > 1) == ("1.3", True)
+    request = request_of(site, fields | {"code-1": "import toy\r\ntoy.run()", "bad": ""})
+    [edited] = request["reported"]["readings"]
+    assert (edited["script"], request["bad"]) == ("import toy\ntoy.run()\n", None)
+
+
+def test_a_report_without_code_runs_once_it_is_given_some(site):
+    fields = fields_in(reviewed(site, script="It is broken since toy 1.3."))
+    request = request_of(site, fields | {"code-0": "import toy"})
+    assert (request["script"], request["reported"]["why_not"]) == ("import toy\n", None)
+
+
+def test_a_reports_job_is_edited_with_its_symptom(site):
+    first = sent(site, script=REPORT, actual="KeyError").url.path
+    site.client.post(f"{first}/cancel")
+    fields = fields_in(site.client.get("/new", params={"from": first.removeprefix("/jobs/")}))
+    assert (fields["symptom"], fields["actual"], fields["bad"]) == ("error", "KeyError", "1.3")
+    [reading] = request_of(site, fields | {"code-0": "import toy"})["reported"]["readings"]
+    assert (reading["script"], reading["quote"]["actual"]) == ("import toy\n", "KeyError")
+
+
+def test_running_again_without_changes_asks_for_the_same(site):
+    axes = {"toy": ["1.2", "1.3"], "python": ["3.11", "3.12"], "env.A": ["0,1", ""]}
+    options = {"with": ["cog>1,<3"], "env": {"A_B": "c=d"}, "expect": " wrong\n", "repeats": 2}
+    options |= {"timeout": 12.5678, "files": {"a.txt": "a\r\n"}, "mode": "grid", "package": "toy"}
+    job = site.submit(SCRIPT, axes=axes, **options)
+    request = site.client.post(f"/api/v1/jobs/{job}/cancel").json()["request"]
+    assert request_of(site, fields_in(site.client.get(f"/new?from={job}"))) == request
+
+
+def test_a_grid_of_one_cell_runs_again_as_one_cell(site):
+    job = site.run(SCRIPT, mode="grid", python="3.11")
+    assert fields_in(site.client.get(f"/new?from={job['id']}"))["range"] == "==1.7"
+
+
 def test_a_form_says_when_a_kept_file_has_expired(site):
-    gone = {"kept-files": "0" * 64 + "/data.csv"}
-    assert "Attach it again" in errors_in(checked(site, **gone))["files"]
-    assert "files" not in errors_in(checked(site, **{"kept-files": "../bisectrix.db/x"}))
+    assert "Attach it again" in errors_in(reviewed(site, kept="0" * 64 + "/data.csv"))["files"]
+    assert not errors_in(reviewed(site, kept="../bisectrix.db/x"))
 
 
 def test_a_form_that_is_sent_twice_makes_one_job_unless_it_was_changed(site):
     fields = {"script": SCRIPT, "once": "a page", **ONE_CELL}
     posts = [fields, fields, fields | {"title": "Changed"}]
-    first, second, changed = (started(site, site.client.post("/new", data=one)) for one in posts)
+    first, second, changed = (started(site, sent(site, **one)) for one in posts)
     assert first["id"] == second["id"] != changed["id"]
 
 
-def test_a_grid_of_one_cell_runs_again_as_one_cell(site):
-    job = site.run(SCRIPT, mode="grid", python="3.11")
-    assert 'value="==1.7"' in site.client.get(f"/new?from={job['id']}").text
+def test_a_draft_opens_only_for_its_sender(site):
+    address = reviewed(site, title="A private title").url
+    other = {"Authorization": f"Bearer {site.new_token('another reader')}"}
+    with httpx.Client(trust_env=False, timeout=100) as elsewhere:
+        assert elsewhere.get(address).status_code == 401
+        assert "no longer kept" in elsewhere.get(address, headers=site.client.headers).text
+    assert "no longer kept" in site.client.get(address, headers=other).text
+    assert "A private title" in site.client.get(address).text
 
 
-def test_an_uploaded_script_and_its_files_are_run(site):
-    script = fresh("import toy\nassert open('data.bin', 'rb').read() == b'\\xff'\n")
-    files = {
-        "upload": ("Repro.PY", script.replace("\n", "\r\n").encode("utf-16")),
-        "files": ("data.bin", b"\xff"),
-    }
-    job = started(site, site.client.post("/new", data=ONE_CELL, files=files))
-    assert job["request"]["script"] == script
-    assert [cell["verdict"] for cell in job["cells"]] == ["pass"]
+def test_a_form_from_another_site_is_not_kept(site):
+    fields, headers = {"script": SCRIPT, "once": "1"}, {"Sec-Fetch-Site": "cross-site"}
+    assert site.anonymous.post("/new", data=fields, headers=headers).status_code == 401
 
 
-def test_running_again_without_changes_asks_for_the_same():
-    axes = {"toy": ["1.2", "1.3"], "cuda": ["11.8", "12.1"], "env.A": ["0,1", ""], "gcc": [">=7"]}
-    request = JobRequest(
-        script=SCRIPT,
-        mode="grid",
-        package="toy",
-        axes=axes,
-        os="debian12",
-        **{"with": ["cog>1,<3"], "env": {"A_B": "c=d"}, "expect": " wrong", "gpus": 0},
-        timeout=1234.5678,
-        nightlies=True,
-        repeats=2,
-        files={"a.txt": "a"},
-    )
-    fields = dict.fromkeys(job_form.FIELDS, "") | job_form.fields_of(request, "toy")
-    assert job_form.request_of(fields, request).model_dump() == request.model_dump()
+def test_visitors_push_out_only_each_others_drafts():
+    store, large = drafts.Drafts(), drafts.Draft(files={"a" * (12 << 20): ""})
+    own = store.keep("browser", "alice", large)
+    visitors = [store.keep("browser", "", large) for _ in range(3)]
+    kept = [bool(store.get("browser", "alice", one)) for one in (own, *visitors)]
+    assert kept == [True, False, True, True]
 
 
-def test_each_example_fills_in_the_form(site):
-    listing = site.anonymous.get("/new").text
-    assert bundled.examples()
-    for example in bundled.examples():
-        assert f"/new?example={example.name}" in listing
+def test_each_example_fills_in_the_form_and_the_first_is_small(site):
+    listing = html.unescape(site.anonymous.get("/new").text)
+    examples = sorted(bundled.examples(), key=lambda one: listing.index(one.title))
+    assert examples[0].needs == "small"
+    for example in examples:
         page = site.anonymous.get(f"/new?example={example.name}")
-        assert example.options["script"] in html.unescape(page.text)
+        assert fields_in(page)["script"] == example.options["script"]
+        assert is_script(example.options["script"])
 
 
 def test_a_job_that_no_runner_can_take_is_warned_at_every_door(site, tmp_path):
     needed = "needs 64 GPUs"  # more than any host of these tests has
-    assert needed in text_of(checked(site, gpus="64"))
+    assert needed in text_of(reviewed(site, gpus="64"))
     answer = site.client.post("/api/v1/jobs", json={"script": SCRIPT, "gpus": 64})
     assert answer.status_code == 202 and needed in answer.json()["warnings"][0]
     site.ended(answer.json()["id"])

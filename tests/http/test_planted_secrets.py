@@ -17,8 +17,8 @@ from bisectrix.store.files import FileStore
 from bisectrix.store.runs import RunStore
 from bisectrix.store.tables import JobRow
 from bisectrix_runner.contract import Base, Ending, Lock, Run, Wheel
+from tests.http.forms import fields_in, sent
 from tests.http.routes import read_everything
-from tests.http.test_attachments import shown
 from tests.support.cli import Cli
 from tests.support.github import SECRET, GitHub, payload, signed
 from tests.support.notebooks import notebook, zipped
@@ -86,13 +86,17 @@ env; python -c 'import widget; assert widget.total([1, 2]) == 3'
 
 
 def by_the_form(site):
-    upload = {"upload": ("a.ipynb", notebook(f"%env HF_TOKEN={planted('magic')}", TELLS_ALL))}
+    book = notebook(f"%env HF_TOKEN={planted('magic')}", TELLS_ALL)
     cell = {"mode": "grid", "range": "==1.1", "python": "3.11", "public": "True"}
-    files = upload | {"files": ("token.txt", planted("file"))}
-    checked = site.client.post("/new", data={"action": "check", **cell}, files=files)
-    assert "was replaced with a stand-in" in checked.text
-    clicks = [site.client.post("/new", data=shown(checked) | cell) for _ in range(2)]
+    files = [("files", ("a.ipynb", book)), ("files", ("token.txt", planted("file")))]
+    review = sent(site, files, action="review", env=f"DB_PASS={planted('field')}", **cell)
+    assert "was replaced with a stand-in" in review.text and MARK not in review.text
+    clicks = [site.client.post("/new", data=fields_in(review)) for _ in range(2)]
     assert clicks[0].headers["location"] == clicks[1].headers["location"]
+    job = site.job(clicks[0].headers["location"].removeprefix("/jobs/"))
+    assert len(job["request"]["replaced_secrets"]) == 3
+    typed = sent(site, script=f"password = '{planted('typed')}'\n{SCRIPT}", action="review")
+    assert "was replaced with a stand-in" in typed.text and MARK not in typed.text
 
 
 def by_the_bot(site, github):

@@ -16,7 +16,7 @@ def warned(bench):
         options = {"script": ON_GPU, **options}
         job = bench.jobs.store.get(bench.submit(**options))
         assert job.state == "queued"
-        assert list(bench.jobs.survey(bench.request(**options)).warnings) == job.warnings
+        assert list(bench.jobs.check(bench.request(**options)).warnings) == job.warnings
         return job.warnings
 
     return warned

@@ -1,4 +1,4 @@
-// Keeps what is typed or attached: a form leaves its page only once the service would take it.
+// Sends a form only once the service would take it, so that nothing typed or attached is lost.
 "use strict";
 
 const SESSION_TIMEOUT_MS = 10_000;
@@ -73,7 +73,7 @@ document.addEventListener("submit", async (event) => {
   try {
     const isSignedIn = (await refreshSession()) || (!signsOut && (await signIn()));
     say("");
-    if (isSignedIn || signsOut) sessionStorage.removeItem("draft");
+    if (signsOut) sessionStorage.clear();
     if (isSignedIn) {
       cleared = form;
       form.requestSubmit(submitter);
@@ -100,40 +100,3 @@ document.addEventListener("change", ({ target: { form, type } }) => {
     input.reportValidity();
   }
 });
-
-// The preview needs a session too, and an old one must not pass for the present one.
-document.addEventListener("htmx:beforeRequest", (event) => {
-  if (event.target.id === "preview" && !event.target.closest("form").elements.csrf.value) {
-    event.preventDefault();
-  }
-});
-for (const name of ["htmx:responseError", "htmx:sendError"]) {
-  document.addEventListener(name, ({ target }) => {
-    if (target.id === "preview") target.textContent = "There is no preview now. Press Check.";
-  });
-}
-
-// The pages are never cached, so the tab keeps the text for Back, a reload or a sign-in link.
-const drafted = document.querySelector("form[data-draft]");
-if (drafted) {
-  const place = location.pathname + location.search;
-  const fields = drafted.querySelectorAll("textarea, select, input:not([type])");
-  const draft = JSON.parse(sessionStorage.getItem("draft"));
-  const isReturn = performance.getEntriesByType("navigation")[0].type !== "navigate";
-  if (draft?.place === place && (isReturn || draft.isSignedOut)) {
-    for (const field of fields) {
-      if (field.name in draft.values && field.value !== draft.values[field.name]) {
-        field.value = draft.values[field.name];
-        field.closest("details")?.setAttribute("open", "");
-      }
-    }
-  }
-  const save = () => {
-    const values = Object.fromEntries([...fields].map(({ name, value }) => [name, value]));
-    const isSignedOut = !drafted.elements.csrf.value;
-    sessionStorage.setItem("draft", JSON.stringify({ place, values, isSignedOut }));
-  };
-  drafted.addEventListener("input", save);
-  document.addEventListener("focusin", ({ target }) => target.closest("dialog") && save());
-  if (draft?.place === place) save();
-}

@@ -14,7 +14,7 @@ from bisectrix.http import api, operations, pages, problems
 from bisectrix.http.auth import may_read
 from bisectrix.http.middleware import SAFETY_HEADERS, RequestMiddleware
 from bisectrix.http.pages import api_docs
-from bisectrix.http.pages.errors import page_or_form
+from bisectrix.http.pages.errors import error_page
 from bisectrix.http.service import Service
 
 _FOR_PROGRAMS = ("/api/", "/webhooks/", "/healthz", "/metrics", "/openapi.json")
@@ -92,6 +92,6 @@ class _Application(FastAPI):
 
 async def _answer_error(request: Request, error: Exception) -> Response:
     for_programs = request.scope["path"].startswith(_FOR_PROGRAMS)
-    response = problems.document(error) if for_programs else await page_or_form(request, error)
+    response = problems.document(error) if for_programs else await error_page(request, error)
     response.headers.update(SAFETY_HEADERS)  # a 500 is sent from outside the middleware
     return response

@@ -12,6 +12,7 @@ from fastapi import Depends, Request
 from bisectrix.bugs.grid import GridStore
 from bisectrix.bugs.records import Bugs
 from bisectrix.http.callbacks import Callbacks
+from bisectrix.http.drafts import Drafts
 from bisectrix.http.job_changes import JobChanges
 from bisectrix.http.metrics import Metrics
 from bisectrix.jobs.manager import Jobs
@@ -53,6 +54,7 @@ class Service:
             )
             for public_only in (False, True)
         )
+        self.drafts = Drafts()
         self.changes = JobChanges(jobs.store)
         self.metrics = Metrics(jobs.store, pool)
         self.callbacks = Callbacks(settings, CallbackStore(database), jobs.store)

@@ -52,9 +52,10 @@ class Jobs:
         """What a request would cover. Nothing is run."""
         return self._admission.survey(request)
 
-    def check(self, request: JobRequest) -> Admitted:
+    def check(self, request: JobRequest, name: str | None = None) -> Admitted:
         """What the service would make of a request. Nothing is stored."""
-        return self._admission.admit(request, served=True)
+        self._check_repository(request)
+        return self._admission.admit(request, served=True, name=name)
 
     def submit(self, request: JobRequest, sender: Sender) -> str:
         """Queue a job for the service, durably, and give its id."""
@@ -171,8 +172,7 @@ class Jobs:
     def _submit(
         self, request: JobRequest, sender: Sender, on_id: Callable[[str], object] | None = None
     ) -> str:
-        self._check_repository(request)
-        job_id = self._add(request, self.check(request), sender, on_id)
+        job_id = self._add(request, self.check(request, sender.script_name), sender, on_id)
         self._queued(job_id)
         return job_id
 

@@ -113,8 +113,9 @@ def without_secrets(value: _T, *, by_name: bool = True) -> _T:
     """For a few texts that are no part of a request, such as a comment or a reason."""
     stand_ins, found = StandIns(), dict[str, list[Found]]()
 
-    def learn(text: str, _: Keys) -> str:
-        found[text] = secrets_in(text, by_name=by_name)
+    def learn(text: str, keys: Keys) -> str:
+        # In a regular expression, what follows a name is a pattern.
+        found[text] = secrets_in(text, by_name=by_name and keys[-1:] != ("expect",))
         return stand_ins.replace(text, found[text])
 
     with_strings(value, learn)

@@ -46,6 +46,7 @@ class Sender:
     owner: str
     idempotency_key: str | None = None
     uploads: Collection[str] = ()  # the hashes of the files that the request was made from
+    script_name: str | None = None  # of the file that the script came in
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from fastapi import APIRouter, Request, Response
 
 from bisectrix.http import problems
 from bisectrix.http.auth import Reading
-from bisectrix.http.pages.form_errors import message_of
 from bisectrix.http.pages.forms import Form
+from bisectrix.http.pages.messages import message_of
 from bisectrix.http.pages.release_strip import tiles
 from bisectrix.http.pages.rendering import page, redirect
 from bisectrix.http.service import Service, ServiceDep

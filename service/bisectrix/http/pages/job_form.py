@@ -1,17 +1,16 @@
-"""Converts between the submit form's fields and a request, in both directions.
+"""Converts between the form's option fields and a request, in both directions.
 
 The fields are the options of `JobRequest`. As a shorthand, a list of values in the field of a
 platform axis, or in the field for releases, becomes an axis.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.script.header import merge_header
-from bisectrix.jobs.manager import Jobs
 from bisectrix.model.cell import PLATFORM_AXES
 from bisectrix.model.checked import is_range
 from bisectrix.model.errors import BadInput
@@ -20,92 +19,69 @@ from bisectrix.model.plan import Survey
 from bisectrix.model.request import Door, JobRequest
 
 OPTIONS = options_of(Door.FORM)
-# `from` is the id of a job that is run again. What the form has no field for comes from that job.
-FIELDS = ("script", "from", *(option.name for option in OPTIONS))
-_FROM_EARLIER_JOB = {"files", "binary_files", "attachments"}
 _LISTED_RELEASES = re.compile(r"\s*[vV]?\d")
 
 
-def fields_of(
-    request: JobRequest, package: str | None, releases: Sequence[str] = ()
-) -> dict[str, str]:
-    """`releases` are those that its job had."""
+def fields_of(request: JobRequest) -> dict[str, str]:
     given = request.model_dump(mode="json", exclude_defaults=True)
-    given["mode"], axes = "grid" if request.is_grid else "bisect", given.get("axes", {})
-    if _is_grid_over_nothing(request) and releases:  # left empty, the form would take them all
-        given["range"] = f"=={releases[0]}"
+    axes = given.get("axes", {})
     for axis in PLATFORM_AXES:
         if len(axes.get(axis, ())) > 1:
             given[axis] = ", ".join(axes.pop(axis))
-    if package in axes and not request.range:
-        given["package"], given["range"] = package, ", ".join(axes.pop(package))
-    fields = {o.name: "\n".join(o.write(given[o.name])) for o in OPTIONS if o.name in given}
-    return fields | {"script": request.script}
+    if request.package in axes and not request.range:
+        given["range"] = ", ".join(axes.pop(request.package))
+    return {o.name: "\n".join(o.write(given[o.name])) for o in OPTIONS if o.name in given}
 
 
 def options_in(fields: Mapping[str, str]) -> dict[str, Any]:
-    """Those that are filled in, as a request names them."""
-    texts = ((option, _texts(option, fields.get(option.name, ""))) for option in OPTIONS)
+    """Those that are filled in, as a request names them. Lists are left to `request_of`."""
+    plain = (option for option in OPTIONS if option.name not in lists_in(fields))
+    texts = ((option, _texts(option, fields.get(option.name, ""))) for option in plain)
     return {option.name: option.read(own) for option, own in texts if own}
 
 
-def request_of(fields: Mapping[str, str], earlier: JobRequest | None) -> JobRequest:
-    """A list of releases needs its package: see `completed`."""
-    options = (earlier.model_dump(include=_FROM_EARLIER_JOB) if earlier else {}) | options_in(
-        fields
-    )
-    axes = options.setdefault("axes", {})
-    for field, axis in _lists_in(fields).items():
-        text = options.pop(field)
-        values = re.findall(r"[^,\s]+" if field == "range" else r"[^,\s][^,]*", text)
-        try:
-            axes |= parse_request({"script": "-", "axes": {axis: values}}).axes
-        except BadInput as error:
-            raise BadInput(str(error).removeprefix("axes: "), field) from None
-    return parse_request(options | {"script": fields["script"]})
-
-
-def completed(fields: Mapping[str, str], jobs: Jobs) -> dict[str, str]:
-    """With the mode, the package and the releases that its empty fields stand for."""
-    script = parse_request({"script": fields["script"]})
-    filled = {**fields, "mode": fields["mode"] or merge_header(script).mode or "bisect"}
+def request_of(
+    base: JobRequest, fields: Mapping[str, str], survey: Callable[[JobRequest], Survey]
+) -> JobRequest:
+    """`base`, with the options in these fields in place of its own."""
+    names = {option.name for option in OPTIONS}
+    rest = {k: v for k, v in base.model_dump(exclude_defaults=True).items() if k not in names}
+    options = rest | options_in(fields)
+    options.setdefault("mode", default_mode(base))
 
     def all_releases() -> Survey:
-        plain = dict.fromkeys(("range", "axes", "over", "good", "bad"), "") | {"mode": "bisect"}
-        return jobs.survey(request_of(filled | plain, None))
+        wide = dict.fromkeys(("range", "axes", "over", "good", "bad")) | {"mode": "bisect"}
+        return survey(parse_request(options | wide))
 
-    if "range" in _lists_in(fields):
-        filled["package"] = all_releases().package or ""
-    elif _is_grid_over_nothing(merge_header(request_of(filled, None))):
+    for field in lists_in(fields):
+        axis, value = field, r"[^,\s][^,]*"
+        if field == "range":
+            axis, value = all_releases().package or "", r"[^,\s]+"
+            options["package"] = axis or None
+        try:
+            own = parse_request({"script": "-", "axes": {axis: re.findall(value, fields[field])}})
+        except BadInput as error:
+            raise BadInput(str(error).removeprefix("axes: "), field) from None
+        options["axes"] = options.get("axes", {}) | own.axes
+    if is_grid_over_nothing(merge_header(parse_request(options))):
         with suppress(BadInput):  # a script that uses no package has one cell
-            filled["range"] = "".join(f">={one.version}" for one in all_releases().releases[:1])
-    return filled
+            options["range"] = next((f">={one.version}" for one in all_releases().releases), None)
+    return parse_request(options)
 
 
-@contextmanager
-def blaming_lists(fields: Mapping[str, str]) -> Iterator[None]:
-    """An error about `axes` belongs to the field in which that axis was typed."""
-    try:
-        yield
-    except BadInput as error:
-        lists, words = _lists_in(fields), str(error).lower().split()
-        named = [field for field, axis in lists.items() if axis in words]
-        blamed = named or ([] if fields["axes"].strip() else list(lists))
-        if error.field != "axes" or not blamed:
-            raise
-        raise BadInput(str(error).removeprefix("axes: "), blamed[0]) from None
+def default_mode(request: JobRequest) -> str:
+    return merge_header(JobRequest(script=request.script)).mode or "bisect"
 
 
-def _lists_in(fields: Mapping[str, str]) -> dict[str, str]:
-    """The axis of each field that holds a list."""
-    lists = {"range": fields["package"]} if _LISTED_RELEASES.match(fields["range"]) else {}
-    return lists | {
-        one: one for one in PLATFORM_AXES if "," in fields[one] or is_range(fields[one])
-    }
-
-
-def _is_grid_over_nothing(request: JobRequest) -> bool:
+def is_grid_over_nothing(request: JobRequest) -> bool:
     return request.is_grid and not (request.axes or request.range or request.bad)
+
+
+def lists_in(fields: Mapping[str, str]) -> list[str]:
+    """The fields that hold a list of values in place of one."""
+    texts = {axis: fields.get(axis, "") for axis in PLATFORM_AXES}
+    lists = [axis for axis, text in texts.items() if "," in text or is_range(text)]
+    return ["range", *lists] if _LISTED_RELEASES.match(fields.get("range", "")) else lists
 
 
 def _texts(option: Option, field: str) -> list[str]:

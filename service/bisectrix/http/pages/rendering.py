@@ -14,7 +14,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bisectrix import __version__
 from bisectrix.bundled import WEB
-from bisectrix.http.pages.form_errors import with_labels
+from bisectrix.http.pages.highlighting import highlighted
+from bisectrix.http.pages.messages import with_labels
 from bisectrix.model.options import OPTIONS
 from bisectrix.model.sizes import format_size
 from bisectrix.report import conditions, words
@@ -82,6 +83,7 @@ _templates.filters |= {
     "ago": _ago,
     "without_keys": functools.partial(re.compile(r"\b[0-9a-f]{32}\b").sub, "an environment"),
     "with_labels": with_labels,
+    "highlighted": highlighted,
     "json": functools.partial(json.dumps, indent=2, ensure_ascii=False),
     "size": format_size,
     "counted": words.counted,

@@ -6,8 +6,8 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
 
 from bisectrix.http import bodies
-from bisectrix.http.auth import COOKIE
-from bisectrix.http.pages.forms import Form, from_our_pages
+from bisectrix.http.auth import COOKIE, SignedIn
+from bisectrix.http.pages.forms import BROWSER_COOKIE, Form, from_our_pages
 from bisectrix.http.pages.rendering import page, redirect
 from bisectrix.http.service import Service, ServiceDep
 from bisectrix.store.tokens import SESSION_LIFE
@@ -41,7 +41,14 @@ def sign_out(request: Request, service: ServiceDep, _: Form) -> Response:
     service.tokens.close_session(request.cookies.get(COOKIE, ""))
     response = redirect("/")
     response.delete_cookie(COOKIE)
+    service.drafts.forget(request.cookies.get(BROWSER_COOKIE, ""))
     return response
+
+
+@router.get("/session")
+def session(request: Request, _: SignedIn) -> Response:
+    """The header's account box, with the present CSRF key. A page asks before it sends a form."""
+    return page(request, "account.html")
 
 
 def _sign_in(request: Request, service: Service, token: str, back: str) -> Response:

@@ -78,24 +78,23 @@ class Admission:
         # A report that seems to lack something is answered in its job, whatever else is wrong with
         # it.
         if not (request.reported and request.reported.why_not):
-            warnings = missing_gpus(request, self._services.pool.runners())
+            is_left_open = merge_header(given).gpus is None
+            runners = self._services.pool.runners()
+            warnings = missing_gpus(request, runners, is_left_open=is_left_open)
             try:
                 survey = self._survey(request, traits)
                 package, warnings = survey.package, (*warnings, *survey.warnings)
                 check_grid_size(request, survey, self._services.settings)
             except Unavailable:
                 pass  # the job itself tries again, and says so if the trouble lasts
-            if merge_header(given).gpus is None:
-                # Left open, so that a script that turns out to need a GPU can be given one.
+            if is_left_open:
+                # So that a script that turns out to need a GPU can be given one.
                 request = request.model_copy(update={"gpus": None})
         title = request.title or _title(request.script, name, package)
         return Admitted(request, title, package, warnings, redacted)
 
     def survey(self, given: JobRequest) -> Survey:
-        request, traits = read_script(given)
-        survey = self._survey(request, traits)
-        missing = missing_gpus(request, self._services.pool.runners())
-        return replace(survey, warnings=(*missing, *survey.warnings))
+        return self._survey(*read_script(given))
 
     def _is_listed(self, request: JobRequest) -> bool:
         try:

@@ -12,6 +12,7 @@ from bisectrix.knowledge import cuda
 from bisectrix.model.cell import ANY_GPU, CUDA, GPU, Cell, Verdict
 from bisectrix.model.errors import Unavailable
 from bisectrix.model.evidence import Hole
+from bisectrix.model.patched import readings_of
 from bisectrix.model.plan import Survey, Traits
 from bisectrix.model.request import JobRequest
 from bisectrix_runner.contract import Needs, Runner
@@ -19,12 +20,20 @@ from bisectrix_runner.contract import Needs, Runner
 _MOST = 5
 
 
-def missing_gpus(request: JobRequest, runners: Sequence[Runner]) -> tuple[str, ...]:
-    """Needs no index, so it is known even while that is down."""
+def missing_gpus(
+    request: JobRequest, runners: Sequence[Runner], *, is_left_open: bool
+) -> tuple[str, ...]:
+    """Needs no index, so it is known even while that is down.
+
+    `is_left_open` means that the number of GPUs comes from the script, and nobody asked for it.
+    """
     try:
         unfit = choose_platform(request, runners).unfit if request.gpus else None
     except Unavailable as error:
-        unfit = str(error)
+        return (f"No runner can take this job. {error}",)
+    has_cpu_reading = any(reading.gpus == 0 for reading in readings_of(request))
+    if unfit and is_left_open and has_cpu_reading and not request.is_grid:
+        return ("The report uses a GPU, which no runner has, so its code is tried on the CPU.",)
     return (f"No runner can take this job. {unfit}",) if unfit else ()
 
 
