@@ -13,12 +13,14 @@ _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.
 WEB = _ROOT / "web"
 DOCKERFILES = _ROOT / "dockerfiles"
 REPRODUCERS = _ROOT / "reproducers"
+QUICKEST = "packaging-epoch-wildcard"  # the example that is listed first
 
 
 @dataclass(frozen=True)
 class Example:
     name: str
     title: str
+    package: str
     path: Path
     options: dict[str, str]  # the script and its language; its header holds the rest
 
@@ -33,7 +35,8 @@ def examples() -> list[Example]:
     for language, filename in SCRIPT_NAMES.items():
         for path in REPRODUCERS.glob(f"*/{filename}"):
             name, script = path.parent.name, path.read_text(encoding="utf-8")
-            title = re.search(r'(?m)^(?:#|//) title = "(.*)"$', script)
+            header = dict(re.findall(r'(?m)^(?:#|//) (\w+) = "(.*)"$', script))
+            title, package = header.get("title", name), header.get("package", "")
             options = {"script": script, "language": language.value}
-            found.append(Example(name, title[1] if title else name, path, options))
-    return sorted(found, key=lambda example: example.name)
+            found.append(Example(name, title, package, path, options))
+    return sorted(found, key=lambda example: (example.name != QUICKEST, example.name))
