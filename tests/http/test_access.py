@@ -25,7 +25,7 @@ def csrf_in(answer):
 def operations(service):
     for path, methods in service.anonymous.get("/openapi.json").json()["paths"].items():
         for method in methods:
-            yield method, path.format(id="0", number=1)
+            yield method, path.format(id="0", number=1, bug="0")
 
 
 def test_every_write_needs_a_token(site):

@@ -36,7 +36,8 @@ def test_submit_a_script_watch_it_finish_and_open_a_log_and_the_grid(open_page):
     page.get_by_label("Affects").select_option("1.3")
     page.get_by_role("button", name="Apply").click()
     expect(page).to_have_url(re.compile(r"affects=1\.3"))
-    row = page.get_by_role("listitem").filter(has_text="Seen in a browser")
+    # Another test's job may have shown this bug first, and named it.
+    row = page.get_by_role("listitem").filter(has_text="AssertionError: the answer is wrong").first
     expect(row.locator(".chosen")).to_contain_text("✗ 1.3")
 
 

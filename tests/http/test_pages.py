@@ -54,7 +54,7 @@ FINDINGS = {
         {"package": "shown", "old": "1", "new": "3", "functions": ["a.py:f"], "diff": "-x\n+y"},
         "What broke it · shown 1 → 3 Code a.py: f -x +y",
     ),
-    "shrunk_script": ("short()", "The shortest script short()"),
+    "shrunk_script": ("short", "The shortest script short"),
     "links": ({"Diff": "https://example.org/diff"}, "Diff ↗"),
 }
 

@@ -35,7 +35,7 @@ def change(request: Request, readable: Reading, bug: str, action: str, form: For
             check_owner(form.caller, bugs, into)
             bugs.merge(bug, into)
         elif action == "split":
-            bug = bugs.split(bug, [str(one) for one in form.data.getlist("jobs")])
+            bug = bugs.split(bug, [str(one) for one in form.form.getlist("jobs")])
         else:
             raise NotFound("A bug can be renamed, merged or split.")
     except (BadInput, NotFound) as error:

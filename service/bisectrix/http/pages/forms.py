@@ -33,21 +33,21 @@ _TEXTS = TypeAdapter(dict[str, str])
 @dataclass(frozen=True)
 class PostedForm:
     caller: Caller
-    data: FormData
+    form: FormData
 
     def text(self, name: str) -> str:
-        value = self.data.get(name)
+        value = self.form.get(name)
         return value if isinstance(value, str) else ""
 
     def uploads(self, name: str) -> dict[str, UploadFile]:
-        found = self.data.getlist(name)
+        found = self.form.getlist(name)
         return {one.filename: one for one in found if isinstance(one, UploadFile) and one.filename}
 
     def draft(self, errors: Mapping[str, str] = {}) -> Draft:
         """Its texts, and the files that were stored in an earlier try."""
-        names = self.data.keys() - {"csrf", "filled-in", "kept", "action"}
+        names = self.form.keys() - {"csrf", "filled-in", "kept", "action"}
         fields = {name: self.text(name).replace("\r\n", "\n") for name in names}
-        kept = (_KEPT_FILE.fullmatch(str(one)) for one in self.data.getlist("kept"))
+        kept = (_KEPT_FILE.fullmatch(str(one)) for one in self.form.getlist("kept"))
         filled_in = {}
         with suppress(ValidationError):
             filled_in = _TEXTS.validate_json(self.text("filled-in"))
