@@ -1,6 +1,6 @@
 """Answers a question to the compatibility grid, for the pages, REST and MCP alike.
 
-Rows are found by their marks, so the time depends on the page and not on the history.
+Rows are found by their marks, so a page reads only the rows that it shows.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -92,8 +92,7 @@ class GridStore(Store):
     def count(self, query: GridQuery) -> int:
         if _needs_cells(query):
             return sum(map(len, self.all_rows(query)))
-        found = self._candidates(query).with_only_columns(func.count()).order_by(None)
-        count: int = self._rows(found)[0][0]
+        count: int = self._rows(self._candidates(query, to_count=True))[0]
         return count
 
     def rows(self, query: GridQuery, limit: int, offset: int = 0) -> list[GridRow]:
@@ -113,16 +112,8 @@ class GridStore(Store):
             found = self._rows(self._candidates(query).where(col(GridEntryRow.id).in_(batch)))
             yield list(_matching(found, query))
 
-    def _candidates(self, query: GridQuery) -> Any:
+    def _candidates(self, query: GridQuery, *, to_count: bool = False) -> Any:
         package = self._prefix + query.package
-
-        def is_mark(mark: Any, facets: list[str], value: str | None) -> Any:
-            named = (mark.package == package) & mark.facet.in_(facets)
-            named = named if value is None else named & (mark.value == value)
-            return named & (mark.entry_id == GridEntryRow.id)
-
-        def has(facets: list[str], value: str | None = None) -> Any:
-            return exists().where(is_mark(aliased(GridMarkRow), facets, value))
 
         # Under a condition, a release may break or fix what it does not under all of them.
         effects = {
@@ -132,21 +123,30 @@ class GridStore(Store):
         marks += [([axis], value) for axis, value in query.where.items() if value]
         marks += [(_JUDGED, query.tested_on)] if query.tested_on else []
         marks += [([FACET + "status"], query.status)] if query.status else []
-        found: Any = select(GridEntryRow.id, GridEntryRow.content).select_from(GridEntryRow)
-        newest: Any = col(GridEntryRow.id)
-        if marks:
-            first = aliased(GridMarkRow)
-            found, newest = found.join(first, is_mark(first, *marks[0])), col(first.entry_id)
-        else:
-            found = found.where(GridEntryRow.package == package)
+        first = aliased(GridMarkRow)
+        number: Any = col(first.entry_id) if marks else col(GridEntryRow.id)
+
+        def is_mark(mark: Any, facets: list[str], value: str | None) -> Any:
+            named = (mark.package == package) & mark.facet.in_(facets)
+            return named if value is None else named & (mark.value == value)
+
+        def has(facets: list[str], value: str | None = None) -> Any:
+            mark = aliased(GridMarkRow)
+            return exists().where(is_mark(mark, facets, value), mark.entry_id == number)
+
+        columns = [func.count(number)] if to_count else [number, GridEntryRow.content]
+        found: Any = select(*columns)
+        found = found.where(is_mark(first, *marks[0]) if marks else GridEntryRow.package == package)
+        if marks and (query.words.split() or not to_count):
+            found = found.where(GridEntryRow.id == number)
         wanted = [has(*mark) for mark in marks[1:]]
         # A variable is unset wherever a job did not set it.
         wanted += [has([a], "") | ~has([a]) for a, value in query.where.items() if not value]
         wanted += [~has(_JUDGED, query.untested_on)] if query.untested_on else []
         words = query.words.casefold().split()[:MOST_WORDS]
         wanted += [func.instr(GridEntryRow.words, word) > 0 for word in words]
-        order = [ORDERS[query.sort]] if query.sort else []
-        return found.where(*wanted).order_by(*order, newest.desc())
+        order = [ORDERS[query.sort], number.desc()] if query.sort else [number.desc()]
+        return found.where(*wanted).order_by(*() if to_count else order)
 
 
 def completed(row: GridRow, package: str, query: GridQuery | None = None) -> GridRow:
