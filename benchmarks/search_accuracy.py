@@ -19,6 +19,7 @@ from bisectrix.model.finding import Kind
 from bisectrix.search.steps import step
 
 RATES = (1.0, 0.9, 0.5, 0.2)
+SLOTS = (1, 2, 8, 32)
 BUILD_SECONDS = 2.0  # as for NumPy; a simulated run takes 0.3 s
 NO_ANSWER = (Kind.NOT_REPRODUCED, Kind.INCONCLUSIVE)
 
@@ -30,6 +31,7 @@ class Result:
     confidence: float
     runs: int
     environments: int
+    rounds: int
     binary_right: bool
     binary_runs: int
     blames: bool
@@ -54,11 +56,11 @@ def binary_search(history: History, chance: random.Random) -> tuple[int, int]:
 
 
 def simulate(
-    make: Callable[[random.Random], History], seed: str, stop: bool, exhaustive: bool
+    make: Callable[[random.Random], History], seed: str, stop: bool, exhaustive: bool, slots: int
 ) -> Result:
     chance = random.Random(seed)
     history = make(chance)
-    options = {"stop_at_first_bad": stop, "exhaustive": exhaustive}
+    options = {"stop_at_first_bad": stop, "exhaustive": exhaustive, "slots": slots}
     world = history.world(chance, cold_build_seconds=BUILD_SECONDS, **options)
     finding = world.search()
     parts = 3 if stop else 4
@@ -71,6 +73,7 @@ def simulate(
         confidence=finding.confidence,
         runs=world.runs,
         environments=world.environments,
+        rounds=world.rounds,
         binary_right=history.releases[first_bad] == answer[2],
         binary_runs=runs,
         blames=blames,
@@ -121,6 +124,16 @@ def costs(title: str, groups: dict[str, list[Result]]) -> None:
         ["history", "histories", "right", "wrong", "runs (most)", "environments (most)"],
         rows,
     )
+
+
+def rounds(groups: dict[str, list[list[Result]]]) -> None:
+    def cell(results: list[Result]) -> str:
+        wrong = share(not r.right and r.kind not in NO_ANSWER for r in results)
+        means = (statistics.fmean(getattr(r, name) for r in results) for name in ("rounds", "runs"))
+        return "{:.1f} / {:.0f} / {}".format(*means, wrong)
+
+    rows = ([name, *map(cell, by_slots)] for name, by_slots in groups.items())
+    table("Rounds / runs / wrong, by slots", ["history", *map(str, SLOTS)], rows)
 
 
 def drifting(chance: random.Random, has_bug: bool, lasts: bool) -> History:
@@ -225,12 +238,19 @@ def main() -> None:
     count = 50 if parser.parse_args().quick else 500
 
     def group(
-        make: Callable[..., History], stop: bool, exhaustive: bool = False, **rates: float | None
+        make: Callable[..., History],
+        stop: bool,
+        exhaustive: bool = False,
+        slots: int = 1,
+        times: int = 1,
+        **rates: float | None,
     ) -> list[Result]:
-        size = count if make is random_history else count * 2 // 5
+        size = times * (count if make is random_history else count * 2 // 5)
         seeds = [f"{make.__name__} {rates} {number}" for number in range(size)]
         with ProcessPoolExecutor() as pool:
-            one = partial(simulate, partial(make, **rates), stop=stop, exhaustive=exhaustive)
+            one = partial(
+                simulate, partial(make, **rates), stop=stop, exhaustive=exhaustive, slots=slots
+            )
             return list(pool.map(one, seeds, chunksize=5))
 
     mixed = {f"{rate:.0%}": group(random_history, False, rate=rate) for rate in RATES}
@@ -238,8 +258,17 @@ def main() -> None:
     plain = {f"{rate:.0%}": group(thirty_releases, True, rate=rate) for rate in RATES}
     for rate, background in ((1.0, 0.1), (0.7, 0.05)):
         name = f"{rate:.0%}, and good ones {background:.0%}"
-        plain[name] = group(thirty_releases, True, rate=rate, background=background)
+        plain[name] = group(thirty_releases, True, times=5, rate=rate, background=background)
     accuracy("30 releases, --stop-at first-bad", plain)
+    histories = {
+        "30 releases, --stop-at first-bad": partial(group, thirty_releases, True, rate=1.0),
+        "the same, failing in 50%": partial(group, thirty_releases, True, rate=0.5),
+        "the same, in 70% and good ones in 5%": partial(
+            group, thirty_releases, True, rate=0.7, background=0.05
+        ),
+        "10 to 300 releases, with the fix": partial(group, random_history, False, rate=1.0),
+    }
+    rounds({name: [one(slots=slots) for slots in SLOTS] for name, one in histories.items()})
     costs(
         "30 releases, --stop-at first-bad, with a guess",
         {
@@ -267,6 +296,7 @@ def main() -> None:
         {
             "no bug; the machine breaks for good": group(drifting, True, has_bug=False, lasts=True),
             "no bug; it breaks for a while": group(drifting, True, has_bug=False, lasts=False),
+            "the same, on 8 slots": group(drifting, True, slots=8, has_bug=False, lasts=False),
             "a bug; it breaks for good": group(drifting, True, has_bug=True, lasts=True),
             "a bug; it breaks for a while": group(drifting, True, has_bug=True, lasts=False),
             "a look-alike; the error is quoted": group(look_alike, True, is_quoted=True),

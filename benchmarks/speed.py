@@ -1,8 +1,11 @@
 """Bisectrix against a binary search by hand, side by side, to the same answer.
 
-    python benchmarks/speed.py [CASE...] [start] [growth] [--rounds N] [--images] [--work DIR]
+    python benchmarks/speed.py [CASE...] [sleeps] [start] [growth] [--rounds N] [--images] [--work
+    DIR]
 
 The cases are scipy, torch, scipy-history and torch-history. torch needs 35 GB of disk.
+`sleeps` has eight slots and a script that sleeps, so it shows the rounds on any machine.
+`gpu` needs a GPU, torch in BISECTRIX_PREINSTALLED, and torchmetrics in the folder BISECTRIX_INDEX.
 BISECTRIX_SANDBOX picks our sandbox; the default here is bubblewrap.
 --images also builds an image per version, on a Docker engine that holds debian:bookworm.
 """
@@ -20,8 +23,10 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
+from packaging.version import Version
 from uv import find_uv_bin
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -195,14 +200,70 @@ def compare(name, work, arguments):
     rounds = [one_round(case, work) for _ in range(arguments.rounds)]
     print(*rounds, sep="\n", file=sys.stderr)
     median = {key: statistics.median(one[key] for one in rounds) for key in rounds[0]}
-    row(f"{name}, cold", median["cold"], median["uv cold"], "0.8")
-    row(f"{name}, warm", median["warm"], median["uv warm"], "1.2")
+    target = "1.2" if os.environ.get("BISECTRIX_SANDBOX") == "docker" else "0.9"
+    row(f"{name}, cold", median["cold"], median["uv cold"], target)
+    row(f"{name}, warm", median["warm"], median["uv warm"], target)
     row(f"{name}, environments", median["built"], median["tried"], "", "")
     row(f"{name}, runs", median["runs"], median["tried"], "", "")
     if arguments.images:
         seconds, size = image_search(case, work)
         row(f"{name}, cold, against an image per version", median["cold"], seconds, "0.2")
         row(f"{name}, disk, against an image per version", median["disk"], size, "0.5", "GB")
+
+
+def from_a_folder(work, package, script, index, interpreter):
+    """How a person tries one release, if the rest is installed already."""
+
+    def passes(release):
+        target = work / "by-hand" / release
+        command = [find_uv_bin(), "pip", "install", "--python", interpreter, "--target", target]
+        command += ["--no-cache", "--no-deps", "--no-index", "--find-links", index]
+        subprocess.run([*command, *package(release)], check=True, **QUIET)
+        variables = os.environ | {"PYTHONPATH": target}
+        return subprocess.run([interpreter, script], env=variables, **QUIET).returncode == 0
+
+    return passes
+
+
+def sleeps(work):
+    releases, index = [f"1.{number}" for number in range(34)], work / "wheels"
+    for number, release in enumerate(releases):
+        build_wheel(index, "sample", release, f"def is_fine():\n    return {not 11 <= number < 32}")
+    (script := work / "sleeps.py").write_text(
+        "import time\nimport sample\ntime.sleep(8)\nassert sample.is_fine()\n"
+    )
+    passes = from_a_folder(
+        work, lambda one: [f"sample=={one}"], script, index, fetch_interpreter(work)
+    )
+    theirs, _ = timed(lambda: by_hand(Case("sample", "", releases[:30], "1.11"), passes))
+
+    def ours(*options):
+        with mock.patch.dict(os.environ, BISECTRIX_SLOTS="8"):
+            command = ["bisect", script, "--good", "1.0", "--bad", "1.29", "--fresh", *options]
+            return bisectrix(work, *command, index=index)[0]["finding"]
+
+    seconds, found = timed(lambda: ours("--range", "<=1.29", "--stop-at", "first-bad"))
+    assert found["first_bad"] == "1.11", found
+    row("the first bad release of 30, on 8 slots", seconds, theirs, "0.5")
+    seconds, found = timed(ours)
+    assert found["fixed_in"] == "1.32" and found["change"] and found["fix"], found
+    row("the same with the fix, and the function of each", seconds, theirs, "1.0")
+
+
+def gpu(work):
+    index, interpreter = Path(os.environ["BISECTRIX_INDEX"]), os.environ["BISECTRIX_PREINSTALLED"]
+    found = (Version(wheel.name.split("-")[1]) for wheel in index.glob("torchmetrics-*.whl"))
+    releases = [str(one) for one in sorted(found) if Version("1") <= one <= Version("1.4")]
+    case = Case("torchmetrics", "torchmetrics-synchronises", releases, "1.4.0", PYTHON)
+
+    def package(release):
+        return [f"torchmetrics=={release}", "setuptools==75.1.0"]
+
+    passes = from_a_folder(work, package, case.script, index, interpreter)
+    theirs, tried = timed(lambda: by_hand(case, passes))
+    ours, stats = timed(lambda: our_search(case, work, case.script))
+    row(f"the first bad release of {len(releases)}, on a GPU", ours, theirs, "0.5")
+    row("its runs", stats["runs_executed"], tried, "", "")
 
 
 def start():
@@ -250,7 +311,7 @@ def growth(work, rounds):
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("parts", nargs="*", default=["start", "growth", *CASES])
+    parser.add_argument("parts", nargs="*", default=["start", "growth", "sleeps", *CASES])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--images", action="store_true")
     parser.add_argument("--work", help="where the caches go; default: the temporary folder")
@@ -260,6 +321,8 @@ def main():
         with tempfile.TemporaryDirectory(dir=arguments.work) as folder:
             if part == "start":
                 start()
+            elif part in ("sleeps", "gpu"):
+                {"sleeps": sleeps, "gpu": gpu}[part](Path(folder))
             elif part == "growth":
                 growth(Path(folder), arguments.rounds)
             else:
