@@ -13,6 +13,7 @@ from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.reading import Passage
 from bisectrix.model.space import Criteria, Space
 from bisectrix.model.step import Conclusion, DropRuns, Probe
+from bisectrix.model.symptom import Reproduction
 from bisectrix.search.steps import step
 from bisectrix_runner.contract import Ending, Run
 
@@ -60,6 +61,7 @@ class World:
     evidence: dict[Cell, Observed] = field(default_factory=dict)
     probes: list[Probe] = field(default_factory=list)
     clock: float = 0.0  # seconds
+    reproduction: Reproduction | None = None  # as the job would store it
     rounds: int = 0
     is_late: Callable[[Cell], bool] = lambda cell: False  # a spare run, to end in a later round
     running: list[Cell] = field(default_factory=list)
@@ -75,7 +77,8 @@ class World:
     def search(self) -> Finding:
         while True:
             match step(replace(self.space, running=frozenset(self.running)), self.evidence):
-                case Conclusion(finding):
+                case Conclusion(finding, reproduction):
+                    self.reproduction = reproduction
                     return finding
                 case Question() as question:
                     self.answer(question)

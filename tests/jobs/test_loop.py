@@ -1,3 +1,4 @@
+import threading
 import time
 from dataclasses import replace
 from unittest import mock
@@ -344,3 +345,27 @@ def test_a_revision_that_fails_keeps_the_finding(open_bench):
             bench.jobs.revise(job.id, {"expect": "wrong"}, None)
             after = bench.ended(job.id)
     assert (after.error, after.finding, after.cells) == ("No index.", job.finding, job.cells)
+
+
+def test_a_grid_checks_its_stored_passes(bench):
+    axes = {"sample": ["1.0", "1.1"]}
+    assert {cell.verdict for cell in bench.run(axes=axes).cells} == {"pass"}
+    bench.pool.decide = lambda task: bench.pool.failure("OSError: the certificate has expired")
+    assert "pass" not in {cell.verdict for cell in bench.run(axes=axes).cells}
+
+
+def test_a_cell_shows_the_logs_of_its_own_job(bench):
+    def decide(task):
+        both_there.wait()
+        return Run(Ending.EXITED, 0, stdout=task.group)
+
+    both_there, bench.pool.decide = threading.Barrier(2, timeout=30), decide
+    request = bench.request(axes={"sample": ["1.0"]}, fresh=True)
+    with bench.jobs.running(request) as one, bench.jobs.running(request) as other:
+        for worker in (one, other):
+            worker.ended.wait()
+    for job_id in (one.job_id, other.job_id):
+        [cell] = bench.jobs.store.get(job_id).cells
+        assert [
+            run.stdout for run in bench.jobs._services.cells.detail(job_id, cell.number).runs
+        ] == [job_id]

@@ -11,6 +11,7 @@ import pytest
 from benchmarks.search_world import World, space_of
 from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.script.read import read_script
+from bisectrix.model.cell import OverlayKind
 from bisectrix.model.patched import patched_request, readings_of
 from bisectrix.model.space import Criteria
 from bisectrix.propose import extract, to_request
@@ -61,7 +62,9 @@ class MadeUp:
         def behave(cell):
             others = tuple(lock(cell).items())[1:]
             execute = run.__wrapped__ if "random" in request.script else run
-            return execute(case["history"][releases.index(cell.axes["demo"])], cell.patch, others)
+            is_own = cell.patch.overlay.kind is OverlayKind.OWN_BUILD
+            letter = "own" if is_own else case["history"][releases.index(cell.axes["demo"])]
+            return execute(letter, cell.patch, others)
 
         return World(space, behave, lock)
 

@@ -103,3 +103,17 @@ def test_with_nothing_quoted_a_pass_separates_a_look_alike_from_the_bug(start):
     history = History("." * start + "l" * (20 - start) + ".XXXX", is_quoted=False)
     finding = history.world(random.Random(0), stop_at_first_bad=True).search()
     assert answer_of(finding) == history.answer
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_repeated_flaky_job_keeps_its_stored_runs(seed):
+    chance = random.Random(seed)
+
+    def behave(cell):
+        return BUG if cell.axes["demo"] >= "5.0" and chance.random() < 0.5 else PASS
+
+    first = World(space_of(RELEASES), behave)
+    answer = answer_of(first.search())
+    finding = after(first, behave).search()
+    assert answer_of(finding) == answer
+    assert not any("no stored run was used" in note for note in finding.notes)
