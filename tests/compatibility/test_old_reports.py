@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,8 @@ def test_old_reports_are_judged_as_before(tmp_path, shared_cache):
     path = tmp_path / "home/bisectrix.db"
     path.parent.mkdir()
     path.write_bytes(gzip.decompress((HERE / "reports-0010.db.gz").read_bytes()))
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("DELETE FROM watch")  # which ties the jobs to their own index
     publish(tmp_path / "wheels")
     settings = {"sandbox": "bubblewrap", "index": tmp_path / "wheels"}
     with Service(path.parent, shared_cache, token=kept["token"], **settings) as service:
@@ -42,7 +46,8 @@ def test_old_reports_are_judged_as_before(tmp_path, shared_cache):
             assert job["finding"]["summary"] == summary
             number = next(cell["number"] for cell in job["cells"] if cell["verdict"] == "fail")
             overrule = f"/api/v1/jobs/{job_id}/cells/{number}/overrule"
-            service.client.put(overrule, json={"verdict": "other", "reason": "To judge it again."})
+            other = {"verdict": "other", "reason": "To judge it again."}
+            service.client.put(overrule, json=other).raise_for_status()
             service.ended(job_id)
             service.client.delete(overrule).raise_for_status()
             found = service.ended(job_id)["finding"]
