@@ -112,8 +112,11 @@ def grade(answer: dict, finding: dict | None) -> str:
     return RIGHT if not differing else PARTLY if differing <= withheld else WRONG
 
 
-def is_same(one: str | None, other: str | None) -> bool:
-    return Version(one) == Version(other) if one and other else one == other
+def is_same(ours: str | None, theirs: str | None) -> bool:
+    """Only final releases were measured, so a candidate stands for the release that it leads to."""
+    if not ours or not theirs:
+        return ours == theirs
+    return Version(theirs) in (Version(ours), Version(Version(ours).base_version))
 
 
 def contradicts(answer: dict, finding: dict) -> bool:
