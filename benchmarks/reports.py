@@ -6,7 +6,7 @@
 A source is one of these:
 
 - a .jsonl file with one report a line: `id`, `report`, `package`, `range`, `first_bad`, `fixed_in`,
-  and perhaps `python`, `source`, and the releases measured to be `bad` and `passing`;
+  and perhaps `python`, `source`, `date`, and the releases measured to be `bad` and `passing`;
 - a folder with NAME.md and NAME.json for each;
 - a folder of folders, each with the `args` of a command in expected.json;
 - a .toml file of reports on a made-up package, which are always run as pasted.
@@ -26,6 +26,7 @@ import time
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,6 +34,7 @@ from packaging.version import Version
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benchmarks.model_replies import RecordedModel
 from tests.support.wheels import build_wheel
 
 RIGHT, PARTLY, NO_ANSWER, WRONG = "right", "in part", "no answer", "WRONG"
@@ -64,8 +66,9 @@ def cases_in(source: Path, as_pasted: bool, scratch: Path) -> Iterator[Case]:
 
 
 def triage_case(name: str, report: str, answer: dict, as_pasted: bool) -> Case:
-    if as_pasted:  # the bot knows the issue's address, and nothing else
+    if as_pasted:  # the bot knows the issue's address and date, and nothing else
         link = ["--source-url", answer["source"]] if answer.get("source") else []
+        link += ["--reported-on", answer["date"]] if answer.get("date") else []
         return Case(name, answer | {"as_pasted": True}, ["triage", "-", *link], report=report)
     arguments = ["triage", "-", "--range", answer["range"]]
     arguments += [] if answer.get("run_without_package") else ["--package", answer["package"]]
@@ -155,14 +158,18 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the reports' names")
     parser.add_argument("--as-pasted", action="store_true", help="give no package and no range")
     parser.add_argument("--keep", type=Path, help="a folder for each job's JSON")
+    parser.add_argument("--model-replies", type=Path, help="a folder: see model_replies.py")
     arguments, options = parser.parse_known_args()  # the rest goes to each command
     counts: Counter[str] = Counter()
-    with tempfile.TemporaryDirectory() as scratch:
+    recorded = RecordedModel(arguments.model_replies) if arguments.model_replies else nullcontext()
+    with tempfile.TemporaryDirectory() as scratch, recorded as model:
         keep = arguments.keep or Path(scratch)
         keep.mkdir(parents=True, exist_ok=True)
         for source in arguments.sources:
             for case in cases_in(source, arguments.as_pasted, Path(scratch)):
                 if any(part in case.name for part in arguments.only):
+                    if model:
+                        case.variables["BISECTRIX_MODEL_URL"] = model.url_for(case.name)
                     began = time.monotonic()
                     result, said = run(case, options, keep)
                     counts[result] += 1

@@ -98,6 +98,13 @@ class Settings(BaseSettings):
     )
     max_hub_size: _Size = _about("10G", "The most that a job may fetch from it; 0 turns it off.")
 
+    model_url: str | None = _about(
+        None, "An OpenAI-compatible endpoint that is sent reports, and writes scripts for them."
+    )
+    model: str = _about("default", "The name of the language model at that endpoint.")
+    model_key: SecretStr | None = _about(None, "Its API key.")
+    model_seconds: float = _about(180, "The most seconds to wait for one of its replies.", gt=0)
+
     host: str = _about("127.0.0.1", "The address that the service listens on.")
     port: int = _about(8000, "Its port.", ge=0, le=65535)
     public_url: str | None = _about(None, "The service's address as others see it, for links.")

@@ -4,6 +4,7 @@ import pytest
 
 from bisectrix.github.events import Comment, Issue
 from bisectrix.github.reports import fetch, request_for
+from bisectrix.inputs.beside import Keeper
 from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.propose import extract
 from bisectrix.settings import Settings
@@ -116,4 +117,4 @@ def test_what_an_address_may_be(github, as_app):
 def test_a_report_has_the_date_of_the_text_with_its_code(body, day):
     issue = Issue(number=1, body=REPORT, created_at="2024-03-01T10:00:00Z")
     comment = Comment(body=body, created_at="2025-06-02T10:00:00Z")
-    assert request_for(issue, comment, True, {}, Settings(), None).reported.date == day
+    assert request_for(issue, comment, True, {}, Settings(), Keeper(str, 0)).reported.date == day

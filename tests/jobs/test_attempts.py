@@ -75,3 +75,8 @@ def test_the_search_starts_at_the_reporters_release(triage, bench, words, day, f
     triage(f"{words}\n\n{REPORT.replace('other, ', '')}", reported_on=day, max_runs=6)
     tried = dict.fromkeys(task.lock.versions["sample"] for task in bench.pool.tasks)
     assert set([*tried][: len(first)]) == first
+
+
+def test_a_script_that_seems_to_lack_a_file_is_still_tried_on_the_cpu(triage):
+    job = triage(REPORT.replace("other, ", "").replace("(other)", "(open('a.csv')).cuda()"))
+    assert job.request.reported.why_not and job.finding.first_bad == "1.2"

@@ -56,6 +56,8 @@ def test_the_issues_repository_names_the_package(repository, code, packages):
             "import torch, diffusers\ndiffusers.f(torch)",
             ["diffusers"],
         ),
+        ("Seen with numpy 2.0.1.", "import widget, numpy\nnumpy.f(widget)", ["numpy", "widget"]),
+        ("Run `pylint a.py`, and pylint crashes.", "import cog\ncog.f()", ["pylint", "cog"]),
         ("Quoting is wrong in yarl 1.9.5.", "", ["yarl"]),
         ("It fails.", "yarl.URL('a:b')", ["yarl"]),
         ("It fails.", "frobnicator.run('a:b')", [None]),

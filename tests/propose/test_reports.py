@@ -123,3 +123,8 @@ def test_an_import_names_its_distribution(module, package, named):
 def test_prose_that_copying_joined_to_the_code_is_split_off(prose):
     found = extract(f"I ran this:import a\na.f('(x)Y'){prose}\n")
     assert found.script == "import a\na.f('(x)Y')\n"
+
+
+def test_a_title_about_versions_hides_nothing_below_it():
+    found = extract("# Versions are sorted wrongly\n\nIt gives `1.10` first.\n\n```\n1.10 1.9\n```")
+    assert [one.text for one in found.passages[1:]] == ["It gives `1.10` first.", "1.10 1.9"]

@@ -37,3 +37,4 @@ class Extraction(BaseModel):
     )
     pins: list[str] = Field([], exclude=True, repr=False)
     passages: list[Passage] = Field([], exclude=True, repr=False)
+    text: str = Field("", exclude=True, repr=False)

@@ -89,6 +89,7 @@ class MemoryGrowth(BaseModel):
 class TriedReading(BaseModel):
     """A reading of a bug report that did not show what the report quotes."""
 
+    number: int = Field(0, description="Its place among the request's readings, from 0.")
     release: str
     repairs: list[str]
     quoted: str | None
@@ -178,6 +179,7 @@ class Finding(BaseModel):
     symptom: str | None = Field(None, description="What counted as the bug, in a sentence.")
     memory: MemoryGrowth | None = None
     repairs: list[str] = Field([], description="What was changed in the report's code to run it.")
+    origin: Literal["report", "model"] = Field("report", description="Who wrote the script.")
     readings: list[TriedReading] = []
     question: str | None = Field(None, description="What to ask the reporter.")
     advice: str | None = Field(

@@ -1,6 +1,7 @@
 """A request as one of its report's readings has it."""
 
 import re
+from collections.abc import Sequence
 
 from bisectrix.model.cell import Patch
 from bisectrix.model.reading import QuoteKind, Reading
@@ -8,6 +9,11 @@ from bisectrix.model.request import JobRequest
 
 # What must stay at the top of a script: its header in comments, and `__future__`.
 _TOP = re.compile(r"(?:#.*\n)*+(?:(?s:.*)^from __future__ import .*\n)?", re.MULTILINE)
+
+
+def with_lines_on_top(script: str, lines: Sequence[str]) -> str:
+    top = match.end() if lines and (match := _TOP.match(script)) else 0
+    return script[:top] + "".join(f"{line}\n" for line in lines) + script[top:]
 
 
 def readings_of(request: JobRequest) -> list[Reading]:
@@ -21,10 +27,8 @@ def patched_request(request: JobRequest, patch: Patch) -> JobRequest:
     if patch.reading >= len(readings):
         return request.model_copy(update={"with_": [*request.with_, *patch.requirements]})
     reading = readings[patch.reading]
-    top = match.end() if patch.imports and (match := _TOP.match(reading.script)) else 0
-    imports = "".join(f"{line}\n" for line in patch.imports)
     changes: dict[str, object] = {
-        "script": reading.script[:top] + imports + reading.script[top:],
+        "script": with_lines_on_top(reading.script, patch.imports),
         "language": reading.language or request.language,
         "files": reading.files | request.files,
         "with_": list(dict.fromkeys([*request.with_, *reading.with_, *patch.requirements])),

@@ -10,7 +10,7 @@ from bisectrix_runner.contract import Language
 
 # A script of less certainty is a guess, and counts only if the report holds what it does.
 GUESS = 0.9
-MAX_READINGS, MAX_PASSAGES, MAX_PASSAGE = 16, 400, 8000
+MAX_READINGS, MAX_PASSAGES, MAX_PASSAGE, MAX_TEXT = 16, 400, 8000, 24_000
 
 
 class Side(StrEnum):
@@ -94,6 +94,15 @@ class Reading(BaseModel):
         True, description="It is all that the reporter ran, so a clean run speaks against the bug."
     )
     origin: Literal["report", "model"] = Field("report", description="Who wrote the script.")
+
+
+class TriedScript(BaseModel):
+    """A reading that did not show the bug."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    reading: Reading
+    outcome: checked.Line = Field("", description="What it did, or why it was not run.")
 
 
 class PossiblePackage(BaseModel):

@@ -12,7 +12,15 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from bisectrix.model import checked
 from bisectrix.model.builds import with_builds_as_options
 from bisectrix.model.hub import MAX_REPOSITORIES, HubOption
-from bisectrix.model.reading import MAX_PASSAGES, MAX_READINGS, Passage, PossiblePackage, Reading
+from bisectrix.model.reading import (
+    MAX_PASSAGES,
+    MAX_READINGS,
+    MAX_TEXT,
+    Passage,
+    PossiblePackage,
+    Reading,
+    TriedScript,
+)
 from bisectrix.model.verification import Verification
 from bisectrix_runner.contract import Language
 
@@ -68,6 +76,11 @@ class Reported(BaseModel):
     date: checked.Day | None = Field(None, description="The day on which it was written.")
     packages: list[PossiblePackage] = Field(
         [], max_length=4, description="That it may be about, if there is a choice; likeliest first."
+    )
+    text: str = Field("", max_length=MAX_TEXT, description="Its start, for a language model.")
+    model_calls: int = Field(0, ge=0, description="Set by Bisectrix: how often that was asked.")
+    tried: list[TriedScript] = Field(
+        [], max_length=2 * MAX_READINGS, description="Set by Bisectrix: the scripts until then."
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from pydantic import ValidationError
 
@@ -57,9 +58,7 @@ def extraction_of(
     undefined = [n for n in undefined if not any(n in one.names.bound for one in code.snippets)]
     clues = Clues(text, [], undefined, source_url)
     # The code of a package's own issue need not import it.
-    own = [
-        module for name in ([package] if package else clues.owners()) for module in modules_of(name)
-    ]
+    own = chain.from_iterable(map(modules_of, [package] if package else clues.owners()))
     reproducers = reproducers_of(code, failures, "\n".join([*own, text]))
     reproducer = next((one for one in reproducers if not one.is_aside), None)
     errors = likeliest_first(errors, reproducer.position if reproducer else 0)
@@ -67,17 +66,16 @@ def extraction_of(
         runnable=False,
         error=next((error.text for error in errors if not error.is_wanted), None),
         title=_title(blocks),
+        text="\n".join(
+            b.text if b.label is None else f"```\n{b.text}\n```" for b in blocks if b.text
+        ),
     )
-    modules: list[str] = []
-    invocation = (
-        invocation_of(reproducers[0], code.commands, blocks) if reproducers else Invocation()
-    )
+    modules, invocation = list[str](), Invocation()
     if reproducers:
+        invocation = invocation_of(reproducers[0], code.commands, blocks)
         modules = _add_reproducer(found, reproducers[0], invocation, attached)
     found.package = package or found.package
-    clues = replace(
-        clues, imported=list(dict.fromkeys(filter(None, map(distribution_of, modules))))
-    )
+    clues.imported.extend(dict.fromkeys(filter(None, map(distribution_of, modules))))
     published, installed = _add_versions(found, clues, blocks, code, failures, attached)
     if not package and found.package in {*map(distribution_of, undefined)} - {*clues.imported}:
         again = extraction_of(report, attached, script, found.package, "")  # with its import
@@ -202,12 +200,9 @@ def _add_versions(
     found.environment = facts | relevant
     # What has a good or a bad release is published, however its name sounds.
     judged = [package] if package and (found.good or found.bad) else []
-    return {*famous(), *versions, *installs, *judged}, {
-        # A line of output such as "score 1.0" looks like a listing too.
-        name
-        for name, version in versions.items()
-        if version.count(".") > 1
-    }
+    # A line of output such as "score 1.0" looks like a listing too.
+    installed = {name for name, version in versions.items() if version.count(".") > 1}
+    return {*famous(), *versions, *installs, *judged}, installed
 
 
 def _title(blocks: list[Block]) -> str | None:

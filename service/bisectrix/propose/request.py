@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from bisectrix.inputs.options import parse_request
 from bisectrix.model.errors import BadInput
 from bisectrix.model.extraction import Extraction
-from bisectrix.model.reading import PossiblePackage, Reading
+from bisectrix.model.reading import MAX_TEXT, PossiblePackage, Reading
 from bisectrix.model.request import JobRequest
 
 NO_SCRIPT = "# The report holds no script that can be run.\n"
@@ -24,7 +24,7 @@ def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> 
     """Raises BadInput only for `overrides`: options by name, which win over the report."""
     given = parse_request({"script": NO_SCRIPT, **_given(overrides)})
     chosen = given.model_dump(include=given.model_fields_set - ({"script"} - {*_given(overrides)}))
-    passages, pins = extraction.passages, extraction.pins
+    passages, pins, text = extraction.passages, extraction.pins, extraction.text[:MAX_TEXT]
     if "script" in chosen:
         extraction = Extraction(**extraction.model_dump(exclude=_SCRIPT_FIELDS))
     variables, dropped = _variables(extraction)
@@ -45,6 +45,7 @@ def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> 
     reported = {
         "environment": {k[:200]: v[:200] for k, v in list(extraction.environment.items())[:100]},
         "passages": passages,
+        "text": text,
         "readings": readings,
         "releases": releases,
         "date": chosen.pop("reported_on", None),

@@ -30,6 +30,8 @@ def markdown(job: Job, url: str | None = None) -> str:
     job = public_job(job)
     head = [_answer(job), change_markdown(job.finding), _small_grid(job)]
     head += ["\n".join(f"- {line}" for line in _facts(job))]
+    if job.finding and job.finding.origin == "model":
+        head += [fence(shortened(job.as_run.script, _MOST_SCRIPT), "python")]
     head += _for_the_reporter(job.finding) if job.finding else []
     repeat = command(job) if job.cells else ""
     is_short = len(repeat) < _MOST_COMMAND and "\n" not in repeat
@@ -143,7 +145,8 @@ def _details(job: Job, long_command: str) -> Iterator[str]:
     if job.cells:
         language = request.language or Language.PYTHON
         script = fence(shortened(request.script, _MOST_SCRIPT), _FENCE_NAMES[language])
-        yield f"{code(SCRIPT_NAMES[language])}:\n\n{script}"
+        if not finding or finding.origin != "model":  # that one is not folded away
+            yield f"{code(SCRIPT_NAMES[language])}:\n\n{script}"
         for path, text in _own_code(request)[:_MOST_FILES] if request.reported else ():
             yield f"{code(path)}:\n\n{fence(shortened(text, _MOST_OUTPUT))}"
         yield "" if _is_unread(job) else _all_cells(job)

@@ -75,10 +75,10 @@ class Admission:
                 _check_limits(reading, self._services.settings)
         package = request.package or self._services.catalog.suggest_package(traits)
         warnings: tuple[str, ...] = ()
+        is_left_open = (given if given.nothing_to_run else merge_header(given)).gpus is None
         # A report that seems to lack something is answered in its job, whatever else is wrong with
         # it.
         if not (request.reported and request.reported.why_not):
-            is_left_open = merge_header(given).gpus is None
             runners = self._services.pool.runners()
             warnings = missing_gpus(request, runners, is_left_open=is_left_open)
             try:
@@ -87,9 +87,9 @@ class Admission:
                 check_grid_size(request, survey, self._services.settings)
             except Unavailable:
                 pass  # the job itself tries again, and says so if the trouble lasts
-            if is_left_open:
-                # So that a script that turns out to need a GPU can be given one.
-                request = request.model_copy(update={"gpus": None})
+        if is_left_open:
+            # So a script can be given a GPU, or be tried without the one that it names.
+            request = request.model_copy(update={"gpus": None})
         title = request.title or _title(request.script, name, package)
         return Admitted(request, title, package, warnings, redacted)
 

@@ -68,7 +68,7 @@ class JobWorker(threading.Thread):
 
     def _run_once(self) -> Finding | None:
         self._await_runner()
-        return best_finding(self._services, self.job_id, self._search)
+        return best_finding(self._services, self.job_id, self._search, self._wait)
 
     def _search(self, job: Job) -> Finding | None:
         if job.request.nothing_to_run:

@@ -46,6 +46,14 @@ def choose_by_report(report: Report, lines: Lines, tried: list[TriedCell]) -> Ch
         return Choice(sure, Certainty.SURE)
     if weak := errors.named_only() or errors.warned(is_telling=False):
         return Choice(weak, Certainty.WEAK)
+    # A model is asked for a script that prints the values of "returns 5 instead of 6".
+    is_models = any(reading.origin == "model" for reading in lines.space.readings)
+    if (
+        is_models
+        and not errors.is_unmet
+        and (both := outputs.by_a_lone_word(needs_both_sides=True))
+    ):
+        return Choice(both, Certainty.WEAK)
     if errors.is_unmet or report.is_guess:
         return Choice()
     if weak_output := outputs.by_a_lone_word():

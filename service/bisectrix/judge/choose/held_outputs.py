@@ -87,8 +87,11 @@ class HeldOutputs:
                 return self._symptom(steps, group, exactly)
         return None
 
-    def by_a_lone_word(self) -> WrongOutput | None:
+    def by_a_lone_word(self, needs_both_sides: bool = False) -> WrongOutput | None:
         group = _likeliest(self._steps, lambda piece: True)
+        group = (
+            None if needs_both_sides and group and not (group.shown and group.lacking) else group
+        )
         is_named = any(sample.is_reporters for sample in self._samples.all)
         if group and (group.is_reporters if is_named else group.has(Side.WRONG, Side.ACTUAL)):
             return self._symptom(self._steps, group, False)

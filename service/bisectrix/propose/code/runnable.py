@@ -92,6 +92,8 @@ def _in_imports(unknown: list[str], report: str, builds: list[str]) -> list[str]
     """Only the report can show a module to be its own. Any other is asked of the index."""
     built = " ".join(builds).lower().replace("-", "_")
     files = set(re.findall(r"(?<![\w.])(?<!-packages[/\\])(\w++)\.py\b", report))
+    if re.search(r"(?i)\b(?:re)?buil[dt]\b", report):
+        files.update(re.findall(r"-packages/(\w++)\.cpython-", report))
     claimed = re.findall(r"(?i)\b(?:my|our)(?: own| internal| private)? `?(\w++)", report)
     claimed += re.findall(r"\b(?:my|our|your)_\w++", report)
     own = [m for m in unknown if m in files or m in claimed or m.lower().split("_")[0] in built]

@@ -22,6 +22,7 @@ from bisectrix.propose.facts.environment import ReporterEnvironment
 _MOST_PACKAGES, _MOST_TEXT = 4, 50_000
 _IN_A_PACKAGE = re.compile(r"(?:site|dist)-packages[/\\](\w++)(?:[/\\]|\.py)")
 _REPOSITORY = re.compile(r"https?://[\w.:-]++/(\w[\w.-]*+/\w[\w.-]*+)(?=/(?:issues|pull|-)/)")
+_COMMAND = re.compile(r"(?:\$ |`)([a-z][\w-]{2,30}+) [-\w./]")
 _LINK = re.compile(r"github\.com/(\w[\w.-]*+/\w[\w.-]*+)")
 # Neither a part of a path or of a longer name, nor an extra, as in diffusers[torch].
 _WORD = re.compile(r"(?<![\w/.\[-])[A-Za-z][\w-]{1,40}+")
@@ -38,11 +39,11 @@ class _Signs(NamedTuple):
     ends_the_traceback: bool
     has_unnamed_release: bool  # "fails on 2.4", and its 2.4 is installed
     is_used: bool
-    has_bad_release: bool
+    has_a_release: bool  # listings count only for a subject, since they have every tool too
     is_subject: bool  # as opposed to a tool that many scripts import, such as numpy
     prominence: int  # among such tools
-    has_a_release: bool
-    times_named: int
+    is_installed: bool
+    times_named: float  # in prose, else anywhere
 
     @property
     def is_singled_out(self) -> bool:
@@ -70,7 +71,10 @@ class Clues:
     def used(self) -> list[str]:
         """A name that nobody has called a package may be a squatter's on the index."""
         undefined = filter(None, map(distribution_of, self.undefined))
-        return [*self.imported, *(name for name in undefined if name in well_known())]
+        # A tool's input may import anything. pytest runs the tests of all sorts of packages.
+        tools = table("tools") if self.imported else well_known() - PLATFORM
+        run = [n for n in _COMMAND.findall(self.text)[:50] if n in tools and not supporting_rank(n)]
+        return [*self.imported, *(name for name in undefined if name in well_known()), *run]
 
     def owners(self) -> list[str]:
         """The distributions of the issue's repository."""
@@ -91,7 +95,7 @@ def rank_packages(
     """The likeliest first, each with whether it is plausible enough to spend runs on."""
     used, owners, text = clues.used(), clues.owners(), clues.text[:_MOST_TEXT]
     named = Counter(map(package_named, _WORD.findall(prose)))
-    anywhere = set(map(package_named, _WORD.findall(text)))
+    anywhere = Counter(map(package_named, _WORD.findall(text)))
     linked = {name for link in _LINK.findall(text)[:20] for name in packages_of_repository(link)}
     # torch's neighbours ask for its `collect_env` too, and its own reports borrow their models.
     neighbours = [n for n in used if re.match("torch.", n) and named[n] >= (named["torch"] or 1)]
@@ -118,14 +122,14 @@ def rank_packages(
             name == framed,
             tuple(installed.get(name, "").split(".")[:2]) in unnamed,
             name in clues.imported or (name in used and (not clues.imported or name in named)),
-            any(claim.is_good is False for claim in own),
+            any(not claim.is_good for claim in own) or (name in installed and rank.get(name) == 0),
             name in rank and not rank[name],
-            -supporting_rank(name),
-            bool(own) or name in installed,
-            named[name],
+            -rank.get(name, 0),
+            name in installed,
+            named[name] or anywhere[name] / _MOST_TEXT,
         )
 
-    words = anywhere & famous() - set(table("names")["everyday"])
+    words = anywhere.keys() & famous() - set(table("names")["everyday"])
     versioned = {claim.mention.owner for claim in claims if claim.mention.owner} - PLATFORM
     others = {
         *template,

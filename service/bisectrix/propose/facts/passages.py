@@ -76,10 +76,10 @@ class _Reader:
                 block.label is not None and is_workaround(block.lead) and not snippets
             ):
                 continue
+            is_title = self.blocks[0].text == f"# {block.heading}"  # it may well say "version"
+            is_listing = not is_title and _ABOUT_THE_MACHINE.search(block.heading)
             if block.label is None:
-                if not _ABOUT_THE_MACHINE.search(block.heading) or not re.search(
-                    r"\d\.\d", block.text
-                ):
+                if not is_listing or not re.search(r"\d\.\d", block.text):
                     side = self._by_version(block.text) or side_of_heading(block.heading)
                     is_pasted = not looks.is_sentence(block.text) and self._follows_a_colon(
                         position
@@ -91,9 +91,7 @@ class _Reader:
             for snippet in snippets:
                 yield from self._beside_code(snippet) if snippet.role is not Role.ASIDE else ()
             is_code = bool(snippets) and not is_called_output(block)
-            if not _ABOUT_THE_MACHINE.search(block.heading) and not any(
-                s.entries for s in snippets
-            ):
+            if not is_listing and not any(one.entries for one in snippets):
                 text = _without_input(block, snippets if is_code else [], position in with_errors)
                 yield _passage("output", text, self._side_of_block(position))
 

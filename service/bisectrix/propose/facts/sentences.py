@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 from bisectrix.judge.cues import cues_in
 from bisectrix.propose.facts.environment import is_the_working_one
@@ -20,46 +19,41 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!i\.e\.)[\"')*]*+ +(?=\S)")
 _BARE_VALUE = re.compile(r"(?:[-*] )?`?(?:[\w-]{1,30}[ =]{1,3})?v?\d++\.\d[\w.+]*+`?")
 _LISTED = re.compile(r"(?m)^[\w-]{1,30}(?: version)?[ =:]{1,40}+\d++\.\d[\w.+]*+$")
 _RESULT = re.compile(r"(?m)^[\w-]{0,30}[ =]{0,3}v?\d++\.\d[\w.+]*+[ :>=-]{1,30}+\S.{0,60}$")
-
-
-@dataclass
-class _Paragraph:
-    heading: str
-    lines: list[str]
+_Paragraph = tuple[str, list[str]]  # its heading, and its lines
 
 
 def sentences_of(blocks: list[Block], listings: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each sentence, after the heading that it stands under."""
-    for paragraph in _paragraphs(blocks, listings):
-        text = " ".join(paragraph.lines)
+    for heading, lines in _paragraphs(blocks, listings):
+        text = " ".join(lines)
         if re.search(r"\d\.\d", text):
             for sentence in _SENTENCE_END.split(_NOISE.sub(" ", text)):
-                yield paragraph.heading, sentence[:_MAX_SENTENCE]
+                yield heading, sentence[:_MAX_SENTENCE]
 
 
 def _paragraphs(blocks: list[Block], listings: Collection[str]) -> list[_Paragraph]:
-    paragraphs = [_Paragraph("", [""])]
+    paragraphs = [("", [""])]
     columns: list[str] = []
     label = ""  # the line that a list of versions stands under
     for position, block in enumerate(blocks):
-        line, last = block.text, paragraphs[-1].lines
+        line, last = block.text, paragraphs[-1][1]
         if block.label is not None:
-            paragraphs += [_Paragraph("", [remark]) for remark in _remarks(block)]
+            paragraphs += [("", [remark]) for remark in _remarks(block)]
         elif line in listings or looks.EXCEPTION.match(line) or looks.LOCATION.match(line):
-            paragraphs.append(_Paragraph("", [""]))
+            paragraphs.append(("", [""]))
         elif line.startswith("|") and len(line) < _MAX_SENTENCE:
             cells = [cell.strip() for cell in line.strip("|").split("|")]
             columns = (
                 cells if not blocks[position - 1].text.startswith("|") or not position else columns
             )
-            paragraphs += [_Paragraph(block.heading, [row]) for row in _rows(columns, cells)]
+            paragraphs += [(block.heading, [row]) for row in _rows(columns, cells)]
         elif label and _BARE_VALUE.fullmatch(line):
-            paragraphs.append(_Paragraph(block.heading, [label, line]))
+            paragraphs.append((block.heading, [label, line]))
         elif _is_wrapped(last[-1], line):
             last.append(line)
         else:
             label = line if line.rstrip("*").endswith(":") and len(line) < 80 else ""
-            paragraphs.append(_Paragraph(block.heading, [line]))
+            paragraphs.append((block.heading, [line]))
     return paragraphs
 
 

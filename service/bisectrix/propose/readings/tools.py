@@ -179,7 +179,7 @@ class _Inputs:
         if not files or len(own) > _MOST_FILES or (usual and not self._fits(files, is_stated)):
             return None
         if "pytest" in script:
-            own = {name: _with_imports(name, text) for name, text in own.items()}
+            own |= {n: with_imports(x, {}, x)[0] for n, x in own.items() if n.endswith(".py")}
         if usual and is_stated and re.fullmatch(r"(?:python\S* -m )?[\w.]++(?: -\S++)++", script):
             script, is_stated = f"{script} FILES", False
         script = script if is_stated else script.replace("FILES", shlex.join(inputs))
@@ -189,7 +189,3 @@ class _Inputs:
     def _fits(self, files: dict[str, str], is_stated: bool) -> bool:
         """Code that calls the tool's API is a script, and not the tool's input."""
         return is_stated or any(re.search(self._tool["reads"], text) for text in files.values())
-
-
-def _with_imports(name: str, text: str) -> str:
-    return with_imports(text, {}, text)[0] if name.endswith(".py") else text

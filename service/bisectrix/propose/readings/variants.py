@@ -12,9 +12,9 @@ from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.statements import key_of, statements_of
 from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.knowledge.names import distribution_of, modules_of, well_known
+from bisectrix.model.patched import with_lines_on_top
 from bisectrix.propose.code.reproducer import Reproducer
 from bisectrix.propose.facts.errors import QuotedError, Sureness
-from bisectrix.propose.repair.completion import with_lines_on_top
 
 Variant = tuple[str, str]  # the script, and what was changed in it
 

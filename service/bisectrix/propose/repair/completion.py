@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.syntax import tree_of
@@ -15,6 +15,7 @@ from bisectrix.inputs.script.tests import (
     takes_no_arguments,
 )
 from bisectrix.knowledge.imports import set_up_for, usual_import
+from bisectrix.model.patched import with_lines_on_top
 
 _ENTRY_POINT = re.compile(r"main|run|repro\w*|bug|demo|example")
 _MAX_FREE_NAMES = 100
@@ -43,23 +44,6 @@ def _import_of(name: str, report: str, has_members: bool) -> str | None:
     )
     is_package = has_members and len(name) > 2 and re.search(as_package, report)
     return usual_import(name, report, has_members) or (f"import {name}" if is_package else None)
-
-
-def with_lines_on_top(source: str, added: Sequence[str]) -> str:
-    tree, lines = tree_of(source) if added else None, source.split("\n")
-    at = _place_for_imports(tree, lines) if tree else 0
-    return "\n".join([*lines[:at], *added, *lines[at:]])
-
-
-def _place_for_imports(tree: ast.Module, lines: list[str]) -> int:
-    """Below what must come first: a header in comments, and `__future__`."""
-    at = 0
-    for node in tree.body:
-        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
-            at = node.end_lineno or at
-    if at or not lines[0].startswith("#"):
-        return at
-    return next((n for n, line in enumerate(lines) if not line.startswith("#")), 0)
 
 
 def with_calls(source: str) -> Completed:

@@ -15,6 +15,7 @@ from itertools import chain
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from bisectrix.judge.choose.order import choose_symptom
+from bisectrix.judge.faking import without_fakes
 from bisectrix.judge.report import passages_of, report_of
 from bisectrix.judge.verdicts import Detection, Judge
 from bisectrix.model.cell import GPU, Cell, Patch, Verdict
@@ -83,6 +84,8 @@ class SearchState:
         is_guess = self.reading is not None and self.reading.certainty < GUESS
         self.report = report_of(passages, code, is_guess) if passages or self.reading else None
         self.choice = choose_symptom(self.lines, self.report, evidence)
+        if self.reading and self.reading.origin == "model" and not space.reproduction:
+            self.choice = without_fakes(self.choice, self.reading.script, evidence)
         self.judge = Judge(self.choice.symptom, evidence)
         self.ran_out_of_budget = False
         self._tallies = {cell: self._count(cell, seen) for cell, seen in evidence.items()}

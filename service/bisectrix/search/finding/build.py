@@ -27,6 +27,7 @@ _TODAY_CONFIDENCE = 0.995  # the doubt that SearchState.settle leaves about the 
 _REWORDED_CONFIDENCE = 0.8  # a guess at how often another message from one function is the same bug
 _OVERRULED_CONFIDENCE = 0.9  # a guess too: no run measures how often a person's verdict is right
 _UNQUOTED_CONFIDENCE = 0.85  # and one for a report that holds no error or output to check against
+_MODEL_WROTE_IT = "A language model wrote the script from the report: check that it shows this bug."
 
 
 def no_answer(package: str | None, why: str, advice: str | None = None) -> Finding:
@@ -62,7 +63,9 @@ def build_finding(
     else:
         finding = _withheld(state, claims)
     finding.package, finding.over, finding.repairs = space.package, space.over, repairs_of(state)
-    finding.summary = _joined(finding.summary, device.summary, finding.advice)
+    finding.origin = state.reading.origin if state.reading else "report"
+    author = _MODEL_WROTE_IT if finding.origin == "model" else None
+    finding.summary = _joined(finding.summary, device.summary, author, finding.advice)
     finding.symptom = describe_symptom(symptom) if symptom else None
     finding.timeline = timeline_of(state, line)
     others = other_bugs(state, line)

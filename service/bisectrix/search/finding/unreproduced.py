@@ -261,6 +261,7 @@ def _tried(state: SearchState) -> TriedReading | None:
     run = state.observed(cell).runs[0]
     got = output_tail(run) if signature_of(run) else excerpt(printed(run))
     return TriedReading(
+        number=state.adjustments.reading,
         release=state.value(cell),
         repairs=state.reading.repairs,
         quoted=_quoted(state),
