@@ -42,8 +42,10 @@ def test_kill_9_amid_20_jobs_loses_none_and_repeats_no_run(tmp_path, shared_cach
         assert "/login" not in site.output
         jobs = [site.ended(job_id) for job_id in (*grids, bisection)]
         after = stored_runs(site)
-        assert containers_of(killed, site.process.pid) == []
+        restarted = site.process.pid
+        assert containers_of(killed) == []
 
+    assert containers_of(restarted) == []  # not even one that was started ahead of need
     assert before < after
     for job in jobs[:-1]:
         assert [(c["verdict"], c["runs"]) for c in job["cells"]] == [("pass", 1), ("fail", 1)]

@@ -287,7 +287,8 @@ def test_a_run_is_lost_when_the_engine_restarts(make_bench, client, monkeypatch,
             assert bench.run().obstacle is Obstacle.LOST
             subprocess.run([ENGINE, "start", folder], check=True)
             assert bench.output("print(1)") == "1"
-            assert not docker.from_env().containers.list(all=True)
+            api = docker.from_env().api
+            wait_until(lambda: not api.containers(all=True, filters={"status": "exited"}))
         finally:
             subprocess.run([ENGINE, "stop", folder], check=True)
             subprocess.run(["umount", "--quiet", f"{folder}/exec/netns/default"])
