@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from rich import box
 from rich.console import Console
@@ -31,7 +32,7 @@ def show_jobs(jobs: Sequence[JobSummary], as_json: bool) -> None:
 def show_cell(detail: CellDetail, as_json: bool) -> None:
     cell, versions = detail.cell, detail.lock.versions if detail.lock else {}
     if as_json:
-        runs = [{k: v for k, v in vars(run).items() if k != "collected"} for run in detail.runs]
+        runs = [{k: v for k, v in asdict(run).items() if k != "collected"} for run in detail.runs]
         whole = {"cell": cell.model_dump(mode="json"), "versions": versions, "runs": runs}
         return print(json.dumps(whole, indent=2))
     lines = [f"{words.cell_label(cell)}: {words.verdict_label(cell)}", cell.detail, *cell.notes]
