@@ -5,7 +5,10 @@ python benchmarks/extraction.py
 
 import time
 
+from bisectrix.inputs.script import bounded
 from bisectrix.propose import extract, to_request
+
+bounded._is_the_child = True  # or another process would read a long report, uncounted
 
 SMALL, LARGE = 250_000, 1_000_000
 # The report, with REPEATED in place of the text that fills it up.
