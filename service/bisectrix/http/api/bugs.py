@@ -14,7 +14,7 @@ from bisectrix.http.problems import documented
 from bisectrix.model import checked
 from bisectrix.model.grid import Bug
 
-router = APIRouter(prefix=f"{PREFIX}/bugs", tags=["grid"])
+router = APIRouter(prefix=f"{PREFIX}/bugs", tags=["grid"], responses=documented(404))
 _BugId = Annotated[str, Path(alias="bug", description="A finding's `bug`.")]
 _REFUSALS = documented(400, 403, 413)
 
