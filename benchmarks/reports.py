@@ -112,6 +112,7 @@ def grade(answer: dict, finding: dict | None) -> str:
         claims = {name: pair for name, pair in claims.items() if pair[1]}
     differing = {name for name, (ours, theirs) in claims.items() if not is_same(ours, theirs)}
     withheld = {doubt["claim"] for doubt in finding.get("doubts", ())}
+    withheld |= {"start"} if not start and finding["untested"] else set()
     return RIGHT if not differing else PARTLY if differing <= withheld else WRONG
 
 

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.bubblewrap
 
 def test_finds_the_boundary_and_the_fix_then_repeats_only_their_sides(cli, index, script, sandbox):
     publish(index, "ppffp")
+    cli.settings["slots"] = 1  # so that no spare run is made, and the runs can be counted
     job = cli.json("bisect", script, "--sandbox", sandbox)
     assert boundary(job) == ("regression", "1.1", "1.2", "1.4")
     assert job["finding"]["culprit"]["package"] == "sample"

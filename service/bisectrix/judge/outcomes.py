@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import dropwhile
+from itertools import dropwhile, zip_longest
 
 from bisectrix.judge import setup_failures
 from bisectrix.judge.setup_failures import SetupFailure, missing_input, setup_failure
@@ -149,10 +149,14 @@ def outcomes_of(run: Run) -> dict[str, Outcome]:
     if run.exit_code and not any(step.raised for step in steps) and not has_tests:
         steps[-1] = replace(steps[-1], exit_code=run.exit_code)
     found, out, err = {}, 0, 0
-    for step in steps:
+    for step, following in zip_longest(steps, steps[1:]):
         streams = plain(run.stdout[out : step.stdout_end]), plain(run.stderr[err : step.stderr_end])
         out, err = step.stdout_end, step.stderr_end
-        ending = _ending(run, streams[1]) if step is steps[-1] else None
+        ending = None if following else _ending(run, streams[1])
+        # The exit code of a silent command is a result, if the script goes on to use it.
+        is_used = following and "$?" in following.name and step.exit_code < _FIRST_SHELL_CODE
+        if is_used and not any(streams):
+            step = replace(step, exit_code=0)
         found[step.name] = _outcome(step, *streams, ending)
     return found
 

@@ -28,7 +28,7 @@ _GROUP_MEMBER = re.compile(r" +(?:\+-)?\+-+ \d+ -+$")
 _PYTEST_FRAME = re.compile(r"(\S+\.pyx?):(\d{1,9}):(?: in (\S+)| (\w+))? ?$")
 # "File a.py:3, in f(x)" and "Cell In[1], line 3"; before IPython 8, "/a.py in f(x)".
 _IPYTHON_FRAME = re.compile(
-    r"(?:File |Cell |Input |(?=[~/<]|[A-Z]:))(In ?\[\d++\]|\S+?(?:\.py|\.pyx|>))"
+    r"(?:File |Cell |Input |(?=[~/]|[A-Z]:|<[^<>]{1,99}> in ))(In ?\[\d++\]|\S+?(?:\.py|\.pyx|>))"
     r"(?:(?::|, line )(\d{1,9}+))?(?:,? in ([\w.<>]++).*)?$"
 )
 _IPYTHON_SOURCE = re.compile(r"-++> ++(\d{1,9}+) (.*)")

@@ -25,8 +25,9 @@ def with_idle_slots_filled(
     slots = max(1, min(space.slots, (space.max_runs - spent) // _RUNS_LEFT_PER_SLOT))
     space = replace(space, slots=slots)
     step = later = search(space, evidence)
-    if not isinstance(step, Probe) or step.until:
+    if not isinstance(step, Probe) or step.until or space.is_grid:
         return step
+    is_new = {c: all(run.job_id == space.job_id for run in e.runs) for c, e in evidence.items()}
     assumed: list[Cell] = []
     for _ in range(_MOST_STEPS_AHEAD):
         if not isinstance(later, Probe) or len(step.cells) + len(step.spare) >= slots:
@@ -42,7 +43,9 @@ def with_idle_slots_filled(
         else:
             step = step.beside(later)
     # In slots that are still idle the repeats are doubled: a flaky bug can look steady for a while.
-    return replace(step, spare=(*step.spare, *assumed)[: max(0, slots - len(step.cells))])
+    return replace(
+        step, spare=(*step.spare, *filter(is_new.get, assumed))[: max(0, slots - len(step.cells))]
+    )
 
 
 def _repeated(evidence: Evidence, cells: Iterable[Cell], job_id: str | None) -> Evidence:

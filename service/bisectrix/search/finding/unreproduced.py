@@ -38,8 +38,11 @@ def unreproduced(state: SearchState, readings: list[SearchState]) -> Finding:
         finding.kind, finding.confidence, finding.question = Kind.INCONCLUSIVE, 0, _question(state)
         releases = counted(sum(bool(state.observed(c).runs) for c in state.space.line), "release")
         finding.summary = f"The runs on {releases} did not show what the report describes."
+        if (error := _first_error(state)) and not has_pass:
+            finding.summary = sentence(
+                f"The report's code fails on all {releases} tried, but not as described: {error}"
+            )
         # The question takes the place of advice on the script, but not of that on a limit or a GPU.
-        error = _first_error(state)
         if not (error and error.setup and error.setup != BROKEN_SCRIPT):
             finding.advice = None
         if state.space.forecast and not has_pass:
