@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bisectrix.model.facts import FORMERLY
+from bisectrix.model.parsing import parse_python
 
 # A tree takes about a hundred times its source's memory. A larger file is swapped whole.
 MAX_SOURCE_BYTES = 2 << 20
@@ -36,7 +37,7 @@ class Module:
         try:
             text = importlib.util.decode_source(content)
             with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(text)
+                tree = parse_python(text)
         except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError):
             return None
         return cls([f"{line}\n" for line in text.removesuffix("\n").split("\n")], tree)

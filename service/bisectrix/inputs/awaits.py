@@ -3,13 +3,15 @@
 import ast
 from collections.abc import Iterator
 
+from bisectrix.model.parsing import parse_python
+
 _OWN_SCOPE = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 
 
 def with_awaits_run(code: str) -> str:
     """Each statement that waits becomes a coroutine, which sets the same names."""
     try:
-        body = ast.parse(code).body if "await" in code or "async" in code else []
+        body = parse_python(code).body if "await" in code or "async" in code else []
     except (SyntaxError, ValueError, RecursionError):
         return code
     if not any(map(_waits, body)):
@@ -24,7 +26,7 @@ def _run(node: ast.stmt) -> str:
         node = ast.Assign([node.target], node.value, lineno=node.lineno)
     used = (one for one in _in_scope(node) if isinstance(one, ast.Name))
     names = sorted({one.id for one in used if isinstance(one.ctx, ast.Store)})
-    function = ast.parse("async def _step(): pass").body[0]
+    function = parse_python("async def _step(): pass").body[0]
     assert isinstance(function, ast.AsyncFunctionDef)
     function.body = [ast.Global(names), node] if names else [node]
     return f"{ast.unparse(function)}\n_await(_step())"

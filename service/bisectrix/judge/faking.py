@@ -21,6 +21,7 @@ from bisectrix.judge.outcomes import Signature, errors_of
 from bisectrix.judge.quotes import PART
 from bisectrix.judge.verdicts import BUG, PASS, Judge
 from bisectrix.model.evidence import Evidence
+from bisectrix.model.parsing import parse_python
 from bisectrix.model.symptom import Failure, MissingError, WrongOutput
 
 _LONGEST = 10_000
@@ -91,7 +92,7 @@ def without_fakes(choice: Choice, script: str, evidence: Evidence) -> Choice:
 @lru_cache(64)
 def _tree(script: str) -> ast.Module | None:
     try:
-        return ast.parse(script) if len(script) <= _LONGEST else None
+        return parse_python(script) if len(script) <= _LONGEST else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 

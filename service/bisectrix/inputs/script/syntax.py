@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from bisectrix.inputs.script.typography import STRING
+from bisectrix.model.parsing import parse_python
 
 _FILENAME = "<reproducer>"
 # The compiler is cubic in some forms, and doubles its work with each nested `finally`. So code is
@@ -109,7 +110,7 @@ def _compiled(source: str) -> ast.Module:
     # A filter for our file name alone, since catch_warnings is not safe among threads.
     warnings.filterwarnings("ignore", module=_FILENAME)
     try:
-        tree = ast.parse(source, _FILENAME)
+        tree = parse_python(source, _FILENAME)
         if _is_cheap_to_compile(source, tree):
             compile(source, _FILENAME, "exec", dont_inherit=True)
     except (MemoryError, RecursionError):

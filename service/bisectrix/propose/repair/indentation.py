@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 
 from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.syntax import tree_of, without_text
+from bisectrix.model.parsing import parse_python
 from bisectrix.propose.split.lines import bracket_balance
 
 _MAX_DEPTH = 8
@@ -145,7 +146,7 @@ def _statement(lines: list[str], first: int, code: str) -> _Statement | None:
     else:
         text = (before.get(word, "") if word != "case" else "") + text + after.get(word, "")
     try:
-        names = names_of(ast.parse(text, "<reproducer>"))
+        names = names_of(parse_python(text, "<reproducer>"))
     except (SyntaxError, ValueError, MemoryError, RecursionError):
         return None
     defined = re.match(r"(?:async )?(?:def|class) +(\w+)", code)

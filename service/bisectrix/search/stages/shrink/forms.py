@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from bisectrix.model.parsing import parse_python
 from bisectrix.model.symptom import Costlier, Failure, MissingError, Pattern, Symptom
 from bisectrix.search.stages.shrink.statements import header_of, tree_of
 from bisectrix_runner.contract import Ending, Run, statement_name
@@ -55,7 +56,7 @@ def outside_a_session(script: str, runs: Sequence[Run], own_step: str) -> Iterat
 
     yield script
     for show in ("{}", "print(repr({}))", "print({})") if shown or failing else ():
-        yield header_of(script) + "".join(rewritten(x, show) for x in ast.parse(script).body)
+        yield header_of(script) + "".join(rewritten(x, show) for x in parse_python(script).body)
 
 
 def without_expected_failures(script: str) -> str:
@@ -66,7 +67,7 @@ def without_expected_failures(script: str) -> str:
 
 
 def without_test_runner(script: str) -> str:
-    calls = [node for node in ast.parse(script).body if _RUNS_TESTS.search(ast.unparse(node))]
+    calls = [node for node in parse_python(script).body if _RUNS_TESTS.search(ast.unparse(node))]
     return _without(script, [node for node in calls if not isinstance(node, _DEFINITIONS)])
 
 

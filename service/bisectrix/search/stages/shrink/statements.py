@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
 
+from bisectrix.model.parsing import parse_python
+
 MAX_SCRIPT_LENGTH = 50_000
 _HEADER = re.compile(r"(?m)^# /// script\n(?:#.*\n)*?# ///\n")
 _BLOCKS = ("body", "orelse", "finalbody")
@@ -32,7 +34,7 @@ def header_of(script: str) -> str:
 def tree_of(script: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(script) if len(script) <= MAX_SCRIPT_LENGTH else None
+            return parse_python(script) if len(script) <= MAX_SCRIPT_LENGTH else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
