@@ -22,6 +22,16 @@ def test_the_page_has_every_route_and_model_and_loads_nothing_from_elsewhere(sit
     assert '="http' not in page and '="//' not in page
 
 
+def test_every_route_parameter_and_field_has_a_description(site):
+    schema = site.anonymous.get("/openapi.json").json()
+    described = {f"{method} {path}": one for method, path, one in operations(schema)}
+    for _, path, operation in operations(schema):
+        described |= {f"{path} {one['name']}": one for one in operation.get("parameters", [])}
+    for name, model in schema["components"]["schemas"].items():
+        described |= {f"{name}.{key}": one for key, one in model.get("properties", {}).items()}
+    assert [name for name, one in described.items() if not one.get("description")] == []
+
+
 def test_every_example_is_accepted(site):
     schema, job = site.anonymous.get("/openapi.json").json(), site.run(fresh(), **QUICK)["id"]
     sent = 0

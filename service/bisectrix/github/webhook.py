@@ -32,7 +32,9 @@ _PROBLEMS = {
 
 
 class Receipt(BaseModel):
-    delivery: Literal["stored", "repeated", "ignored"] = Field(examples=["stored"])
+    delivery: Literal["stored", "repeated", "ignored"] = Field(
+        description="What became of it.", examples=["stored"]
+    )
 
 
 def router_for(settings: Settings, store: Callable[[str, Event], bool]) -> APIRouter:

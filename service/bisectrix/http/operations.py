@@ -6,7 +6,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from bisectrix import __version__
 from bisectrix.http.auth import may_read
@@ -18,8 +18,8 @@ _building_schema = threading.Lock()
 
 
 class Health(BaseModel):
-    status: Literal["ok"] = "ok"
-    version: str = __version__
+    status: Literal["ok"] = Field("ok", description="Always `ok`.")
+    version: str = Field(__version__, description="Of Bisectrix.")
 
 
 def schema_of(application: FastAPI) -> dict[str, Any]:

@@ -35,9 +35,9 @@ EXPECTED = (BisectrixError, HTTPException, RequestValidationError, ClientDisconn
 
 
 class Problem(BaseModel):
-    type: str = "about:blank"
-    title: str
-    status: int
+    type: str = Field("about:blank", description="As RFC 9457 has it.")
+    title: str = Field(description="The name of the HTTP status.")
+    status: int = Field(description="The HTTP status.")
     detail: str = Field(description="What went wrong, and what to do about it.")
     field: str | None = Field(None, description="The option, parameter or header to correct.")
 

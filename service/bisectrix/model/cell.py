@@ -1,14 +1,21 @@
 """A cell: one value on each axis."""
+# ruff: noqa: RUF009 (`described` makes a field)
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import MISSING, dataclass, field, replace
 from enum import StrEnum
+from typing import Any
 
 PYTHON, CUDA, OS, GCC, GPU = "python", "cuda", "os", "gcc", "gpu"
 PLATFORM_AXES = (PYTHON, CUDA, OS, GCC, GPU)
 ENV_PREFIX = "env."  # on such an axis the empty value leaves the variable unset
 ANY_GPU = "any"  # on the gpu axis: one GPU of whichever kind fits
 NO_GPU = "none"  # only in a finding's conditions: the bug shows on the CPU and not on a GPU
+
+
+def described(description: str, default: Any = MISSING) -> Any:
+    """A dataclass's field, with its description for the API's schema."""
+    return field(default=default, metadata={"description": description})
 
 
 def is_package_axis(name: str) -> bool:
@@ -51,34 +58,36 @@ class OverlayKind(StrEnum):
 class Overlay:
     """How a package differs from its published wheel. `jobs/changes` turns it into files."""
 
-    kind: OverlayKind = OverlayKind.NONE
-    package: str = ""
-    other: str = ""  # the release or the commit that the cell's is compared with
-    parts: tuple[str, ...] = ()  # each a path in site-packages, or `path:function`
-    commit: str = ""
+    kind: OverlayKind = described("How it differs. Empty if it does not.", OverlayKind.NONE)
+    package: str = described("The package that differs.", "")
+    other: str = described("The release or commit that it is compared with.", "")
+    parts: tuple[str, ...] = described("Each a path in site-packages, or `path:function`.", ())
+    commit: str = described("Its full hash.", "")
 
 
 @dataclass(frozen=True, order=True)
 class Patch:
     """What a cell runs in place of the request's script and the published wheel."""
 
-    reading: int = 0  # which reading of a bug report
-    imports: tuple[str, ...] = ()  # statements that the reading lacked
-    requirements: tuple[str, ...] = ()  # and packages
-    script: str = ""  # replaces the script, as a shrunk form does
-    overlay: Overlay = Overlay()
+    reading: int = described("Which of a report's scripts, from 0.", 0)
+    imports: tuple[str, ...] = described("Statements that the script lacked.", ())
+    requirements: tuple[str, ...] = described("Packages that it lacked.", ())
+    script: str = described("Replaces the script, as a shorter one does.", "")
+    overlay: Overlay = described("How the package differs from its wheel.", Overlay())
 
 
 @dataclass(frozen=True, order=True)
 class Cell:
     """Pairs are sorted by name, so that equal cells are equal."""
 
-    values: tuple[tuple[str, str], ...]
-    dependencies: Dependencies = Dependencies.OF_THE_DAY
+    values: tuple[tuple[str, str], ...] = described("Each axis with its value.")
+    dependencies: Dependencies = described(
+        "Those of the release's date, or today's.", Dependencies.OF_THE_DAY
+    )
     # Dependencies held at a release whatever the cut-off, to find the culprit. A pin holds a
     # package only if the cell needs it, and wins over the bounds that other packages declare.
-    pins: tuple[tuple[str, str], ...] = ()
-    patch: Patch = Patch()
+    pins: tuple[tuple[str, str], ...] = described("Dependencies held at a release.", ())
+    patch: Patch = described("What it runs in place of the script or the wheel.", Patch())
 
     @classmethod
     def of(cls, axes: Mapping[str, str]) -> "Cell":

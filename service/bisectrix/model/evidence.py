@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bisectrix.model.cell import Cell, Verdict
+from bisectrix.model.cell import Cell, Verdict, described
 from bisectrix_runner.contract import Run
 
 
@@ -17,9 +17,9 @@ class Hole:
 
 @dataclass(frozen=True)
 class Overrule:
-    verdict: Verdict  # PASS, FAIL or OTHER
-    by: str
-    reason: str = ""
+    verdict: Verdict = described("`pass`, `fail` or `other`.")  # noqa: RUF009
+    by: str = described("The name of the token that set it.")
+    reason: str = described("As that person gave it.", "")
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,10 @@ class GridRow(BaseModel):
     """One known bug, with what all its jobs found."""
 
     bug: str = Field("", description="Its id, as in `finding.bug`.")
-    title: str
-    source_url: str | None = None
+    title: str = Field(description="As a person renamed it, or else its first job's.")
+    source_url: str | None = Field(None, description="The bug report.")
     job_id: str = Field(description="The job of the finding, else the one that tried the most.")
-    finding: Finding | None = None
+    finding: Finding | None = Field(None, description="The best answer among its jobs.")
     releases: list[str] = Field([], description="Those that its jobs covered, oldest first.")
     gapless: list[str] = Field(
         [], description="Those of them that come right after the one before, with none left out."
@@ -41,7 +41,7 @@ class GridRow(BaseModel):
 
 
 class Bug(GridRow):
-    package: str
+    package: str = Field(description="The package that has it.")
     timeline: list[Stretch] = Field(description="The tested releases, oldest first.")
     jobs: list[BugJob] = Field(description="Those that showed it, oldest first.")
     title_is_public: bool = Field(description="A person renamed it, and visitors see that title.")

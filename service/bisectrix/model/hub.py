@@ -45,9 +45,9 @@ class HubUse:
 
 
 class HubFile(BaseModel):
-    path: str
-    size: int
-    sha256: str
+    path: str = Field(description="Within its repository.")
+    size: int = Field(description="In bytes.")
+    sha256: str = Field(description="Of its content.")
 
 
 class HubSnapshot(BaseModel):

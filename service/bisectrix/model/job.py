@@ -30,17 +30,21 @@ class State(StrEnum):
 
 
 class JobCell(BaseModel):
+    """One test: a release with a value on each other axis, such as the Python version."""
+
     number: int = Field(description="Names this cell within its job.")
-    axes: dict[str, str]
-    verdict: Verdict
-    runs: int = 0
-    failures: int = 0
+    axes: dict[str, str] = Field(description="Its release, Python and other settings, by name.")
+    verdict: Verdict = Field(description="What its runs mean for the bug.")
+    runs: int = Field(0, description="How often it was run.")
+    failures: int = Field(0, description="How many of those runs showed the bug.")
     detail: str = Field("", description="The error in one line, or why the cell cannot run.")
-    dependencies: Dependencies = Dependencies.OF_THE_DAY
-    pins: dict[str, str] = {}
-    notes: list[str] = []
-    overrule: Overrule | None = None
-    patch: Patch = Patch()
+    dependencies: Dependencies = Field(
+        Dependencies.OF_THE_DAY, description="Those of the release's date, or today's."
+    )
+    pins: dict[str, str] = Field({}, description="Dependencies held at a release.")
+    notes: list[str] = Field([], description="About its environment.")
+    overrule: Overrule | None = Field(None, description="Set if a person chose its verdict.")
+    patch: Patch = Field(Patch(), description="What it ran in place of the script or the wheel.")
 
     @property
     def cell(self) -> Cell:
@@ -60,66 +64,70 @@ class CellDetail:
 
 
 class Stats(BaseModel):
-    runs_executed: int = 0
-    runs_reused: int = 0
-    environments_built: int = 0
+    runs_executed: int = Field(0, description="Runs that this job made.")
+    runs_reused: int = Field(0, description="Stored runs that it took from earlier jobs.")
+    environments_built: int = Field(0, description="Sets of packages that it installed.")
     runs_lost: int = Field(0, description="Attempts lost to the infrastructure; never evidence.")
-    seconds: float = 0.0
+    seconds: float = Field(0.0, description="How long it has worked.")
 
 
 class Transfer(BaseModel):
-    subject: str
-    stage: str
-    bytes_done: int | None = None
-    bytes_total: int | None = None
+    subject: str = Field(description="What is being fetched or built.")
+    stage: str = Field(description="What is being done to it.")
+    bytes_done: int | None = Field(None, description="So far, if known.")
+    bytes_total: int | None = Field(None, description="In all, if known.")
 
 
 class JobProgress(BaseModel):
-    doing: str = ""
-    remaining: Remaining | None = None
+    doing: str = Field("", description="The present step, in words.")
+    remaining: Remaining | None = Field(
+        None, description="Where the first bad release may still be."
+    )
     running: list[dict[str, str]] = Field([], description="The axes of each cell under way.")
-    transfers: list[Transfer] = []
+    transfers: list[Transfer] = Field([], description="Downloads and builds under way.")
     finding: Finding | None = Field(None, description="What is sure so far; the job adds to it.")
 
 
 class BugJob(BaseModel):
     """A job that showed a known bug."""
 
-    id: str
-    title: str
-    source_url: str | None
+    id: str = Field(description="The job's id.")
+    title: str = Field(description="The job's title.")
+    source_url: str | None = Field(description="Its bug report.")
     reproducer: str = Field(description="Equal for jobs with the same script and files.")
-    public: bool
-    created_at: datetime
+    public: bool = Field(description="Visitors without a token may read it.")
+    created_at: datetime = Field(description="When it was submitted.")
 
 
 class JobSummary(BaseModel):
-    id: str
-    state: State
-    mode: Literal["bisect", "grid"]
-    package: str | None = None
-    title: str
-    source_url: str | None = None
-    finding: Finding | None = None
+    id: str = Field(description="Names it in every route.")
+    state: State = Field(description="`done`, `cancelled` and `failed` are final.")
+    mode: Literal["bisect", "grid"] = Field(description="Whether it searches, or runs every cell.")
+    package: str | None = Field(None, description="The package whose releases it runs.")
+    title: str = Field(description="As given, or from its script, file or error.")
+    source_url: str | None = Field(None, description="The bug report.")
+    finding: Finding | None = Field(
+        None, description="The answer, once it has ended. A grid has none."
+    )
     error: str | None = Field(None, description="Why the job failed.")
-    stats: Stats = Stats()
-    created_at: datetime
-    finished_at: datetime | None = None
+    stats: Stats = Field(Stats(), description="What it has cost.")
+    created_at: datetime = Field(description="When it was submitted.")
+    finished_at: datetime | None = Field(None, description="When it ended.")
     revision: int = Field(0, description="Grows with each change.")
     public: bool = Field(False, description="Visitors without a token may read it.")
 
 
 class Job(JobSummary):
-    request: JobRequest
+    request: JobRequest = Field(description="What was asked, with stand-ins for any secrets.")
     over: str | None = Field(None, description="The axis that is bisected.")
     releases: list[str] = Field([], description="Its values (a grid: the package's), oldest first.")
-    yanked: list[str] = []
-    cells: list[JobCell] = []
+    yanked: list[str] = Field([], description="Those of `releases` that were withdrawn.")
+    cells: list[JobCell] = Field([], description="Each release and setting that was tested.")
     experiments: list[JobCell] = Field([], description="Cells with other dependencies or code.")
-    notes: list[str] = []
+    notes: list[str] = Field([], description="About the job itself, such as who changed it.")
     operator_notes: list[str] = Field([], description="Those of `notes` that no comment shows.")
     warnings: list[str] = Field([], description="What no runner could run when it was accepted.")
-    progress: JobProgress | None = None
+    progress: JobProgress | None = Field(None, description="While it runs.")
     hub: list[HubSnapshot] = Field([], description="The models and data sets that its runs had.")
     bug: str | None = Field(None, description="As `finding.bug`, which a grid does not have.")
     same_bug_as: list[BugJob] = Field([], description="The first 50 earlier jobs with that bug.")

@@ -101,7 +101,7 @@ class TriedScript(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    reading: Reading
+    reading: Reading = Field(description="The script, with what it needs.")
     outcome: checked.Line = Field("", description="What it did, or why it was not run.")
 
 
@@ -110,10 +110,16 @@ class PossiblePackage(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    package: checked.PackageName
-    good: checked.ReleaseVersion | None = None
-    bad: checked.ReleaseVersion | None = None
-    releases: list[checked.ReleaseVersion] = Field([], max_length=10)
+    package: checked.PackageName = Field(description="Its name on the index.")
+    good: checked.ReleaseVersion | None = Field(
+        None, description="The release that is said to work."
+    )
+    bad: checked.ReleaseVersion | None = Field(
+        None, description="The release that is said to fail."
+    )
+    releases: list[checked.ReleaseVersion] = Field(
+        [], max_length=10, description="Others that the report names."
+    )
     is_plausible: bool = Field(
         True, description="Otherwise it is tried only if the index has none of those before it."
     )

@@ -25,6 +25,7 @@ from bisectrix.model.verification import Verification
 from bisectrix_runner.contract import Language
 
 MAX_CELLS = 2000
+DEFAULT_RUNS = 600  # of a bisection
 
 
 class Door(Flag):
@@ -92,23 +93,24 @@ class JobRequest(BaseModel):
     binary_files: checked.BinaryFiles = Field({}, description="The same, in base64.")
 
     mode: Literal["bisect", "grid"] | None = _option(
-        "Find the first bad release, or run every cell. Default: a grid if there are axes and "
-        "none to bisect.",
-        OptionUse("job", "Job", doors=Door.REST | Door.FORM | Door.HEADER),
+        "bisect finds the first bad release, and grid runs every combination. Default: grid if "
+        "there are `axes` and no `over`.",
+        OptionUse("job", "Kind of job", doors=Door.REST | Door.FORM | Door.HEADER),
     )
     package: checked.PackageName | None = _option(
-        "What to bisect. Default: from the imports.", OptionUse("job", "Package", "NAME")
+        "The package to test. Default: from the script's imports.",
+        OptionUse("job", "Package", "NAME"),
     )
     range: checked.Specifier | None = _option(
         "The releases, as in '>=2.1,<2.4'. Default: all.", OptionUse("job", "Releases", "SPEC")
     )
     good: checked.ReleaseVersion | None = _option(
-        "Said to pass: tried first, never trusted.",
-        OptionUse("job", "Good", "VERSION", mode="bisect"),
+        "A release that you believe works. It is checked first.",
+        OptionUse("job", "Good release", "VERSION", mode="bisect"),
     )
     bad: checked.ReleaseVersion | None = _option(
-        "Said to fail: tried first, never trusted.",
-        OptionUse("job", "Bad", "VERSION", mode="bisect"),
+        "A release that you believe has the bug. It is checked first.",
+        OptionUse("job", "Bad release", "VERSION", mode="bisect"),
     )
 
     python: checked.PythonVersion | None = _option(
@@ -118,7 +120,7 @@ class JobRequest(BaseModel):
         "The CUDA version of wheels and toolkit, or cpu.", OptionUse("axes", "CUDA", "X.Y", "11.8")
     )
     os: checked.Name | None = _option(
-        "The base, as in ubuntu22.04.", OptionUse("axes", "OS", "NAME")
+        "The operating system, as in ubuntu22.04.", OptionUse("axes", "OS", "NAME")
     )
     gcc: checked.GccVersion | None = _option(
         "The gcc version.", OptionUse("axes", "gcc", "N", "7, 9")
@@ -137,12 +139,12 @@ class JobRequest(BaseModel):
         OptionUse("axes", "Python range", "SPEC"),
     )
     over: checked.AxisName | None = _option(
-        "Bisect another ordered axis, such as gcc.",
-        OptionUse("axes", "Axis to bisect", "AXIS", mode="bisect"),
+        "Bisect over something other than the releases, such as gcc or python.",
+        OptionUse("axes", "Bisect over", "AXIS", mode="bisect"),
     )
     axes: checked.Axes = _option(
-        "An axis with its values, or one range, to try.",
-        OptionUse("axes", "More axes", "NAME=V1,V2", "env.MODE=a,b\nnumpy=1.26.4,2.0.0", "--axis"),
+        "Something to vary, such as a variable or another package, with its values or a range.",
+        OptionUse("axes", "Also vary", "NAME=V1,V2", "env.MODE=a,b\nnumpy=1.26.4,2.0.0", "--axis"),
         {},
     )
 
@@ -151,29 +153,29 @@ class JobRequest(BaseModel):
         OptionUse("bug", "The bug's output", "REGEX"),
     )
     slower_than: float | None = _option(
-        "The bug is being this many times slower.",
+        "Count it as the bug when a release is this many times slower.",
         OptionUse("bug", "Slower than", "RATIO", "1.5", mode="bisect"),
         gt=1,
         le=1e6,
     )
     more_memory_than: float | None = _option(
-        "The bug is needing this many times more memory.",
+        "Count it as the bug when a release needs this many times more memory.",
         OptionUse("bug", "More memory than", "RATIO", "2", mode="bisect"),
         gt=1,
         le=1e6,
     )
     stop_at: Literal["first-bad", "release"] | None = _option(
-        "release skips the search for the function and the commit; first-bad also skips the fix, "
-        "the conditions and the culprit.",
+        "End early. With release, the function and the commit are not looked for. With first-bad, "
+        "neither are the fix, the conditions or a dependency that is to blame.",
         OptionUse("bug", "Stop at", mode="bisect"),
     )
     nightlies: bool = _option(
-        "Go on through candidates and nightlies.",
+        "Also search the release candidates and the nightly builds.",
         OptionUse("bug", "Nightlies", mode="bisect"),
         False,
     )
     repeats: int = _option(
-        "Runs of each cell of a grid. Default: 1.",
+        "How often a grid runs each test. Default: 1.",
         OptionUse("bug", "Repeats", "N", mode="grid"),
         1,
         ge=1,
@@ -181,7 +183,7 @@ class JobRequest(BaseModel):
     )
     candidates: list[checked.ReleaseVersion] = _option(
         "A pre-release to try after the newest release.",
-        OptionUse("bug", "Candidates", "VERSION", flag="--candidate", mode="bisect"),
+        OptionUse("bug", "Pre-releases", "VERSION", flag="--candidate", mode="bisect"),
         [],
         max_length=10,
     )
@@ -204,7 +206,7 @@ class JobRequest(BaseModel):
         max_length=MAX_REPOSITORIES,
     )
     language: Language | None = _option(
-        "Default: from the script's file name or text.",
+        "The script's language. Default: from its file name or text.",
         OptionUse("run", "Language", doors=~Door.HEADER),  # it is needed to read the script at all
     )
     timeout: float | None = _option(
@@ -216,9 +218,16 @@ class JobRequest(BaseModel):
     memory: checked.Memory | None = _option(
         "Memory for one run. Default: 4G.", OptionUse("run", "Memory limit", "SIZE")
     )
-    fresh: bool = _option("Use no stored run.", OptionUse("run", "Fresh"), False)
+    fresh: bool = _option(
+        "Run everything again, and reuse no earlier job's runs.",
+        OptionUse("run", "Fresh runs"),
+        False,
+    )
     max_runs: int | None = _option(
-        "The most runs for the whole job.", OptionUse("run", "Run budget", "N"), ge=1, le=1_000_000
+        f"The most runs for the whole job. Default: {DEFAULT_RUNS} for a bisection.",
+        OptionUse("run", "Run budget", "N"),
+        ge=1,
+        le=1_000_000,
     )
     max_seconds: float | None = _option(
         "The most seconds for the whole job.",
@@ -240,7 +249,9 @@ class JobRequest(BaseModel):
     )
 
     callback_url: checked.Url | None = Field(None, description="Gets the finished job, signed.")
-    reported: Reported | None = None
+    reported: Reported | None = Field(
+        None, description="Set by the triage route: what the report says."
+    )
     pins: list[checked.Requirement] = Field(
         [],
         max_length=1000,
@@ -253,7 +264,7 @@ class JobRequest(BaseModel):
 
     shrink: bool = _option(
         "Also find the shortest script that shows the same bug.",
-        OptionUse("bug", "Shrink the script", mode="bisect"),
+        OptionUse("bug", "Shortest script", mode="bisect"),
         False,
     )
     repo: checked.Url | None = _option(
@@ -280,7 +291,7 @@ class JobRequest(BaseModel):
     public: bool | None = _option(
         "Let anyone who reaches the service read the job. Default: only if it comes from a public "
         "GitHub issue or is a bundled example.",
-        OptionUse("readers", "Who may read it", doors=Door.CLI | Door.REST | Door.FORM),
+        OptionUse("readers", "Public", doors=Door.CLI | Door.REST | Door.FORM),
     )
     replaced_secrets: list[checked.Line] = Field(
         [],

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from bisectrix.model.cell import Cell
 from bisectrix.model.facts import Question
 from bisectrix.model.reading import Passage, Reading
+from bisectrix.model.request import DEFAULT_RUNS
 from bisectrix.model.symptom import Reproduction, Symptom
 from bisectrix.model.verification import Verification
 
@@ -49,7 +50,7 @@ class Space:
     criteria: Criteria = Criteria()
     stop_at_first_bad: bool = False
     nightlies: bool = False
-    max_runs: int = 600
+    max_runs: int = DEFAULT_RUNS
     out_of_time: bool = False  # conclude from what there is
     slots: int = 1  # how many runs the job may have under way now
     running: frozenset[Cell] = frozenset()  # the cells that have one

@@ -11,13 +11,13 @@ class Verification(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     job: str = Field(description="The job that found the bug.")
-    package: str
+    package: str = Field(description="The package that the build replaces.")
     wheel: str | None = Field(None, description="Its file name.")
     path: str | None = Field(None, description="Where a command found it. Otherwise, an upload.")
     ref: str | None = Field(None, description="In place of a wheel: a branch, a tag or a commit.")
     # From that job, which may be deleted meanwhile.
-    failing: Cell
-    passing: Cell | None = None
+    failing: Cell = Field(description="The cell in which the build is tried.")
+    passing: Cell | None = Field(None, description="A cell without the bug, to compare with.")
     bad_runs: tuple[int, int] = Field(description="Failures and passes in the cells with the bug.")
     good_runs: tuple[int, int] = Field(description="The same in the cells without it.")
 

@@ -42,44 +42,46 @@ class _View(BaseModel):
 class WheelView(_View):
     """Without its address, which may hold an index's credentials."""
 
-    name: str
-    version: str
-    filename: str
-    sha256: str | None
-    size: int | None
+    name: str = Field(description="The package.")
+    version: str = Field(description="Its release.")
+    filename: str = Field(description="The wheel's file name.")
+    sha256: str | None = Field(description="Of that file.")
+    size: int | None = Field(description="In bytes.")
 
 
 class LockView(_View):
-    python: str
-    wheels: list[WheelView]
+    python: str = Field(description="The Python version.")
+    wheels: list[WheelView] = Field(description="Every package that was installed.")
 
 
 class RunView(_View):
-    ending: Ending
-    exit_code: int | None
-    signal: str | None
-    stdout: str
-    stderr: str
-    seconds: float
-    peak_memory: int | None
-    runner: str
+    ending: Ending = Field(description="How it ended.")
+    exit_code: int | None = Field(description="If it exited.")
+    signal: str | None = Field(description="If one ended it, as in SIGSEGV.")
+    stdout: str = Field(description="What it printed. A long one lacks its middle.")
+    stderr: str = Field(description="The same, of its error output.")
+    seconds: float = Field(description="How long it took.")
+    peak_memory: int | None = Field(description="In bytes.")
+    runner: str = Field(description="The machine that ran it.")
     facts: dict[str, str] = Field(description="What it really ran on.")
 
 
 class CellView(BaseModel):
-    cell: JobCell
-    lock: LockView | None
+    cell: JobCell = Field(description="As in its job.")
+    lock: LockView | None = Field(description="The exact packages that it ran with.")
     image: str | None = Field(description="The base, where it is not the runner's default.")
-    variables: dict[str, str]
-    runs: list[RunView]
+    variables: dict[str, str] = Field(description="The environment variables that were set for it.")
+    runs: list[RunView] = Field(description="One page of them, oldest first.")
     next: str | None = Field(description="The path of the next page of runs.")
 
 
 class Ruling(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    verdict: Literal["pass", "fail", "other"]
-    reason: checked.Title = ""
+    verdict: Literal["pass", "fail", "other"] = Field(
+        description="`other` means a failure that is not this bug."
+    )
+    reason: checked.Title = Field("", description="Shown beside the verdict.")
 
     def by(self, name: str) -> Overrule:
         return Overrule(Verdict(self.verdict), name, self.reason)
@@ -177,5 +179,6 @@ async def overrule_cell(
 async def undo_overrule(
     service: ServiceDep, job_id: JobId, number: _Number, _: WithToken, wait: Wait
 ) -> Response:
+    """Let the cell's runs decide again. The finding is worked out again."""
     await to_thread.run_sync(service.jobs.overrule, job_id, number, None)
     return await requeued(service, job_id, wait)

@@ -15,7 +15,7 @@ router = APIRouter(prefix=PREFIX, tags=["jobs"], responses=documented(413))
 
 class UploadedFile(BaseModel):
     sha256: str = Field(description="Names it in a request's `attachments`.")
-    size: int
+    size: int = Field(description="In bytes.")
 
 
 @router.post("/files", status_code=201, openapi_extra=bodies.DOCUMENTED_BYTES)

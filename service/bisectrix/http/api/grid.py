@@ -28,7 +28,7 @@ _Notes = Annotated[list[str], Field(description="Such as that a release has not 
 
 
 class Grid(BaseModel):
-    package: str
+    package: str = Field(description="The package that was asked for.")
     releases: list[str] = Field(description="Those that any job covered, oldest first.")
     axes: dict[str, list[str]] = Field(description="The other axes, with their values.")
     rows: list[GridRow] = Field(description="By default, those that changed last come first.")

@@ -52,11 +52,15 @@ def list_jobs(
     readable: Reading,
     limit: Limit = 50,
     offset: Offset = 0,
-    state: State | None = None,
-    package: Annotated[checked.PackageName | None, Query()] = None,
-    q: Annotated[str, Query(max_length=500, description="Words in a title, answer or error.")] = "",
-    kind: Kind | None = None,
+    state: Annotated[State | None, Query(description="Only the jobs in this state.")] = None,
+    package: Annotated[checked.PackageName | None, Query(description="As in torch.")] = None,
+    q: Annotated[
+        str,
+        Query(max_length=500, description="Words in a title, script, answer, function or error."),
+    ] = "",
+    kind: Annotated[Kind | None, Query(description="Only those with this answer.")] = None,
 ) -> Response:
+    """The jobs that the caller may read, newest first."""
     found = readable.jobs.find(JobFilter(q, package, state, kind), limit + 1, offset)
     _, following = page_links(request, offset, limit, len(found))
     return as_json(JobList(jobs=found[:limit], next=following))
@@ -64,6 +68,7 @@ def list_jobs(
 
 @router.get("/{id}", response_model=Job)
 async def get_job(service: ServiceDep, readable: Reading, job_id: JobId, wait: Wait) -> Response:
+    """A job with its progress or its `finding`. Give `wait` to get it once it has ended."""
     await service.changes.wait_for_end(job_id, wait)
     return await to_thread.run_sync(lambda: as_json(readable.jobs.get(job_id)))
 
@@ -92,6 +97,7 @@ def get_report(request: Request, service: ServiceDep, readable: Reading, job_id:
 
 @router.get("/{id}/badge.svg", response_class=_Svg)
 def get_badge(readable: Reading, job_id: JobId) -> Response:
+    """The job's answer as a small picture, for a README or an issue."""
     job = readable.jobs.get(job_id)
     return _Svg(badge(job, marks_of_job(job, job.package or "").conditions()[0]))
 

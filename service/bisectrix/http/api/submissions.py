@@ -26,12 +26,14 @@ from bisectrix.store.jobs import Sender
 router = APIRouter(prefix=PREFIX, tags=["jobs"], responses=documented(400, 409, 413, 429))
 
 # A real regression: it passes on packaging 21.3, and fails from 22.0 until 23.1.
-_SCRIPT = """\
+EXAMPLE_SCRIPT = """\
 from packaging.specifiers import SpecifierSet
 
 assert SpecifierSet("==2!1.0.*").contains("2!1.0.0")
 """
-_REPORT = f"This fails on packaging 22.0:\n\n```python\n{_SCRIPT}```\n\n```\nAssertionError\n```\n"
+_REPORT = (
+    f"This fails on packaging 22.0:\n\n```python\n{EXAMPLE_SCRIPT}```\n\n```\nAssertionError\n```\n"
+)
 
 
 class Triage(BaseModel):
@@ -65,8 +67,11 @@ _From = Annotated[Sender, Depends(_sender)]
     response_model=Job,
     openapi_extra=bodies.documented_body(
         JobRequest,
-        bisection={"script": _SCRIPT, "package": "packaging"},
-        grid={"script": _SCRIPT, "axes": {"packaging": ["21.3", "22.0"], "python": ["3.11"]}},
+        bisection={"script": EXAMPLE_SCRIPT, "package": "packaging"},
+        grid={
+            "script": EXAMPLE_SCRIPT,
+            "axes": {"packaging": ["21.3", "22.0"], "python": ["3.11"]},
+        },
     ),
 )
 async def submit_job(request: Request, service: ServiceDep, sender: _From, wait: Wait) -> Response:
