@@ -30,7 +30,7 @@ def test_submit_a_script_watch_it_finish_and_open_a_log_and_the_grid(open_page):
     assert "1.3" in page.evaluate("navigator.clipboard.readText()").splitlines()[0]
 
     page.get_by_role("link", name="toy 1.3: fail").click()
-    expect(page.locator("pre.log").nth(1)).to_contain_text("AssertionError: the answer is wrong")
+    expect(page.locator("pre.log").first).to_contain_text("AssertionError: the answer is wrong")
 
     page.goto("/grid?package=toy")
     page.get_by_label("Affects").select_option("1.3")
@@ -50,7 +50,17 @@ def test_on_a_phone_without_javascript(open_page, bisected):
         "/releases/toy/1.3",
         "/upgrade?package=toy&from=1.2&to=1.3",
     )
-    for path in ("/", "/new", "/new/report", *bugs, "/runners", "/docs", f"{job}/cells/1", job):
+    for path in (
+        "/",
+        "/new",
+        "/new/report",
+        *bugs,
+        "/runners",
+        "/docs",
+        f"{job}/cells/1",
+        f"{job}/check",
+        job,
+    ):
         assert page.goto(path).ok
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
 
@@ -62,8 +72,8 @@ def test_on_a_phone_without_javascript(open_page, bisected):
     expect(page.get_by_label("Bug report or script")).to_have_value(SCRIPT)
     page.get_by_label("Releases", exact=True).fill("1.2, 1.3")
     page.get_by_label("Package", exact=True).fill("toy")
-    page.get_by_label("Job", exact=True).select_option("grid")
+    page.get_by_label("Kind of job", exact=True).select_option("grid")
     page.get_by_role("button", name="Review").click()
     expect(page.locator("#preview")).to_contain_text("2 tests")
     page.get_by_label("Releases", exact=True).press("Enter")
-    expect(page.get_by_role("heading", level=1)).to_have_text("2 cells: 1 pass, 1 fail.")
+    expect(page.get_by_role("heading", level=1)).to_have_text("2 tests: 1 pass, 1 fail.")

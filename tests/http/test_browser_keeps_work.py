@@ -7,9 +7,10 @@ from playwright.sync_api import expect
 
 from tests.http.forms import REPORT
 from tests.http.seeded import seed
-from tests.http.toy import SCRIPT, fresh, on
+from tests.http.toy import QUICK, SCRIPT, fresh, on
 from tests.support.notebooks import zipped
 from tests.support.service import Service
+from tests.support.wheels import build_wheel
 
 pytestmark = [pytest.mark.browser, pytest.mark.bubblewrap]
 READS_FILE = "import toy\nassert open('data.csv').read() == 'kept'\n"
@@ -65,7 +66,7 @@ def started(page, site):
 def fill_in(page):
     page.goto("/new")
     box(page).fill(READS_FILE)
-    option(page, "Job").select_option("grid")
+    option(page, "Kind of job").select_option("grid")
     option(page, "Releases").fill("1.2")
     option(page, "Python").fill("3.11")
     attach(page, "data.csv", b"kept")
@@ -233,6 +234,76 @@ def test_files_over_the_limit_are_refused_before_the_form_leaves(open_page, tmp_
     files = page.get_by_label("Files", exact=True)
     files.set_input_files(tmp_path / "large")
     assert "over 520 MB" in files.evaluate("input => input.validationMessage")
+
+
+def test_a_fix_is_checked_and_an_experiment_says_why_it_has_no_export(
+    open_page, bisected, tmp_path
+):
+    page, job = open_page(), f"/jobs/{bisected['id']}"
+    page.goto(job)
+    page.get_by_role("link", name="Check a fix").click()
+    press(page, "Check it")
+    expect(page.get_by_role("alert")).to_contain_text("Give either a wheel or a branch")
+    for answer, (colour, said) in {41: ("fail", "not fixed"), 42: ("pass", "✓ fixed")}.items():
+        wheel = build_wheel(tmp_path, "toy", f"1.5.post{answer}", f"ANSWER = {answer}")
+        page.get_by_label("A wheel").set_input_files(wheel)
+        press(page, "Check it")
+        expect(page.locator(f".eyebrow .pill.{colour}")).to_contain_text(said)
+        check = page.url
+        page.goto(f"/new?from={check.rpartition('/')[2]}")  # never a plain bisection
+        expect(page.get_by_role("heading", level=1)).to_have_text("Check a fix")
+
+    page.goto(check)
+    page.get_by_role("link", name=bisected["title"]).click()
+    page.locator("#checks").get_by_role("link", name=wheel.name).click()
+    page.get_by_role("link", name="replaced by the build").click()
+    expect(page.get_by_text("cannot be exported")).to_be_visible()
+    expect(page.get_by_role("link", name="Export Dockerfile")).to_have_count(0)
+    page.goto(f"{page.url}/export")
+    expect(page.get_by_role("alert")).to_contain_text("not published")
+
+
+def test_a_cancel_keeps_the_answer_so_far_and_an_overrule_is_named_in_it(open_page, site):
+    waits_on_swapped_code = """\
+import importlib.metadata, time, toy
+if (importlib.metadata.version("toy") == "1.3") != (toy.ANSWER == 41):
+    time.sleep(99)
+assert toy.ANSWER == 42
+"""
+    job_id = site.submit(fresh(waits_on_swapped_code), **QUICK | {"stop_at": None})
+    page = open_page()
+    page.goto(f"/jobs/{job_id}")
+    heading = page.get_by_role("heading", level=1)
+    expect(heading).to_contain_text("So far: Passes on toy 1.2, fails from 1.3")
+    press(page, "Cancel")
+    expect(heading).to_have_text(re.compile(r"^Passes on toy 1\.2, fails from 1\.3.* cancelled"))
+
+    page.get_by_role("link", name="toy 1.3: fail").click()
+    press(page, "Set to pass")
+    expect(heading).to_contain_text("showed the bug on toy 1.3, but a person has overruled")
+
+
+def test_a_cancel_after_an_overrule_brings_back_the_earlier_answer(open_page, database):
+    job_id = seed(
+        database, SLEEPS.replace("toy", "cog"), "pf", package="cog", finding={"first_bad": "2"}
+    )
+    page = open_page()
+    page.goto(f"/jobs/{job_id}/cells/1")
+    heading = page.get_by_role("heading", level=1)
+    for button in ("Set to different error", "Finish the search"):
+        press(page, button)
+        press(page, "Cancel")
+        expect(heading).to_have_text(
+            "Found. This is the earlier answer: the new search was cancelled."
+        )
+
+
+def test_a_finished_job_offers_its_shortest_script(open_page, site):
+    job = site.run(fresh("import toy\nunused = 1\nassert toy.ANSWER == 42\n"), **QUICK)
+    page = open_page()
+    page.goto(f"/jobs/{job['id']}")
+    press(page, "Shortest script")
+    expect(page.locator("#shortest .source")).to_have_text("import toy assert toy.ANSWER == 42")
 
 
 def test_a_click_on_cancel_outlasts_a_refresh(open_page, site):

@@ -3,11 +3,14 @@
 import csv
 import html
 import io
+import re
 from xml.etree import ElementTree
 
 import pytest
+from bs4 import BeautifulSoup
 
 from bisectrix.model.job import State
+from tests.http.forms import errors_in
 from tests.http.seeded import seed
 from tests.http.toy import SCRIPT, fresh, on, text_of
 
@@ -16,10 +19,10 @@ MARKUP = '"><img src=x onerror=alert(1)>'
 
 
 FINDINGS = {
-    "signature": ("KeyError: 'x'", "The bug KeyError: 'x'"),
+    "signature": ("KeyError: 'x'", "Copy Markdown report KeyError: 'x'"),
     "symptom": ("Output that matches `a<b`.", "Counted as the bug Output that matches a<b ."),
     "output": ("Traceback\nlast words", "Traceback last words"),
-    "culprit": ({"package": "cog", "last_good": "1", "first_bad": "2"}, "Culprit cog : 1 → 2"),
+    "culprit": ({"package": "cog", "last_good": "1", "first_bad": "2"}, "Caused by cog : 1 → 2"),
     "conditions": ({"gcc": ["7"], "env.A": [""]}, "Only with gcc 7 A unset"),
     "failure_rate": (0.25, "25% of the runs"),
     "untested": (["2"], "2 (could not be judged)"),
@@ -35,7 +38,7 @@ FINDINGS = {
     "nightly": ({"last_good": "3.dev1", "first_bad": "3.dev2"}, "passes on 3.dev1 , fails from"),
     "remaining": (
         {"after": "1", "up_to": "3", "probability": 0.9},
-        "after 1 and no later than 3 (underlined), with a probability of 90%",
+        "after 1 and no later than 3 (underlined)",
     ),
     "other_bugs": ([{"signature": "SIGSEGV", "releases": ["1", "2"]}], "SIGSEGV in 1, 2"),
     "workarounds": (["Pin cog<2."], "Pin cog<2. ✓ tested"),
@@ -44,17 +47,25 @@ FINDINGS = {
         {"good_bytes": 1 << 20, "bad_bytes": 3 << 20, "ratio": 3},
         "as much at its peak good 1.0 MB bad 3.0 MB",
     ),
-    "repairs": (["Added `import os`."], "Repairs Added import os ."),
+    "repairs": (["Added `import os`."], "code Added import os ."),
     "readings": (
         [{"release": "3", "repairs": ["Indented."], "quoted": "KeyError", "got": "exit 0"}],
         "On shown 3 it gave exit 0 , and the report quotes KeyError Indented.",
     ),
-    "question": ("What is `x`?", "Ask the reporter What is x ?"),
+    "question": ("What is `x`?", "Ask the reporter: What is x ?"),
     "change": (
         {"package": "shown", "old": "1", "new": "3", "functions": ["a.py:f"], "diff": "-x\n+y"},
         "What broke it · shown 1 → 3 Code a.py: f -x +y",
     ),
     "shrunk_script": ("short", "The shortest script short"),
+    "timeline": (
+        [{"first": "1", "last": "2", "verdict": "other", "outcome": "KeyError: 1"}],
+        "! 1 to 2 A different error: KeyError: 1",
+    ),
+    "doubts": ([{"claim": "fix", "why": "3 hangs."}], "No fix is named. 3 hangs."),
+    "main": ({"verdict": "pass", "branch": "trunk"}, "✓ trunk The default branch passes"),
+    "origin": ("model", "A language model wrote the script"),
+    "summary": ("Slow. Raise --timeout.", "Slow. Raise “Time limit”."),
     "links": ({"Diff": "https://example.org/diff"}, "Diff ↗"),
 }
 
@@ -64,6 +75,39 @@ def test_each_part_of_a_finding_is_shown(site, database, field):
     value, said = FINDINGS[field]
     job_id = seed(database, field, "p.f", package="shown", finding={"over": "shown", field: value})
     assert said in html.unescape(text_of(site.anonymous.get(f"/jobs/{job_id}")))
+
+
+def test_the_error_comes_once_before_the_releases_and_code_is_coloured(site, bisected):
+    page = BeautifulSoup(site.client.get(f"/jobs/{bisected['id']}").text, "html.parser")
+    assert page.select("pre.source .kn") and page.select("pre.diff .gi") and page.select(".log .gr")
+    for folded in page.select("details > :not(summary)"):
+        folded.extract()
+    before, _ = page.main.text.split("AssertionError: the answer is wrong")
+    assert "8 releases" not in before and "%" not in page.main.text
+
+
+def test_no_page_names_a_flag_or_uses_a_private_word(site, bisected):
+    job = f"/jobs/{bisected['id']}"
+    for path in ("/", "/new", "/runners", "/jobs/0", job, f"{job}/cells/1", f"{job}/check"):
+        page = BeautifulSoup(site.client.get(path).text, "html.parser")
+        for others in page.select("pre, #jobs"):
+            others.extract()
+        words = r"(?i)(?<!\S)--\w+|\b(?:cells?|ax[ie]s|lock|readings?|of the day)\b"
+        assert re.findall(words, page.main.get_text(" ")) == [], path
+
+
+def test_an_untitled_job_is_named_after_its_error_and_found_by_its_script(site):
+    job = site.run("import toy\nodd_name = 1\nraise KeyError(odd_name)\n", **on("1.2"))
+    assert job["title"] == "KeyError: 1"
+    assert [one["id"] for one in site.client.get("/api/v1/jobs?q=ODD_NAME").json()["jobs"]] == [
+        job["id"]
+    ]
+
+
+def test_a_job_is_found_by_its_function(site, database):
+    change = {"package": "kit", "old": "1", "new": "2", "functions": ["kit.py:Guilty.method"]}
+    job_id = seed(database, "a script", "pf", package="blamed", finding={"change": change})
+    assert f"/jobs/{job_id}" in site.anonymous.get("/?q=guilty.method").text
 
 
 def test_a_long_strip_folds_what_was_not_tested(site, database):
@@ -139,8 +183,8 @@ def test_a_cancelled_job_is_not_judged_again(site, database):
     assert "Set to" not in site.client.get(f"{path}/cells/1").text
     typed = {"expect": "typed text", "verdict": "fail", "reason": "typed text"}
     for action in ("expect", "cells/1/overrule"):
-        refused = site.client.post(f"{path}/{action}", data=typed)
-        assert refused.status_code == 409 and 'value="typed text"' in refused.text
+        refused = site.client.post(f"{path}/{action}", data=typed, follow_redirects=True)
+        assert "was cancelled, and" in refused.text and 'value="typed text"' in refused.text
     assert site.client.get(f"/api/v1{path}").json()["state"] == "cancelled"
 
 
@@ -176,12 +220,13 @@ def test_the_buttons_of_a_job_overrule_judge_again_and_delete(site):
         return site.ended(job_id)["cells"][0]["verdict"]
 
     assert verdict_after("cells/1/overrule", verdict="other", reason="Not ours") == "other"
-    assert "tester overruled this cell to other: Not ours" in text_of(
+    assert "tester overruled this test to different error: Not ours" in text_of(
         site.client.get(f"{path}/cells/1")
     )
     assert verdict_after("cells/1/overrule", verdict="") == "pass"
     assert verdict_after("expect", expect="asking") == "fail"
     assert "tester changed expect to asking" in site.client.get(path).text
-    assert 'id="expect-error"' in site.client.post(f"{path}/expect", data={"expect": "("}).text
+    refused = site.client.post(f"{path}/expect", data={"expect": "("}, follow_redirects=True)
+    assert errors_in(refused).keys() == {"expect"}
     site.client.post(f"{path}/delete")
     assert site.client.get(path).status_code == 404

@@ -27,9 +27,9 @@ def warned(bench):
     [
         ({"gpus": ()}, "No runner can take this job.", "here has no GPU"),
         ({"script": ON_GPU.replace("cuda", "cuda:1")}, "No runner", "needs 2 GPUs"),
-        ({"cuda": "13.0"}, "Cells with cuda 13.0 cannot", "driver 580 or later"),
-        ({"axes": {"cuda": ["12.4", "13.0"]}}, "Cells with cuda 13.0 cannot", "has 535.104"),
-        ({"axes": {"gpu": ["H100", "A100"]}}, "Cells with gpu A100 cannot", "has 1 NVIDIA H100"),
+        ({"cuda": "13.0"}, "Tests with cuda 13.0 cannot", "driver 580 or later"),
+        ({"axes": {"cuda": ["12.4", "13.0"]}}, "Tests with cuda 13.0 cannot", "has 535.104"),
+        ({"axes": {"gpu": ["H100", "A100"]}}, "Tests with gpu A100 cannot", "has 1 NVIDIA H100"),
     ],
 )
 def test_what_no_runner_can_run(warned, options, begins, says):

@@ -45,6 +45,11 @@ SIGNS = {
     "unbuildable": ("∅", "could not be installed"),
     "unrunnable": ("⊘", "no machine could run it"),
 }
+_TALLIED = {
+    Verdict.OTHER: "with a different error",
+    Verdict.UNBUILDABLE: "not installable",
+    Verdict.UNRUNNABLE: "with no machine to run on",
+}
 TODAY = "today's dependencies"
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[@-_])")
@@ -89,7 +94,7 @@ def cell_label(cell: JobCell, first_axis: str | None = None) -> str:
     pins = [f"{name}=={version}" for name, version in cell.pins.items()]
     parts += pins if len(pins) <= 3 else [f"{len(pins)} dependencies changed"]
     parts += [_patch_label(cell.patch)] if cell.cell.is_follow_up else []
-    return ", ".join(filter(None, parts)) or "any cell"
+    return ", ".join(filter(None, parts)) or "any settings"
 
 
 def _patch_label(patch: Patch) -> str:
@@ -155,10 +160,10 @@ def headline(job: Job) -> str:
     if job.state != "done":
         return "Cancelled before an answer."
     tally = [(sum(cell.verdict is one for cell in job.cells), one) for one in Verdict]
-    verdicts = ", ".join(f"{count} {verdict}" for count, verdict in tally if count)
+    verdicts = ", ".join(f"{count} {_TALLIED.get(one, one)}" for count, one in tally if count)
     if overruled := sum(bool(cell.overrule) for cell in job.cells):
         verdicts += f" ({overruled} overruled)"
-    said = f"{counted(len(job.cells), 'cell')}: {verdicts or 'none was run'}."
+    said = f"{counted(len(job.cells), 'test')}: {verdicts or 'none was run'}."
     if len(outputs := printed_outputs(job)) > 1:
         each = [f'"{shortened(text, 60)}" in {len(cells)}' for text, cells in outputs.items()]
         said += f" Their outputs differ, so some may be wrong: {listed(each, 4)}."
@@ -209,5 +214,5 @@ def not_tested(job: Job) -> str | None:
             span = f"{job.releases[0]} to {job.releases[-1]}"
             parts.append(f"{left} of the {len(job.releases)} from {span}")
     elif holes := sum(not cell.runs for cell in job.cells):
-        parts.append(f"{counted(holes, 'cell')} that could not be run")
+        parts.append(f"{counted(holes, 'test')} that could not be run")
     return "; ".join(parts) or None

@@ -154,5 +154,5 @@ def _judge(space: Space, evidence: Evidence) -> dict[Cell, Judgement]:
 
 def _unfilled(state: SearchState) -> tuple[str, ...]:
     missing = sum(not state.is_tried(cell) for cell in state.space.line)
-    note = f"The job's time ran out with {missing} cells not run. Raise max_seconds."
+    note = f"The job's time ran out with {missing} tests not run. Raise max_seconds."
     return (ForOperator(note),) if missing else ()

@@ -10,14 +10,16 @@ from bisectrix.model.finding import Kind
 from bisectrix.model.job import JobSummary, State
 from bisectrix.store.database import distinct
 from bisectrix.store.job_reader import JobReader
-from bisectrix.store.tables import CellRow, JobRow
+from bisectrix.store.tables import CellRow, JobRow, ReproducerRow
 
 MOST_WORDS = 10  # of one search; further ones are ignored
+_SEARCHED_OF_SCRIPT = 10_000  # characters
+_MOST_CHECKS = 20
 
 
 @dataclass(frozen=True)
 class JobFilter:
-    words: str = ""  # each is in the id, title, link, answer or error, or in an error of a grid
+    words: str = ""  # each is in the id, title, link, script, answer, function or an error
     package: str | None = None
     state: State | None = None
     kind: Kind | None = None
@@ -40,6 +42,17 @@ class JobSearch(JobReader):
     def count_unfinished(self) -> int:
         unfinished = col(JobRow.state).in_((State.QUEUED, State.RUNNING))
         return self._rows(select(func.count()).where(unfinished, *self._readable))[0]
+
+    def checks_of(self, job_id: str) -> list[JobSummary]:
+        """The newest jobs that tried a build on this one's bug."""
+        # They have its reproducer, which has an index.
+        reproducer = select(JobRow.reproducer_id).where(JobRow.id == job_id).correlate(None)
+        query = select(JobRow).order_by(col(JobRow.number).desc()).limit(_MOST_CHECKS)
+        query = query.where(
+            JobRow.reproducer_id == reproducer.scalar_subquery(),
+            func.json_extract(JobRow.options, "$.verify.job") == job_id,
+        )
+        return self._summaries(query)
 
     def find(self, wanted: JobFilter, limit: int, offset: int = 0) -> list[JobSummary]:
         """Newest first."""
@@ -66,6 +79,9 @@ def _has_word(word: str, is_visitors: bool) -> Any:
 
     parts: list[Any] = [JobRow.id, JobRow.title, JobRow.package, JobRow.source_url]
     parts += [_of_finding("summary"), _of_finding("signature")]
+    parts += [_of_finding("change.functions"), _of_finding("fix.functions")]
+    script = select(func.substr(ReproducerRow.script, 1, _SEARCHED_OF_SCRIPT))
+    parts.append(script.where(ReproducerRow.id == JobRow.reproducer_id).scalar_subquery())
     in_cell = exists().where(col(CellRow.job_id) == JobRow.id, is_in(CellRow.detail))
     if is_visitors:
         in_cell = in_cell.where(col(CellRow.runs) > 0)

@@ -1,9 +1,11 @@
 """Jobs, from acceptance to deletion."""
 
 import secrets
+import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, func, insert, or_
@@ -21,6 +23,7 @@ from bisectrix.store import callbacks, cells, old_jobs, releases
 from bisectrix.store.database import now
 from bisectrix.store.job_reader import REPRODUCER_FIELDS, JobReader
 from bisectrix.store.tables import (
+    CellRow,
     FileUseRow,
     JobRow,
     ReproducerRow,
@@ -29,6 +32,8 @@ from bisectrix.store.tables import (
 )
 from bisectrix_runner.contract import content_key
 
+UNTITLED = "A reproducer for "  # and its package, until its error is known
+_LONGEST_TITLE = 120
 _UNFINISHED = (State.QUEUED, State.RUNNING)
 
 # Each submission runs these, and building a statement costs several times as much as running it.
@@ -160,8 +165,16 @@ class JobStore(JobReader):
     def finish(self, job_id: str, state: State, **fields: Any) -> bool:
         """False if it had already ended. Only a cancellation can end a job that is queued."""
         allowed = _UNFINISHED if state is State.CANCELLED else (State.RUNNING,)
-        ended = {"state": state, "progress": None, "finished_at": now(), **fields}
-        return self._update(job_id, allowed, ended, self._after_end)
+
+        def end(session: Session, row: JobRow) -> None:
+            if state is State.CANCELLED:
+                row.finding = _answer_after_cancel(row)
+            elif state is State.DONE:
+                _name_after_error(session, row)
+            row.progress = None
+            self._after_end(session, row)
+
+        return self._update(job_id, allowed, {"state": state, "finished_at": now(), **fields}, end)
 
     def succeed(self, job_id: str, finding: Finding | None) -> None:
         self.finish(job_id, State.DONE, finding=finding and finding.model_dump(mode="json"))
@@ -285,7 +298,7 @@ def _reopened(session: Session, row: JobRow) -> JobRow:
         raise Conflict(f"Job {job_id} is still {row.state}. Wait for it to end, or cancel it.")
     if row.options.get("verify"):
         raise Conflict(f"Job {job_id} tried a build that is not kept. Verify that build again.")
-    if row.state == State.CANCELLED:
+    if row.state == State.CANCELLED and not row.finding:
         raise Conflict(
             f"Job {job_id} was cancelled, and judging it again would restart it. Run it again as "
             "a new job, which reuses its runs."
@@ -296,6 +309,35 @@ def _reopened(session: Session, row: JobRow) -> JobRow:
     if row.options.get("callback_url"):
         callbacks.owe(session, job_id)
     return row
+
+
+def _answer_after_cancel(row: JobRow) -> dict[str, Any] | None:
+    """What was sure so far, or else the answer from before the job was judged again."""
+    so_far, earlier = (row.progress or {}).get("finding"), row.earlier_finding
+    edge = itemgetter("kind", "last_good", "first_bad")
+    if so_far and not (earlier and edge(earlier) == edge(so_far)):
+        finding, remark = so_far, "The search was cancelled here, before it had finished."
+    elif earlier:
+        finding, remark = earlier, "This is the earlier answer: the new search was cancelled."
+    else:
+        return row.finding
+    advice = finding.get("advice") or ""  # it must stay at the end
+    summary = finding["summary"].removesuffix(advice).strip().removesuffix(remark).strip()
+    return {**finding, "summary": f"{summary} {remark} {advice}".strip()}
+
+
+def _name_after_error(session: Session, row: JobRow) -> None:
+    """For a job that has no title, or one that says nothing, or that of its earlier error."""
+
+    def title_of(error: str) -> str:
+        return textwrap.shorten(error.partition(" (/")[0], _LONGEST_TITLE, placeholder=" …")
+
+    earlier = title_of((row.earlier_finding or {}).get("signature") or "")
+    is_unnamed = row.title.startswith((UNTITLED, "repro.")) or row.title == earlier
+    if is_unnamed and not row.options.get("title"):
+        failing = select(CellRow.detail).where(CellRow.job_id == row.id, CellRow.failures > 0)
+        error = row.finding.get("signature") if row.finding else session.exec(failing).first()
+        row.title = title_of(error) if error else row.title
 
 
 def _count_unfinished(session: Session, owner: str) -> int:

@@ -81,7 +81,7 @@ class Planner:
         if self._cuda and bundled not in (None, self._cuda):
             notes.append(f"The wheels include CUDA {bundled}, the closest that they are built for.")
         elif needs.cuda and not (bundled or needs.flavour or needs.libraries):
-            notes.append(f"Nothing in this cell uses CUDA {needs.cuda}.")
+            notes.append(f"Nothing in this test uses CUDA {needs.cuda}.")
         preinstalled = self._preinstalled
         return Plan(
             lock=Lock(self._python, locked.wheels, preinstalled.identity if preinstalled else None),

@@ -1,6 +1,6 @@
 """The pages. Each can be read, and each form sent, without JavaScript."""
 
-from bisectrix.http.pages import bug, cell, grid, home, job, new_job, runners, sign_in
+from bisectrix.http.pages import bug, cell, check_fix, grid, home, job, new_job, runners, sign_in
 
-ROUTERS = tuple(one.router for one in (home, new_job, job, cell, grid, bug, runners))
+ROUTERS = tuple(one.router for one in (home, new_job, job, cell, check_fix, grid, bug, runners))
 SIGN_IN = sign_in.router

@@ -10,7 +10,7 @@ from bisectrix.inputs.options import parse_request
 from bisectrix.model.errors import BadInput
 from bisectrix.model.patched import readings_of
 from bisectrix.model.reading import Quote, QuoteKind, Reading
-from bisectrix.model.request import JobRequest
+from bisectrix.model.request import JobRequest, Reported
 from bisectrix.propose.request import NO_SCRIPT
 
 SYMPTOM_FIELDS = ("symptom", "actual", "expected")
@@ -74,7 +74,7 @@ def with_code(request: JobRequest, edits: Mapping[str, str]) -> JobRequest:
         # A request's own files win over those of its readings.
         "files": {path: text for path, text in request.files.items() if path not in changed}
         | (readings[0].files if len(readings) == 1 else {}),
-        "reported": request.reported.model_copy(update={"readings": readings, "why_not": None}),
+        "reported": _decided(request.reported, readings=readings, why_not=None),
     }
     return request.model_copy(update=changes | {"language": None, "gpus": None})
 
@@ -93,5 +93,10 @@ def with_symptom(request: JobRequest, fields: Mapping[str, str]) -> JobRequest:
         typed = {"kind": kind, "actual": actual, "expected": expected}
         quote = bodies.checked(Quote, (before.model_dump() if before else {}) | typed)
     readings = [one.model_copy(update={"quote": quote}) for one in request.reported.readings]
-    reported = request.reported.model_copy(update={"readings": readings, "passages": []})
+    reported = _decided(request.reported, readings=readings, passages=[])
     return request.model_copy(update={"reported": reported})
+
+
+def _decided(reported: Reported, **changes: object) -> Reported:
+    """Without the text from which a language model would write other scripts."""
+    return reported.model_copy(update=changes | {"text": "", "tried": []})

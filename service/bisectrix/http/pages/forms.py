@@ -94,7 +94,9 @@ async def _posted(
     request: Request, service: ServiceDep, caller: SignedIn
 ) -> AsyncIterator[PostedForm]:
     await from_our_pages(request)
-    async with reading(request, most_form_bytes(service)) as data:
+    is_wheel = request.scope["path"].startswith("/checks/")
+    most = bodies.SMALL + service.settings.max_wheel_size if is_wheel else most_form_bytes(service)
+    async with reading(request, most) as data:
         yield PostedForm(caller, data)
 
 

@@ -1,5 +1,6 @@
 """A job's page, and its buttons."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,23 +8,26 @@ from itertools import islice, product
 
 from fastapi import APIRouter, Request, Response
 
-from bisectrix.http import problems
 from bisectrix.http.auth import Reading
+from bisectrix.http.drafts import Draft
+from bisectrix.http.pages import forms
 from bisectrix.http.pages.forms import Form
 from bisectrix.http.pages.messages import message_of
 from bisectrix.http.pages.release_strip import tiles
 from bisectrix.http.pages.rendering import page, redirect
 from bisectrix.http.service import Service, ServiceDep
 from bisectrix.model.cell import Verdict
-from bisectrix.model.errors import BadInput, BisectrixError, Conflict, NotFound
+from bisectrix.model.errors import BadInput, Conflict, NotFound
 from bisectrix.model.finding import Kind
 from bisectrix.model.job import Job, JobCell
+from bisectrix.model.patched import readings_of
 from bisectrix.report import table
 from bisectrix.report.command import command
 from bisectrix.store.cells import in_order
 
 router = APIRouter()
 _MOST_PAIRS = 10_000
+_PYTHONS_FOLDER = re.compile(r"/[\w/]+/python[\d.]+/site-packages/")  # no reason to list it twice
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,23 @@ class _Boundary:
 def job_page(
     request: Request, service: ServiceDep, readable: Reading, job_id: str, columns: str = ""
 ) -> Response:
-    return _page(request, service, readable.jobs.get(job_id), columns)
+    job, draft = readable.jobs.get(job_id), forms.draft_of(request) or Draft()
+    ran = job.cells[0].patch.reading if job.cells else 0
+    response = page(
+        request,
+        "job.html",
+        200,
+        **_overview(request, service, job, columns),
+        boundary=_boundary(service, job),
+        is_models_script=any(one.origin == "model" for one in readings_of(job.request)[ran:][:1]),
+        checks=readable.jobs.checks_of(job_id),
+        command=command(job),
+        url=service.url(request, ""),
+        fields={"expect": job.request.expect or ""} | draft.fields,
+        errors=draft.errors,
+    )
+    response.headers["Link"] = f'</api/v1/jobs/{job.id}>; rel="alternate"; type="application/json"'
+    return response
 
 
 @router.get("/jobs/{job_id}/live")
@@ -86,7 +106,16 @@ def change_expect(request: Request, service: ServiceDep, job_id: str, form: Form
         job = service.jobs.store.get(job_id)
         is_double_click = not job.state.is_final and job.request.expect == (expect or None)
         if not is_double_click:
-            return _page(request, service, job, "", expect, error)
+            draft = form.draft({"expect": message_of(error)})
+            return forms.back_to(request, f"/jobs/{job_id}", draft)
+    return redirect(f"/jobs/{job_id}")
+
+
+@router.post("/jobs/{job_id}/resume")
+def resume(service: ServiceDep, job_id: str, form: Form) -> Response:
+    """Goes on from the stored runs: after a cancel, or to find the shortest script as well."""
+    if service.jobs.store.state_and_revision(job_id)[0].is_final:  # or it is a double click
+        service.jobs.revise(job_id, {"shrink": True} if form.text("shrink") else {}, None)
     return redirect(f"/jobs/{job_id}")
 
 
@@ -98,38 +127,18 @@ def may_change(request: Request, service: Service, job: Job) -> bool:
     )
 
 
-def _page(
-    request: Request,
-    service: Service,
-    job: Job,
-    columns: str,
-    expect: str = "",
-    error: BisectrixError | None = None,
-) -> Response:
-    response = page(
-        request,
-        "job.html",
-        problems.problem_of(error).status if error else 200,
-        **_overview(request, service, job, columns),
-        boundary=_boundary(service, job),
-        command=command(job),
-        url=service.url(request, ""),
-        expect=expect or job.request.expect or "",
-        expect_error=message_of(error) if error else None,
-    )
-    response.headers["Link"] = f'</api/v1/jobs/{job.id}>; rel="alternate"; type="application/json"'
-    return response
-
-
 def _overview(request: Request, service: Service, job: Job, columns: str) -> dict[str, object]:
     varying = table.varying_axes(job.cells)
     pivoted = columns in varying
     alike: dict[tuple[Verdict, str, bool], list[JobCell]] = defaultdict(list)
     for cell in job.cells:
         if cell.verdict is not Verdict.PASS or cell.detail:
-            alike[cell.verdict, cell.detail, bool(cell.overrule)].append(cell)
+            alike[cell.verdict, _PYTHONS_FOLDER.sub("", cell.detail), bool(cell.overrule)].append(
+                cell
+            )
     return {
         "job": job,
+        "finding": job.finding or (job.progress and job.progress.finding),
         "may_change": may_change(request, service, job),
         "tiles": tiles(job),
         "table": table.pivot(in_order(job.cells, columns), columns)

@@ -4,11 +4,17 @@ import re
 
 from bisectrix.http import problems
 from bisectrix.model.errors import BisectrixError
+from bisectrix.model.job import JobSummary
 from bisectrix.model.options import OPTIONS
 
 _LABELS = {option.flag: option.use.label for option in OPTIONS.values()}
 _LABELS |= {name: option.use.label for name, option in OPTIONS.items() if "_" in name}
 _NAMES_OF_OPTIONS = re.compile(r"(as in )?(?<![\w'\"-])(--[a-z-]+|[a-z]+_[a-z_]+)\b( ?)")
+_WITHOUT_FLAGS = {  # those that no form has
+    "a token made with --admin": "an admin's token",
+    "Use --sandbox docker": "The operator can have the service use Docker",
+    " `bisectrix show` lists the jobs.": "",
+}
 _USE_TRIAGE = "give this text to `triage`, which reads transcripts"
 
 
@@ -27,4 +33,12 @@ def with_labels(text: str) -> str:
         example, name, space = found.groups()
         return found[0] if name not in _LABELS else example or f"“{_LABELS[name]}”{space}"
 
+    for old, new in _WITHOUT_FLAGS.items():
+        text = text.replace(old, new)
     return _NAMES_OF_OPTIONS.sub(labelled, text)
+
+
+def headline(job: JobSummary, text: str) -> str:
+    """A summary may quote the script's own error, in which a flag is not one of ours."""
+    quoted = job.finding and job.finding.signature
+    return quoted.join(map(with_labels, text.split(quoted))) if quoted else with_labels(text)

@@ -45,8 +45,8 @@ def tiles(job: Job) -> list[Tile]:
 
 def _marks(job: Job) -> dict[str, list[str]]:
     marks: dict[str, list[str]] = {}
-    if job.finding:
-        for window in windows_of(job.finding):
+    if finding := job.finding or (job.progress and job.progress.finding):
+        for window in windows_of(finding):
             named = {
                 "last good": window.last_good,
                 "first bad": window.first_bad,

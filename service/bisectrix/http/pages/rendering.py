@@ -15,7 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from bisectrix import __version__
 from bisectrix.bundled import WEB
 from bisectrix.http.pages.highlighting import highlighted
-from bisectrix.http.pages.messages import with_labels
+from bisectrix.http.pages.messages import headline, with_labels
 from bisectrix.model.options import OPTIONS
 from bisectrix.model.sizes import format_size
 from bisectrix.report import conditions, words
@@ -74,6 +74,7 @@ _templates.globals |= {
     "words": words,
     "conditions": conditions,
     "static": _static,
+    "headline": headline,
     "version": __version__,
     "labels": {name: option.use.label for name, option in OPTIONS.items()},
     "random_key": secrets.token_hex,
@@ -87,5 +88,4 @@ _templates.filters |= {
     "json": functools.partial(json.dumps, indent=2, ensure_ascii=False),
     "size": format_size,
     "counted": words.counted,
-    "percent": words.percent,
 }

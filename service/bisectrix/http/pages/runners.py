@@ -62,7 +62,7 @@ def _reasons(service: Service, status: PoolStatus, jobs: list[JobSummary]) -> di
 def _why_queued(job: Unfinished, active: list[Unfinished], places: int) -> str:
     if next_to_start([*active, job], {one.id for one in active}, places):
         return "Waiting for its turn to start."
-    limit = f"the service works on {counted(places, 'job')} at once (the setting active_jobs)"
+    limit = f"the service works on {counted(places, 'job')} at once"
     if len(active) < places:
         return f"Waiting for another grid to end: {limit}, and grids may take only half of that."
     return f"Waiting for another job to end: {limit}."

@@ -29,6 +29,7 @@ from bisectrix.redaction.addresses import Addresses
 from bisectrix.redaction.requests import Redacted, redact
 from bisectrix.report.words import plain
 from bisectrix.settings import Settings
+from bisectrix.store.jobs import UNTITLED
 from bisectrix_runner.contract import content_key
 
 _SURVEY_SECONDS = 5.0  # a burst of equal submissions is checked against the index once
@@ -180,4 +181,4 @@ def _title(script: str, name: str | None, package: str | None) -> str:
         title = " ".join(re.split("\"\"\"|'''", comment[1])[0].split()).removesuffix(".")
         if " " in title and title.isprintable() and not re.search(r"coding[:=]", title):
             return title[:120]
-    return plain(name or "") or f"A reproducer for {package or 'the environment'}"
+    return plain(name or "") or UNTITLED + (package or "the environment")

@@ -51,7 +51,7 @@ def unfit_cells(
             version = None if version == cuda.CPU else version
             needs = Needs(platform.sandbox, gpus, None if kind == ANY_GPU else kind)
             if isinstance(hole := _choose(needs, platform, version), Hole):
-                warnings.setdefault(hole.reason, f"Cells with {cells} cannot run. {hole.reason}")
+                warnings.setdefault(hole.reason, f"Tests with {cells} cannot run. {hole.reason}")
     found = [*warnings.values(), *_newest_wheels(catalog, request, traits, survey, platform)]
     return tuple(found[:_MOST])
 
@@ -83,6 +83,6 @@ def _newest_wheels(
         plan = catalog.plan(request, traits, survey, newest, platform.runners)
         if isinstance(plan, Hole) and plan.verdict is Verdict.UNRUNNABLE:
             release = newest.axes.get(survey.package or "")
-            subject = f"{survey.package} {release}" if release else "The newest cell"
+            subject = f"{survey.package} {release}" if release else "The newest test"
             return [f"{subject} cannot run. {plan.reason}"]
     return []

@@ -24,10 +24,18 @@ def unreproduced(state: SearchState, readings: list[SearchState]) -> Finding:
     """That the bug did not show is a claim too. It needs the whole script, run to its end."""
     placed = [cell for cell in state.evidence if state.lines.place(cell)]
     has_pass = any(state.tally(cell).passes for cell in placed)
+    overruled = [cell for cell in placed if state.is_overruled(cell)]
+    if hidden := [cell for cell in overruled if state.runs(cell, BUG)]:
+        return _no_answer(
+            f"The runs showed the bug on {_releases(state, hidden)}, but a person has overruled "
+            "that, so no release counts as having it."
+        )
     finding = (
         _obstacle(state, placed) or _did_not_show(state) if has_pass else _nothing_passed(state)
     )
     finding.untested = [state.value(c) for c in state.space.line if state.is_unjudgeable(c)]
+    if overruled and finding.kind is Kind.NOT_REPRODUCED:
+        finding.summary += f" That rests on an overrule of {_releases(state, overruled)}."
     if not state.reading:
         return finding
     shown = (_tried(state if one.reading is state.reading else one) for one in readings or [state])
@@ -48,6 +56,12 @@ def unreproduced(state: SearchState, readings: list[SearchState]) -> Finding:
         if state.space.forecast and not has_pass:
             finding.summary, finding.question = f"{finding.summary} {state.space.forecast}", None
     return finding
+
+
+def _releases(state: SearchState, cells: list[Cell]) -> str:
+    values = set(map(state.value, cells))
+    in_order = [one for one in map(state.value, state.space.line) if one in values]
+    return setting(state.space.over, in_order)
 
 
 def _no_answer(summary: str, advice: str | None = None) -> Finding:

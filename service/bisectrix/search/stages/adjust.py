@@ -88,7 +88,7 @@ def _search(state: SearchState) -> Reproduced:
     space = state.space
     if space.is_grid:
         check_stored_runs(state)
-        state.fill(space.line, space.repeats, f"Filling in {counted(len(space.line), 'cell')}")
+        state.fill(space.line, space.repeats, f"Running {counted(len(space.line), 'test')}")
         # Stored runs may be from before the script began to fail, or to pass, everywhere.
         tallies = {cell: state.tally(cell) for cell in space.line if state.observed(cell).runs}
         for result in ((False, True), (True, False)):

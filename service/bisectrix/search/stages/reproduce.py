@@ -7,6 +7,7 @@ from bisectrix.judge.choose.choice import Certainty
 from bisectrix.judge.choose.failures import FLUKE_RUNS
 from bisectrix.judge.outcomes import signature_of
 from bisectrix.judge.setup_failures import NO_GPU
+from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.lines import TODAY, Line, Variation, is_feature_release
@@ -89,6 +90,10 @@ def _rounds(state: SearchState) -> Iterator[tuple[Certainty, bool]]:
     # Without a dependency in the lock, today's cell is the same experiment.
     has_dependencies = any(
         set(observed.versions) - {state.space.package} for observed in state.evidence.values()
+    )
+    # There the bug would only show again where a person has overruled it.
+    has_dependencies &= not any(
+        state.runs(cell, Detection.BUG) for cell in filter(state.is_overruled, line)
     )
     if has_dependencies and claimed:
         state.ensure([TODAY.of(focus)], 1, "Trying today's dependencies")

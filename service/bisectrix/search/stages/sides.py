@@ -48,7 +48,7 @@ def _today_and_its_day(state: SearchState, bug_range: BugRange) -> Sides | None:
     for bad in filterfalse(state.is_overruled, [*claimed, *bug_range.failing[::-1]]):
         state.ensure([bad], 3, "Trying today's dependencies")
         good = replace(bad, dependencies=Dependencies.OF_THE_DAY)
-        result = state.settle(good, bug_range.known_runs, "Trying the dependencies of the day")
+        result = state.settle(good, bug_range.known_runs, "Trying the dependencies of that time")
         if result is Detection.PASS and confirm_boundary(state, good, bad):
             return Sides(bad, good, good)
     return None
