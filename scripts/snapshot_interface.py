@@ -30,7 +30,11 @@ def present_names():
         *command_names(),
         *rest_names(schema),
         *(f"setting {name}" for name in Settings.model_fields),
-        *(f"extract .{name}" for name in Extraction.model_fields),
+        *(
+            f"extract .{name}"
+            for name, field in Extraction.model_fields.items()
+            if not field.exclude
+        ),
     }
 
 
