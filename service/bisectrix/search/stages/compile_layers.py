@@ -61,8 +61,8 @@ def _compare(trials: Trials, bad: Cell) -> Layers:
         return Layers(notes=("It did not show with the eager, aot_eager or inductor backend.",))
     first = failing[0]
     before = backends[backends.index(first) - 1]
-    summary = f"With torch.compile it fails on {' and '.join(failing)}"
-    summary += f", and passes on {' and '.join(passing)}" * bool(passing)
+    summary = f"With torch.compile it fails on {', '.join(failing)}"
+    summary += f" and passes on {', '.join(passing)}" * bool(passing)
     if trials.contrast(cell(before), cell(first), _DOING):
         summary += f", so it first shows in {_LAYERS[first]}"
     seen = trials.state.observed(bad)

@@ -1,6 +1,6 @@
 """Finds the commit between two tags that brought or ended the bug, and proves it by runs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -72,8 +72,7 @@ class CommitSearch:
             how = f"with the {what} of each over {release}"
             if found := self._bisect(graph, cell, skips, how, _MOST_LIKELY):
                 return found
-        reverted = None if pair.tip else self._by_reverting(graph, hints)
-        return reverted or self._unproved(graph)
+        return self._unproved(graph) if pair.tip else self._by_reverting(graph, hints)
 
     def by_building(self, left_out: Parts = ()) -> CommitResult:
         """With files that one wheel has `left_out`, the commits to the packaging are likely."""
@@ -154,22 +153,23 @@ class CommitSearch:
             return is_new is False
         return any(self._is_new(cell(parent)) for parent in commit.parents)
 
-    def _by_reverting(self, graph: CommitGraph, hints: Iterable[Parts]) -> CommitResult | None:
+    def _by_reverting(self, graph: CommitGraph, hints: Iterable[Parts]) -> CommitResult:
         """Undoes single commits in the new wheel, whose other code then fits its libraries.
 
         If undoing either of two commits is enough, the change needs both and came with the later.
         """
-        transition, found, later, tried = self._transition, None, None, set[str]()
+        transition, found, later, tried = self._transition, None, None, dict[str, bool | None]()
         for sha in self._worth_reverting(graph, hints):
             if len(tried) < _MOST_REVERTS and (later is None or sha in later):
-                tried.add(sha)
                 kinds = OverlayKind.REVERT, OverlayKind.REDO
                 undone, redone = (transition.cell(self._pair.new, kind, (), sha) for kind in kinds)
-                if self._is_new(undone) is False and self._differ(undone, redone):
+                tried[sha] = self._is_new(undone)
+                if tried[sha] is False and self._differ(undone, redone):
                     found, later = sha, {one.sha for one in graph.after(sha)}
         effect = "has the bug again" if transition.is_fix else "passes"
         proof = f"With the commit reverted, {transition.new} {effect}."
-        return CommitResult(found, proof) if found else None
+        not_cleared = [sha for sha, is_new in tried.items() if not is_new]
+        return CommitResult(found, proof) if found else self._unproved(graph, not_cleared)
 
     def _worth_reverting(self, graph: CommitGraph, hints: Iterable[Parts]) -> Iterator[str]:
         left = {one.sha: one for one in graph.candidates if len(one.parents) == 1}
@@ -179,10 +179,10 @@ class CommitSearch:
             yield from (one.sha for one in commits[::-1] if one.is_likely and one.sha in left)
         yield from left if len(left) <= _MOST_REVERTS else ()
 
-    def _unproved(self, graph: CommitGraph) -> CommitResult:
-        left = graph.candidates
-        named = left if len(left) <= _MOST_SUSPECTS else [one for one in left if one.is_likely]
+    def _unproved(self, graph: CommitGraph, likely: Sequence[str] = ()) -> CommitResult:
+        left = [one.sha for one in graph.candidates]
+        likely = likely or [one.sha for one in graph.candidates if one.is_likely]
         return CommitResult(
-            suspects=tuple(one.sha for one in named[:_MOST_SUSPECTS]),
+            suspects=tuple(left if len(left) <= _MOST_SUSPECTS else likely[:_MOST_SUSPECTS]),
             why_not=f"Runs leave {len(left)}, since the commits there fail in another way.",
         )

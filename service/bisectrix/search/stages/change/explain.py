@@ -16,8 +16,6 @@ from bisectrix.search.stages.change.parts import PartsResult, PartsSearch, Trans
 from bisectrix.search.stages.change.smallest import Parts
 from bisectrix.search.stages.trials import Trials
 
-_MOST_SUSPECTS = 5
-
 
 @dataclass(frozen=True)
 class ChangeResult:
@@ -92,7 +90,7 @@ class _Explanation:
                 f"The Python files do not explain it: {bad} fails with those of {good}."
             )
         else:
-            change.suspect_functions = list(search.on_traceback[:_MOST_SUSPECTS])
+            change.suspect_functions = list(search.suspects)
         if found.may_be_compiled and search.trace.libraries:
             change.native_frame = search.trace.native_frame
             change.suspect_library = None if found.parts else search.trace.libraries[0]

@@ -120,11 +120,19 @@ class PartsSearch:
         framed = functions_at(self._frames, functions, in_new=not self._transition.is_fix)
         return tuple(dict.fromkeys([*named[:_FEW_FUNCTIONS], *framed]))
 
+    @property
+    def suspects(self) -> Parts:
+        """Those on the traceback, but for any whose swap left the bug as it was."""
+        swaps = (cell for cell, result in self._results.items() if result is BUG)
+        cleared = {part for cell in swaps for part in cell.patch.overlay.parts}
+        return tuple(part for part in self.on_traceback if part not in cleared)[:_FEW_FUNCTIONS]
+
     def hints(self) -> Iterator[Parts]:
-        """Functions whose commits are worth reverting, the likeliest first."""
+        """Parts whose commits are worth reverting, the likeliest first."""
         yield self.on_traceback[:1]
         yield self.on_traceback
         yield tuple(self._called[:_MANY_FUNCTIONS])
+        yield tuple(self.trace.paths[:_FEW_FUNCTIONS])  # the files that were loaded last
 
     @property
     def traced_runs(self) -> Sequence[Run]:
