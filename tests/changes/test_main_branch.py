@@ -4,7 +4,10 @@ import time
 
 import pytest
 
+from bisectrix.model.plan import Release
+from bisectrix.report.badge import badge
 from bisectrix.report.markdown import markdown
+from bisectrix.watch.main_tips import MainTips
 from bisectrix.watch.watcher import Watcher
 from tests.support.history import SCRIPT, History, core
 
@@ -55,7 +58,7 @@ def test_a_bug_is_followed_on_main_until_its_fix_is_released(history, guilty, bi
     assert held_back.summary.endswith("by #123. The releases after 1.1 were not tried.")
 
 
-def test_a_report_about_main_gets_its_commit(history, bisect, git_server):
+def test_a_report_about_main_gets_its_commit(history, bisect, git_server, open_app):
     history.release("1.0")
     history.noise(2)
     guilty = history.commit("Speed up add (#12)", core=core(add=WRONG))
@@ -69,14 +72,20 @@ def test_a_report_about_main_gets_its_commit(history, bisect, git_server):
     assert finding.summary == "Passes on gadget 1.0, fails on main since #12, not yet released."
     assert (finding.kind, finding.first_bad, finding.main.verdict) == ("regression", None, "fail")
     assert (finding.change.commit.sha, finding.change.functions) == (guilty, [ADD])
-    assert "None" not in markdown(job)
+    assert "None" not in markdown(job) and "fails only on main" in badge(job)
+    tips = MainTips(open_app(**settings).settings)
+    history.noise(1)
+    assert tips.newer_than(job, []) == [f"main at {history.git('rev-parse', '--short=12', 'HEAD')}"]
 
 
-def test_main_is_not_said_to_fail_if_its_compiled_code_was_not_run(history, guilty, bisect):
+def test_main_gets_no_verdict_unless_its_newest_code_was_run(history, guilty, bisect):
     history.commit("Correct it in C", {"fast.c": "int offset = -1;\n"})
     finding = bisect(settings={"commit_build_seconds": 0}).finding
     assert finding.main is None
     assert "Its compiled code differs" in finding.operator_notes[-1]
+
+    history.git("reset", "--quiet", "--hard", "v1.0")
+    assert bisect().finding.main is None, "a stale branch passes, and has fixed nothing"
 
 
 COMPILE = """\
@@ -103,7 +112,8 @@ def test_torch_is_tried_on_its_newest_nightly_and_with_each_backend(tmp_path, bi
     publish("1.2.dev1", "backend != 'eager'")
     fix = publish("1.2.dev2", "0 * 0")
     script = "import torch\nassert torch.compile(lambda: 1, mode='fast')() == 1\n"
-    finding = bisect(script).finding
+    job = bisect(script)
+    finding = job.finding
     assert finding.conditions == {"compile_backend": ["aot_eager", "inductor"]}
     assert "passes on eager, so it first shows in AOTAutograd." in finding.summary
     assert (finding.main.verdict, finding.main.version, finding.main.sha) == (
@@ -112,3 +122,5 @@ def test_torch_is_tried_on_its_newest_nightly_and_with_each_backend(tmp_path, bi
         fix,
     )
     assert (finding.fix.commit.sha, finding.fixed_in) == (fix, None)
+    newer = (MainTips(None).newer_than(job, [Release(f"1.2.dev{n}")]) for n in (2, 3))
+    assert list(newer) == [[], ["nightly 1.2.dev3"]]

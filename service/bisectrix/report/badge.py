@@ -50,8 +50,12 @@ def _of_finding(finding: Finding) -> tuple[str, str]:
     colour = _GREEN if fixed and not came_back else _RED
     if fixed and came_back:
         fixed = f", back in {finding.windows[-1].first_bad}"
+    if finding.main and finding.main.verdict == "pass" and colour == _RED:
+        fixed, colour = f", fixed on {finding.main.name}", _AMBER
     needs = _with(finding.conditions)
     match finding.kind:
+        case Kind.REGRESSION if finding.main and not finding.first_bad:
+            return f"fails only on {finding.main.name}", _RED
         case Kind.REGRESSION:
             return f"fails from {axis}{finding.first_bad}{needs}{fixed}", colour
         case Kind.NEVER_WORKED if kind_label(finding) == "never worked":

@@ -6,6 +6,7 @@ from functools import partial
 
 from bisectrix.catalog.catalog import Catalog
 from bisectrix.changes.across_releases import Traceback, source_changes
+from bisectrix.changes.git.command import GitFailed
 from bisectrix.changes.git.describe import describe, range_url
 from bisectrix.changes.git.history import COMPILED_SOURCES, PACKAGING
 from bisectrix.changes.git.repository import GitRepository
@@ -122,9 +123,12 @@ class JobFacts:
             name, sha = workspace.repositories.first_that(package, wheel, find)
             wheels = workspace.compare(package, lock, lock, sha)
             tags = wheels.tags
+            is_released = not tags.git.text("rev-list", "-1", tags.span)
+            if is_released and tags.differs_in([]):
+                raise GitFailed(f"The branch {name} is older than the tag {tags.old.tag}.")
             return Branch(
                 Main(verdict="fail", sha=sha, branch=name, repository=wheels.site),
-                is_released=not tags.git.text("rev-list", "-1", tags.span),
+                is_released,
                 needs_build=bool(tags.old.differing)
                 or tags.differs_in([*COMPILED_SOURCES, *PACKAGING]),
             )

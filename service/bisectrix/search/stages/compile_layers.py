@@ -14,7 +14,7 @@ from bisectrix.search.stages.trials import Trials
 
 _DOING = "Comparing the backends of torch.compile"
 _COMPILES = re.compile(
-    r"(?m)^[^#\n]*(?:\btorch\.compile\b|(?<!\bre)\.compile\(|torch import .*compile)"
+    r"(?m)^[^#\n]*(?:\btorch\.compile\b|(?<!\bre)\.compile\(|torch import .{0,200}compile)"
 )
 # Each backend runs one more layer than the one before it.
 _LAYERS = {"eager": "Dynamo", "aot_eager": "AOTAutograd", "inductor": "Inductor"}
@@ -33,10 +33,7 @@ class Layers:
 
 def compare_backends(trials: Trials, bad: Cell) -> Layers:
     state, seen = trials.state, trials.state.observed(bad)
-    code = [
-        seen.script,
-        *([state.reading.script, *state.reading.files.values()] if state.reading else ()),
-    ]
+    code = [state.reading.script, *state.reading.files.values()] if state.reading else [seen.script]
     compiles = "torch" in seen.versions and any(map(_COMPILES.search, code))
     # Each backend has its own speed and memory.
     if not compiles or isinstance(state.choice.symptom, Costlier):
@@ -68,7 +65,7 @@ def _compare(trials: Trials, bad: Cell) -> Layers:
     seen = trials.state.observed(bad)
     is_cheap = min(run.seconds for run in seen.runs) <= _CHEAP_SECONDS
     if first == "inductor" and is_cheap and Version(seen.versions["torch"]) >= _HAS_BISECTOR:
-        curing = (one for one in _SUBSYSTEMS if trials.proved(cell(first, one), _DOING) is PASS)
+        curing = (x for x in _SUBSYSTEMS if trials.contrast(cell(first, x), cell(first), _DOING))
         if subsystem := next(curing, None):
             summary += f". It passes when torch's compiler bisector turns off {subsystem}"
     workarounds = tuple(f'Compile with backend="{one}".' for one in passing[-1:])

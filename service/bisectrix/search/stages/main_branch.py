@@ -15,7 +15,7 @@ from bisectrix.model.finding import Main
 from bisectrix.model.lines import Lines
 from bisectrix.model.notes import ForOperator, joined
 from bisectrix.model.step import Probe
-from bisectrix.model.symptom import ChangedOutput, Failure, Reproduction, WrongOutput
+from bisectrix.model.symptom import ChangedOutput, Failure, Pattern, Reproduction, WrongOutput
 from bisectrix.search.bisect.posterior import KnownRuns, total
 from bisectrix.search.bisect.state import GaveUp, Need, SearchState
 from bisectrix.search.stages.change.explain import ChangeResult, find_change
@@ -84,13 +84,10 @@ def fix_on_main(trials: Trials, newest: Cell, good: Cell | None) -> MainResult:
 def bug_on_main(state: SearchState, evidence: Evidence) -> tuple[SearchState, MainResult]:
     """For a bug that no release shows. Gives the state with its symptom, if main shows it."""
     space = state.space
-    if (
-        not (space.is_about_main and space.finds_change and space.line)
-        or space.over != space.package
-    ):
+    if not (space.is_about_main and space.finds_change and space.over == space.package):
         return state, MainResult()
-    newest, later = space.line[-1], state.with_follow_ups(evidence)
-    if not state.runs(newest, PASS) or state.is_overruled(newest):
+    newest, later = next(reversed(space.line), None), state.with_follow_ups(evidence)
+    if not newest or not state.runs(newest, PASS) or state.is_overruled(newest):
         return state, MainResult()
     try:
         tip = _tip(later, newest)
@@ -99,21 +96,18 @@ def bug_on_main(state: SearchState, evidence: Evidence) -> tuple[SearchState, Ma
             chosen = _with_symptom_of(state, evidence, cell)
             symptom = chosen.choice.symptom
             # Python files that do not fit the release's compiled code fail in many ways.
-            is_quoted = isinstance(symptom, WrongOutput) or (
-                isinstance(symptom, Failure) and symptom.is_quoted
-            )
-            is_exact = cell == (tip.built or cell) or state.space.criteria.expect
-            if chosen.runs(cell, BUG) and chosen.runs(newest, PASS) and (is_quoted or is_exact):
+            is_quoted = isinstance(symptom, Failure) and symptom.is_quoted
+            is_sure = is_quoted or isinstance(symptom, WrongOutput | Pattern)
+            is_exact = cell == (tip.built or cell)
+            if chosen.runs(cell, BUG) and chosen.runs(newest, PASS) and (is_sure or is_exact):
                 return chosen, _explain_bug(chosen, tip, newest, cell)
+        if tip.quick and (hole := later.observed(cell).hole):
+            raise GaveUp(ForOperator(hole.reason))
     except GaveUp as stop:
         return state, MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
     if not tip.quick or later.runs(cell, PASS):
         summary = f"Nor did it show {tip.exact_place}." if tip.quick else ""
         return state, MainResult(_described(later, tip, "pass"), summary)
-    if hole := later.observed(cell).hole:
-        return state, MainResult(
-            notes=(ForOperator(f"The main branch was not tried. {hole.reason}"),)
-        )
     summary = f"The script fails in another way {tip.exact_place}."
     return state, MainResult(_described(later, tip, "other"), summary)
 
