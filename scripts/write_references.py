@@ -50,7 +50,7 @@ def cli_reference():
 def settings_reference():
     rows = []
     for name, field in Settings.model_fields.items():
-        unset = field.default in (None, [], PydanticUndefined)
+        unset = field.default in (None, [], {}, PydanticUndefined)
         default = str(field.default).lower() if isinstance(field.default, bool) else field.default
         rows.append(
             [f"`{PREFIX}{name.upper()}`", "" if unset else f"`{default}`", field.description]

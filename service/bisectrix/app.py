@@ -13,6 +13,7 @@ from bisectrix.settings import Settings
 if TYPE_CHECKING:
     from bisectrix.catalog.catalog import Catalog
     from bisectrix.jobs.manager import Jobs
+    from bisectrix.jobs.sweeps import Sweeps
     from bisectrix.store.database import Database
     from bisectrix_runner.pools.interface import Pool
 
@@ -50,6 +51,12 @@ class App(ExitStack):
         from bisectrix.jobs.manager import Jobs
 
         return Jobs(self.settings, self.database, self.catalog, self.pool)
+
+    @cached_property
+    def sweeps(self) -> "Sweeps":
+        from bisectrix.jobs.sweeps import Sweeps
+
+        return Sweeps(self.settings, self.database, self.jobs, self.pool)
 
     def serve(self, on_ready: Callable[[str], None]) -> None:
         """Run the service until a signal stops it. `on_ready` gets its address."""

@@ -30,6 +30,18 @@ _Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute()
 _Words = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 
 
+def _pairs(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    pairs = (one.partition("=") for one in value.split(",") if one.strip())
+    return {name.strip().lower(): text.strip() for name, _, text in pairs}
+
+
+_Outcome = Literal["still_fails", "fixed", "not_reproduced", "needs_information", "regression"]
+_Label = Annotated[str, Field(min_length=1, max_length=50)]
+_Labels = Annotated[dict[_Outcome, _Label], NoDecode, BeforeValidator(_pairs)]
+
+
 def _about(default: Any, description: str, **bounds: Any) -> Any:
     return Field(default, description=description, **bounds)
 
@@ -138,6 +150,10 @@ class Settings(BaseSettings):
         [], "Users and organisations that the App serves besides its owner; `*` for all."
     )
     github_label: str = _about("bisect", "The label that starts the bot.")
+    github_labels: _Labels = _about(
+        {}, "Labels to set by outcome, as in `fixed=can close,needs_information=needs info`."
+    )
+    github_quiet: bool = _about(False, "The bot comments only when it has an answer, or is asked.")
     github_auto: _Words = _about([], "Repositories whose every new issue is triaged; `*` for all.")
 
     def runner_config(self) -> RunnerConfig:

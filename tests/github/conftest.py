@@ -39,7 +39,7 @@ class Rig:
         self.jobs = app.jobs
         client = self._stack.enter_context(closing(GitHubClient(settings)))
         self.inbox = Inbox(settings, app.database, app.jobs, client, pace)
-        self.outbox = Outbox(app.database, app.jobs, client, pace, settings.public_url)
+        self.outbox = Outbox(settings, app.database, app.jobs, client, pace)
         self.server = FastAPI()
         self.server.include_router(router_for(settings, self.inbox.store))
         self.server.add_exception_handler(HTTPException, lambda _, error: problems.document(error))

@@ -19,7 +19,7 @@ from tests.support.service import Service
 from tests.support.widget import REPORT, publish
 
 pytestmark = pytest.mark.bubblewrap
-DOCS = Path(__file__).parents[2] / "docs" / "github.md"
+WORKFLOW = Path(__file__).parents[2] / "action/with-a-service.yml"
 ANSWER = "Passes on widget 1.0, fails from 1.1"
 
 
@@ -119,8 +119,7 @@ def proxy(service):
 
 
 def test_the_documented_workflow_outlasts_a_502_and_runs_no_text(service, github, proxy, tmp_path):
-    workflow = DOCS.read_text().partition("```yaml\n")[2].partition("```")[0]
-    commands = workflow.partition("run: |\n")[2]
+    commands = WORKFLOW.read_text().partition("run: |\n")[2]
     assert "${{" not in commands
     title, link = '"; touch ran; $(touch ran)', attach(github, "data.csv", b"1,2")
     event = payload("labeled", f"{title}\n\n{REPORT}{link}", issue={"title": title})

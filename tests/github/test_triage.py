@@ -52,9 +52,9 @@ def cli(tmp_path, shared_cache, index, github):
 @pytest.mark.bubblewrap
 def test_an_issues_address_gives_its_comment_and_posts_nothing(cli, github):
     cli.settings["github_token"] = github.token
-    text = cli.run("triage", ADDRESS, "--timeout", "30").stdout
+    text = cli.run("triage", ADDRESS).stdout
     assert "Passes on widget 1.0, fails from 1.1." in text.splitlines()[0]
-    assert "--timeout 30" in text
+    assert "--with widget==1.1" in text
     assert {(call.method, call.authorization) for call in github.calls} == {
         ("GET", f"token {github.token}")
     }
@@ -80,7 +80,7 @@ def test_a_bug_that_does_not_show_on_the_reporters_python_lists_the_differences(
 
 def test_a_report_without_code_says_what_to_ask_for(cli):
     text = cli.run("triage", "-", stdin="widget is broken since 1.1, please fix", code=1).stdout
-    assert "Ask" in text.splitlines()[0]
+    assert "has no code" in text.splitlines()[0] and "Could you post a short script" in text
 
 
 def test_what_an_address_may_be(github, as_app):

@@ -99,10 +99,11 @@ def test_a_form_is_read_like_json(rig):
                 commented("Thanks.\r\n/bisect --good 1.0\r\n"),
                 commented("/bisect --nonsense"),
                 payload("closed", REPORT, sender="stale[bot]"),
+                payload("edited", REPORT),
+                commented("It is 1.1.", sender="reporter"),
             ],
             [
                 payload("opened", REPORT),
-                payload("edited", REPORT),
                 payload("unlabeled", REPORT, label="bisect"),
                 labeled(label="bug", issue={"labels": [{"name": "bisect"}]}),
                 labeled(sender="helper[bot]"),

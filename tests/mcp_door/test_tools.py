@@ -56,7 +56,7 @@ async def connected(settings, *flags):
 
 async def finds_a_bug_and_checks_a_fix(agent, wheel):
     tools = {tool.name: tool for tool in (await agent.client.list_tools()).tools}
-    assert tools.keys() == {"bisect", "triage", "verify", "job", "cancel", "grid"}
+    assert tools.keys() == {"bisect", "triage", "sweep", "verify", "job", "cancel", "grid"}
     options = tools["bisect"].input_schema["properties"]["options"]["properties"]
     assert "hub" in options and "public" not in options
     assert [name for name in tools if tools[name].annotations.destructive_hint] == ["cancel"]
@@ -75,6 +75,10 @@ async def finds_a_bug_and_checks_a_fix(agent, wheel):
 
     asked = await agent.call("triage", report="It crashes. Please fix.", wait=200)
     assert "no code" in asked["finding"]["summary"]
+    report = f"sample 1.1 fails.\n```python\n{SCRIPT}```\nValueError: the sum is wrong"
+    swept = await agent.call("sweep", reports={"a": report}, options={"python": "3.11"}, wait=0)
+    swept = await agent.call("sweep", id=swept["id"], wait=200)
+    assert [(row["report"], row["status"]) for row in swept["rows"]] == [("a", "still_fails")]
     cells = notebook("# It fails in sample 1.1.", f"open('a.txt').read()\n{SCRIPT}")
     given = {"files": {"a.txt": "1"}, "options": QUICK, "wait": 200}
     for tool, text in {"bisect": "script", "triage": "report"}.items():

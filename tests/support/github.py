@@ -11,7 +11,7 @@ import uuid
 from collections import namedtuple
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives import serialization
@@ -47,12 +47,14 @@ def payload(action, body, *, number=1, sender="maintainer", at="2025-01-01T00:00
         "html_url": f"https://github.com/{REPOSITORY}/issues/{number}",
         "state": "closed" if action == "closed" else "open",
         "labels": [],
+        "user": {"login": "reporter"},
         "updated_at": at,
     } | more.pop("issue", {})
     if "label" in more:
         more["label"] = {"name": more["label"]}
     if "comment" in more:
         more["comment"] = {"id": 1, "body": more["comment"], "created_at": at}
+        more["comment"]["user"] = {"login": sender}
     return {
         "action": action,
         "issue": issue,
@@ -88,6 +90,7 @@ class GitHub:
         self.permissions = {"maintainer": "write", "owner": "admin", "reader": "read"}
         self.repository = REPOSITORY
         self.issues = {}
+        self.labels = {}  # by an issue's number
         self.pulls = {}
         self.commits = {}
         self.comments = {}
@@ -169,7 +172,7 @@ class GitHub:
         user = TOKEN_USER if credential == self.token else None
         if self.installation_tokens.get(credential, 0) > time.time():
             user = APP_USER
-        is_public = method == "GET" and ("/issues/" in path or "/git/" in path)
+        is_public = method == "GET" and ("/issues" in path or "/git/" in path)
         if not user and (authorization or not is_public):
             return 401, {"message": "Bad credentials"}
         if path == "/user":
@@ -192,6 +195,21 @@ class GitHub:
                     return 204, None
                 self.comments[int(number)] |= data or {}
                 return 200, self.comments[int(number)]
+            case "GET", ["issues"]:
+                query = parse_qs(urlsplit(target).query)
+                wanted = {*query["labels"][0].split(",")} if "labels" in query else set()
+                found = [
+                    issue
+                    for number, issue in sorted(self.issues.items(), reverse=True)
+                    if issue["state"] == "open" and wanted <= {*self.labels.get(number, ())}
+                ]
+                return self._page(found, path, query)
+            case _, ["issues", number, "labels", *name]:
+                labels = self.labels.setdefault(int(number), [])
+                if name and name[0] not in labels:
+                    return _NOT_FOUND
+                labels[:] = sorted({*labels, *(data or {}).get("labels", ())} - {*name})
+                return 200, [{"name": label} for label in labels]
             case "GET", ["issues", number] if int(number) in self.issues:
                 return 200, self.issues[int(number)]
             case "GET", ["git", "commits", sha] if sha in self.commits:
@@ -199,7 +217,7 @@ class GitHub:
             case "GET", ["pulls", number] if int(number) in self.pulls:
                 return 200, self.pulls[int(number)]
             case "GET", ["issues", number, "comments"]:
-                return self._page(int(number), path, parse_qs(urlsplit(target).query))
+                return self._page(self._on(int(number)), path, parse_qs(urlsplit(target).query))
             case "POST", ["issues", number, "comments"]:
                 return 201, self.add_comment(data["body"], user, int(number))
         return _NOT_FOUND
@@ -232,12 +250,12 @@ class GitHub:
         link = f'<{self.url}{path}?cursor={start + 2}>; rel="next"'
         return 200, page, {"Link": link} if self.deliveries[start + 2 :] else {}
 
-    def _page(self, number, path, query):
+    def _page(self, items, path, query):
         size, page = min(int(query.get("per_page", [30])[0]), 100), int(query.get("page", [1])[0])
-        comments = self._on(number)
-        link = f'<{self.pages_url}{path}?per_page={size}&page={page + 1}>; rel="next"'
-        headers = {"Link": link} if len(comments) > page * size else {}
-        return 200, comments[(page - 1) * size : page * size], headers
+        following = urlencode(query | {"page": page + 1}, doseq=True)
+        link = f'<{self.pages_url}{path}?{following}>; rel="next"'
+        headers = {"Link": link} if len(items) > page * size else {}
+        return 200, items[(page - 1) * size : page * size], headers
 
     def _on(self, number):
         with self._lock:

@@ -20,6 +20,7 @@ from bisectrix.cli import (
     records,
     runner,
     serve,
+    sweep,
     token,
     triage,
     verify,
@@ -29,7 +30,7 @@ from bisectrix.cli.exits import Exit
 from bisectrix.cli.options import Command, with_job_options
 from bisectrix.model.errors import BisectrixError, Unavailable
 
-_JOB_COMMANDS = (bisect.bisect, bisect.grid, triage.triage)
+_JOB_COMMANDS = (bisect.bisect, bisect.grid, triage.triage, sweep.sweep)
 _OTHER_COMMANDS: tuple[Command, ...] = (
     verify.verify,
     extract.extract,

@@ -14,6 +14,7 @@ from pydantic import BaseModel, RootModel, SecretStr, ValidationError
 from bisectrix.model.errors import BadInput, Unavailable
 from bisectrix.model.job import Job
 from bisectrix.model.request import JobRequest
+from bisectrix.model.sweep import Sweep, SweepRequest
 
 _OUTAGE_SECONDS = 120  # an accepted job outlasts a restart of the service, so we wait for it
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -38,12 +39,19 @@ class ServiceClient:
     def close(self) -> None:
         self._http.close()
 
-    def page_of(self, job_id: str) -> str:
-        return f"{self._server}/jobs/{job_id}"
+    def page_of(self, id: str, kind: str = "jobs") -> str:
+        return f"{self._server}/{kind}/{id}"
 
     def submit(self, request: JobRequest) -> Job:
         body = request.model_dump(mode="json", exclude_defaults=True)
         return self._call("POST", "", 2, json=body, headers={"Idempotency-Key": str(uuid.uuid4())})
+
+    def sweep(self, request: SweepRequest) -> Sweep:
+        body = request.model_dump(mode="json", exclude_defaults=True)
+        return self._answer(Sweep, "POST", "sweeps", 2, json=body, timeout=900)
+
+    def get_sweep(self, sweep_id: str) -> Sweep:
+        return self._answer(Sweep, "GET", f"sweeps/{quote(sweep_id, safe='')}", _OUTAGE_SECONDS)
 
     def upload(self, path: Path) -> str:
         """Gives the SHA-256 by which a request names it."""

@@ -22,12 +22,19 @@ if TYPE_CHECKING:
     from bisectrix.cli.client import ServiceClient
 
 
-def here(app: App, request: JobRequest, name: str | None = None, *, as_json: bool = False) -> Job:
+def here(
+    app: App,
+    request: JobRequest,
+    name: str | None = None,
+    *,
+    as_json: bool = False,
+    is_owners: bool = True,
+) -> Job:
     """`name` is the job's title if the script gives none. With `as_json`, Ctrl-C prints the job."""
     store, worker = app.jobs.store, None
     try:
         with live_progress() as show:
-            with app.jobs.running(request, name) as worker:
+            with app.jobs.running(request, name, is_owners=is_owners) as worker:
                 try:
                     job, seen = store.get(worker.job_id), None
                     show_warnings(job)
@@ -36,7 +43,7 @@ def here(app: App, request: JobRequest, name: str | None = None, *, as_json: boo
                             job, seen = store.get(worker.job_id), version
                             show(job)
                 except KeyboardInterrupt:
-                    _ignore_signals()
+                    ignore_signals()
                     worker.stop()
                     app.catalog.close()  # or it would wait for an index that does not answer
                     raise
@@ -83,7 +90,7 @@ def _exit_interrupted(job: Job | None) -> NoReturn:
     raise typer.Exit(Exit.INTERRUPTED) from None
 
 
-def _ignore_signals() -> None:
+def ignore_signals() -> None:
     """A second Ctrl-C would leave containers behind."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)

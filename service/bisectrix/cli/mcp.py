@@ -44,6 +44,6 @@ def mcp(
         else:
             own_repo = repository_option(repo, None)["own_repo"] if repo else None
             grid = GridStore(app.database)
-            backend = LocalJobs(app.jobs, grid, app.settings.active_jobs, own_repo)
+            backend = LocalJobs(app.jobs, app.sweeps, grid, app.settings, own_repo)
         with closing(backend):
             Tools(backend, wheels, app.settings).server().run()

@@ -17,6 +17,7 @@ from bisectrix.redaction.addresses import Addresses
 from bisectrix.report import table, words
 from bisectrix.report.change import commit_label, places, shown_changes, unproved
 from bisectrix.report.command import command
+from bisectrix.report.decision import evidence
 
 _OUTPUT_LINES, _DIFF_LINES = 12, 14
 _COLUMN_WIDTH = 17
@@ -165,8 +166,8 @@ def _details(job: Job) -> Iterator[str]:
             yield f"The bug: {finding.signature}"
         if finding.symptom:
             yield f"Counted as the bug: {finding.symptom}"
-        if certainty := words.certainty(finding):
-            yield certainty
+        if runs := evidence(job):
+            yield runs
         yield from (f"Tested workaround: {one}" for one in finding.workarounds)
         for bug in finding.other_bugs:
             yield f"Another failure, on {words.listed(bug.releases)}: {bug.signature}"

@@ -39,7 +39,7 @@ class Bot:
         self._has_webhook = False
         self._client = GitHubClient(settings)
         self._inbox = Inbox(settings, database, jobs, self._client, pace)
-        self._outbox = Outbox(database, jobs, self._client, pace, settings.public_url)
+        self._outbox = Outbox(settings, database, jobs, self._client, pace)
         self._delivered, self._changed = threading.Event(), threading.Event()
         jobs.subscribe(lambda _: self._changed.set())
 
@@ -49,7 +49,7 @@ class Bot:
 
         return router_for(self._settings, self._store)
 
-    def owed(self) -> list[str]:  # its released name
+    def owed(self) -> list[str]:
         """The issues, as owner/name#1, whose comment has yet to get its latest answer."""
         return self._outbox.undelivered()
 

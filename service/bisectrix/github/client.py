@@ -50,6 +50,8 @@ class GitHubClient:
     """It never sleeps. While a limit lasts, calls raise `Unavailable` and send nothing."""
 
     def __init__(self, settings: Settings) -> None:
+        if settings.github_label.casefold() in map(str.casefold, settings.github_labels.values()):
+            raise BadInput("github_labels has the label that starts the bot. Name another.")
         self._api = _api_url(settings.github_api)
         self._token = settings.github_token
         self._app = _app_credentials(settings)
@@ -79,8 +81,9 @@ class GitHubClient:
         """`path` is below the repository's, as in issues/1."""
         return self._as_bot(repository, method, f"repos/{repository.name}/{path}", data)[0]
 
-    def items(self, repository: Repository, path: str) -> Iterator[Any]:
-        return _pages(partial(self._as_bot, repository, "GET"), f"repos/{repository.name}/{path}")
+    def items(self, repository: Repository, path: str, **query: str) -> Iterator[Any]:
+        get = partial(self._as_bot, repository, "GET")
+        return _pages(get, f"repos/{repository.name}/{path}", **query)
 
     def get(self, path: str) -> Any:
         """What belongs to the App itself, or to the token's account."""
@@ -211,8 +214,8 @@ class GitHubClient:
         return min(max(pauses), _LONGEST_PAUSE_SECONDS) if pauses else None
 
 
-def _pages(get: Callable[[str], tuple[Any, str | None]], path: str) -> Iterator[Any]:
-    url: str | None = f"{path}?per_page=100"
+def _pages(get: Callable[[str], tuple[Any, str | None]], path: str, **query: str) -> Iterator[Any]:
+    url: str | None = f"{path}?{httpx.QueryParams(per_page=100, **query)}"
     for _ in range(_MOST_PAGES):
         if not url:
             return

@@ -49,12 +49,16 @@ class Issue(BaseModel):
     html_url: str | None = None
     state: str = "open"
     labels: list[_Label] = []
+    user: _Account | None = None
+    comments: int = 0  # how many
     created_at: _Time | None = None
     updated_at: _Time | None = None
     pull_request: object = None
 
 
 class Comment(BaseModel):
+    id: _Id | None = None
+    user: _Account | None = None
     body: _Text = ""
     created_at: _Time | None = None
 
@@ -91,7 +95,8 @@ class Payload(BaseModel):
 
 class Cause(StrEnum):
     ISSUE = "issue"  # the label, or a new issue where all are triaged
-    EDIT = "edit"  # of such a new issue
+    EDIT = "edit"  # of an issue's title or text
+    REPLY = "reply"  # the reporter's comment, or an edit of one
     COMMAND = "command"
     VERIFY = "verify"  # that command, on a pull request
     STATE = "state"  # closed, reopened, transferred, or gone
@@ -139,7 +144,7 @@ class Event(BaseModel):
 
     @property
     def at(self) -> datetime | None:
-        comment = self.payload.comment
+        comment = self.payload.comment if self.payload.action == "created" else None
         return (comment and comment.created_at) or self.payload.issue.updated_at
 
 
@@ -159,12 +164,24 @@ def _cause(name: str, payload: Payload, settings: Settings) -> Cause | None:
     if payload.sender.is_bot:
         return None
     if name == "issue_comment":
-        return Cause.COMMAND if _has_command(comment, parse_command) else None
-    if action in ("opened", "edited") and _triages_all(payload.repository.full_name, settings):
-        return Cause.ISSUE if action == "opened" else Cause.EDIT
+        if _has_command(comment, parse_command):
+            return Cause.COMMAND
+        is_news = payload.comment and action != "deleted" and is_reply(issue, payload.comment)
+        return Cause.REPLY if is_news else None
+    if action == "edited":
+        return Cause.EDIT
+    if action == "opened" and _triages_all(payload.repository.full_name, settings):
+        return Cause.ISSUE
     by_action = {"opened": issue.labels, "labeled": [payload.label] if payload.label else []}
     added = {label.name.casefold() for label in by_action.get(action, [])}
     return Cause.ISSUE if settings.github_label.strip().casefold() in added else None
+
+
+def is_reply(issue: Issue, comment: Comment) -> bool:
+    """Whether it is the reporter's, and so a part of the report."""
+    is_reporters = bool(issue.user and comment.user and issue.user.login == comment.user.login)
+    is_command = _has_command(comment.body, parse_command)
+    return is_reporters and not (is_command or is_marked(comment.body))
 
 
 def _triages_all(repository: str, settings: Settings) -> bool:

@@ -8,11 +8,12 @@ from datetime import datetime
 from urllib.parse import quote
 
 from bisectrix.github.client import GitHubClient, Missing, Refused
+from bisectrix.github.comment import awaits_the_reporter
 from bisectrix.github.events import Cause, Event
 from bisectrix.github.missed import missed_events
 from bisectrix.github.pacing import Pace, Retries
 from bisectrix.github.pull_requests import start_verification
-from bisectrix.github.reports import request_for
+from bisectrix.github.reports import replies_on, request_for
 from bisectrix.inputs.bot_command import parse_command
 from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import BadInput, Conflict, NotFound, QueueFull, Unavailable
@@ -30,6 +31,10 @@ from bisectrix_runner.contract import content_key
 log = logging.getLogger(__name__)
 _CATCHING_UP = "missed deliveries"  # among the retries, whose other keys are issues
 _INTERNAL_ERROR = "It failed while reading this report. The service's log has the cause."
+
+
+class _JobIsRunning(Exception):
+    """An edit or a reply waits to see whether the job asks for one. It holds up no command."""
 
 
 class Inbox:
@@ -80,6 +85,8 @@ class Inbox:
                 wait = self._retries.back_off(issue_key)
                 log.warning("Delivery %s is tried again in %.0f s: %s", delivery_id, wait, error)
                 continue
+            except _JobIsRunning:
+                continue
             except Refused as error:
                 log.error("Gave up on delivery %s: %s", delivery_id, error)
             except Exception:
@@ -106,19 +113,25 @@ class Inbox:
             )
         if event.cause is Cause.STATE or (issue and _is_before(event.at, issue.asked_at)):
             return
+        is_more = event.cause in (Cause.EDIT, Cause.REPLY)
+        if is_more and (event.closed or not self._awaits_the_reporter(issue)):
+            return
         if not self._serves(account := event.repository.name.partition("/")[0]):
             log.warning("Ignored a delivery from %s, which is not in github_accounts", account)
             return
         current = self._job_of(issue)
-        if event.cause is Cause.EDIT and not _asked_for_a_better_report(issue, current):
-            return
-        if event.cause in (Cause.COMMAND, Cause.VERIFY) and not self._may_write(event):
+        is_command = event.cause in (Cause.COMMAND, Cause.VERIFY)
+        if is_command and not self._may_write(event):
             sender, repository = event.payload.sender.login, event.repository.name
             log.info("Ignored a command from %s, who cannot write to %s", sender, repository)
             return
         outcome: Mapping[str, object]
+        # A maintainer's options still hold when the reporter answers.
+        options = {} if is_command else issue.options if issue and is_more else None
         try:
-            outcome = self._start(delivery_id, event, issue, current)
+            if event.cause is Cause.COMMAND and event.payload.comment:
+                options = parse_command(event.payload.comment.body)
+            outcome = self._start(delivery_id, event, issue, current, options or {})
         except (BadInput, Conflict) as error:
             outcome = {"notice": Addresses(self._settings).hidden(str(error))}
         except (Unavailable, QueueFull):
@@ -132,6 +145,7 @@ class Inbox:
             number=event.payload.issue.number,
             installation=event.repository.installation,
             asked_at=event.at,
+            options=options,
             **({} if issue else _state(event)),
             **outcome,
         )
@@ -140,13 +154,18 @@ class Inbox:
                 self._jobs.cancel(current.id)
 
     def _start(
-        self, delivery_id: str, event: Event, issue: IssueRow | None, current: Job | None
+        self,
+        delivery_id: str,
+        event: Event,
+        issue: IssueRow | None,
+        current: Job | None,
+        options: Mapping[str, object],
     ) -> dict[str, object]:
         sender = Sender(f"github:{event.repository.name}", delivery_id)
         if event.cause is Cause.VERIFY:
             job_id = start_verification(event, sender, self._issues, self._jobs, self._client)
             return {"job_id": job_id, "notice": None}
-        request = _request(event, self._settings, self._jobs)
+        request = self._request(event, options)
         key = content_key(request.model_dump(mode="json"))
         if issue and current and issue.request_key == key:
             # An issue that is opened with the label comes as two deliveries.
@@ -154,6 +173,28 @@ class Inbox:
             if is_answered or not current.state.is_final:
                 return {"notice": None}
         return {"job_id": self._jobs.submit(request, sender), "request_key": key, "notice": None}
+
+    def _request(self, event: Event, options: Mapping[str, object]) -> JobRequest:
+        issue, comment = event.payload.issue, event.payload.comment
+        is_public = not event.payload.repository.private
+        return request_for(
+            issue,
+            comment if event.cause is Cause.COMMAND else None,
+            is_public,
+            {**options, "public": is_public},  # the bot never has the operator's hub token
+            self._settings,
+            self._jobs.keeper,
+            replies=replies_on(issue, event.repository, self._client, comment),
+        )
+
+    def _awaits_the_reporter(self, issue: IssueRow | None) -> bool:
+        """Whether there is no answer yet, so that more from the reporter is worth reading."""
+        job = self._job_of(issue)
+        if not job:
+            return bool(issue and issue.notice)
+        if not (job.state.is_final or job.request.nothing_to_run):
+            raise _JobIsRunning
+        return bool(job.request.nothing_to_run) or awaits_the_reporter(job)
 
     def _job_of(self, issue: IssueRow | None) -> Job | None:
         with suppress(NotFound):
@@ -177,25 +218,9 @@ class Inbox:
         return permission in ("admin", "maintain", "write")
 
 
-def _request(event: Event, settings: Settings, jobs: Jobs) -> JobRequest:
-    comment = event.payload.comment if event.cause is Cause.COMMAND else None
-    options = parse_command(comment.body) if comment else None
-    is_public = not event.payload.repository.private
-    options = {**(options or {}), "public": is_public}  # the bot never has the operator's hub token
-    return request_for(event.payload.issue, comment, is_public, options, settings, jobs.keeper)
-
-
 def _state(event: Event) -> dict[str, object]:
     return {"closed": event.closed, "state_at": event.payload.issue.updated_at}
 
 
 def _is_before(one: datetime | None, other: datetime | None) -> bool:
     return bool(one and other and one < other)
-
-
-def _asked_for_a_better_report(issue: IssueRow | None, job: Job | None) -> bool:
-    """Whether the bot's comment asked the reporter for more, so that an edit is worth reading."""
-    if not job:
-        return bool(issue and issue.notice)
-    reported, question = job.request.reported, job.finding and job.finding.question
-    return bool(reported and (reported.why_not or question))

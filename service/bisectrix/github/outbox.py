@@ -1,17 +1,22 @@
-"""Brings each issue's one comment up to date with its job."""
+"""Brings each issue's one comment, and its labels, up to date with its job."""
 
 import logging
 import math
 import threading
 import time
+from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 from bisectrix.github.client import GitHubClient, Missing, Refused, Repository
-from bisectrix.github.comment import is_marked, text_of
+from bisectrix.github.comment import has_answer, is_marked, text_of
 from bisectrix.github.pacing import Pace, Retries
 from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import NotFound, Unavailable
-from bisectrix.model.job import State
+from bisectrix.model.job import Job, State
+from bisectrix.model.sweep import Status
+from bisectrix.report.decision import decide
+from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.issues import Behind, IssueRow, IssueStore
 from bisectrix_runner.contract import content_key
@@ -23,18 +28,13 @@ class Outbox:
     """What is left to write is derived from the database, so a restart or outage loses nothing."""
 
     def __init__(
-        self,
-        database: Database,
-        jobs: Jobs,
-        client: GitHubClient,
-        pace: Pace,
-        public_url: str | None,
+        self, settings: Settings, database: Database, jobs: Jobs, client: GitHubClient, pace: Pace
     ) -> None:
         self._issues = IssueStore(database)
         self._jobs = jobs
         self._client = client
         self._pace = pace
-        self._public_url = public_url
+        self._settings = settings
         self._retries = Retries(pace)
         self._wrote_at = self._progress_at = -math.inf
         self._shown_at: dict[str, float] = {}  # of the issues whose job is unfinished
@@ -81,10 +81,11 @@ class Outbox:
         is_answer = bool(job and job.state is State.DONE)
         if issue.settled and not triggered and not is_answer:
             return  # the job has just been queued again; its last answer stays
-        text = text_of(job, issue.notice, self._public_url)
+        text = text_of(job, issue.notice, self._settings.public_url)
         shown: dict[str, Any] = {"shown_key": content_key(text), "settled": is_answer}
         try:
-            if (job or issue.notice) and (triggered or shown["shown_key"] != issue.shown_key):
+            is_news = triggered or shown["shown_key"] != issue.shown_key
+            if (job or issue.notice) and is_news and self._may_speak(issue, job):
                 shown["comment_id"] = self._post_or_edit(issue, text)
                 if job and not job.state.is_final:
                     self._progress_at = self._shown_at[issue.key] = time.monotonic()
@@ -93,9 +94,44 @@ class Outbox:
             shown = {"shown_key": None, "settled": True}  # the next answer gets one more try
         if job and job.state.is_final:
             self._shown_at.pop(issue.key, None)
+        if job and is_answer:
+            self._issues.update(issue.key, **shown)  # first, in case the labels have to wait
+            self._set_labels(issue, job)
         self._issues.update(
             issue.key, shown_edition=issue.edition, shown_revision=job and job.revision, **shown
         )
+
+    def _may_speak(self, issue: IssueRow, job: Job | None) -> bool:
+        """A quiet bot still replies to a command, and replaces an answer that no longer holds."""
+        if not self._settings.github_quiet or issue.options is not None or has_answer(job):
+            return True
+        if issue.notice:
+            log.info("Nothing is posted on %s: %s", _name(issue), issue.notice)
+        return bool(issue.comment_id and job and job.state is State.DONE)
+
+    def _set_labels(self, issue: IssueRow, job: Job) -> None:
+        """It removes only those that it added, and does not put back one that a person removed."""
+        named, decision = self._settings.github_labels, decide(job)
+        outcomes = [decision.status, job.finding.kind] if decision and job.finding else []
+        if decision and decision.status is Status.NEEDS_INFORMATION and not decision.question:
+            outcomes = outcomes[1:]  # the reporter cannot help, and the label may close the issue
+        wanted = sorted(label for outcome, label in named.items() if outcome in outcomes)
+        own, path = set(issue.labels or ()), f"issues/{issue.number}/labels"
+        try:
+            for label in own.difference(wanted):
+                with suppress(Missing):
+                    self._write(issue, "DELETE", f"{path}/{quote(label, safe='')}", None)
+            own.intersection_update(wanted)
+            if new := [label for label in wanted if label not in own]:
+                there = {
+                    one["name"].lower() for one in self._client.items(_repository(issue), path)
+                }
+                if new := [label for label in new if label.lower() not in there]:
+                    self._write(issue, "POST", path, {"labels": new})
+                    own.update(new)
+        except Refused as error:
+            log.error("Gave up on the labels of %s: %s", _name(issue), error)
+        self._issues.update(issue.key, labels=sorted(own))
 
     def _post_or_edit(self, issue: IssueRow, text: str) -> int:
         if issue.comment_id and self._change(issue, "PATCH", issue.comment_id, {"body": text}):

@@ -1,15 +1,17 @@
 """Fetches an issue by its address, and reads it into a job's request."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
 from bisectrix.github.client import GitHubClient, Refused, Repository
-from bisectrix.github.events import REPOSITORY_NAME, Comment, Issue
+from bisectrix.github.events import REPOSITORY_NAME, Comment, Issue, is_reply
 from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.linked import with_linked_files
 from bisectrix.model.errors import BadInput, Unavailable
@@ -23,6 +25,11 @@ _ADDRESS = re.compile(
     r"(?P<number>\d{1,12})/?(?:\?[^#]*)?(?:#issuecomment-(?P<comment>\d{1,18})|#.*)?",
     re.IGNORECASE | re.ASCII,
 )
+_REPOSITORY = re.compile(rf"(?:https://(?:www\.)?github\.com/)?({REPOSITORY_NAME})(?:/issues)?/?")
+# A reply often quotes the bot, whose words are not the reporter's. A session's ">>>" stays.
+_QUOTATION = re.compile(r"(?m)(?:\A|(?<=\n\n)|(?<=\n\r\n))(?:>(?: .*|\r)?(?:\n|\Z))+")
+_MOST_REPLIES = 10
+_T = TypeVar("_T")
 
 
 def request_for(
@@ -33,25 +40,61 @@ def request_for(
     settings: Settings,
     keeper: Keeper,
     files: Mapping[str, Path] = {},
+    replies: Sequence[Comment] = (),
 ) -> JobRequest:
     """A comment's own reproducer, if it has one, is taken in place of the issue's.
 
-    Either may use what is attached to the other. `files` replace attachments of the same name.
+    The reporter's `replies` count as part of the issue. Each may use what is attached to another.
+    `files` replace attachments of the same name.
     The job of a public issue is public, unless files, models or a clone of one's own are added.
     """
     adds_nothing = not (files or options.get("hub") or options.get("own_repo"))
     options = {"public": is_public and adds_nothing, **options}
     described = {"title": issue.title or None, "source_url": issue.html_url}
     options = {k: v for k, v in described.items() if v} | dict(options)
-    # The title often has the release, the error or the one call that shows the bug.
-    report = f"{issue.title}\n\n{issue.body}" if issue.title else issue.body
-    both = f"{issue.body}\n{comment.body if comment else ''}"
-    written = issue.created_at
-    with with_linked_files(both, files, settings, needs_github=True) as files:
-        if comment and extract(comment.body, dict.fromkeys(files, "")).runnable:
+    texts = [_QUOTATION.sub("", reply.body) for reply in replies]
+    everything = "\n".join([issue.body, *texts, comment.body if comment else ""])
+    with with_linked_files(everything, files, settings, needs_github=True) as files:
+
+        def has_script(text: str) -> bool:
+            return extract(text, dict.fromkeys(files, "")).runnable
+
+        # Of two scripts the first is tried first, and one in a reply is meant to replace the other.
+        scripts = [text for text in texts[::-1] if has_script(text)]
+        # The title often has the release, the error or the one call that shows the bug.
+        parts = [issue.title, *scripts, issue.body, *(t for t in texts if t not in scripts)]
+        report, written = "\n\n".join(filter(None, parts)), issue.created_at
+        if comment and has_script(comment.body):
             report, written = comment.body, comment.created_at
-        options = {"reported_on": written} | options
-        return report_request(options, report, files, keeper)
+        return report_request({"reported_on": written} | options, report, files, keeper)
+
+
+def replies_on(
+    issue: Issue, repository: Repository, client: GitHubClient, delivered: Comment | None
+) -> list[Comment]:
+    """The reporter's latest comments. One that was just `delivered` may not be listed yet."""
+    listed = client.items(repository, f"issues/{issue.number}/comments") if issue.comments else ()
+    comments = {one.id: one for one in [*map(Comment.model_validate, listed), delivered] if one}
+    return [one for one in comments.values() if is_reply(issue, one)][-_MOST_REPLIES:]
+
+
+def repository_named(text: str) -> str | None:
+    """OWNER/NAME, from that or from its address on github.com."""
+    named = _REPOSITORY.fullmatch(text.strip())
+    return named[1].removesuffix(".git") if named else None
+
+
+def open_issues(
+    name: str, labels: Sequence[str], limit: int, settings: Settings
+) -> tuple[list[Issue], bool]:
+    """The newest that have all the labels, oldest first. Also gives whether they are public."""
+    repository, query = Repository(name), {"labels": ",".join(labels)} if labels else {}
+
+    def read(client: GitHubClient) -> list[Issue]:
+        listed = map(Issue.model_validate, client.items(repository, "issues", **query))
+        return list(islice((one for one in listed if one.pull_request is None), limit))[::-1]
+
+    return _read(read, repository, settings)
 
 
 def fetch(url: str, settings: Settings) -> tuple[Issue, Comment | None, bool]:
@@ -72,37 +115,36 @@ def fetch(url: str, settings: Settings) -> tuple[Issue, Comment | None, bool]:
     )
     if host not in ("github.com", api_host, api_host.removeprefix("api.")):
         raise elsewhere
-    try:
-        issue, comment, is_public = _fetch(address, settings)
-    except Refused as error:
-        raise BadInput(
-            f"{error}. Check the address; a private repository needs BISECTRIX_GITHUB_TOKEN."
-        ) from None
-    except ValidationError:
-        raise Unavailable(f"{api_host} did not answer with an issue. Check github_api.") from None
+    repository = Repository(address["repository"])
+
+    def read(client: GitHubClient) -> tuple[Issue, Comment | None]:
+        issue = Issue.model_validate(client.call(repository, "GET", f"issues/{address['number']}"))
+        if not address["comment"]:
+            return issue, None
+        path = f"issues/comments/{address['comment']}"
+        return issue, Comment.model_validate(client.call(repository, "GET", path))
+
+    (issue, comment), is_public = _read(read, repository, settings)
     # An Enterprise server may have a repository with the same name as one on github.com.
     if host == "github.com" and urlsplit(issue.html_url or "").hostname not in (None, host):
         raise elsewhere
     return issue, comment, is_public
 
 
-def _fetch(address: re.Match[str], settings: Settings) -> tuple[Issue, Comment | None, bool]:
-    repository = Repository(address["repository"])
+def _read(
+    read: Callable[[GitHubClient], _T], repository: Repository, settings: Settings
+) -> tuple[_T, bool]:
+    """Also gives whether the repository is public."""
     try:
         with closing(GitHubClient(settings)) as client:
-            issue = client.call(repository, "GET", f"issues/{address['number']}")
-            comment = address["comment"] and client.call(
-                repository, "GET", f"issues/comments/{address['comment']}"
-            )
-            is_public = not client.has_credentials or client.is_public(repository)
-    except Refused:
+            return read(client), not client.has_credentials or client.is_public(repository)
+    except ValidationError:
+        raise Unavailable("GitHub did not answer with an issue. Check github_api.") from None
+    except Refused as error:
         if not settings.github_app_id:
-            raise
-        # The App is not installed there, but a public issue can be read without it.
-        no_app = {"github_app_id": None, "github_private_key": None}
-        return _fetch(address, settings.model_copy(update=no_app))
-    return (
-        Issue.model_validate(issue),
-        Comment.model_validate(comment) if comment else None,
-        is_public,
-    )
+            raise BadInput(
+                f"{error}. Check the address; a private repository needs BISECTRIX_GITHUB_TOKEN."
+            ) from None
+    # The App is not installed there, but a public repository can be read without it.
+    no_app = {"github_app_id": None, "github_private_key": None}
+    return _read(read, repository, settings.model_copy(update=no_app))

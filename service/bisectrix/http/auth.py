@@ -9,7 +9,7 @@ from anyio import to_thread
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPBearer
 
-from bisectrix.http.service import CALLER_NAME, Readable, service_of
+from bisectrix.http.service import CALLER_NAME, Readable, Service, service_of
 from bisectrix.model.errors import NotFound
 
 COOKIE = "bisectrix_session"
@@ -78,6 +78,11 @@ async def _signed_in(request: Request) -> Caller:
                 "job's owner, or the operator for a token made with --admin.",
             )
     return caller
+
+
+def check_own_sweep(service: Service, caller: Caller, sweep_id: str) -> None:
+    if service.sweeps.store.get(sweep_id).owner != caller.name and caller.own_jobs_only:
+        raise HTTPException(403, f"{caller.name} did not start that sweep. Ask its owner.")
 
 
 async def _with_token(request: Request, token: Annotated[object, Depends(_bearer)]) -> Caller:

@@ -11,12 +11,15 @@ from fastapi import Depends, Request
 
 from bisectrix.bugs.grid import GridStore
 from bisectrix.bugs.records import Bugs
+from bisectrix.github.backlog import of_request
 from bisectrix.http.callbacks import Callbacks
 from bisectrix.http.drafts import Drafts
 from bisectrix.http.job_changes import JobChanges
 from bisectrix.http.metrics import Metrics
 from bisectrix.jobs.manager import Jobs
+from bisectrix.jobs.sweeps import Sweeps
 from bisectrix.model.request import JobRequest
+from bisectrix.model.sweep import SweepRequest
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.settings import Settings
 from bisectrix.store.callbacks import CallbackStore
@@ -45,6 +48,7 @@ class Service:
         self.settings = settings
         self.jobs = jobs
         self.pool = pool
+        self.sweeps = Sweeps(settings, database, jobs, pool)
         self.tokens = TokenStore(database)
         self.with_token, self.for_visitors = (
             Readable(
@@ -74,6 +78,9 @@ class Service:
         if request.callback_url:
             self.callbacks.check(request.callback_url)
         return self.jobs.submit(request, sender)
+
+    def sweep(self, asked: SweepRequest, owner: str) -> str:
+        return self.sweeps.submit(of_request(asked, self.settings, self.jobs), owner, self.submit)
 
     def set_expect(self, job_id: str, expect: str | None, by: str) -> None:
         why = f"{by} changed expect to {expect}" if expect else f"{by} removed expect."

@@ -1,17 +1,22 @@
 """What the tools need of a service, and the same from the jobs of this process."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
 from bisectrix.bugs.grid import GridQuery, GridStore, GridView
 from bisectrix.bugs.marks import Effect
+from bisectrix.github.backlog import of_request
 from bisectrix.jobs.manager import Jobs
+from bisectrix.jobs.sweeps import Sweeps
 from bisectrix.model.errors import Conflict, QueueFull
 from bisectrix.model.job import Job
 from bisectrix.model.request import JobRequest
+from bisectrix.model.sweep import Row, Sweep, SweepRequest
+from bisectrix.settings import Settings
 
 
 class Backend(Protocol):
@@ -26,6 +31,10 @@ class Backend(Protocol):
 
     def cancel(self, job_id: str) -> Job: ...
 
+    def sweep(self, request: SweepRequest) -> Sweep: ...
+
+    def get_sweep(self, sweep_id: str) -> Sweep: ...
+
     def grid(self, query: Mapping[str, Any]) -> dict[str, Any]:
         """As `GET /api/v1/grid` takes and gives it."""
 
@@ -36,14 +45,19 @@ class LocalJobs:
     `own_repo` is a repository that the operator lets `verify` build from.
     """
 
-    def __init__(self, jobs: Jobs, grid: GridStore, most_active: int, own_repo: str | None) -> None:
-        self._jobs, self._grid = jobs, grid
-        self._most_active, self._own_repo = most_active, own_repo
+    def __init__(
+        self, jobs: Jobs, sweeps: Sweeps, grid: GridStore, settings: Settings, own_repo: str | None
+    ) -> None:
+        self._jobs, self._sweeps, self._grid, self._settings = jobs, sweeps, grid, settings
+        self._most_active, self._own_repo = settings.active_jobs, own_repo
+        self._sweeping = ExitStack()
+        self._sweep: tuple[str, Sequence[Future[Row]]] | None = None  # the latest
         self._lock = threading.Lock()
         self._started: dict[str, ExitStack] = {}
 
     def close(self) -> None:
         with self._lock:
+            self._sweeping.close()
             while self._started:
                 self._started.popitem()[1].close()
 
@@ -60,6 +74,22 @@ class LocalJobs:
             job_id = running.enter_context(self._jobs.running(request, is_owners=False)).job_id
             self._started[job_id] = running
         return self.get(job_id)
+
+    def sweep(self, request: SweepRequest) -> Sweep:
+        backlog = of_request(request, self._settings, self._jobs)
+        with self._lock:
+            if self._sweep and not all(row.done() for row in self._sweep[1]):
+                raise QueueFull(f"Sweep {self._sweep[0]} is running. Wait for it, by its id.")
+            self._sweep = self._sweeping.enter_context(
+                self._sweeps.running(backlog, is_owners=False)
+            )
+        return self.get_sweep(self._sweep[0])
+
+    def get_sweep(self, sweep_id: str) -> Sweep:
+        is_own = self._sweep and self._sweep[0] == sweep_id
+        waiting = sum(not row.done() for row in self._sweep[1]) if self._sweep and is_own else 0
+        sweep = self._sweeps.read(sweep_id)
+        return sweep.model_copy(update={"running": max(waiting, sweep.running)})
 
     def upload(self, path: Path) -> str:
         return self._jobs.files.add(path)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -23,6 +24,7 @@ from bisectrix.model.errors import BadInput, BisectrixError
 from bisectrix.model.job import Job
 from bisectrix.model.options import options_of
 from bisectrix.model.request import Door, JobRequest
+from bisectrix.model.sweep import DEFAULT_LIMIT, Sweep, SweepRequest
 from bisectrix.propose.attached import report_request
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.settings import Settings
@@ -68,7 +70,7 @@ class Tools:
         server: MCPServer = MCPServer(
             "bisectrix", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING"
         )
-        for tool in (self.bisect, self.triage, self.verify):
+        for tool in (self.bisect, self.triage, self.sweep, self.verify):
             server.add_tool(tool, annotations=ToolAnnotations(destructive_hint=False))
         # By the protocol's ToolAnnotations, a tool that is not destructive only adds.
         ends_a_job = ToolAnnotations(destructive_hint=True, idempotent_hint=True)
@@ -112,6 +114,37 @@ class Tools:
                 return self._backend.submit(report_request(values, report, linked, keeper))
 
         return await self._follow(start, wait)
+
+    async def sweep(
+        self,
+        reports: Annotated[dict[str, str], Field(description="Bug reports: name to text.")] = _NONE,
+        repository: Annotated[
+            checked.Line, Field(description="Or a public GitHub repository, as OWNER/NAME.")
+        ] = "",
+        label: Annotated[checked.Line, Field(description="Only its open issues with this.")] = "",
+        limit: Annotated[int, Field(ge=1, description="Only so many, the newest.")] = DEFAULT_LIMIT,
+        options: Options = _NONE,
+        id: Annotated[str, Field(description="Or the id of a sweep that is `running`.")] = "",
+        wait: Wait = _WAIT_SECONDS,
+    ) -> Sweep:
+        """Find out which of many reports still fail, and which release fixed the others."""
+
+        def start() -> Sweep:
+            texts = [{"report": name, "body": text} for name, text in reports.items()]
+            asked: dict[str, Any] = {
+                "reports": texts,
+                "repository": repository or None,
+                "limit": limit,
+            }
+            asked |= {"labels": [label] if label else [], "public": False, **_checked(options)}
+            return self._backend.sweep(SweepRequest.model_validate(asked))
+
+        deadline = time.monotonic() + wait
+        found = await _in_thread(partial(self._backend.get_sweep, id) if id else start)
+        while found.running and time.monotonic() < deadline:
+            await anyio.sleep(_POLL_SECONDS + len(found.rows) / 20)
+            found = await _in_thread(partial(self._backend.get_sweep, found.id))
+        return found
 
     async def verify(
         self,

@@ -12,6 +12,7 @@ from bisectrix.model.notes import operator_notes
 class Kind(StrEnum):
     REGRESSION = "regression"
     NEVER_WORKED = "never_worked"
+    REPRODUCED = "reproduced"  # where it starts was not looked for
     DEPENDENCY = "dependency"
     ENVIRONMENT = "environment"
     NOT_REPRODUCED = "not_reproduced"
@@ -150,6 +151,14 @@ class Main(BaseModel):
         return self.branch or self.version or ""
 
 
+class Standalone(BaseModel):
+    """How to see the bug without Bisectrix."""
+
+    cell: int = Field(description="The number of the cell that it repeats.")
+    command: str = Field(description="A `uv run` line, for a folder with the script and its files.")
+    script: str = Field(description="As plain Python or bash runs it.")
+
+
 class Finding(BaseModel):
     kind: Kind = Field(description="What sort of answer this is.")
     package: str | None = Field(None, description="The package whose releases were run.")
@@ -200,6 +209,8 @@ class Finding(BaseModel):
     shrunk_test: str | None = Field(None, description="The same as a pytest test.")
     verdict: Literal["pass", "fail", "other"] | None = Field(None, description="Of a verification.")
     bug: str | None = Field(None, description="The id of the known bug, once the job has ended.")
+    is_guess: bool = Field(False, description="Nothing in a report or a script names this symptom.")
+    standalone: Standalone | None = None
     operator_notes: list[str] = Field([], description="Those of `notes` that no comment shows.")
 
     @model_validator(mode="before")

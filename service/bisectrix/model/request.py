@@ -164,9 +164,10 @@ class JobRequest(BaseModel):
         gt=1,
         le=1e6,
     )
-    stop_at: Literal["first-bad", "release"] | None = _option(
+    stop_at: Literal["first-bad", "release", "fix"] | None = _option(
         "End early. With release, the function and the commit are not looked for. With first-bad, "
-        "neither are the fix, the conditions or a dependency that is to blame.",
+        "neither are the fix, the conditions or a dependency that is to blame. With fix, only "
+        "the release that fixed it is.",
         OptionUse("bug", "Stop at", mode="bisect"),
     )
     nightlies: bool = _option(

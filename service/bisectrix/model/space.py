@@ -49,6 +49,7 @@ class Space:
     bad: str | None = None
     criteria: Criteria = Criteria()
     stop_at_first_bad: bool = False
+    stop_at_fix: bool = False  # do not look for the start
     nightlies: bool = False
     max_runs: int = DEFAULT_RUNS
     out_of_time: bool = False  # conclude from what there is

@@ -65,6 +65,8 @@ def _of_finding(finding: Finding) -> tuple[str, str]:
         case Kind.DEPENDENCY:
             culprit = finding.culprit.package if finding.culprit else "a dependency"
             return f"broken by {culprit}{needs}{fixed}", colour
+        case Kind.REPRODUCED:
+            return fixed.removeprefix(", ") or "still fails", colour
         case Kind.ENVIRONMENT:
             return f"fails{needs}" if needs else "depends on the environment", _AMBER
         case Kind.VERIFICATION:

@@ -1,6 +1,7 @@
 """Escapes users' text for GitHub's Markdown, by setting as code all that could mention or link."""
 
 import re
+from urllib.parse import quote
 
 from bisectrix.report.words import plain
 
@@ -8,6 +9,7 @@ _PIECE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,;:)]*(?:\s|$))|\S+")
 _HARMLESS = re.compile(r"(?:[^\W_]|[-.,;:'\"()/+=%?\u2013\u2014\u2019\u2026\u2192\u00d7])+")
 # Addresses, issue and commit references, and emoji.
 _LINKED = re.compile(r"//|www\.|\b(?:gh|cve|ghsa)-|\b[0-9a-f]{7}|:[^:]+:", re.IGNORECASE)
+_THREAD_HOST = re.compile(r"(?i)(?<=://)(?:www\.)?github\.com(?=/.*/(?:issues|pull|discussions)/)")
 
 
 def code(text: str) -> str:
@@ -31,6 +33,12 @@ def prose(text: str) -> str:
 def in_table(text: str) -> str:
     # A bar ends a table's cell even inside code, and its escape is read in different ways.
     return prose(text.replace("|", "\u00a6"))
+
+
+def link(label: str, url: str) -> str:
+    """To a thread it goes through GitHub's redirect, or the thread would note the mention."""
+    url = _THREAD_HOST.sub("redirect.github.com", url, count=1)
+    return f"[{prose(label)}]({quote(url, safe=':/?&=#%+.~-_@,;')})"
 
 
 def _harmless(piece: re.Match[str]) -> str:

@@ -18,6 +18,7 @@ from bisectrix.model.request import JobRequest
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.report import words
 from bisectrix.report.export_hub import HubExport
+from bisectrix.report.standalone import plain_script
 from bisectrix.settings import Settings
 from bisectrix_runner.config import DEFAULT_BASE_IMAGE
 from bisectrix_runner.contract import SCRIPT_NAMES, Base, Language, Lock
@@ -50,7 +51,7 @@ def export(
             "rebuild. Run the job on a machine that reaches an index, and export that."
         )
     request = job.as_run
-    script = cell.patch.script or request.script
+    script = plain_script(request, detail)
     facts = detail.runs[0].facts if detail.runs else {}
     base = replace(base, image=facts.get("image", base.image))  # NVIDIA's may have been deleted
     tools = _conda_tools(lock, base, facts)

@@ -3,42 +3,46 @@
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from urllib.parse import quote
 
-from bisectrix.model.cell import ENV_PREFIX, Verdict
+from bisectrix.model.cell import ANY_GPU, ENV_PREFIX, GCC, GPU, OS, Verdict
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job
+from bisectrix.model.patched import readings_of
 from bisectrix.model.request import JobRequest
+from bisectrix.model.sweep import Status
 from bisectrix.model.visitors import public_job
 from bisectrix.report import table, words
 from bisectrix.report.change import change_details, change_markdown
 from bisectrix.report.command import command
-from bisectrix.report.escaping import code, fence, in_table, prose
+from bisectrix.report.decision import Decision, decide, evidence, for_readers
+from bisectrix.report.escaping import code, fence, in_table, link, prose
+from bisectrix.report.standalone import MOST_SCRIPT
 from bisectrix.report.words import shortened
 from bisectrix_runner.contract import SCRIPT_NAMES, Language
 
 _MOST_LENGTH = 60_000  # GitHub refuses a comment of more than 65,536 characters
-_MOST_SCRIPT, _MOST_OUTPUT, _MOST_COMMAND, _MOST_CELLS = 12_000, 3_000, 1_000, 80
+_MOST_OUTPUT, _MOST_CELLS, _MOST_STRETCHES = 3_000, 80, 5
 _MOST_LINES, _MOST_FILES, _MOST_REPORTS = 4, 5, 3
+_REMARKS = {Verdict.FLAKY: "in some runs: ", Verdict.OTHER: "a different failure: "}
+_OUTPUT = re.compile(r"The script prints (.+?)(?: in place of (.+))?")
+_SITE_PACKAGES = re.compile(r"/bisectrix/env/lib/python[\d.]+/site-packages/")
 _CODE = (".py", ".cu", ".sh")
 _FENCE_NAMES = {Language.PYTHON: "python", Language.CUDA: "cuda", Language.SHELL: "sh"}
-_THREAD_HOST = re.compile(r"(?i)(?<=://)(?:www\.)?github\.com(?=/.*/(?:issues|pull|discussions)/)")
 
 
 def markdown(job: Job, url: str | None = None) -> str:
     """`url` is the job's page."""
     job = public_job(job)
-    head = [_answer(job), change_markdown(job.finding), _small_grid(job)]
-    head += ["\n".join(f"- {line}" for line in _facts(job))]
-    if job.finding and job.finding.origin == "model":
-        head += [fence(shortened(job.as_run.script, _MOST_SCRIPT), "python")]
-    head += _for_the_reporter(job.finding) if job.finding else []
-    repeat = command(job) if job.cells else ""
-    is_short = len(repeat) < _MOST_COMMAND and "\n" not in repeat
-    head += [fence(repeat, "sh") if repeat and is_short else "", _footer(job, url)]
+    finding, decision = job.finding, decide(job)
+    head = [_answer(job, decision), change_markdown(finding), _timeline(job) or _small_grid(job)]
+    head += ["\n".join(f"- {line}" for line in _facts(job, decision))]
+    head += [_script(job)] if finding and finding.origin == "model" else []  # not folded away
+    head += _closest(finding) if finding else []
+    head += [f"**{prose(decision.question)}**"] if decision and decision.question else []
+    head += [f"{_how_to_see_it(job)}\n{_footer(job, url)}".lstrip()]
     text = "\n\n".join(filter(None, head))
     folded = ""
-    for part in filter(None, _details(job, "" if is_short else repeat)):
+    for part in filter(None, _details(job)):
         if len(text) + len(folded) + len(part) < _MOST_LENGTH:
             folded += part + "\n\n"
     if folded:
@@ -46,11 +50,36 @@ def markdown(job: Job, url: str | None = None) -> str:
     return text + "\n"
 
 
-def _answer(job: Job) -> str:
-    first, stop, rest = prose(shortened(words.headline(job), 1500)).partition(". ")
+def _answer(job: Job, decision: Decision | None) -> str:
+    said = prose(shortened(for_readers(job.finding) if job.finding else words.headline(job), 1500))
+    if decision and decision.lead:
+        return f"**{prose(decision.lead)}** {said}"
+    first, stop, rest = said.partition(". ")
     if "`" in first:  # the split may have fallen inside a code span
-        return first + stop + rest
+        return said
     return f"**{first}{stop.strip()}** {rest}".strip()
+
+
+def _timeline(job: Job) -> str:
+    """What each stretch of releases did, unless that is too much or not the whole story."""
+    finding = job.finding
+    if not finding or finding.conditions or finding.kind is Kind.DEPENDENCY:
+        return ""
+    if not 0 < len(stretches := finding.timeline) <= _MOST_STRETCHES:
+        return ""
+    if any(cell.overrule for cell in job.cells) or (_is_unread(job) and len(stretches) == 1):
+        return ""
+    rows = [[job.over or "", "result"]]
+    for one in stretches:
+        verb, _, text = one.outcome.partition(" ")
+        is_output = verb == "Prints" and text not in ("nothing", "less")
+        text = shortened(text if is_output else one.outcome, 130).replace("`", "'")
+        is_ours = not is_output and verb in ("Passes", "Prints", "Raises", "Takes")
+        said = text[0].lower() + text[1:] if is_ours else f"{'prints ' * is_output}`{text}`"
+        if not _is_unread(job):
+            said = f"{words.SYMBOLS[one.verdict]} {_REMARKS.get(one.verdict, '')}{said}"
+        rows.append([" to ".join(dict.fromkeys([one.first, one.last])), said])
+    return _table(rows)
 
 
 def _small_grid(job: Job) -> str:
@@ -69,27 +98,28 @@ def _small_grid(job: Job) -> str:
     return _table(rows)
 
 
-def _facts(job: Job) -> Iterator[str]:
+def _facts(job: Job, decision: Decision | None) -> Iterator[str]:
     finding = job.finding
     own = (job.source_url or "").partition("#")[0]
     reports = dict.fromkeys((one.source_url or "").partition("#")[0] for one in job.same_bug_as)
     if others := [url for url in reports if url and url != own][:_MOST_REPORTS]:
-        links = ", ".join(f"[{prose(words.report_name(url))}]({_address(url)})" for url in others)
+        links = ", ".join(link(words.report_name(url), url) for url in others)
         yield f"This is a known bug, also reported in {links}."
-    if finding and (finding.symptom or finding.signature) and not _is_unread(job):
-        yield f"{_the_bug(finding)} {words.certainty(finding) or ''}".strip()
+    if runs := evidence(job):
+        yield prose(runs)
+    if finding and (bug := _the_bug(finding)) and not _is_unread(job) and not _timeline(job):
+        yield bug
     if finding and finding.repairs:
-        repairs = " ".join(finding.repairs)
+        repairs = " ".join(finding.repairs).replace("`. Added `", "`, `")
         yield f"Changed in the report's code: {prose(shortened(repairs, 400))}"
-    if finding and finding.workarounds:
-        yield "Tested workaround: " + prose(shortened(" ".join(finding.workarounds[:2]), 400))
-    if (
-        job.state.is_final
-        and job.cells
-        and not _is_unread(job)
-        and (untested := words.not_tested(job))
-    ):
-        yield f"Not tested: {prose(untested)}."
+    if finding and not (decision and decision.status is Status.FIXED):
+        obvious = f"Use {finding.package} {finding.last_good}."
+        if others := [one for one in finding.workarounds if one != obvious][:2]:
+            yield "Tested workaround: " + prose(shortened(" Or: ".join(others), 400))
+    if finding and finding.untested and not _is_unread(job):
+        yield f"Could not be tested: {prose(words.listed(finding.untested))}."
+    if finding and job.request.range and not job.request.nothing_to_run:
+        yield f"Only the releases {code(job.request.range)} were considered."
     if overruled := [cell for cell in job.cells + job.experiments if cell.overrule]:
         yield f"A maintainer overruled {words.counted(len(overruled), 'verdict')}."
 
@@ -102,71 +132,103 @@ def _is_unread(job: Job) -> bool:
 def _the_bug(finding: Finding) -> str:
     signature = code(shortened(finding.signature or "", 300))
     if not finding.symptom:
-        return f"The bug: {signature}."
+        return f"The bug: {signature}." if finding.signature else ""
+    if output := _OUTPUT.fullmatch(finding.symptom):
+        wrong, right = (text and code(shortened(text, 200)) for text in output.groups())
+        return f"Counted as the bug: it prints {wrong}{f' in place of {right}' * bool(right)}."
     before, is_quoted, after = finding.symptom.partition(finding.signature or "\0")
     if is_quoted and not after:
         return f"Counted as the bug: {prose(shortened(before, 200))} {signature}."
     return f"Counted as the bug: {prose(shortened(finding.symptom, 400)).removesuffix('.')}."
 
 
-def _for_the_reporter(finding: Finding) -> list[str]:
-    """What came out beside what was quoted, and the one question."""
-    parts = []
-    for tried in finding.readings[:1] if finding.question else ():
+def _closest(finding: Finding) -> Iterator[str]:
+    """For a report whose bug did not show: what came out, beside what was quoted."""
+    for tried in finding.readings[:1]:
         if tried.quoted:
-            parts.append(f"The report quotes:\n\n{fence(_ends(tried.quoted))}")
-        got = f"gave:\n\n{fence(_ends(tried.got))}" if tried.got else "ended well, with no output."
-        parts.append(f"On {prose(tried.release)}, its code {got}")
-    return parts + ([f"**{prose(finding.question)}**"] if finding.question else [])
+            yield f"The report quotes:\n\n{fence(_ends(tried.quoted))}"
+        got = f"gave:\n\n{fence(_ends(tried.got))}" if tried.got else "ran without error or output."
+        yield f"On {prose(tried.release)}, its code {got}"
+
+
+def _how_to_see_it(job: Job) -> str:
+    standalone = job.finding and job.finding.standalone
+    cell = standalone and next((one for one in job.cells if one.number == standalone.cell), None)
+    if not standalone or not cell or _is_unread(job):
+        return ""
+    request = job.as_run
+    shown = [SCRIPT_NAMES[request.language or Language.PYTHON], *_shown_files(request)]
+    text = f"To see it, save {', '.join(map(code, shown))} from this comment"
+    if others := [name for name in request.file_names if name not in shown]:
+        text += f" beside {words.listed([*map(code, others)])}"
+    needs = {axis: cell.axes[axis] for axis in (OS, GCC, GPU) if axis in cell.axes}
+    needs = {GPU: ANY_GPU} | needs if request.gpus else needs
+    text += f", and with {prose(words.axes_label(needs))} run:" if needs else ", and run:"
+    return f"{text}\n{fence(standalone.command, 'sh')}"
 
 
 def _ends(output: str) -> str:
-    return "\n".join(shortened(line, 300) for line in output.split("\n")[-_MOST_LINES:])
+    lines = _SITE_PACKAGES.sub("", output).split("\n")[-_MOST_LINES:]
+    return "\n".join(shortened(line, 300) for line in lines)
 
 
 def _footer(job: Job, url: str | None) -> str:
-    runs = words.counted(sum(cell.runs for cell in job.cells + job.experiments), "run")
-    link = f"[Grid and logs]({_address(url)})" if url else f"job {code(job.id)}"
-    return f"<sub>Bisectrix · {runs} · {link}</sub>"
+    runs = sum(cell.runs for cell in job.cells + job.experiments)
+    parts = ["Bisectrix", words.counted(runs, "run") * bool(runs), url and link("Logs", url)]
+    return f"<sub>{' · '.join(filter(None, parts))}</sub>"
 
 
-def _details(job: Job, long_command: str) -> Iterator[str]:
+def _details(job: Job) -> Iterator[str]:
     """The folded parts, the most useful first: what does not fit is left out."""
     request, finding = job.as_run, job.finding
+    if job.cells:
+        yield "" if finding and finding.origin == "model" else _script(job)
+        for path, text in _shown_files(request).items():
+            yield f"{code(path)}:\n\n{fence(text)}"
     notes = [*(finding.notes if finding else ()), *job.notes]
     for tried in finding.readings[1:] if finding else ():
         changes = " ".join(tried.repairs)
         notes += [f"Also tried on {tried.release}: {changes}"] if changes else []
     notes = list(dict.fromkeys(notes))
-    yield "\n".join(f"- Note: {prose(shortened(note, 600))}" for note in notes[:30])
+    if job.state.is_final and not _is_unread(job) and (untested := words.not_tested(job)):
+        notes.append(f"Not tested: {untested}.")
+    lines = [prose(shortened(note, 600)) for note in notes[:30]]
+    lines += [_the_bug(finding)] if finding and _timeline(job) and not _is_unread(job) else []
+    yield "\n".join(f"- {line}" for line in lines if line)
     if finding:
         yield from change_details(finding)
-        yield from _evidence(finding)
-    if job.cells:
-        language = request.language or Language.PYTHON
-        script = fence(shortened(request.script, _MOST_SCRIPT), _FENCE_NAMES[language])
-        if not finding or finding.origin != "model":  # that one is not folded away
-            yield f"{code(SCRIPT_NAMES[language])}:\n\n{script}"
-        for path, text in _own_code(request)[:_MOST_FILES] if request.reported else ():
-            yield f"{code(path)}:\n\n{fence(shortened(text, _MOST_OUTPUT))}"
-        yield "" if _is_unread(job) else _all_cells(job)
-    if long_command:
-        yield fence(long_command, "sh")
+        yield from _outputs_and_links(finding)
+    if job.cells and not _is_unread(job):
+        yield _all_cells(job)
+        if not (finding and finding.standalone):  # as for a grid, or a CUDA program
+            yield f"To repeat it with Bisectrix:\n\n{fence(command(job), 'sh')}"
 
 
-def _own_code(request: JobRequest) -> list[tuple[str, str]]:
-    """The code that the script imports or starts. Any other file may not be meant for a thread."""
+def _script(job: Job) -> str:
+    request, standalone = job.as_run, job.finding and job.finding.standalone
+    language = request.language or Language.PYTHON
+    script = standalone.script if standalone else shortened(request.script, MOST_SCRIPT)
+    return f"{code(SCRIPT_NAMES[language])}:\n\n{fence(script, _FENCE_NAMES[language])}"
+
+
+def _shown_files(request: JobRequest) -> dict[str, str]:
+    """Those from the report's own text, and the code that the script imports or starts.
+
+    Any other file may not be meant for a thread.
+    """
+    quoted = {pair for reading in readings_of(request) for pair in reading.files.items()}
     words_in_script = set(re.findall(r"[\w-]+", request.script))
 
     def is_used(path: PurePosixPath) -> bool:
         is_test = path.stem.startswith("test") or path.stem.endswith("test")
-        return path.stem in words_in_script or (is_test and "pytest" in words_in_script)
+        is_named = path.stem in words_in_script or (is_test and "pytest" in words_in_script)
+        return bool(request.reported) and is_named and path.suffix in _CODE
 
-    files = ((PurePosixPath(name), text) for name, text in request.files.items())
-    return [(str(path), text) for path, text in files if path.suffix in _CODE and is_used(path)]
+    files = [(name, text) for name, text in request.files.items() if len(text) <= MOST_SCRIPT // 2]
+    return dict([f for f in files if f in quoted or is_used(PurePosixPath(f[0]))][:_MOST_FILES])
 
 
-def _evidence(finding: Finding) -> Iterator[str]:
+def _outputs_and_links(finding: Finding) -> Iterator[str]:
     if finding.outputs:
         sides = {finding.last_good: finding.outputs.good, finding.first_bad: finding.outputs.bad}
         if len(sides) < 2 or None in sides:
@@ -182,30 +244,23 @@ def _evidence(finding: Finding) -> Iterator[str]:
         f"{code(shortened(bug.signature, 200))}"
         for bug in finding.other_bugs[:10]
     )
-    links = finding.links.items()
-    yield " · ".join(f"[{prose(label)}]({_address(link)})" for label, link in links)
+    yield " · ".join(link(label, url) for label, url in finding.links.items())
 
 
 def _all_cells(job: Job) -> str:
     cells = job.cells + [cell for cell in job.experiments if not cell.cell.is_follow_up]
     if len(cells) > _MOST_CELLS:  # what is cut off should be passes
         cells.sort(key=lambda cell: (not cell.verdict.shows_bug, cell.verdict is Verdict.PASS))
-    rows = [["cell", "verdict", "runs", "detail"]]
+    rows = [["tested with", "result", "runs", "detail"]]
     for cell in cells[:_MOST_CELLS]:
         label = words.cell_label(cell, job.over or job.package)
         detail = cell.detail if cell.runs else words.MEANINGS[cell.verdict]
         rows.append([label, words.verdict_label(cell), str(cell.runs), detail])
     rest = len(cells) - _MOST_CELLS
-    return _table(rows) + (f"\n\nAnd {words.counted(rest, 'more cell')}." if rest > 0 else "")
+    return _table(rows) + (f"\n\nAnd {rest} more." if rest > 0 else "")
 
 
 def _table(rows: list[list[str]]) -> str:
     lines = [" | ".join(in_table(shortened(text, 160)) for text in row) for row in rows]
     lines.insert(1, " | ".join(["---"] * len(rows[0])))
     return "\n".join(f"| {line} |" for line in lines)
-
-
-def _address(url: str) -> str:
-    # A package's metadata names these, and GitHub would note a link on the issue that it names.
-    url = _THREAD_HOST.sub("redirect.github.com", url, count=1)
-    return quote(url, safe=":/?&=#%+.~-_@,;")

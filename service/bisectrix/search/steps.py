@@ -23,10 +23,11 @@ from bisectrix.search.stages.conditions import find_conditions
 from bisectrix.search.stages.cpu_wheels import cpu_wheels_first, judge_each_build
 from bisectrix.search.stages.culprit import find_culprit
 from bisectrix.search.stages.device import DeviceResult, compare_devices, devices_tried
+from bisectrix.search.stages.fix_only import find_only_the_fix
 from bisectrix.search.stages.follow_up import follow_up
 from bisectrix.search.stages.main_branch import bug_on_main
 from bisectrix.search.stages.nightlies import narrow_by_nightlies
-from bisectrix.search.stages.sides import find_sides
+from bisectrix.search.stages.sides import Sides, find_sides
 from bisectrix.search.stages.timeline import place_changes_of_error
 from bisectrix.search.stages.verify import verify
 from bisectrix.search.stages.yanked import replacements_on_line
@@ -105,6 +106,12 @@ def _first_bad(state: SearchState, variation: Variation) -> Finding | None:
 def _investigate(state: SearchState, variation: Variation) -> Claims:
     """The stages that follow once a line shows the bug."""
     space = state.space
+    may_be_short = space.stop_at_fix and not (variation == TODAY or variation.axes)
+    if may_be_short and not space.stop_at_first_bad and (short := find_only_the_fix(state)):
+        fixed = short.main.end.good if short.main.end else None
+        claims = claims_on_releases(state, short, Sides(short.failing[0], None, fixed))
+        if not claims.doubts:  # which the releases before the bug may dispel
+            return replace(claims, skips_start=True)
     bug_range = find_bug_range(state, state.lines.line(variation), with_start=variation != TODAY)
     claims = claims_on_releases(state, bug_range, find_sides(state, bug_range))
     sides, known_runs = claims.sides, bug_range.known_runs
@@ -136,7 +143,7 @@ def _after_the_releases(
     if space.nightlies and sides.good and variation != TODAY and space.over == space.package:
         nightly, note = narrow_by_nightlies(state, sides.good, sides.bad, bug_range.known_runs)
         claims = replace(claims, nightly=nightly, notes=(note,) if note else ())
-    if space.stop_at_first_bad and not space.shrinks:
+    if (space.stop_at_first_bad or claims.skips_start) and not space.shrinks:
         return claims
     later = state.with_follow_ups(evidence)
     found = follow_up(later, bug_range, sides, claims.fixed, claims.culprit, claims.nightly)

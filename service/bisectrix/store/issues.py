@@ -10,6 +10,7 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import Field, SQLModel, col, select
 
 from bisectrix.model.job import State
+from bisectrix.store.columns import json_column
 from bisectrix.store.database import Store
 from bisectrix.store.tables import JobRow
 
@@ -31,6 +32,7 @@ class IssueRow(SQLModel, table=True):
     request_key: str | None = None
     notice: str | None = None  # why the last trigger started nothing
     edition: int = 0  # grows with each trigger
+    options: dict[str, Any] | None = json_column(nullable=True)  # None unless it was a command
 
     # What it says. Its text is never kept: a deleted job must leave nothing behind.
     comment_id: int | None = None
@@ -38,6 +40,7 @@ class IssueRow(SQLModel, table=True):
     shown_revision: int | None = None
     shown_key: str | None = None
     settled: bool = False  # it holds an answer, which only another answer replaces
+    labels: list[str] | None = json_column(nullable=True)  # that the bot has added
 
 
 class IssueJobRow(SQLModel, table=True):
@@ -119,7 +122,8 @@ class IssueStore(Store):
         with self._database.write() as session:
             session.exec(delete(IssueJobRow).where(col(IssueJobRow.job_id).in_(job_ids)))
             session.exec(this.values(comment_id=None, shown_key=None, shown_edition=0))
-            session.exec(its_job_is_gone.values(job_id=None, request_key=None, notice=None))
+            nothing = dict.fromkeys(("job_id", "request_key", "notice", "options"))
+            session.exec(its_job_is_gone.values(**nothing))
 
 
 def _has_news() -> ColumnElement[bool]:

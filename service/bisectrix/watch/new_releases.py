@@ -48,7 +48,8 @@ def changes_for(job: Job, new: Sequence[str], published: Sequence[str]) -> dict[
     tried = [*request.candidates, *(one for one in new if Version(one).is_prerelease)]
     ahead = [one for one in tried if all(_is_not_overtaken_by(one, other) for other in published)]
     changes: dict[str, object] = {
-        "stop_at": request.stop_at and "release",  # a new release may hold the fix
+        # A new release may hold the fix.
+        "stop_at": "release" if request.stop_at == "first-bad" else request.stop_at,
         "candidates": list(dict.fromkeys(ahead))[-_MOST_CANDIDATES:],
     }
     # Keeps the finding on this window of releases, even if the bug comes back in a new one.

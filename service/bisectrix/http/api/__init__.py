@@ -1,7 +1,8 @@
 """The REST routes."""
 
-from bisectrix.http.api import bugs, cells, files, grid, jobs, submissions, verify
+from bisectrix.http.api import bugs, cells, files, grid, jobs, submissions, sweeps, verify
 from bisectrix.model.request import JobRequest
+from bisectrix.model.sweep import SweepRequest
 
 ROUTERS = (
     submissions.router,
@@ -11,8 +12,10 @@ ROUTERS = (
     bugs.router,
     verify.router,
     files.router,
+    sweeps.router,
 )
 BODIES = (
+    SweepRequest,
     JobRequest,
     submissions.Triage,
     jobs.Revision,

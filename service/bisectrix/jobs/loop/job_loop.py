@@ -5,6 +5,7 @@ from collections.abc import Collection
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bisectrix.jobs.loop.cells import CellRunner
@@ -27,6 +28,7 @@ from bisectrix.model.notes import ForOperator
 from bisectrix.model.patched import patched_request
 from bisectrix.model.space import Space
 from bisectrix.model.step import Conclusion, DropRuns, GridFilled, Probe
+from bisectrix.report.standalone import standalone
 from bisectrix.search import steps
 from bisectrix.update_interval import seconds_between_updates
 
@@ -104,7 +106,9 @@ class JobLoop:
                 case Conclusion(finding):
                     self._finish(step.notes)
                     links = upstream_links(self._services.catalog, finding)
-                    return finding.model_copy(update={"links": links})
+                    store, job_id = self._services.jobs, self._job.id
+                    alone = standalone(store.get(job_id), finding, partial(store.cell, job_id))
+                    return finding.model_copy(update={"links": links, "standalone": alone})
 
     def _probe(self, probe: Probe, running: dict[Future[object], Cell]) -> None:
         self._executor.finding_so_far = probe.so_far

@@ -63,6 +63,7 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
             tuple(reported.passages if reported else ()),
         ),
         stop_at_first_bad=request.stop_at == "first-bad",
+        stop_at_fix=request.stop_at == "fix",
         nightlies=request.nightlies,
         max_runs=request.max_runs or min(Space.max_runs, services.settings.max_runs),
         slots=setup.slots,

@@ -67,6 +67,7 @@ def build_finding(
     author = _MODEL_WROTE_IT if finding.origin == "model" else None
     finding.summary = _joined(finding.summary, device.summary, author, finding.advice)
     finding.symptom = describe_symptom(symptom) if symptom else None
+    finding.is_guess = is_unquoted(state) or isinstance(symptom, ChangedOutput)
     finding.timeline = timeline_of(state, line)
     others = other_bugs(state, line)
     finding.other_bugs = [o for o in others if o.signature != finding.signature or finding.readings]
@@ -151,7 +152,12 @@ def _withheld(state: SearchState, claims: Claims) -> Finding:
     finding = Finding(kind=Kind.INCONCLUSIVE, summary=summary, advice=advice)
     finding.doubts = list(claims.doubts)
     if claims.doubts and state.reading:
-        finding.question = "What exactly should the script print or raise?"
+        newest = state.value([*filter(state.is_tried, bug_range.line)][-1])
+        finding.question = (
+            "Is this the failure that you are reporting?"
+            if claims.doubt("bug")
+            else f"Is the result on {newest} the one that you expect?"
+        )
     elif start and start.settled and unrun_good_claim(state, bug_range):
         finding.untested = [*map(state.value, start.untested)]
     elif start and not claims.doubts:

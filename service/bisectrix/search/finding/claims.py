@@ -30,6 +30,7 @@ class Claims:
     instead: dict[str, str] = field(default_factory=dict)  # what to use for a yanked release
     follow_up: FollowUp = field(default_factory=FollowUp)
     notes: tuple[str, ...] = ()
+    skips_start: bool = False
 
     def doubt(self, claim: str) -> str | None:
         return next((one.why for one in self.doubts if one.claim == claim), None)
@@ -39,7 +40,7 @@ class Claims:
         if not self.sides:
             return Kind.INCONCLUSIVE
         if not self.bug_range.main.start:
-            return Kind.DEPENDENCY
+            return Kind.REPRODUCED if self.skips_start else Kind.DEPENDENCY
         if self.sides.good:
             return Kind.REGRESSION
         is_everywhere = self.bug_range.python_contrast or not self.fixed

@@ -49,6 +49,10 @@ def summary_of(state: SearchState, claims: Claims, finding: Finding) -> str:
                 f"{setting(over, [failing_at])} passes with the dependencies of its day and "
                 f"{fails} with today's{only and ',' + only}{fixed}.{cause}"
             )
+        case Kind.REPRODUCED:
+            seen = [*dict.fromkeys(map(state.value, claims.bug_range.failing))]
+            where = setting(over, [span([*dict.fromkeys([seen[0], seen[-1]])])])
+            text = f"It {fails} on {where}{fixed}. Where it starts was not looked for."
         case Kind.ENVIRONMENT:
             text = "No release is to blame: " if len(space.line) > 1 else ""
             text += (

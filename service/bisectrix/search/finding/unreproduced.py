@@ -6,7 +6,7 @@ from collections import Counter
 from bisectrix.judge.doubts import speaks_against_the_bug
 from bisectrix.judge.masks import printed
 from bisectrix.judge.outcomes import Signature, errors_of, signature_of
-from bisectrix.judge.setup_failures import BROKEN_SCRIPT, NO_TIME
+from bisectrix.judge.setup_failures import BROKEN_SCRIPT, NO_GPU, NO_TIME
 from bisectrix.judge.text import excerpt, output_tail
 from bisectrix.judge.verdicts import BUG, OTHER, PASS
 from bisectrix.model.cell import GPU, Cell
@@ -18,6 +18,7 @@ from bisectrix.search.bisect.state import SearchState
 
 _WINDOW_GOES_ON = 0.8  # from one release to the next, for a bug that gets fixed
 _MOST_READINGS_SHOWN = 6
+_FEW_VERSIONS = 3  # such as the system, Python and the package
 
 
 def unreproduced(state: SearchState, readings: list[SearchState]) -> Finding:
@@ -235,7 +236,7 @@ def _is_the_whole_story(state: SearchState) -> bool:
     return speaks_against_the_bug(report, runs[-1])
 
 
-def _question(state: SearchState) -> str:
+def _question(state: SearchState) -> str | None:
     error = _first_error(state)
     if error and (undefined := re.match(r"name '(\w+)' is not defined", error.message)):
         return f"What is `{undefined[1]}`? Could you post the whole script, with its definitions?"
@@ -243,15 +244,20 @@ def _question(state: SearchState) -> str:
         return "Could you post the whole script, with its imports and definitions?"
     if error and error.setup == NO_TIME:
         return "The script did not finish within its time limit. Does it wait for another process?"
+    if error and error.setup and (error.setup == NO_GPU or "--with" in error.setup.cure):
+        return None  # the operator can supply that
     if error and error.setup:
         return (
             f"The script needs {error.setup.lack}, which our runs lack. Could you post one that "
             "does without?"
         )
+    # None of these asks for what the report has said already.
     if not _quoted(state):
-        return "What does the script print or raise for you, and what did you expect?"
-    if state.lines.bad is None:
-        return "On which release, Python and system do you see it?"
+        return "Is this what you get too? If so, which part of it is wrong?"
+    if not (state.lines.named or all(map(state.is_tried, state.space.line))):
+        return f"On which release of {state.space.package} do you see it?"
+    if state.space.pins or len(state.space.reporter_environment) > _FEW_VERSIONS:
+        return "Does this code alone show it, in a new virtual environment?"
     return "Is this all the code that you ran? If so, could you post the output of `pip freeze`?"
 
 

@@ -110,7 +110,7 @@ def _why_accepted(cpu: Space, evidence: Evidence, found: Conclusion) -> str | No
 
 
 def _has_two_builds(space: Space, evidence: Evidence) -> bool:
-    if space.verify or any(CUDA in cell.axes for cell in space.line[:1]):
+    if space.verify or space.stop_at_fix or any(CUDA in cell.axes for cell in space.line[:1]):
         return False
     return space.cpu_wheels is not CpuWheels.NO or _is_chosen(space) or any(map(_is_cpu, evidence))
 

@@ -1,0 +1,70 @@
+"""Finds the reports that a sweep is asked for: a repository's open issues, or texts."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from bisectrix.github.events import Issue
+from bisectrix.github.reports import open_issues, repository_named, request_for
+from bisectrix.inputs.beside import Keeper
+from bisectrix.inputs.linked import with_linked_files
+from bisectrix.inputs.options import check_door, parse_request
+from bisectrix.jobs.manager import Jobs
+from bisectrix.jobs.sweeps import Backlog, checked_options
+from bisectrix.model.errors import BadInput
+from bisectrix.model.request import Door, JobRequest
+from bisectrix.model.sweep import ReportText, SweepRequest
+from bisectrix.propose.attached import report_request
+from bisectrix.settings import Settings
+
+
+def of_repository(
+    repository: str,
+    labels: Sequence[str],
+    limit: int,
+    options: Mapping[str, object],
+    settings: Settings,
+    keeper: Keeper,
+    files: Mapping[str, Path] = {},
+    *,
+    public_only: bool = False,
+) -> Backlog:
+    if not (name := repository_named(repository)):
+        raise BadInput(f"{repository[:80]!r} is no repository. Write OWNER/NAME.", "repository")
+    issues, is_public = open_issues(name, labels, limit, settings)
+    if public_only and not is_public:
+        raise BadInput(f"{name} is not a public repository. Send its issues' texts.", "repository")
+
+    def read(issue: Issue, given: Mapping[str, object]) -> JobRequest:
+        return request_for(issue, None, is_public, given, settings, keeper, files)
+
+    reports = {one.html_url or f"{name}#{one.number}": partial(read, one) for one in issues}
+    return Backlog(reports, options, name + f", labelled {' and '.join(labels)}" * bool(labels))
+
+
+def of_request(asked: SweepRequest, settings: Settings, jobs: Jobs) -> Backlog:
+    """For a caller who is not the operator, and so cannot use the operator's access to GitHub."""
+    for part in (asked, *asked.reports):
+        check_door(part.model_extra or {}, Door.REST)
+    options = checked_options(asked.model_extra or {})
+    if bool(asked.reports) == bool(asked.repository):
+        raise BadInput("Give either reports or a repository.", "reports")
+    if asked.repository:
+        limit = min(asked.limit, settings.max_queued + 1)  # enough to know that it is too many
+        return of_repository(
+            asked.repository, asked.labels, limit, options, settings, jobs.keeper, public_only=True
+        )
+
+    def read(report: ReportText, given: Mapping[str, object]) -> JobRequest:
+        values = {**given, **(report.model_extra or {})}
+        if report.body is None:
+            return parse_request(values)
+        named = {"script": "pass", "attachments": values.pop("attachments", None)}
+        files = jobs.files.paths(parse_request(named).attachments)
+        with with_linked_files(report.body, files, settings, values) as linked:
+            return report_request(values, report.body, linked, jobs.keeper)
+
+    reports = {one.report: partial(read, one) for one in asked.reports}
+    if len(reports) < len(asked.reports):
+        raise BadInput("Two reports have the same name. Give each its own.", "reports")
+    return Backlog(reports, options)

@@ -1,0 +1,100 @@
+"""The comment's first sentence, and a sweep's status."""
+
+from datetime import UTC, datetime
+from itertools import groupby
+
+import pytest
+
+from bisectrix.model.job import Job
+from bisectrix.report.decision import decide, evidence
+from bisectrix.report.markdown import markdown
+
+VERDICTS = {"p": "pass", "f": "fail", "o": "other"}
+
+
+def job_of(history, bad=None, **finding):
+    """A release 1.N for each letter: p passes, f has the bug, o fails otherwise, - was not run."""
+    releases = [f"1.{number}" for number in range(len(history))]
+    run = [(one, VERDICTS[x]) for one, x in zip(releases, history, strict=True) if x != "-"]
+    groups = [[*group] for _, group in groupby(run, lambda pair: pair[1])]
+    timeline = [
+        {"first": one[0][0], "last": one[-1][0], "verdict": one[0][1], "outcome": "E"}
+        for one in groups
+    ]
+    cells = [
+        {"number": n, "axes": {"demo": one}, "verdict": x, "runs": 4, "failures": 4 * (x == "fail")}
+        for n, (one, x) in enumerate(run)
+    ]
+    about = {"package": "demo", "over": "demo"}
+    return Job(
+        **about,
+        id="a-local-id",
+        state="done",
+        mode="bisect",
+        title="",
+        created_at=datetime.now(UTC),
+        request={"script": "pass", "bad": bad},
+        releases=releases,
+        cells=cells,
+        finding={"kind": "regression", "summary": "S.", "timeline": timeline, **about, **finding},
+    )
+
+
+CAME_BACK = [{"first_bad": "1.0", "fixed_in": "1.1"}, {"first_bad": "1.2"}]
+CASES = {
+    "open": (job_of("pfff", "1.2"), "still_fails", "Still fails on 1.3, and did on 1.2."),
+    "new": (job_of("pf"), "still_fails", "Still fails on 1.1."),
+    "came back": (
+        job_of("fpf", "1.0", fixed_in="1.1", windows=CAME_BACK),
+        "still_fails",
+        "Still fails on 1.2, and did on 1.0.",
+    ),
+    "fixed": (job_of("fpp", "1.0", fixed_in="1.1"), "fixed", "Fixed in 1.1: this can be closed."),
+    "the newest is unknown": (
+        job_of("fpo", fixed_in="1.1"),
+        "fixed",
+        "Fixed in 1.1, but 1.2 could not be checked.",
+    ),
+    "fixed before the reporter's release": (
+        job_of("fpp", "1.2", fixed_in="1.1"),
+        "not_reproduced",
+        "Not reproduced on 1.2, which the report names, but only on older releases.",
+    ),
+    "a guess on the reporter's release": (
+        job_of("fp", "1.0", fixed_in="1.1", is_guess=True),
+        "fixed",
+        "Fixed in 1.1, if this is the reported bug.",
+    ),
+    "a guess on any release": (
+        job_of("fp", fixed_in="1.1", is_guess=True),
+        "needs_information",
+        "It is not clear that the runs show the reported bug.",
+    ),
+    "the newest fails otherwise": (job_of("pfo"), "needs_information", ""),
+    "the newest was not run": (job_of("pf-"), "needs_information", ""),
+    "a pass that is in doubt": (job_of("pfp"), "needs_information", ""),
+    "not recognised": (job_of("ff", kind="inconclusive"), "needs_information", "No answer."),
+}
+
+
+@pytest.mark.parametrize(("job", "status", "lead"), CASES.values(), ids=CASES)
+def test_the_status_and_the_first_sentence(job, status, lead):
+    decision = decide(job)
+    assert (decision.status, decision.lead) == (status, lead)
+    assert bool(decision.fixed_in) is (status == "fixed")
+    assert markdown(job).startswith(f"**{lead or 'S.'}**")
+
+
+def test_the_comment_counts_runs_and_names_no_percentage_and_no_local_job():
+    job = job_of("pffp", last_good="1.0", first_bad="1.1", fixed_in="1.3", confidence=0.99)
+    job.cells.append(job.cells[1].model_copy(update={"number": 9, "axes": {"demo": "1.1.dev1"}}))
+    counts = "1.1 failed 4 of 4 runs; 1.2 failed 4 of 4; 1.0 passed 4 of 4; 1.3 passed 4 of 4."
+    assert evidence(job) == counts and counts in markdown(job)
+    assert "%" not in markdown(job) and job.id not in markdown(job)
+
+
+def test_advice_for_a_triager_becomes_a_question_for_the_reporter():
+    summary = "The code reads `a.csv`. Ask for a script that makes a.csv, or for the file."
+    text = markdown(job_of("", kind="inconclusive", summary=summary))
+    assert "**Could you post a script that makes a.csv, or the file?**" in text.replace("`", "")
+    assert "Ask" not in text
