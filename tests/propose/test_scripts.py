@@ -156,3 +156,15 @@ def test_pasted_cells_run_as_an_attached_notebook_does(run):
     cell = "!pip install demo\nA = 'b'\n%env B=$A\n%time x = await f()\n!echo $B\ndisplay(x)"
     [first, *_] = readings_of(f"```python\nasync def f():\n    return 7\n{cell}\n```")
     assert {"elapsed:", "b", "7"} <= set(run(first.script).stdout.split())
+
+
+def test_the_files_of_a_tree_are_made_for_a_tool():
+    report = (
+        "All are empty:\n```\n.\n|-- a/\n|   |-- a.py\n|   `-- b.py\n`-- r.py\n```\nRunning "
+        "`pylint a` fails."
+    )
+    [reading, *_] = extract(report, {}, {"package": "pylint"}).readings
+    assert (reading.script, reading.files) == (
+        "pylint a\n",
+        {"a/a.py": "", "a/b.py": "", "r.py": ""},
+    )

@@ -8,6 +8,8 @@ The script is not changed, and runs from its own file as `__main__`. MODE is a v
 
 It imports as little as it can: a module that is already loaded could hide a missing import, or
 take the place of a file beside the script.
+
+It may be loaded as a plugin of pytest, which warns of that unless told PYTEST_DONT_REWRITE.
 """
 
 import _ast

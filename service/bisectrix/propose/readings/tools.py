@@ -27,6 +27,7 @@ _FLAGS = re.compile(
     r"(?i)(?:\b(?:flags|options|arguments)\b[^:\n]{0,30}+[:*`\s]++|`(?=--))"
     r"(--?[a-z][\w=,.-]*+(?: [\w=,.-]++){0,20}+)"
 )
+_TREE_ENTRY = re.compile(r"[|\u2502\s]*?(?:[|`]--|[\u251c\u2514]\u2500+) (\w[\w.-]*)/?\s*$")
 _PYTHON_LABEL = re.compile(r"py(?:thon)?3?\b")
 
 
@@ -112,6 +113,20 @@ def _works(words: str) -> bool:
     return is_workaround(words) or bool(side and side.is_good and not re.search(r"\d\.\d", words))
 
 
+def _in_a_tree(listing: str) -> list[str]:
+    """The Python files in what the `tree` command prints."""
+    folders: list[tuple[int, str]] = []
+    found = []
+    for line in listing[:5000].split("\n"):
+        if entry := _TREE_ENTRY.match(line):
+            folders = [
+                *(one for one in folders if one[0] < entry.start(1)),
+                (entry.start(1), entry[1]),
+            ]
+            found += ["/".join(name for _, name in folders)] * entry[1].endswith(".py")
+    return found
+
+
 class _Inputs:
     """The blocks that may be a command's files: those with a name, and Python without one."""
 
@@ -133,6 +148,8 @@ class _Inputs:
         for one in code.snippets:
             if one.name and one.language is Language.PYTHON:
                 self._named.setdefault(one.name, one.source + "\n")
+        trees = (_in_a_tree(block.text) for block in blocks if block.label is not None)
+        self._empty = next(filter(None, trees), [])
         for position, block in enumerate(blocks):
             if block.label is None or is_workaround(block.lead) or len(block.text) > 100_000:
                 continue
@@ -156,6 +173,9 @@ class _Inputs:
     def run_of(self, script: str, *, is_stated: bool) -> ToolRun | None:
         files, unnamed, repairs = {**self._named, **self._attached}, list(self._unnamed), []
         usual = "input" in self._tool and (self._name_in_output or self._tool["input"])
+        if is_stated and self._empty and not unnamed:
+            names = {name.rpartition("/")[2] for name in files}
+            files |= {one: "" for one in self._empty if one.rpartition("/")[2] not in names}
         for path in dict.fromkeys(_FILE.findall(script)):
             name = re.split(r"[/\\]", path)[-1]
             known = [one for one in files if one == path or one.rpartition("/")[2] == name]
