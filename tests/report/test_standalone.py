@@ -10,10 +10,11 @@ import pytest
 
 from bisectrix.model.job import CellDetail, JobCell
 from bisectrix.model.request import JobRequest
-from bisectrix.report.standalone import plain_script
-from bisectrix_runner.contract import Ending, Run
+from bisectrix.report.standalone import plain_script, standalone
+from bisectrix_runner.contract import Ending, Lock, Raised, Run, StepKind, StepRecord
 from bisectrix_runner.launch import guest_program
 from bisectrix_runner.sandboxes.step_records import read_steps
+from tests.report.test_decision import job_of
 from tests.support.cli import Cli
 
 SESSIONS = {
@@ -41,6 +42,16 @@ def test_plain_python_shows_what_the_session_did(tmp_path, script, printed):
     detail = CellDetail(cell, None, None, {}, [run])
     assert python(plain_script(JobRequest(script=script, reported={}), detail)).stdout == printed
     assert plain_script(JobRequest(script=script), detail) == script
+
+
+@pytest.mark.parametrize(("printed", "has_command"), [("", False), ("the bug\n", True)])
+def test_no_command_is_given_for_a_script_that_hides_its_error(printed, has_command):
+    job = job_of("f")
+    job.cells[0].detail = "ValueError: the bug"
+    step = StepRecord("f()", StepKind.STATEMENT, caught=(Raised("ValueError", "the bug"),))
+    run = Run(Ending.EXITED, 0, stdout=printed, steps=(step,))
+    detail = CellDetail(job.cells[0], Lock("3.11"), None, {}, [run])
+    assert bool(standalone(job, job.finding, lambda _: detail)) is has_command
 
 
 REPORT = """\

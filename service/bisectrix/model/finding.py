@@ -154,7 +154,7 @@ class Main(BaseModel):
 class Standalone(BaseModel):
     """How to see the bug without Bisectrix."""
 
-    cell: int = Field(description="The number of the cell that it repeats.")
+    axes: dict[str, str] = Field(description="The release and the settings that it repeats.")
     command: str = Field(description="A `uv run` line, for a folder with the script and its files.")
     script: str = Field(description="As plain Python or bash runs it.")
 

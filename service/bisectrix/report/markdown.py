@@ -153,15 +153,14 @@ def _closest(finding: Finding) -> Iterator[str]:
 
 def _how_to_see_it(job: Job) -> str:
     standalone = job.finding and job.finding.standalone
-    cell = standalone and next((one for one in job.cells if one.number == standalone.cell), None)
-    if not standalone or not cell or _is_unread(job):
+    if not standalone or _is_unread(job):
         return ""
     request = job.as_run
     shown = [SCRIPT_NAMES[request.language or Language.PYTHON], *_shown_files(request)]
     text = f"To see it, save {', '.join(map(code, shown))} from this comment"
     if others := [name for name in request.file_names if name not in shown]:
         text += f" beside {words.listed([*map(code, others)])}"
-    needs = {axis: cell.axes[axis] for axis in (OS, GCC, GPU) if axis in cell.axes}
+    needs = {axis: value for axis, value in standalone.axes.items() if axis in (OS, GCC, GPU)}
     needs = {GPU: ANY_GPU} | needs if request.gpus else needs
     text += f", and with {prose(words.axes_label(needs))} run:" if needs else ", and run:"
     return f"{text}\n{fence(standalone.command, 'sh')}"

@@ -13,11 +13,20 @@ from bisectrix.model.job import CellDetail, Job
 from bisectrix.model.request import JobRequest
 from bisectrix.report.decision import cells_that_ran, newest_of
 from bisectrix.settings import Settings
-from bisectrix_runner.contract import SCRIPT_NAMES, Language, Lock, Run, StepKind, StepRecord
+from bisectrix_runner.contract import (
+    SCRIPT_NAMES,
+    Language,
+    Lock,
+    Raised,
+    Run,
+    StepKind,
+    StepRecord,
+)
 
 MOST_SCRIPT = 12_000  # characters that a comment shows
 _PROGRAMS = {Language.PYTHON: "python", Language.SHELL: "bash"}
 _CALLS_DISPLAY = re.compile(r"(?<![\w.])display\(")
+_EXPECTED_FAILURE = re.compile(r"(?m)^[ \t]*@(?:unittest\.)?expectedFailure\n")
 _DISPLAY = """\
 def display(*values, **options):  # as in a notebook
     for value in values:
@@ -39,15 +48,30 @@ def standalone(job: Job, finding: Finding, load: Callable[[int], CellDetail]) ->
     bad = load(newest_of(job, failing).number)
     passing = [cell for cell in cells if cell.verdict is Verdict.PASS][-1:]
     script = plain_script(request, bad, [load(cell.number) for cell in passing])
-    if not bad.lock or len(script) > MOST_SCRIPT:
+    if not bad.lock or len(script) > MOST_SCRIPT or _hides_the_error(bad):
         return None
     words = ["uv", "run", "--isolated", "--no-project", *_packages(job, bad, bad.lock)]
     variables = [f"{name}={value}" for name, value in bad.variables.items()]
     words += ["env", *variables] if variables else []
     return Standalone(
-        cell=bad.cell.number,
+        axes=bad.cell.axes,
         command=shlex.join([*words, _PROGRAMS[language], SCRIPT_NAMES[language]]),
         script=script,
+    )
+
+
+def _is_the_bug(error: Raised, detail: CellDetail) -> bool:
+    start = f"{error.name}: {error.message}".partition("\n")[0][:60].rstrip(": ")
+    return detail.cell.verdict.shows_bug and start in detail.cell.detail
+
+
+def _hides_the_error(bad: CellDetail) -> bool:
+    """Whether the script catches it and prints nothing of it, as a test that expects it does."""
+    return any(
+        error and _is_the_bug(error, bad) and error.message[:30] not in run.stdout + run.stderr
+        for run in bad.runs[:1]
+        for step in run.steps
+        for error in (step.raised, *step.caught)
     )
 
 
@@ -72,7 +96,8 @@ def plain_script(request: JobRequest, own: CellDetail, others: Sequence[CellDeta
     A report's code is run as a session, which shows the value of each expression and goes on after
     an error. Only the statements for which that mattered, here or in the `others`, are changed.
     """
-    script = own.cell.patch.script or request.script
+    # In a run, a test that is expected to fail does fail.
+    script = _EXPECTED_FAILURE.sub("", own.cell.patch.script or request.script)
     if not request.reported or request.language not in (None, Language.PYTHON):
         return script
     try:
@@ -92,10 +117,7 @@ def plain_script(request: JobRequest, own: CellDetail, others: Sequence[CellDeta
         is_import = isinstance(node, ast.Import | ast.ImportFrom)
         errors = [step.raised for step in steps if step.raised]
         # The bug itself may end the script.
-        is_bug = own.cell.verdict.shows_bug and any(
-            f"{error.name}: {error.message}".partition("\n")[0][:60].rstrip(": ") in own.cell.detail
-            for error in errors
-        )
+        is_bug = any(_is_the_bug(error, own) for error in errors)
         if errors and not (is_bug or is_import or node is body[-1]):
             inside = textwrap.indent(ast.unparse(ast.parse(text)), "    ")
             text = f"try:\n{inside}\nexcept Exception as error:\n    print(repr(error))"

@@ -141,11 +141,6 @@ def report_name(url: str) -> str:
     return f"{parts[1]} issue {parts[2]}" if parts else shortened(url.partition("://")[2], 80)
 
 
-def percent(probability: float) -> str:
-    """Rounded down: a search is never certain, and must not look more so than it is."""
-    return f"{min(999, int(probability * 1000)) / 10:g}%"
-
-
 def headline(job: Job) -> str:
     """The job's answer, or else its state."""
     if job.finding:
@@ -170,16 +165,6 @@ def headline(job: Job) -> str:
     return said
 
 
-def about_the_report(finding: Finding) -> list[str]:
-    """Lines for a terminal: how the report was read, and what to ask its writer."""
-    lines = [f"Repaired: {repair}" for repair in finding.repairs]
-    for tried in finding.readings[:1] if finding.question else ():
-        lines += [f"The report quotes: {shortened(tried.quoted, 300)}"] if tried.quoted else []
-        last_line = tried.got.rpartition("\n")[2] or "nothing"
-        lines.append(f"On {tried.release} it gave: {shortened(last_line, 300)}")
-    return lines + ([f"To ask the reporter: {finding.question}"] if finding.question else [])
-
-
 def quote_in_words(quote: Quote) -> str:
     """What a reading looks for, in one line."""
     actual, expected = (shortened(" ".join(t.split()), 150) for t in (quote.actual, quote.expected))
@@ -193,14 +178,6 @@ def quote_in_words(quote: Quote) -> str:
         case QuoteKind.OUTPUT:
             return f"the output {actual}" + (f" in place of {expected}" if expected else "")
     return f"{quote.ratio:g} times the {'memory' if quote.kind is QuoteKind.MEMORY else 'time'}"
-
-
-def certainty(finding: Finding) -> str | None:
-    if finding.kind in (Kind.INCONCLUSIVE, Kind.NOT_REPRODUCED, Kind.VERIFICATION):
-        return None
-    rate = finding.failure_rate
-    flaky = f"; it shows in {rate:.0%} of the runs that have it" if rate and rate < 1 else ""
-    return f"Confidence {percent(finding.confidence)}{flaky}."
 
 
 def not_tested(job: Job) -> str | None:
