@@ -148,6 +148,8 @@ def test_over_rest_and_on_a_pull_request(history, guilty, git_server, tmp_path, 
             service.client.post(f"{route}?wait=120", json={"ref": "v1.1"}).json()["verdict"]
             == "fail"
         )
+        in_form = service.client.post(f"/checks/{found['id']}", data={"ref": " v1.0 "})
+        assert service.ended(in_form.headers["location"].rpartition("/")[2])["verdict"] == "pass"
         elsewhere = {"ref": "main", "repo": "https://other.test/a/b"}
         assert service.client.post(route, json=elsewhere).status_code == 422
 

@@ -8,6 +8,7 @@ import pytest
 from bisectrix import bundled
 from bisectrix.http import drafts
 from bisectrix.inputs.script.languages import is_script
+from bisectrix.model.errors import BadInput
 from tests.http.forms import REPORT, errors_in, fields_in, sent, started
 from tests.http.toy import SCRIPT, fresh, text_of
 from tests.support.cli import Cli
@@ -193,12 +194,14 @@ def test_a_form_from_another_site_is_not_kept(site):
     assert site.anonymous.post("/new", data=fields, headers=headers).status_code == 401
 
 
-def test_visitors_push_out_only_each_others_drafts():
-    store, large = drafts.Drafts(), drafts.Draft(files={"a" * (12 << 20): ""})
+def test_drafts_are_bounded_and_visitors_push_out_only_each_others():
+    store, large = drafts.Drafts(), drafts.Draft(files={"a" * (7 << 20): ""})
     own = store.keep("browser", "alice", large)
-    visitors = [store.keep("browser", "", large) for _ in range(3)]
-    kept = [bool(store.get("browser", "alice", one)) for one in (own, *visitors)]
-    assert kept == [True, False, True, True]
+    visitors = [store.keep("browser", "", large) for _ in range(5)]
+    kept = [bool(store.get("browser", "alice", one)) for one in (own, *visitors[:2])]
+    assert kept == [True, False, True]
+    with pytest.raises(BadInput, match="too much text"):
+        store.keep("browser", "alice", drafts.Draft({"script": "a" * (9 << 20)}))
 
 
 def test_each_example_fills_in_the_form_and_the_first_is_small(site):

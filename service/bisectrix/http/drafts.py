@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import TTLCache
 
+from bisectrix.model.errors import BadInput
 from bisectrix.redaction.stand_ins import without_secrets
 
 LIFE_SECONDS = 3600
@@ -41,6 +42,8 @@ class Drafts:
 
     def keep(self, browser: str, name: str, draft: Draft) -> str:
         """Gives its id. Its secrets are replaced with stand-ins, as a job's are."""
+        if _size(draft) > _MOST_CHARACTERS // 4:
+            raise BadInput("The form has too much text. Go back, and attach it as a file.")
         draft = replace(without_secrets(replace(draft, files={})), files=draft.files)
         draft_id = secrets.token_hex(8)
         with self._lock:
@@ -62,4 +65,4 @@ class Drafts:
 def _size(draft: Draft) -> int:
     parts = (draft.fields, draft.filled_in, draft.errors, draft.files)
     size = sum(len(name) + len(text) for part in parts for name, text in part.items())
-    return min(_LEAST_SIZE + size, _MOST_CHARACTERS)
+    return _LEAST_SIZE + size

@@ -31,7 +31,7 @@ def check_page(request: Request, service: ServiceDep, readable: Reading, job_id:
         checks=readable.jobs.checks_of(job_id),
         fields=defaultdict(str, draft.fields),
         errors=draft.errors,
-        can_clone=bool(service.settings.repo_hosts),
+        can_clone=bool({*service.settings.repo_hosts} - {"none"}),
     )
 
 

@@ -105,8 +105,9 @@ class FilledForm:
         read = job_form.fields_of(request)
         for name, text in job_form.fields_of(corrections.with_code(self.found, typed)).items():
             self.filled_in[name] = _without(text, self.typed.get(name, ""))
-        if typed.keys() & set(SYMPTOM_FIELDS):
-            request = corrections.with_symptom(request, self._edited(symptom, typed))
+        if {*typed, *self._removed} & {*SYMPTOM_FIELDS}:
+            stated = {} if symptom.get("symptom") == corrections.NO_SYMPTOM else symptom
+            request = corrections.with_symptom(request, self._edited(stated, typed))
         return job_form.request_of(request, self._edited(read, typed), self._service.jobs.survey)
 
     def _edited(self, read: Mapping[str, str], typed: Mapping[str, str]) -> dict[str, str]:
@@ -127,42 +128,42 @@ class FilledForm:
         if earlier:
             left_out = {name for name in earlier.file_names if KEEP + name in self._removed}
             earlier = again.without_files(earlier, left_out)
-        if earlier and earlier.reported and not text.strip():
-            with scratch_folder() as scratch:
-                files = self._unpacked(files, earlier.script, scratch)
-                return with_files(earlier, files, jobs.keeper)
-        if kind == "report" or (not kind and text.strip() and not _is_code(text)):
+        is_report_again = earlier and earlier.reported and not text.strip()
+        is_report = kind == "report" or (not kind and text.strip() and not _is_code(text))
+        if is_report and not is_report_again:
             self._earlier = None
             with with_linked_files(text, files, self._service.settings) as files:
                 return report_request(options, text, files, jobs.keeper)
-        given = earlier.model_dump(exclude_defaults=True, exclude={"reported"}) if earlier else {}
+        script = earlier.script if earlier and is_report_again else text if text.strip() else None
         with scratch_folder() as scratch:
-            files = self._unpacked(files, text, scratch)
-            with suppress(BadInput):  # there is none, or `script_request` says what is wrong
-                self.script_name = bundle.script_among(files, "")
-            if text.strip():
-                self._check_for_a_second_script()
-            given["script"] = text if text.strip() else None
-            return script_request(given, None, files, jobs.keeper)
+            files = self._unpacked(files, script or "", scratch)
+            if earlier and is_report_again:
+                return with_files(earlier, files, jobs.keeper)
+            given = (
+                earlier.model_dump(exclude_defaults=True, exclude={"reported"}) if earlier else {}
+            )
+            return script_request(given | {"script": script}, None, files, jobs.keeper)
 
     def _unpacked(self, files: Mapping[str, Path], script: str, scratch: Path) -> dict[str, Path]:
         """An archive that the script opens by itself is data, and stays packed."""
         named = {name: path for name, path in files.items() if name in script}
         others = {name: path for name, path in files.items() if name not in named}
         try:
-            return unpacked(others, scratch, self._service.jobs.keeper) | named
+            found = unpacked(others, scratch, self._service.jobs.keeper) | named
         except BadInput as error:
             raise BadInput(str(error), "files") from None
-
-    def _check_for_a_second_script(self) -> None:
-        name, self.script_name = self.script_name, None
-        words = set(re.findall(r"[\w-]+", self.text))
-        if name and not words & {*PurePosixPath(name).with_suffix("").parts, "pytest"}:
+        name = None
+        with suppress(BadInput):  # there is none, or `script_request` says what is wrong
+            name = bundle.script_among(found, "")
+        words = set(re.findall(r"[\w-]+", script))
+        if script and name and not words & {*PurePosixPath(name).with_suffix("").parts, "pytest"}:
             raise BadInput(
-                f"There are two scripts: the one in the box, and {name}, which it does not use. "
+                f"There are two scripts: the one in this form, and {name}, which it does not use. "
                 "Empty the box, or leave out the file.",
                 "files",
             )
+        self.script_name = None if script else name
+        return found
 
     def _has_found_the_script(self) -> bool:
         """Otherwise the script is the text in the box, and is corrected there."""
