@@ -19,9 +19,9 @@ from bisectrix.http.service import Service, ServiceDep
 from bisectrix.model.cell import Verdict
 from bisectrix.model.errors import BadInput, Conflict, NotFound
 from bisectrix.model.finding import Kind
-from bisectrix.model.job import Job, JobCell
+from bisectrix.model.job import Job, JobCell, State
 from bisectrix.model.patched import readings_of
-from bisectrix.report import table
+from bisectrix.report import decision, table
 from bisectrix.report.command import command
 from bisectrix.store.cells import in_order
 
@@ -136,9 +136,12 @@ def _overview(request: Request, service: Service, job: Job, columns: str) -> dic
             alike[cell.verdict, _PYTHONS_FOLDER.sub("", cell.detail), bool(cell.overrule)].append(
                 cell
             )
+    finding = job.finding or (job.progress.finding if job.progress else None)
     return {
         "job": job,
-        "finding": job.finding or (job.progress and job.progress.finding),
+        "finding": finding,
+        "decision": decision.decide(job) if job.state is State.DONE else None,
+        "evidence": decision.evidence(job.model_copy(update={"finding": finding})),
         "may_change": may_change(request, service, job),
         "tiles": tiles(job),
         "table": table.pivot(in_order(job.cells, columns), columns)

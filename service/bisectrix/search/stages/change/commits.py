@@ -67,9 +67,9 @@ class CommitSearch:
         ]
         for host, only, skips in [(pair.old, (), _MOST_SKIPS)] if pair.tip else ways:
             release = transition.new if host == pair.new else transition.old
-            what = "version of that code" if only else "Python files"
+            what = "versions of that code" if only else "Python files"
             cell = partial(transition.cell, host, OverlayKind.COMMIT, only)
-            how = f"with the {what} of each over {release}"
+            how = f"when their {what} are put into {release}"
             if found := self._bisect(graph, cell, skips, how, _MOST_LIKELY):
                 return found
         return self._unproved(graph) if pair.tip else self._by_reverting(graph, hints)

@@ -76,13 +76,13 @@ class _Explanation:
         change.is_compiled = found.is_compiled
         if found.parts:
             self._name(found.parts)
-            passes = f"{bad} passes with this code of {good}"
-            fails = f"{good} has the bug with this code of {bad}"
+            fixes = f"Putting {good}'s version of this code into {bad} fixes the bug."
+            brings = f"Putting {bad}'s version of this code into {good} brings the bug."
             proofs = {
-                (PASS, BUG): f"{passes}, and {good} has the bug with that of {bad}.",
-                (PASS, PASS): f"{passes}. The reverse is not enough to give {good} the bug.",
-                (PASS, OTHER): f"{passes}. With that of {bad}, {good} fails in another way.",
-                (OTHER, BUG): f"{fails}. With that of {good}, {bad} fails in another way.",
+                (PASS, BUG): f"{fixes} The reverse brings it into {good}.",
+                (PASS, PASS): f"{fixes} The reverse is not enough to bring it into {good}.",
+                (PASS, OTHER): f"{fixes} The reverse gives a different error.",
+                (OTHER, BUG): f"{brings} The reverse gives a different error.",
             }
             change.proof.append(proofs[found.in_bad_release, found.in_good_release])
         elif found.is_compiled:
