@@ -210,7 +210,7 @@ class Finding(BaseModel):
     verdict: Literal["pass", "fail", "other"] | None = Field(None, description="Of a verification.")
     bug: str | None = Field(None, description="The id of the known bug, once the job has ended.")
     is_guess: bool = Field(False, description="Nothing in a report or a script names this symptom.")
-    standalone: Standalone | None = None
+    standalone: Standalone | None = Field(None, description="How to see it without Bisectrix.")
     operator_notes: list[str] = Field([], description="Those of `notes` that no comment shows.")
 
     @model_validator(mode="before")

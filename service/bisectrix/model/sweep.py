@@ -53,9 +53,9 @@ class Row(BaseModel):
 
 
 class Sweep(BaseModel):
-    id: str
+    id: str = Field(description="Names it in every route.")
     title: str = Field(description="The repository and its labels, unless one was given.")
     public: bool = Field(description="Visitors may read it, and see the rows of public jobs.")
-    created_at: datetime
+    created_at: datetime = Field(description="When it was started.")
     running: int = Field(0, description="The rows whose job is queued or running.")
     rows: list[Row] = Field([], description="One for each report, in the order given.")
