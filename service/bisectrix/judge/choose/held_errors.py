@@ -122,6 +122,8 @@ class HeldErrors:
             )
             and not self._is_what_the_reporter_misses(one)
             and not self._is_the_tools_output(one)
+            # All that a sandbox lacks fails in much the same words.
+            and not (one.error.setup and one.likeness is Likeness.REWORDED and not one.is_telling)
         ]
 
     def _is_the_tools_output(self, held: _Held) -> bool:
