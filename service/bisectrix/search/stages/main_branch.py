@@ -100,7 +100,8 @@ def bug_on_main(state: SearchState, evidence: Evidence) -> tuple[SearchState, Ma
             is_sure = is_quoted or isinstance(symptom, WrongOutput | Pattern)
             is_exact = cell == (tip.built or cell)
             if chosen.runs(cell, BUG) and chosen.runs(newest, PASS) and (is_sure or is_exact):
-                return chosen, _explain_bug(chosen, tip, newest, cell)
+                quickest = tip.quick if tip.quick and chosen.runs(tip.quick, BUG) else cell
+                return chosen, _explain_bug(chosen, tip, newest, quickest)
         if tip.quick and (hole := later.observed(cell).hole):
             raise GaveUp(ForOperator(hole.reason))
     except GaveUp as stop:
