@@ -10,7 +10,7 @@ from bisectrix.report.escaping import code, fence, prose
 from bisectrix.report.words import shortened
 
 _LINES_IN_A_COMMENT = 8
-_CHANGED_CODE = re.compile(r"[+-]\s*[^\s#]")  # so neither a blank line nor a comment
+_CODE = re.compile(r".\s*[^\s#]")  # so neither a blank line nor a comment
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,7 @@ class ShownChange:
         lines = self.change.diff.splitlines()
         if sum(line.startswith("+++ b/") for line in lines) == 1:
             lines = lines[2:]
-        if not with_context:
-            lines = [line for line in lines if _CHANGED_CODE.match(line)]
+        lines = [x for x in lines if _CODE.match(x) and (with_context or x[0] in "+-")]
         if len(lines) > most_lines:
             lines[most_lines - 1 :] = ["..."]
         return "\n".join(shortened(line, 160) for line in lines)

@@ -184,5 +184,5 @@ class CommitSearch:
         likely = likely or [one.sha for one in graph.candidates if one.is_likely]
         return CommitResult(
             suspects=tuple(left if len(left) <= _MOST_SUSPECTS else likely[:_MOST_SUSPECTS]),
-            why_not=f"Runs leave {len(left)}, since the commits there fail in another way.",
+            why_not=f"Runs leave {len(left)} commits, since those fail in another way.",
         )
