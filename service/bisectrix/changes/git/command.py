@@ -45,6 +45,10 @@ class GitFailed(Unavailable):
     pass
 
 
+class OtherPackage(GitFailed):
+    """The repository does not have that wheel's code."""
+
+
 class OverLimit(GitFailed):
     """It took too long, or too much room."""
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bisectrix.changes.git.command import Git, GitFailed
+from bisectrix.changes.git.command import Git, OtherPackage
 from bisectrix.changes.git.objects import Tree, blob_name, read_blobs, tree_of
 from bisectrix.changes.source import Module
 from bisectrix.changes.wheels.unpacked import UnpackedWheel
@@ -35,7 +35,7 @@ class TaggedWheel:
         blobs = {path: blob_name(source) for path, source in sources.items() if source is not None}
         folders = folders_of(blobs, whole)
         if not folders:
-            raise GitFailed(
+            raise OtherPackage(
                 f"The tag {tag} has none of the wheel's files: is it the right repository?"
             )
         tree = in_wheel(whole, folders.items())

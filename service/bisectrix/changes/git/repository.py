@@ -20,7 +20,7 @@ from urllib.parse import urljoin, urlsplit
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from bisectrix.changes.git.command import Git, GitFailed, OverLimit
+from bisectrix.changes.git.command import Git, GitFailed, OtherPackage, OverLimit
 from bisectrix.model.sizes import format_size
 from bisectrix.settings import Settings
 from bisectrix_runner.contract import content_key
@@ -79,7 +79,7 @@ class GitRepository(ABC):
                     # A repository of several packages has a prefix for each.
                     ranked.append((is_base, prefix != package, prefix not in _PLAIN_PREFIXES, tag))
         if not ranked:
-            raise GitFailed(f"The repository has no tag for {package} {version}.")
+            raise OtherPackage(f"The repository has no tag for {package} {version}.")
         return min(ranked)[-1]
 
 

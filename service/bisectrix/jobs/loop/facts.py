@@ -14,7 +14,7 @@ from bisectrix.changes.git.suspects import rank_suspects
 from bisectrix.changes.wheels.compare import diff_of, files_defining, functions_in, new_helpers
 from bisectrix.changes.wheels.unpacked import kind_of
 from bisectrix.jobs.loop.cells import CellRunner
-from bisectrix.jobs.loop.changes.comparison import WheelComparison, built_from
+from bisectrix.jobs.loop.changes.comparison import WheelComparison, built_from, tagged
 from bisectrix.jobs.loop.changes.workspace import Workspace
 from bisectrix.model.cell import Cell
 from bisectrix.model.errors import BadInput, BisectrixError
@@ -114,7 +114,7 @@ class JobFacts:
         workspace, lock = self._workspace, self._lock_of(release)
 
         def find(repository: GitRepository) -> tuple[str, str]:
-            repository.tag_of(package, wheel.version)  # or it is another package's repository
+            tagged(repository, package, wheel)  # or it is another package's repository
             name, sha = repository.default_branch()
             return name, repository.commit_of(sha)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from bisectrix.changes.git.command import GitFailed
+from bisectrix.changes.git.command import GitFailed, OtherPackage
 from bisectrix.changes.git.repository import (
     GitRepository,
     LocalRepository,
@@ -45,9 +45,14 @@ class Repositories:
         if given:
             try:
                 result = use(self.open(given))
-            except GitFailed:
-                if not named or self._is_given_for(package):
+            except GitFailed as error:
+                is_own = package == self._package
+                if not named or (is_own and not isinstance(error, OtherPackage)):
                     raise
+                try:
+                    return use(self.open(named))
+                except GitFailed as other:
+                    raise GitFailed(f"{error} {other}" if is_own else str(other)) from None
             else:
                 self._matched.add(package)
                 return result
@@ -58,13 +63,9 @@ class Repositories:
     def site_of(self, package: str, wheel: UnpackedWheel) -> str | None:
         """Where its commits can be seen on the web."""
         given = self._request.own_repo or self._request.repo or ""
-        if self._is_given_for(package) and given.startswith("https://"):
+        if package in self._matched and given.startswith("https://"):
             return without_credentials(given).rstrip("/").removesuffix(".git")
         return self._named(package, wheel)
-
-    def _is_given_for(self, package: str) -> bool:
-        """It is taken to be the bisected package's, until it turns out to be another's."""
-        return package in (self._matched or {self._package})
 
     def _named(self, package: str, wheel: UnpackedWheel) -> str | None:
         if row := table("packages")["upstream"].get(package):

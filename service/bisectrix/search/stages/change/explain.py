@@ -120,7 +120,7 @@ class _Explanation:
                 )
         if (found.may_be_compiled or is_built) and not result.sha:
             built = self._commits.by_building()
-            result = built if built.sha or built.suspects or not result.why_not else result
+            result = result if result.suspects and not (built.sha or change.suspects) else built
         if shas := (result.sha,) if result.sha else result.suspects:
             change.suspects = list(self._trials.fact(Facts.commits, self._pair, shas))
         if result.sha:

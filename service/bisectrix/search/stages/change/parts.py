@@ -128,11 +128,10 @@ class PartsSearch:
         return tuple(part for part in self.on_traceback if part not in cleared)[:_FEW_FUNCTIONS]
 
     def hints(self) -> Iterator[Parts]:
-        """Parts whose commits are worth reverting, the likeliest first."""
+        """Functions whose commits are worth reverting, the likeliest first."""
         yield self.on_traceback[:1]
         yield self.on_traceback
         yield tuple(self._called[:_MANY_FUNCTIONS])
-        yield tuple(self.trace.paths[:_FEW_FUNCTIONS])  # the files that were loaded last
 
     @property
     def traced_runs(self) -> Sequence[Run]:
@@ -268,6 +267,8 @@ class PartsSearch:
         """For parts that cannot be taken back alone: whether they give the good release the bug."""
         state, good = self._trials.state, self._transition.good
         failing = self._swap(good, parts)
+        if self._error and self._error.is_at_import:
+            return None  # an import that fails at the next name is still the same bug
         if self._turns_off(parts) is not None or not self._turns_on(parts):
             return None
         # Code that does not fit may raise an error of the bug's kind, but hardly with its words.
