@@ -51,6 +51,11 @@ _WARNING = re.compile(r"(?m)\b([A-Z]\w{0,40}Warning): (.*)")
 _NAMES_AN_INPUT = re.compile(
     r"\w\.(?!toml|cfg|ini|json|ya?ml|conf)[a-z]{2,5}(?::\d|::|\]| [.FEsx]+\s)|\w\.pyi?\b"
 )
+# What a thread or a process of multiprocessing prints as it ends, with the errors that led to it.
+_IN_THE_BACKGROUND = re.compile(
+    r"(?m)^(?:Exception in thread .*|Process [\w:-]+):\n"
+    r"(?:Traceback .*\n(?: .*\n)++.*\n(?:\n(?:During|The above) .*\n\n)?)++"
+)
 _MOST_TEXT = 50_000  # of a step's output, from each end, is compared with a report
 
 
@@ -148,16 +153,22 @@ def outcomes_of(run: Run) -> dict[str, Outcome]:
     # An exit code that no step explains is the last step's own.
     if run.exit_code and not any(step.raised for step in steps) and not has_tests:
         steps[-1] = replace(steps[-1], exit_code=run.exit_code)
+    # Which statement runs while a thread fails is chance, so its error counts for the last step.
+    stderr, background = run.stderr, []
+    if kind is StepKind.STATEMENT and not has_tests:
+        background = _IN_THE_BACKGROUND.findall(stderr)[:16]
+        stderr = _IN_THE_BACKGROUND.sub(lambda found: "\0" * len(found[0]), stderr)
     found, out, err = {}, 0, 0
     for step, following in zip_longest(steps, steps[1:]):
-        streams = plain(run.stdout[out : step.stdout_end]), plain(run.stderr[err : step.stderr_end])
+        own_stderr = stderr[err : step.stderr_end].replace("\0", "")
+        streams = plain(run.stdout[out : step.stdout_end]), plain(own_stderr)
         out, err = step.stdout_end, step.stderr_end
         ending = None if following else _ending(run, streams[1])
         # The exit code of a silent command is a result, if the script goes on to use it.
         is_used = following and "$?" in following.name and step.exit_code < _FIRST_SHELL_CODE
         if is_used and not any(streams):
             step = replace(step, exit_code=0)
-        found[step.name] = _outcome(step, *streams, ending)
+        found[step.name] = _outcome(step, *streams, ending, [] if following else background)
     return found
 
 
@@ -214,14 +225,19 @@ def _ending(run: Run, stderr: str) -> Signature | None:
     return _of_signal(run.signal, stderr) if run.signal else _without_a_test(run)
 
 
-def _outcome(step: StepRecord, stdout: str, stderr: str, ending: Signature | None) -> Outcome:
+def _outcome(
+    step: StepRecord, stdout: str, stderr: str, ending: Signature | None, background: list[str]
+) -> Outcome:
     error, printed = ending or _error_of(step, stdout, stderr), None
     has_traceback = TRACEBACK_HEADING in stdout or TRACEBACK_HEADING in stderr
     if not error and has_traceback and step.kind is not StepKind.TEST:
         raised = step.in_child or final_exception(stderr) or final_exception(stdout)
         printed = _of_exception(raised, stderr) if raised else None
+    of_threads = [_of_exception(one, "") for one in map(final_exception, background) if one]
+    if of_threads and not (error or printed):
+        printed = of_threads.pop(0)
     warned = [text.partition(": ")[::2] for text in step.warnings] or _WARNING.findall(stderr)[:16]
-    survived = [printed, *(_of_exception(one, "") for one in step.caught)]
+    survived = [printed, *of_threads, *(_of_exception(one, "") for one in step.caught)]
     survived += [Signature(name, one_line(message)) for name, message in warned]
     is_command = step.kind is StepKind.COMMAND
     shown = without_echoes(stderr) if is_command or not (warned or error) else ""
