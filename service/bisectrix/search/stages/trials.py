@@ -27,7 +27,6 @@ from bisectrix_runner.contract import Ending, Run
 # what it leads to is proved in the end. A flaky bug's proof gets more tries, and so less doubt.
 _STEP_DOUBT_IF_FLAKY, _PROOF_DOUBT, _PROOF_DOUBT_IF_FLAKY = 0.05, 0.01, 0.001
 _MOST_TURNS, _MOST_TURNS_IF_FLAKY = 3, 60
-_MOST_UNRUNNABLE = 2
 _EXPECTED = 0.9  # the chance of a result that is expected
 _GUESSES_PER_SLOT = 3
 
@@ -105,6 +104,7 @@ class Trials:
         """Whether a run is as wanted, within as many as the bug's rate calls for."""
         if self._assumed and cell in self._assumed:
             return self._assumed[cell] is PASS
+        self._give_up_if_unrunnable(cell)
         runs = self.state.observed(cell).runs
         may_come = self._is_flaky and 0 < len(runs) < _MOST_TURNS_IF_FLAKY
         if not self.state.is_tried(cell) or (may_come and not any(map(wanted, runs))):
@@ -160,6 +160,7 @@ class Trials:
     ) -> Detection:
         if self._assumed and cell in self._assumed:
             return self._assumed[cell]
+        self._give_up_if_unrunnable(cell)
         found = self.state.decided(cell, self._known, doubt)
         can_repeat = len(self.state.observed(cell).runs) < MOST_RUNS_OF_A_CELL
         if not found and can_repeat and self.state.can_run(cell):
@@ -169,13 +170,15 @@ class Trials:
             self._run([cell], doing, {BUG: chance, PASS: 1 - chance})
         return found or OTHER
 
+    def _give_up_if_unrunnable(self, cell: Cell) -> None:
+        """A lost runner or a full disk says nothing about the code that was to be run."""
+        if (hole := self.state.observed(cell).hole) and hole.verdict is Verdict.UNRUNNABLE:
+            raise GaveUp(ForOperator(hole.reason))
+
     def _run(
         self, cells: Sequence[Cell], doing: str, chances: dict[Detection, float] | None = None
     ) -> None:
-        holes = [self.state.observed(one).hole for one in self._cells]
-        troubles = [hole for hole in holes if hole and hole.verdict is Verdict.UNRUNNABLE]
-        own = self.state.observed(cells[0]).hole
-        if hole := troubles[-1] if len(troubles) >= _MOST_UNRUNNABLE else own:
+        if hole := self.state.observed(cells[0]).hole:
             raise GaveUp(ForOperator(hole.reason))
         if self._assumed is not None:
             raise _Unknown(cells, chances or {})
