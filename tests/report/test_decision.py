@@ -98,3 +98,9 @@ def test_advice_for_a_triager_becomes_a_question_for_the_reporter():
     text = markdown(job_of("", kind="inconclusive", summary=summary))
     assert "**Could you post a script that makes a.csv, or the file?**" in text.replace("`", "")
     assert "Ask" not in text
+
+
+def test_an_output_and_a_command_in_a_sentence_stay_whole():
+    summary = "1.9 prints a <= b, which may be right or wrong."
+    job = job_of("", kind="inconclusive", summary=summary, question="What is in `pip freeze`?")
+    assert "prints `a <= b`, which" in markdown(job) and "in `pip freeze`?**" in markdown(job)

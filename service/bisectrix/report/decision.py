@@ -14,6 +14,7 @@ from bisectrix.report.words import cell_label
 
 # How the reader of reports tells a triager what is missing.
 _REQUEST = re.compile(r" ?Ask (?:the reporter )?for (?!it\b)((?:[^.]|\.(?=\S))+)\.")
+_DOUBTED_OUTPUT = re.compile(r"(?<= prints )[^`]+?(?=, which may be right or wrong)")
 _IF_IT_IS_THE_BUG = ", if this is the reported bug"
 
 
@@ -63,7 +64,7 @@ def for_readers(finding: Finding) -> str:
     errors = {finding.signature, *(other.signature for other in finding.other_bugs)}
     errors |= {one.outcome for one in finding.timeline if one.verdict is not Verdict.PASS}
     quotable = sorted((one for one in errors if one and "`" not in one), key=len, reverse=True)
-    summary = _REQUEST.sub("", finding.summary)
+    summary = _DOUBTED_OUTPUT.sub(r"`\g<0>`", _REQUEST.sub("", finding.summary))
     if not quotable:
         return summary
     return re.sub(rf"(?<=: )(?:{'|'.join(map(re.escape, quotable))})", r"`\g<0>`", summary)

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from bisectrix.report.words import plain
 
-_PIECE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,;:)]*(?:\s|$))|\S+")
+_PIECE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,;:)?]*(?:\s|$))|\S+")
 _HARMLESS = re.compile(r"(?:[^\W_]|[-.,;:'\"()/+=%?\u2013\u2014\u2019\u2026\u2192\u00d7])+")
 # Addresses, issue and commit references, and emoji.
 _LINKED = re.compile(r"//|www\.|\b(?:gh|cve|ghsa)-|\b[0-9a-f]{7}|:[^:]+:", re.IGNORECASE)

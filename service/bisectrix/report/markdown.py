@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import PurePosixPath
 
 from bisectrix.model.cell import ANY_GPU, ENV_PREFIX, GCC, GPU, OS, Verdict
@@ -65,7 +66,11 @@ def _timeline(job: Job) -> str:
     finding = job.finding
     if not finding or finding.conditions or finding.kind is Kind.DEPENDENCY:
         return ""
-    if not 0 < len(stretches := finding.timeline) <= _MOST_STRETCHES:
+    stretches = finding.timeline
+    if len(stretches) > _MOST_STRETCHES:  # as when the output has something random in it
+        groups = ([*group] for _, group in groupby(stretches, lambda one: one.verdict))
+        stretches = [one[-1].model_copy(update={"first": one[0].first}) for one in groups]
+    if not 0 < len(stretches) <= _MOST_STRETCHES:
         return ""
     if any(cell.overrule for cell in job.cells) or (_is_unread(job) and len(stretches) == 1):
         return ""
@@ -76,6 +81,7 @@ def _timeline(job: Job) -> str:
         text = shortened(text if is_output else one.outcome, 130).replace("`", "'")
         is_ours = not is_output and verb in ("Passes", "Prints", "Raises", "Takes")
         said = text[0].lower() + text[1:] if is_ours else f"{'prints ' * is_output}`{text}`"
+        said += "" if one in finding.timeline else f" (on {one.last})"
         if not _is_unread(job):
             said = f"{words.SYMBOLS[one.verdict]} {_REMARKS.get(one.verdict, '')}{said}"
         rows.append([" to ".join(dict.fromkeys([one.first, one.last])), said])
@@ -116,8 +122,6 @@ def _facts(job: Job, decision: Decision | None) -> Iterator[str]:
         obvious = f"Use {finding.package} {finding.last_good}."
         if others := [one for one in finding.workarounds if one != obvious][:2]:
             yield "Tested workaround: " + prose(shortened(" Or: ".join(others), 400))
-    if finding and finding.untested and not _is_unread(job):
-        yield f"Could not be tested: {prose(words.listed(finding.untested))}."
     if finding and job.request.range and not job.request.nothing_to_run:
         yield f"Only the releases {code(job.request.range)} were considered."
     if overruled := [cell for cell in job.cells + job.experiments if cell.overrule]:
