@@ -105,6 +105,10 @@ class HeldOutputs:
         ]
         if self.is_unmet or held.intersection(wishes):
             return None
+        # A session that is called wrong ends with its point. The lines above only lead up to it.
+        session = [p.statement for p in self._report.gotten if p.side is Side.WRONG and p.statement]
+        if session and not any(piece.statement == session[-1] for piece in held):
+            return None
         found = self._constant(lambda piece: piece.side is Side.WRONG)
         if wishes and not found:
             found = self._constant(lambda p: p.source == "output" or p.side is Side.ACTUAL)
