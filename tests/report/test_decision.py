@@ -104,3 +104,22 @@ def test_an_output_and_a_command_in_a_sentence_stay_whole():
     summary = "1.9 prints a <= b, which may be right or wrong."
     job = job_of("", kind="inconclusive", summary=summary, question="What is in `pip freeze`?")
     assert "prints `a <= b`, which" in markdown(job) and "in `pip freeze`?**" in markdown(job)
+
+
+def test_the_table_joins_passes_and_calls_no_unknown_output_a_failure():
+    job = job_of("fp-o", fixed_in="1.1", repairs=[f"Added `import {x}`." for x in "abc"])
+    bad, good, other = job.finding.timeline
+    later = good.model_copy(update={"first": "1.2", "last": "1.2", "outcome": "Prints ok in 2 s"})
+    good.outcome, other.outcome = "Prints ok in 1 s", "Prints 7"
+    job.finding.timeline = [bad, good, later, other]
+    text = markdown(job)
+    assert "| 1.1 to 1.2 | ✓ prints `ok in 2 s` (on 1.2) |" in text
+    assert "| 1.3 | ! not judged: prints `7` |" in text and "Added 3 imports." in text
+
+
+@pytest.mark.parametrize("last", ["URLError: no network", "NameError: name 'data' is not defined"])
+def test_an_error_that_only_follows_from_the_first_is_not_shown(last):
+    error, tried = "URLError: no network", {"number": 0, "release": "1.0", "repairs": []}
+    readings = [tried | {"quoted": None, "got": last}]
+    text = markdown(job_of("o", kind="inconclusive", signature=error, readings=readings))
+    assert (last in text) is (last == error)

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from urllib.parse import quote
 
 from bisectrix.model.finding import Change, Commit, Finding
-from bisectrix.report.escaping import code, fence, prose
+from bisectrix.report.escaping import code, fence, link, prose
 from bisectrix.report.words import shortened
 
 _LINES_IN_A_COMMENT = 8
@@ -113,8 +112,4 @@ def _linked(commit: Commit) -> str:
 
 
 def _link(label: str, url: str | None) -> str:
-    """Through GitHub's redirect, or the pull request would get a note that it was mentioned."""
-    if not url:
-        return label
-    url = re.sub(r"(?<=://)github\.com(?=/.*/pull/)", "redirect.github.com", url, count=1)
-    return f"[{label}]({quote(url, safe=':/')})"
+    return link(label, url) if url else label

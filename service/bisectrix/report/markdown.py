@@ -1,12 +1,12 @@
 """A job as a comment for an issue: under 20 lines and a short diff, and the rest folded away."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import groupby
 from pathlib import PurePosixPath
 
 from bisectrix.model.cell import ANY_GPU, ENV_PREFIX, GCC, GPU, OS, Verdict
-from bisectrix.model.finding import Finding, Kind
+from bisectrix.model.finding import Finding, Kind, Stretch
 from bisectrix.model.job import Job
 from bisectrix.model.patched import readings_of
 from bisectrix.model.request import JobRequest
@@ -26,6 +26,7 @@ _MOST_OUTPUT, _MOST_CELLS, _MOST_STRETCHES = 3_000, 80, 5
 _MOST_LINES, _MOST_FILES, _MOST_REPORTS = 4, 5, 3
 _REMARKS = {Verdict.FLAKY: "in some runs: ", Verdict.OTHER: "a different failure: "}
 _OUTPUT = re.compile(r"The script prints (.+?)(?: in place of (.+))?")
+_ADDED_IMPORT = re.compile(r"Added `(?:from|import) [^`]+`\.")
 _SITE_PACKAGES = re.compile(r"/bisectrix/env/lib/python[\d.]+/site-packages/")
 _CODE = (".py", ".cu", ".sh")
 _FENCE_NAMES = {Language.PYTHON: "python", Language.CUDA: "cuda", Language.SHELL: "sh"}
@@ -66,13 +67,12 @@ def _timeline(job: Job) -> str:
     finding = job.finding
     if not finding or finding.conditions or finding.kind is Kind.DEPENDENCY:
         return ""
-    stretches = finding.timeline
+    stretches = _joined(finding.timeline, () if _is_unread(job) else (Verdict.PASS,))
     if len(stretches) > _MOST_STRETCHES:  # as when the output has something random in it
-        groups = ([*group] for _, group in groupby(stretches, lambda one: one.verdict))
-        stretches = [one[-1].model_copy(update={"first": one[0].first}) for one in groups]
-    if not 0 < len(stretches) <= _MOST_STRETCHES:
+        stretches = _joined(stretches, [*Verdict])
+    if not 0 < len(stretches) <= _MOST_STRETCHES or any(cell.overrule for cell in job.cells):
         return ""
-    if any(cell.overrule for cell in job.cells) or (_is_unread(job) and len(stretches) == 1):
+    if _is_unread(job) and len(_joined(stretches, (Verdict.OTHER,))) == 1:
         return ""
     rows = [[job.over or "", "result"]]
     for one in stretches:
@@ -81,11 +81,20 @@ def _timeline(job: Job) -> str:
         text = shortened(text if is_output else one.outcome, 130).replace("`", "'")
         is_ours = not is_output and verb in ("Passes", "Prints", "Raises", "Takes")
         said = text[0].lower() + text[1:] if is_ours else f"{'prints ' * is_output}`{text}`"
-        said += "" if one in finding.timeline else f" (on {one.last})"
+        said += f" (on {one.last})" * (one not in finding.timeline and one.outcome != "Passes")
         if not _is_unread(job):
-            said = f"{words.SYMBOLS[one.verdict]} {_REMARKS.get(one.verdict, '')}{said}"
+            is_unknown = is_output and one.verdict is Verdict.OTHER
+            remark = "not judged: " if is_unknown else _REMARKS.get(one.verdict, "")
+            said = f"{words.SYMBOLS[one.verdict]} {remark}{said}"
         rows.append([" to ".join(dict.fromkeys([one.first, one.last])), said])
     return _table(rows)
+
+
+def _joined(stretches: list[Stretch], verdicts: Collection[Verdict]) -> list[Stretch]:
+    """Neighbours that share one of these verdicts become one stretch, with the last's outcome."""
+    groups = groupby(stretches, lambda one: one.verdict if one.verdict in verdicts else one.first)
+    joined = ([*group] for _, group in groups)
+    return [group[-1].model_copy(update={"first": group[0].first}) for group in joined]
 
 
 def _small_grid(job: Job) -> str:
@@ -116,8 +125,11 @@ def _facts(job: Job, decision: Decision | None) -> Iterator[str]:
     if finding and (bug := _the_bug(finding)) and not _is_unread(job) and not _timeline(job):
         yield bug
     if finding and finding.repairs:
-        repairs = " ".join(finding.repairs).replace("`. Added `", "`, `")
-        yield f"Changed in the report's code: {prose(shortened(repairs, 400))}"
+        repairs = finding.repairs
+        if len(imports := [one for one in repairs if _ADDED_IMPORT.fullmatch(one)]) > 1:
+            others = [one for one in repairs if one not in imports]
+            repairs = [*others, f"Added {len(imports)} imports."]
+        yield f"Changed in the report's code: {prose(shortened(' '.join(repairs), 400))}"
     if finding and not (decision and decision.status is Status.FIXED):
         obvious = f"Use {finding.package} {finding.last_good}."
         if others := [one for one in finding.workarounds if one != obvious][:2]:
@@ -151,6 +163,10 @@ def _closest(finding: Finding) -> Iterator[str]:
     for tried in finding.readings[:1]:
         if tried.quoted:
             yield f"The report quotes:\n\n{fence(_ends(tried.quoted))}"
+        # A session goes on after an error, so its output may end with what only follows from it.
+        error = finding.signature or ""
+        if error.partition(":")[0].isidentifier() and error[:40] not in _ends(tried.got):
+            return
         got = f"gave:\n\n{fence(_ends(tried.got))}" if tried.got else "ran without error or output."
         yield f"On {prose(tried.release)}, its code {got}"
 
