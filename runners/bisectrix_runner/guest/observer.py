@@ -194,11 +194,13 @@ class Observer:
                 self.show(names.get(node.targets[0].id))
         elif value is not None:
             vars(__builtins__)["_"] = value
+            if not isinstance(node.value, _ast.Call):
+                repr(value)  # such a line is there only to be shown, so this may be its failure
             self.show(value)
 
     def show(self, value: object) -> None:
-        """A report may show a value as `repr` or as `print` gives it."""
-        shown, printed = repr(value)[:MOST_TEXT], text_of(str, value)
+        """As `repr` and as `print` give it. The script did not ask for this, so it cannot fail."""
+        shown, printed = text_of(repr, value), text_of(str, value)
         self.send("value", shown)
         if printed != shown:
             self.send("value", printed)
