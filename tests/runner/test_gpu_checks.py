@@ -1,5 +1,6 @@
 """Whether a run used its GPU, the controls, and runs that share a GPU. The driver is a fake."""
 
+import platform
 import time
 from dataclasses import replace
 
@@ -85,6 +86,19 @@ def test_a_failure_is_believed_where_the_control_passes(one_gpu, tmp_path):
     lock = lock_of(build_wheel(tmp_path, "cupy", "1.0", WORKING_CUPY), on_cpu)
     run = one_gpu.run("1/0", lock=lock, imports=("cupy", "onnxruntime"), gpus=1, group="job")
     assert (run.exit_code, attempts(one_gpu)) == (1, 1) and GPU_CONTROL not in run.facts
+
+
+@pytest.mark.bubblewrap
+def test_one_control_serves_locks_that_differ_only_in_pure_python(one_gpu, tmp_path):
+    picky = "import importlib.util\nassert not importlib.util.find_spec('extra')\n"
+    cupy = build_wheel(tmp_path, "cupy", "1.0", picky + WORKING_CUPY)
+    tags = ("py3-none-any", f"py3-none-linux_{platform.machine()}")
+    pure, compiled = (build_wheel(tmp_path, "extra", "1.0", tag=tag) for tag in tags)
+    first, second, third = (
+        one_gpu.run("1/0", lock=lock, imports=("cupy",), gpus=1, group="job")
+        for lock in (lock_of(cupy), lock_of(cupy, pure), lock_of(cupy, compiled))
+    )
+    assert (first.exit_code, second.exit_code, third.obstacle) == (1, 1, Obstacle.UNRUNNABLE)
 
 
 def test_a_control_imports_beside_a_run_that_has_the_gpu_alone_and_still_decides(

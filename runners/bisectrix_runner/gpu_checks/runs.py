@@ -81,7 +81,8 @@ class GpuRuns:
         ):
             launch, key = job.launch(gpus), _control_key(job, gpus)
             with self._lock:
-                known, has_passed = self._failed_controls.get(key), key in self._passed_controls
+                known = self._failed_controls.get((key, task.lock.key))
+                has_passed = not known and key in self._passed_controls
             if known and known.is_final:
                 raise UnrunnableError(known.reason)
             # Beside the run, since importing torch twice in a row would double a short one's time.
@@ -131,11 +132,12 @@ class GpuRuns:
     def _control(
         self, job: GpuRun, gpus: ReservedGpus, controls: canary.GpuCanary
     ) -> canary.ControlFault | None:
-        """Once for each base, lock and kind of GPU. The driver is the runner's."""
+        """A pass holds for all that share the key, and a failure only for this lock."""
         key = _control_key(job, gpus)
         with self._turn(key):
             with self._lock:
-                if (known := self._failed_controls.get(key)) or key in self._passed_controls:
+                known = self._failed_controls.get((key, job.task.lock.key))
+                if known or key in self._passed_controls:
                     return known
             fault = controls.control(job.start, job.task, gpus.kind)
             if fault and not job.lease.is_intact(every_file=True):
@@ -144,7 +146,7 @@ class GpuRuns:
                 if not fault:
                     self._passed_controls[key] = None
                 elif fault.is_final or not gpus.has_room_to_share:
-                    self._failed_controls[key] = fault
+                    self._failed_controls[key, job.task.lock.key] = fault
             return fault
 
     def _driver_fault(self, job: GpuRun, gpus: ReservedGpus, launch: Launch) -> str | None:
@@ -186,5 +188,12 @@ def _is_clean_pass(task: Task, run: Run) -> bool:
 
 
 def _control_key(job: GpuRun, gpus: ReservedGpus) -> tuple[object, ...]:
-    task = job.task
-    return *job.place, repr(task.base), task.lock.key, gpus.kind.name, canary.frameworks_of(task)
+    """What decides whether a kernel runs. The releases of a pure Python package share one key."""
+    task, frameworks = job.task, canary.frameworks_of(job.task)
+    wheels = tuple(
+        wheel
+        for wheel in task.lock.wheels
+        if not wheel.filename.endswith("-any.whl") or wheel.name.startswith((*frameworks, "nvidia"))
+    )
+    lock = replace(task.lock, wheels=wheels)
+    return *job.place, repr(task.base), lock.key, gpus.kind.name, frameworks
