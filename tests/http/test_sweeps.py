@@ -52,6 +52,8 @@ def test_it_keeps_to_the_queues_limit_and_only_its_owner_stops_it(site):
         script = "import time, toy; time.sleep(100)"
         return [{"report": name, "script": script, "python": "3.11"} for name in names]
 
+    labelled = {"reports": endless("a"), "labels": ["bug"]}
+    assert "label is for a repository" in site.client.post(SWEEPS, json=labelled).text
     assert "takes 4 reports" in site.client.post(SWEEPS, json={"reports": endless("abcde")}).text
     sweep = started(site, endless("abc"), 0)
     path, other = f"{SWEEPS}/{sweep['id']}", {"Authorization": f"Bearer {site.new_token('other')}"}
@@ -82,6 +84,7 @@ def test_the_page_starts_one_and_follows_it(open_page):
     page.get_by_label("repository").fill("no repository")
     page.get_by_role("button", name="Start the sweep").click()
     expect(page.get_by_role("alert")).to_contain_text("Write OWNER/NAME")
+    assert "draft=" in page.url  # so a reload does not send the form again
     page.get_by_label("repository").fill("")
     report = {"name": "a.md", "mimeType": "text/plain", "buffer": b"\xef\xbb\xbfIt is broken.\r\n"}
     page.get_by_label("Or files").set_input_files(report)

@@ -31,9 +31,16 @@ def of_repository(
 ) -> Backlog:
     if not (name := repository_named(repository)):
         raise BadInput(f"{repository[:80]!r} is no repository. Write OWNER/NAME.", "repository")
-    issues, is_public = open_issues(name, labels, limit, settings)
+    # The words are the same for a private repository as for none, or they would give it away.
+    hidden = f"GitHub shows no public repository {name}. Check the name, or send the issues' texts."
+    try:
+        issues, is_public = open_issues(name, labels, limit, settings)
+    except BadInput as error:
+        if not public_only:
+            raise
+        raise BadInput(hidden, "repository") from error
     if public_only and not is_public:
-        raise BadInput(f"{name} is not a public repository. Send its issues' texts.", "repository")
+        raise BadInput(hidden, "repository")
 
     def read(issue: Issue, given: Mapping[str, object]) -> JobRequest:
         return request_for(issue, None, is_public, given, settings, keeper, files)
@@ -54,6 +61,8 @@ def of_request(asked: SweepRequest, settings: Settings, jobs: Jobs) -> Backlog:
         return of_repository(
             asked.repository, asked.labels, limit, options, settings, jobs.keeper, public_only=True
         )
+    if asked.labels:
+        raise BadInput("A label is for a repository's issues. Leave it out.", "labels")
 
     def read(report: ReportText, given: Mapping[str, object]) -> JobRequest:
         values = {**given, **(report.model_extra or {})}
