@@ -10,6 +10,11 @@ from bisectrix.settings import PREFIX, Settings
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARK = "<!-- From here on: scripts/write_references.py -->\n"
+SHARED = ("--index", "--sandbox", "--server", "--json")
+JOB_OPTIONS = """\
+Apart from `--file`, these also work in REST, in the form and after `/bisect`, and most work in a
+script's header. REST and the header write `--slower-than` as `slower_than`, `--axis` as `axes` and
+`--candidate` as `candidates`."""
 
 
 def all_commands(group=None, path="bisectrix"):
@@ -19,43 +24,57 @@ def all_commands(group=None, path="bisectrix"):
             yield from all_commands(command, f"{path} {name}")
 
 
-def table(heads, rows):
-    lines = [heads, ["---"] * len(heads), *rows]
-    return "".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |\n" for row in lines)
+def arguments_of(command):
+    return [p for p in command.params if p.param_type_name == "argument"]
 
 
-def option_row(option):
-    value = "" if option.is_flag else f" {option.metavar or option.name.upper()}"
-    return f"`{', '.join(option.opts)}{value}`", option.help or ""
+def option_lines(command):
+    """Each option's line in the reference, by its flag."""
+    lines = {}
+    for option in command.params:
+        if option not in arguments_of(command):
+            value = "" if option.is_flag else f" {option.metavar or option.name.upper()}"
+            lines[option.opts[0]] = f"- `{', '.join(option.opts)}{value}`: {option.help}\n"
+    return lines
+
+
+def listed(flags):
+    return ", ".join(f"`{flag}`" for flag in flags)
 
 
 def cli_reference():
-    sections, of_bisect = [], []
-    for path, command in all_commands():
-        arguments = [p for p in command.params if p.param_type_name == "argument"]
-        rows = [option_row(p) for p in command.params if p not in arguments]
-        usage = " ".join([path, *(p.metavar or p.name.upper() for p in arguments)])
-        text = f"\n## `{usage}`\n\n{command.help}\n"
-        if len(set(rows) & set(of_bisect)) > len(of_bisect) / 2:
-            lacking = ", ".join(
-                f"`{row[0].strip('`').split()[0]}`" for row in of_bisect if row not in rows
-            )
-            text += f"\nIt has the options of `bisect`{f', except {lacking}' if lacking else ''}.\n"
-            rows = [row for row in rows if row not in of_bisect]
-        of_bisect = of_bisect or rows
-        sections.append(text + ("\n" + table(["option", "meaning"], rows) if rows else ""))
-    return "".join(sections)
+    """Options that several commands share are described once."""
+    commands = dict(all_commands())
+    of_bisect = option_lines(commands["bisectrix bisect"])
+    shared = {flag: of_bisect[flag] for flag in SHARED}
+    of_job = option_lines(commands["bisectrix triage"])
+    of_job = {flag: line for flag, line in of_job.items() if flag not in shared}
+    text = "\n## Shared options\n\n" + "".join(shared.values())
+    text += f"\n## Options of a job\n\n{JOB_OPTIONS}\n\n" + "".join(of_job.values())
+    for path, command in commands.items():
+        own = option_lines(command)
+        usage = [path, *(p.metavar or p.name.upper() for p in arguments_of(command))]
+        text += f"\n## `{' '.join(usage)}`\n\n{command.help}"
+        known = [flag for flag, line in own.items() if shared.get(flag) == line]
+        if "--expect" in own:
+            lacking = listed(flag for flag in shared | of_job if flag not in own)
+            text += f" It takes the options above{f', except {lacking}' if lacking else ''}."
+            known += of_job
+        elif known:
+            text += f" It takes {listed(known)}."
+        rest = "".join(line for flag, line in own.items() if flag not in known)
+        text += f"\n\n{rest}" if rest else "\n"
+    return text
 
 
 def settings_reference():
-    rows = []
+    text = "\n"
     for name, field in Settings.model_fields.items():
-        unset = field.default in (None, [], {}, PydanticUndefined)
-        default = str(field.default).lower() if isinstance(field.default, bool) else field.default
-        rows.append(
-            [f"`{PREFIX}{name.upper()}`", "" if unset else f"`{default}`", field.description]
-        )
-    return "\n" + table(["variable", "default", "meaning"], rows)
+        default = ",".join(field.default) if isinstance(field.default, list) else field.default
+        default = str(default).lower() if isinstance(default, bool) else default
+        shown = "" if default in (None, "", {}, PydanticUndefined) else f" (`{default}`)"
+        text += f"- `{PREFIX}{name.upper()}`{shown}: {field.description}\n"
+    return text
 
 
 def pages():

@@ -16,7 +16,8 @@ from bisectrix.settings import Settings, load_settings
 from scripts.write_references import pages
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "reproducers/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CHANGELOG.md", "reproducers/README.md")]
+PAGES += sorted(ROOT.glob("docs/*.md"))
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -47,8 +48,9 @@ def test_links_and_settings_exist(page):
 
 
 def test_every_command_in_the_docs_parses():
-    text = "".join(block for page in PAGES for block in fenced(page, "sh")).replace("\\\n", " ")
-    lines = re.findall(r"(?m)^(?:\w+=\S+ )*(?:\.venv/bin/)?bisectrix (.*)", text)
+    text = "".join(block for page in PAGES for block in fenced(page, "sh", "console"))
+    start = r"(?m)^(?:\$ )?(?:\w+=\S+ )*(?:\.venv/bin/)?bisectrix"
+    lines = re.findall(rf"{start} (.*)", text.replace("\\\n", " "))
     assert len(lines) > 10
     for line in lines:
         words = shlex.split(re.split(r" [|>&]+ | &$", line)[0], comments=True)
