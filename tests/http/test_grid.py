@@ -34,7 +34,7 @@ def test_a_bug_that_only_prints_is_seen_in_an_earlier_grid_and_shows_its_workaro
     assert {cell["axes"]["toy"] for cell in row["cells"] if cell["verdict"] == "fail"} == {*WRONG}
     assert "passes with SAFE=1" in text_of(site.client.get("/grid?package=toy&q=only-prints"))
     [number] = [cell["number"] for cell in plain["cells"] if cell["axes"]["toy"] == "1.4"]
-    assert "counts this cell as fail" in site.client.get(f"/jobs/{plain['id']}/cells/{number}").text
+    assert "counts this test as fail" in site.client.get(f"/jobs/{plain['id']}/cells/{number}").text
 
 
 def test_a_grid_of_listed_releases_blames_only_between_neighbours(site):

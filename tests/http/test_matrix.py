@@ -36,7 +36,8 @@ def test_each_cell_gets_its_own_wheel_and_base(tmp_path, shared_cache, index):
             )
             assert cell["verdict"] == verdict, cell
             link = f"{path}/cells/{cell['number']}"
-            assert re.search(rf'href="{link}"[^>]*>. {verdict}</a>', page.text)
+            shown = verdict.replace("unbuildable", "not installable")
+            assert re.search(rf'href="{link}"[^>]*>. {shown}</a>', page.text)
             seen = text_of(site.client.get(link))
             if verdict == "unbuildable":
                 assert "12.1" in cell["detail"] or "cu121" in cell["detail"]

@@ -42,7 +42,9 @@ def test_an_export_holds_no_gigabytes_of_local_wheels():
 
 
 def test_the_page_of_our_own_fault_has_the_safety_headers():
-    request = Request({"type": "http", "path": "/", "query_string": b"", "headers": []})
+    request = Request(
+        {"type": "http", "method": "GET", "path": "/", "query_string": b"", "headers": []}
+    )
     answer = asyncio.run(application._answer_error(request, ZeroDivisionError()))
     assert answer.status_code == 500
     assert "default-src 'none'" in answer.headers["content-security-policy"]

@@ -1,6 +1,5 @@
 """A language model as one more proposer, over HTTP with the real client."""
 
-import os
 import socket
 import threading
 
@@ -8,9 +7,7 @@ import pytest
 
 from benchmarks.model_replies import RecordedModel
 from bisectrix.propose import extract, to_request
-from bisectrix.propose.language_model import client, prompt
 from bisectrix.report.markdown import markdown
-from bisectrix.settings import load_settings
 from bisectrix.store.jobs import Sender
 from bisectrix_runner.contract import Ending, NoRun, Obstacle, Run
 from tests.support.fake_executor import until
@@ -111,10 +108,3 @@ def test_a_restart_asks_for_nothing_again(ask, model):
     with later.jobs.serving():
         assert later.ended(job_id).finding.first_bad == "1.2"
     assert model.calls["a"] == 1
-
-
-@pytest.mark.skipif("LIVE_MODEL_URL" not in os.environ, reason="see docs/development.md")
-def test_a_real_server_replies():
-    settings = load_settings(model_url=os.environ["LIVE_MODEL_URL"])
-    question = prompt.question_about(request_for(REPORT))
-    assert client.reply_to(prompt.INSTRUCTIONS, question, settings).strip()

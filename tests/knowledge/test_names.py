@@ -39,7 +39,7 @@ def test_the_public_modules_of_a_distribution():
     ],
 )
 def test_what_a_word_in_a_report_means(word, package):
-    assert names.package_called(word) == package
+    assert names.package_named(word) == package
 
 
 def test_modules_that_need_a_gpu():
