@@ -204,7 +204,7 @@ def test_commits_that_cannot_be_told_apart_are_only_suspects(history, bisect):
     job = bisect()
     assert answer(job.finding.change) == ([ADD], None)
     assert {commit.sha for commit in job.finding.change.suspects} == {first, second}
-    assert "No commit is named for the bug. Runs leave 2" in notes(job)
+    assert "The script could not judge the 2 commits still in question" in notes(job)
 
 
 def test_a_merged_branch_gives_the_commit_and_its_pull_request(history, bisect):
@@ -393,6 +393,16 @@ def test_a_c_extension_is_bisected_by_building(guilty_c_commit, bisect):
     assert guilty_c_commit in [commit.sha for commit in job.finding.change.suspects]
 
 
+def test_no_function_is_looked_for_in_an_answer_that_is_withheld(history, bisect):
+    for minor, extra in enumerate([100, 200, 300, 400]):
+        history.commit("Rework add", core=core(add=f"sum(numbers) + {extra}"))
+        history.release(f"1.{minor}")
+    session = ">>> from gadget.core import total\n>>> total([1, 2])\n203"
+    job = bisect(report=f"# Wrong total in gadget\n```pycon\n{session}\n```")
+    assert (job.finding.kind, bool(job.finding.doubts)) == ("inconclusive", True)
+    assert not any(cell.cell.is_follow_up for cell in job.experiments)
+
+
 def test_a_spent_budget_costs_the_change_and_not_the_releases(history, bisect):
     history.release("1.0")
     history.commit("Speed up add", core=core(add=WRONG))
@@ -401,5 +411,6 @@ def test_a_spent_budget_costs_the_change_and_not_the_releases(history, bisect):
     job = bisect(max_runs=plain.stats.runs_executed + 1, fresh=True)
     assert (job.finding.summary, job.finding.change) == (plain.finding.summary, None)
     assert job.finding.notes == [
-        "The search for the bug's function ended. The budget ran out: raise it to go on from there."
+        "The search for the bug's function ended. "
+        "The job reached its limit on runs. Run it again with a higher one to go on."
     ]

@@ -124,3 +124,19 @@ def test_torch_is_tried_on_its_newest_nightly_and_with_each_backend(tmp_path, bi
     assert (finding.fix.commit.sha, finding.fixed_in) == (fix, None)
     newer = (MainTips(None).newer_than(job, [Release(f"1.2.dev{n}")]) for n in (2, 3))
     assert list(newer) == [[], ["nightly 1.2.dev3"]]
+
+
+def test_a_report_about_a_nightly_gets_its_commit(tmp_path, bisect):
+    history = History(tmp_path / "repository", tmp_path / "wheels", name="torch")
+    history.commit("Compile", __init__=COMPILE.format("0"))
+    history.release("1.0")
+    guilty = history.commit("Lower it (#7)", __init__=COMPILE.format("1"))
+    tip = history.commit("Edit", other="")
+    history.release("1.1.dev1", {"torch/version.py": f"git_version = {tip!r}"})
+    script = "import torch\nassert not torch.lowered('eager'), 'lowered wrongly'\n"
+    error = "AssertionError: lowered wrongly"
+    finding = bisect(
+        report=f"On torch 1.1.dev1:\n```python\n{script}```\n```\n{error}\n```"
+    ).finding
+    assert finding.summary.startswith("Passes on torch 1.0, fails in the nightly 1.1.dev1 since #7")
+    assert finding.change.commit.sha == guilty

@@ -58,8 +58,9 @@ def _compare(trials: Trials, bad: Cell) -> Layers:
         return Layers(notes=("It did not show with the eager, aot_eager or inductor backend.",))
     first = failing[0]
     before = backends[backends.index(first) - 1]
-    summary = f"With torch.compile it fails on {', '.join(failing)}"
-    summary += f" and passes on {', '.join(passing)}" * bool(passing)
+    summary = f"With torch.compile it fails on {_listed(failing)}"
+    if passing:
+        summary += f" but passes on {_listed(passing)}"
     if trials.contrast(cell(before), cell(first), _DOING):
         summary += f", so it first shows in {_LAYERS[first]}"
     seen = trials.state.observed(bad)
@@ -70,3 +71,8 @@ def _compare(trials: Trials, bad: Cell) -> Layers:
             summary += f". It passes when torch's compiler bisector turns off {subsystem}"
     workarounds = tuple(f'Compile with backend="{one}".' for one in passing[-1:])
     return Layers(f"{summary}.", {"compile_backend": failing}, workarounds)
+
+
+def _listed(backends: list[str]) -> str:
+    *others, last = backends
+    return f"{', '.join(others)} and {last}" if others else last

@@ -183,7 +183,8 @@ class Trials:
         if self._assumed is not None:
             raise _Unknown(cells, chances or {})
         self.state.ask(cells, doing, optional=True)
-        raise GaveUp("The budget ran out: raise it to go on from there.")
+        limit = "time limit" if self.state.space.out_of_time else "limit on runs"
+        raise GaveUp(f"The job reached its {limit}. Run it again with a higher one to go on.")
 
 
 def _is_cheap(cell: Cell) -> bool:

@@ -1,4 +1,9 @@
-"""Finds the commit between two tags that brought or ended the bug, and proves it by runs."""
+"""Finds the commit between two tags that brought or ended the bug, and proves it by runs.
+
+Commits are laid over a wheel and bisected: the commit must behave as the new release does, and each
+of its parents as the old one. Where commits do not fit the wheel's compiled code, single ones are
+reverted in the new wheel instead. Only changes to compiled code or to the packaging need builds.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +13,7 @@ from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell, OverlayKind
 from bisectrix.model.facts import FORMERLY, CommitNode, Facts
 from bisectrix.model.notes import ForOperator
+from bisectrix.model.wording import counted
 from bisectrix.search.stages.change.graph import CommitGraph
 from bisectrix.search.stages.change.parts import MOST_PARTS, Transition
 from bisectrix.search.stages.change.smallest import Parts, smallest_set
@@ -32,7 +38,7 @@ class CommitResult:
     is_built: bool = False
 
 
-_REFUTED = CommitResult(why_not="Runs of the repository's code did not bear one out.")
+_REFUTED = CommitResult(why_not="No commit was found that behaves differently from its parent.")
 
 
 class CommitSearch:
@@ -184,5 +190,6 @@ class CommitSearch:
         likely = likely or [one.sha for one in graph.candidates if one.is_likely]
         return CommitResult(
             suspects=tuple(left if len(left) <= _MOST_SUSPECTS else likely[:_MOST_SUSPECTS]),
-            why_not=f"Runs leave {len(left)} commits, since those fail in another way.",
+            why_not=f"The script could not judge the {counted(len(left), 'commit')} still in "
+            "question, because it fails there with a different error.",
         )

@@ -138,4 +138,5 @@ class _Explanation:
         if own != parts:
             self._name(own, sha)
             del self._change.proof[:-1]
-            self._change.proof += ["Its change to this code alone has that effect."] * bool(own)
+            if own:
+                self._change.proof.append("The commit's change to this code is enough by itself.")

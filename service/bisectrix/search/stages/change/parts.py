@@ -1,4 +1,11 @@
-"""Finds the functions, else the files, else the libraries, whose swap turns the bug off and on."""
+"""Finds the functions, else the files, else the libraries, whose swap turns the bug off and on.
+
+A few guesses come first: the innermost changed function on the traceback, and a name that the error
+says is missing. Then one failing run is traced, and the changed functions that it called are halved
+until one is left. The trace only orders them, so a bug that hides from a tracer is still found.
+Whole files are swapped for code that acts at import and for data, and shared libraries if the bug
+stays with all of the good release's Python files.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
