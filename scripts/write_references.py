@@ -12,9 +12,9 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARK = "<!-- From here on: scripts/write_references.py -->\n"
 SHARED = ("--index", "--sandbox", "--server", "--json")
 JOB_OPTIONS = """\
-Apart from `--file`, these also work in REST, in the form and after `/bisect`, and most work in a
-script's header. REST and the header write `--slower-than` as `slower_than`, `--axis` as `axes` and
-`--candidate` as `candidates`."""
+These mean the same in REST, in the form, after `/bisect` and in a script's header, but only the
+command line can name a path. REST and the header write `--slower-than` as `slower_than`, `--axis`
+as `axes` and `--candidate` as `candidates`."""
 
 
 def all_commands(group=None, path="bisectrix"):

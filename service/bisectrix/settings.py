@@ -58,7 +58,7 @@ class Settings(BaseSettings):
         description="Wheels, interpreters and environments. Safe to delete and to share.",
     )
     cache_budget: _Size = _about("60G", "The cache evicts what was used least recently above this.")
-    min_free_disk: _Size = _about("2G", "It also evicts to keep this much of the disk free.")
+    min_free_disk: _Size = _about("2G", "The cache leaves this much of the disk free.")
 
     index: str | None = _about(None, "A package index URL or a folder of wheels, instead of PyPI.")
     torch_index: str = _about(
@@ -89,7 +89,7 @@ class Settings(BaseSettings):
     run_processes: int = _about(512, "Processes and threads in one run, per 32 cores.", ge=8)
     run_disk: _Size = _about("1G", "What one run may write.")
     run_output: _Size = _about("16M", "A run that prints more is stopped.")
-    max_runs: int = _about(2000, "The most runs in a job.", ge=1)
+    max_runs: int = _about(2000, "The most runs that a job may ask for.", ge=1)
     max_seconds: float = _about(6 * 3600, "The most seconds for a job.", gt=0)
     retries: int = _about(4, "How often a run lost to the infrastructure is tried again.", ge=0)
 
@@ -98,7 +98,7 @@ class Settings(BaseSettings):
         "The hosts that repositories may be cloned from, over HTTPS; `none` for none.",
     )
     max_repo_size: _Size = _about("3G", "A clone that grows larger is given up.")
-    clone_seconds: float = _about(600, "So is one that takes longer.", gt=0)
+    clone_seconds: float = _about(600, "A clone that takes longer is given up.", gt=0)
     commit_build_seconds: float = _about(
         300, "The most seconds for building one commit; 0 builds none.", ge=0
     )
@@ -108,17 +108,17 @@ class Settings(BaseSettings):
     hub_endpoint: str | None = _about(
         None, "A mirror of the Hugging Face hub. Default: `HF_ENDPOINT`, or the hub itself."
     )
-    max_hub_size: _Size = _about("10G", "The most that a job may fetch from it; 0 turns it off.")
+    max_hub_size: _Size = _about("10G", "The most that a job may fetch from the hub; 0 is none.")
 
     model_url: str | None = _about(
         None, "An OpenAI-compatible endpoint that is sent reports, and writes scripts for them."
     )
     model: str = _about("default", "The name of the language model at that endpoint.")
-    model_key: SecretStr | None = _about(None, "Its API key.")
-    model_seconds: float = _about(180, "The most seconds to wait for one of its replies.", gt=0)
+    model_key: SecretStr | None = _about(None, "The API key for that endpoint.")
+    model_seconds: float = _about(180, "The most seconds to wait for the model's reply.", gt=0)
 
     host: str = _about("127.0.0.1", "The address that the service listens on.")
-    port: int = _about(8000, "Its port.", ge=0, le=65535)
+    port: int = _about(8000, "The port that the service listens on.", ge=0, le=65535)
     public_url: str | None = _about(None, "The service's address as others see it, for links.")
     allowed_hosts: _Words = _about([], "More names that the service answers to.")
     private: bool = _about(False, "Even public jobs need a token to be read.")

@@ -1,4 +1,9 @@
-"""Decides whether a job shows a bug that is known, or another one."""
+"""Decides whether a job shows a bug that is known, or another one.
+
+Two jobs of one script are one bug if the first one's symptom shows wherever the second fails. Jobs
+of different scripts need the same key (`sightings._keys`), and no release on which they disagree.
+A known symptom cannot be tried on a slowdown, or on runs whose output is no longer kept.
+"""
 
 from collections.abc import Sequence
 

@@ -61,8 +61,8 @@ def warm(
         str | None, typer.Option("--range", metavar="SPEC", help="Default: the newest few.")
     ] = None,
     newest: Annotated[int, typer.Option(min=1, help="How many, if no range is given.")] = 8,
-    python: Annotated[str | None, typer.Option(metavar="X.Y", help="Fix the Python.")] = None,
-    cuda: Annotated[str | None, typer.Option(metavar="X.Y", help="Fix the CUDA.")] = None,
+    python: Annotated[str | None, typer.Option(metavar="X.Y", help="For this Python.")] = None,
+    cuda: Annotated[str | None, typer.Option(metavar="X.Y", help="For this CUDA.")] = None,
     index: Index = None,
     sandbox: Sandbox = None,
 ) -> None:

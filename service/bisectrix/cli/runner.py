@@ -41,7 +41,7 @@ def runner(
         typer.Option(help="The address at which the service reaches this machine."),
     ] = None,
 ) -> None:
-    """Add this machine to a service's pool. Ctrl-C drains it; a second one leaves at once."""
+    """Add this machine to a service's pool. Ctrl-C lets its runs end; a second one stops them."""
     from bisectrix.settings import load_settings
     from bisectrix_runner.pools.interface import PoolError
     from bisectrix_runner.pools.ray.agent import Agent

@@ -21,7 +21,7 @@ def create(
     name: _Name,
     admin: Annotated[bool, typer.Option("--admin", help="It may change others' jobs too.")] = False,
     own_jobs_only: Annotated[
-        bool, typer.Option("--own-jobs-only", help="It may not. This is the default.")
+        bool, typer.Option("--own-jobs-only", help="It may change only its own, as by default.")
     ] = False,
 ) -> None:
     """Make a token and print it. Only its hash is kept, so it cannot be shown again."""

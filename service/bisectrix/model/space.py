@@ -45,7 +45,7 @@ class Space:
     alternatives: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # For each value of `over`, the Pythons that it has wheels for, oldest first.
     pythons: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    good: str | None = None  # the reporter's claims, as values of `over`: never trusted
+    good: str | None = None  # the reporter's claims, as values of `over`
     bad: str | None = None
     criteria: Criteria = Criteria()
     stop_at_first_bad: bool = False

@@ -1,7 +1,8 @@
 """Reads a bug report by rules, in time linear in its size.
 
 `extraction.py` calls the steps: `split`, `code` (which calls `repair`), `facts` and `readings`.
-It only proposes: the search runs the readings, and the judge says which of them shows the bug.
+The search runs the readings, and the judge says which of them shows the bug. Code that these rules
+do not find is never run, and a report in which they find none ends without a run.
 
 Every pattern here is anchored, possessive or bounded, or sees only a short window of the text.
 """

@@ -1,4 +1,10 @@
-"""The order of a search's stages. To add a stage, call it in `_investigate`."""
+"""The order of a search's stages. To add a stage, call it in `_investigate`.
+
+A stage is a function that takes the `SearchState` and returns its result: `stages/nightlies.py` is
+a short one. It gets runs with `ask`, `ensure` or `settle`. Keep its result in `Claims`, and put
+that into the finding in `finding/build.py`. A note or a workaround shows in every view, but a new
+field also needs `cli/result.py`, `report/markdown.py` and `web/templates/job/`.
+"""
 
 from dataclasses import replace
 from functools import partial

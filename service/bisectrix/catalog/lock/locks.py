@@ -1,4 +1,8 @@
-"""Makes a lock for each LockRequest, and caches it for as long as it stays valid."""
+"""Makes a lock for each LockRequest, and caches it for as long as it stays valid.
+
+A lock whose cut-off has passed is kept until a project that it found missing appears. Any other is
+kept until an index page that it read changes.
+"""
 
 import math
 import time

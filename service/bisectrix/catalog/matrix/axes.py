@@ -1,4 +1,12 @@
-"""Lists the values of the axes that are not packages: python, cuda, os, gcc, gpu and env.NAME."""
+"""Lists the values of the axes that are not packages: python, cuda, os, gcc, gpu and env.NAME.
+
+To add one, name it in `PLATFORM_AXES`, or it is taken for a package. Give it an option, a check in
+`model/checked.py`, its words in `model/wording.py` and its values here. `plan/planner.py` must turn
+a value into other wheels, variables or another base, or all values would share their runs. A new
+field of `Base` also needs `plan/bases.py`, the runner's `environments/toolchain.py`,
+`report/export.py` and a higher `CONTRACT_VERSION`. It may enter `Task.key` only when it is set, so
+that stored runs are still found.
+"""
 
 from collections.abc import Sequence
 

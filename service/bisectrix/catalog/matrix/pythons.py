@@ -1,4 +1,8 @@
-"""Chooses the Python for each release, so that it changes as seldom as the wheels allow."""
+"""Chooses the Python for each release, so that it changes as seldom as the wheels allow.
+
+That is the Python with wheels for the most releases, and among equals the newest that existed at
+the oldest of them. One that is too old for the script is skipped wherever there is a newer one.
+"""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence

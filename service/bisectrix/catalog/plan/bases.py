@@ -1,4 +1,9 @@
-"""Chooses the smallest base that has what a cell needs: its os, compiler and CUDA toolkit."""
+"""Chooses the smallest base that has what a cell needs: its os, compiler and CUDA toolkit.
+
+torch's wheels bring their own CUDA, so a plain image does for them. Of NVIDIA's images, a shell
+script gets `base`, CuPy gets `runtime`, and whatever needs nvcc or headers gets `devel`. What apt
+or NVIDIA no longer has comes from conda-forge.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

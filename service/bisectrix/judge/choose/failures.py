@@ -1,4 +1,8 @@
-"""Ranks the failures that runs have shown, to find the one that is likeliest to be the bug."""
+"""Ranks the failures that runs have shown, to find the one that is likeliest to be the bug.
+
+The failure on the reporter's release comes first, then one that follows a pass, then the newest. A
+test or a command that fails on every release gives way to one that does not.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable

@@ -1,4 +1,9 @@
-"""For a script that only prints: finds the change of output that is likeliest to be the bug."""
+"""For a script that only prints: finds the change of output that is likeliest to be the bug.
+
+The bad output is the one at the release that is called bad, else the first change after the one
+that is called good, else one that was later undone, else the newest. Values that differ between
+runs of one release are left out.
+"""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
 """Decides what a report's sentences say of each version: that it works, or that it fails.
 
-The answer only orders the search. A job runs the versions, so a misreading costs runs.
+A job runs those versions first, and does not take their results on trust. But where the report
+quotes nothing, the judge takes the bug from the bad version, so a misreading can change the answer.
 """
 
 import re

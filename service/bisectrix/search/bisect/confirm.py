@@ -2,6 +2,11 @@
 
 Stored runs may be from before a certificate expired, and a time may be from a quiet moment. So both
 sides must have run in this job, in turn, on one runner.
+
+- The order is fail, pass, fail, and the first failure may be a stored run.
+- A time-out counts only with a pass of the other side within a minute of it.
+- Times are compared on the last runs in turn. If the good side is slow by then, the machine's speed
+  has changed, and the job's earlier times are dropped.
 """
 
 from collections.abc import Sequence

@@ -2,6 +2,9 @@
 
 A guess only picks the next release to build. It never enters a probability that is reported, so a
 wrong one costs builds and not the answer.
+
+It favours the reporter's release, feature releases, and releases that changed a function on the
+traceback or the error's message. Those functions are read from the wheels by HTTP range.
 """
 
 from collections.abc import Mapping

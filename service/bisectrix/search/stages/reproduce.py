@@ -1,4 +1,8 @@
-"""Looks for a cell that shows the bug, from the likeliest place to the least."""
+"""Looks for a cell that shows the bug, from the likeliest place to the least.
+
+The order is the reported releases, the newest release, the other axes, and the range from coarse to
+fine. Then come today's dependencies, and last the repeats that a flaky bug needs.
+"""
 
 import math
 from collections.abc import Iterator
