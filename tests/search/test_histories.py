@@ -212,6 +212,12 @@ def test_idle_slots_save_rounds(slots, rounds, runs):
     assert sum(world.runs for world in worlds) / len(worlds) <= runs
 
 
+def test_the_last_untried_release_is_repeated_in_the_round_that_tries_it():
+    histories = (History("." * n + "X" * (13 - n), good=0, bad=12) for n in range(1, 13))
+    rounds = [searched(one, stop_at_first_bad=True, slots=8)[0].rounds for one in histories]
+    assert sum(rounds) / len(rounds) < 2.2
+
+
 def test_the_start_and_the_fix_are_found_in_the_same_rounds():
     history = History("." * 6 + "X" * 17 + "." * 7, bad=15)
     world, finding = searched(history, slots=8)

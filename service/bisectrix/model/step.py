@@ -30,6 +30,9 @@ class Probe:
     # Further runs and a question that will probably be needed. Nothing waits for them.
     spare: tuple[Cell, ...] = ()
     question: Question | None = None
+    # The cells next to a boundary that this round will find. Slots that nothing else wants repeat
+    # them.
+    sides: tuple[Cell, ...] = ()
 
     def beside(self, later: "Step") -> "Probe":
         """With what a later stage wants as spare work."""

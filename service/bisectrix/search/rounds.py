@@ -16,6 +16,7 @@ from bisectrix.model.step import Probe, Step
 
 _RUNS_LEFT_PER_SLOT = 10  # spare runs must not use up a small budget
 _MOST_STEPS_AHEAD = 12
+_REPEATS_OF_A_SIDE = 4
 
 
 def with_idle_slots_filled(
@@ -43,9 +44,8 @@ def with_idle_slots_filled(
         else:
             step = step.beside(later)
     # In slots that are still idle the repeats are doubled: a flaky bug can look steady for a while.
-    return replace(
-        step, spare=(*step.spare, *filter(is_new.get, assumed))[: max(0, slots - len(step.cells))]
-    )
+    spare = (*step.spare, *filter(is_new.get, assumed), *step.sides * _REPEATS_OF_A_SIDE)
+    return replace(step, spare=spare[: max(0, slots - len(step.cells))])
 
 
 def _repeated(evidence: Evidence, cells: Iterable[Cell], job_id: str | None) -> Evidence:

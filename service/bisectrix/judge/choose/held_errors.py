@@ -131,6 +131,8 @@ class HeldErrors:
         own.
         """
         error = held.error
+        if self._samples.is_run_by_the_package(error) and not held.is_telling:
+            return True
         is_of_the_input = not error.raised or not (error.function or held.is_telling)
         return error.is_finding and self._samples.runs_the_package(error.step) and is_of_the_input
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from bisectrix.judge.outcomes import Outcome, outcomes_of, reached
+from bisectrix.judge.outcomes import Outcome, Signature, outcomes_of, reached
 from bisectrix.model.cell import Cell
 from bisectrix.model.lines import Lines, TriedCell
 from bisectrix_runner.contract import Run
@@ -28,6 +28,12 @@ class Samples:
     def runs_the_package(self, step: str) -> bool:
         """As a command, such as `pylint a.py`, `sphinx-build` or `python -m pytest`."""
         return bool(re.search(rf"(?:^|-m |[;&|=] ?\S* ){re.escape(self.package)}\b", step))
+
+    def is_run_by_the_package(self, error: Signature) -> bool:
+        """The script's own code raised it, and the package had started that code, as tests are."""
+        frames = error.raised.frames if error.raised else ()
+        is_the_scripts = bool(frames) and frames[-1].in_script and bool(frames[0].module)
+        return is_the_scripts and error.modules[-1].lstrip("_") == self.package
 
     @cached_property
     def by_step(self) -> dict[str, dict[Sample, Outcome]]:

@@ -73,7 +73,7 @@ def find_boundary(
         cells = [search.cells[index] for index in picks]
         ahead = search.halves(picks[0]) if len(picks) == 1 else []
         shown = remaining if shows_remaining else None
-        state.ask(cells[:1], doing, shown, ahead, spare=cells[1:])
+        state.ask(cells[:1], doing, shown, ahead, spare=cells[1:], sides=search.sides(picks))
     else:
         _retry(state, untested, doing)
     settled = chance >= GOOD_ENOUGH and not unseen
@@ -171,6 +171,15 @@ class _LineBisection:
             free = (index for index in open_ones if index not in cuts)
             cuts.append(min((abs(sums[index] - part / parts), index) for index in free)[1])
         return repeat + cuts
+
+    def sides(self, picks: list[int]) -> list[Cell]:
+        """The last untried cell with its two neighbours: it and one of them are the boundary."""
+        low, high = self._last_pass_and_first_failure()
+        is_last = not self._is_flaky and picks == [low + 1] == [high - 1] and low >= 0
+        # While only one run has had the bug, what is most in doubt is that it is steady.
+        is_single = sum(tally.failures for tally in self.tallies) == 1
+        indexes = (high, low + 1) if is_single else (low + 1, high, low)
+        return [self.cells[index] for index in indexes] if is_last else []
 
     def _last_pass_and_first_failure(self) -> tuple[int, int]:
         tried = [index for index, tally in enumerate(self.tallies) if tally.runs]

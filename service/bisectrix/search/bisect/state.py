@@ -240,6 +240,7 @@ class SearchState:
         optional: bool = False,
         runner: str | None = None,
         spare: Iterable[Cell] = (),
+        sides: Iterable[Cell] = (),
     ) -> None:
         """One more run of each cell. The arguments are those of Probe."""
         wanted = tuple(filter(self.can_run, cells))
@@ -247,7 +248,8 @@ class SearchState:
             ahead = (c for c in likely_next if not self.is_tried(c) and c not in wanted)
             likely = tuple(dict.fromkeys(ahead))
             probe = Probe(wanted[: self._runs_left], doing, remaining, likely, optional)
-            raise Need(replace(probe, runner=runner, spare=tuple(filter(self.can_run, spare))))
+            spare, sides = (tuple(filter(self.can_run, some)) for some in (spare, sides))
+            raise Need(replace(probe, runner=runner, spare=spare, sides=sides))
         self.ran_out_of_budget |= bool(wanted)
 
     def ensure(self, cells: Sequence[Cell], runs: int, doing: str) -> None:
