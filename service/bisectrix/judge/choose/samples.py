@@ -32,8 +32,8 @@ class Samples:
     def is_run_by_the_package(self, error: Signature) -> bool:
         """The script's own code raised it, and the package had started that code, as tests are."""
         frames = error.raised.frames if error.raised else ()
-        is_the_scripts = bool(frames) and frames[-1].in_script and bool(frames[0].module)
-        return is_the_scripts and error.modules[-1].lstrip("_") == self.package
+        starter = frames[0].module if frames and frames[-1].in_script else None
+        return (starter or "").lstrip("_").startswith(f"{self.package}/")
 
     @cached_property
     def by_step(self) -> dict[str, dict[Sample, Outcome]]:
