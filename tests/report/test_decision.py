@@ -5,14 +5,16 @@ from itertools import groupby
 
 import pytest
 
-from bisectrix.model.job import Job
+from bisectrix.model.job import Job, State
+from bisectrix.model.sweep import Sweep
 from bisectrix.report.decision import decide, evidence
 from bisectrix.report.markdown import markdown
+from bisectrix.report.sweep import as_csv, as_markdown, row_of, with_duplicates
 
 VERDICTS = {"p": "pass", "f": "fail", "o": "other"}
 
 
-def job_of(history, bad=None, **finding):
+def job_of(history, bad=None, bounds=None, **finding):
     """A release 1.N for each letter: p passes, f has the bug, o fails otherwise, - was not run."""
     releases = [f"1.{number}" for number in range(len(history))]
     run = [(one, VERDICTS[x]) for one, x in zip(releases, history, strict=True) if x != "-"]
@@ -33,7 +35,7 @@ def job_of(history, bad=None, **finding):
         mode="bisect",
         title="",
         created_at=datetime.now(UTC),
-        request={"script": "pass", "bad": bad},
+        request={"script": "pass", "bad": bad, "range": bounds},
         releases=releases,
         cells=cells,
         finding={"kind": "regression", "summary": "S.", "timeline": timeline, **about, **finding},
@@ -50,6 +52,11 @@ CASES = {
         "Still fails on 1.2, and did on 1.0.",
     ),
     "fixed": (job_of("fpp", "1.0", fixed_in="1.1"), "fixed", "Fixed in 1.1: this can be closed."),
+    "the range has an end": (
+        job_of("fpp", bounds=">=1,<1.3", fixed_in="1.1"),
+        "fixed",
+        "Fixed in 1.1, but no release after 1.2 was tried.",
+    ),
     "the newest is unknown": (
         job_of("fpo", fixed_in="1.1"),
         "fixed",
@@ -83,6 +90,35 @@ def test_the_status_and_the_first_sentence(job, status, lead):
     assert (decision.status, decision.lead) == (status, lead)
     assert bool(decision.fixed_in) is (status == "fixed")
     assert markdown(job).startswith(f"**{lead or 'S.'}**")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "action"),
+    [
+        ({}, {"bounds": ">=1"}, "Close it as a duplicate of a."),
+        ({}, {"is_guess": True}, "Check that it is the reported bug."),
+        (
+            {},
+            {"origin": "model", "main": {"verdict": "pass"}},
+            "Check that it is the reported bug.",
+        ),
+        ({}, {"bounds": "<1.2"}, "Try the newest release."),
+        ({"is_guess": True}, {}, "Keep it open."),
+    ],
+)
+def test_a_duplicate_is_closed_only_if_both_reports_are_sure(first, second, action):
+    jobs = {"a": job_of("pf", bug="1", **first), "b": job_of("pf", bug="1", **second)}
+    with_duplicates(rows := [row_of(name, job, None) for name, job in jobs.items()])
+    assert (rows[1].duplicate_of, rows[1].action) == ("a", action)
+
+
+def test_a_sweeps_tables_have_no_formula_and_the_one_to_paste_no_error_of_the_operator():
+    failed = {"state": State.FAILED, "finding": None, "error": "https://inside.example is down"}
+    job = job_of("").model_copy(update=failed | {"title": "-1 for a;=1+1;@b; -c"})
+    rows = [row_of("a", job, None)]
+    sweep = Sweep(id="1", title="", public=False, created_at=job.created_at, rows=rows)
+    assert "inside.example" in as_csv(sweep) and "inside.example" not in as_markdown(sweep)
+    assert "\"'-1 for a;'=1+1;'@b; -c\"" in as_csv(sweep)
 
 
 def test_the_comment_counts_runs_and_names_no_percentage_and_no_local_job():

@@ -37,7 +37,8 @@ def test_a_repository_becomes_one_table_and_nothing_is_posted(cli):
     bodies = [
         report("old", "1.3"),
         report("gone", "1.2"),
-        report("back", "1.1"),
+        # The reporter's own bound must not hide that it came back.
+        report("back", "1.1", '# /// script\n# dependencies = ["demo<1.5"]\n# ///\n'),
         report("old", "1.4", "print('another script')\n"),
         report("never", "1.7"),
         "It is broken.",
@@ -69,7 +70,7 @@ def test_a_repository_becomes_one_table_and_nothing_is_posted(cli):
 
 def test_the_same_command_goes_on_after_an_interruption(cli):
     cli.settings["active_jobs"] = 1
-    names = ["=1+1.md", "b.md", "c.md"]
+    names = ["=1+1.md", "b.md", "c\udce9.md"]
     for name, text in zip(names, ["It is broken.", report("old", "1.7"), b"\0\0\0"], strict=True):
         cli.script(text, name)
     process = cli.start("sweep", *names, "--json")

@@ -181,7 +181,8 @@ def _on_server(client: "ServiceClient", backlog: "Backlog") -> tuple["Sweep", bo
 
 
 def _show_progress(count: int, total: int, row: "Row") -> None:
-    from bisectrix.report.sweep import status_of
+    from bisectrix.report.sweep import NOT_RUN, status_of
     from bisectrix.report.words import plain
 
-    print(plain(f"[{count}/{total}] {row.report}: {status_of(row)}"), file=sys.stderr, flush=True)
+    said = row.summary if row.action == NOT_RUN else status_of(row)
+    print(plain(f"[{count}/{total}] {row.report}: {said}"), file=sys.stderr, flush=True)

@@ -42,6 +42,8 @@ def decode(data: bytes, name: str, most: int = MAX_SCRIPT_BYTES) -> str:
     """The text of a file, with Unix line ends."""
     if len(data) > most:
         raise BadInput(f"{name} is over {most >> 20} MB. Cut it down to what shows the bug.")
+    if not data:  # the library would warn that it could not be decoded
+        return ""
     from bs4.dammit import UnicodeDammit  # loaded late: a command's start should not wait for it
 
     # A byte order mark wins over both.

@@ -17,7 +17,7 @@ from bisectrix.model.sweep import Row, Sweep
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.report.sweep import row_of, with_duplicates
-from bisectrix.report.words import counted
+from bisectrix.report.words import counted, plain
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.job_reader import JobReader
@@ -144,7 +144,7 @@ class Sweeps:
             raise BadInput("There is no report to sweep. Check the repository and the label.")
         key = content_key(owner, backlog.repository or names, options, self._settings.index)
         title = str(options["title"] or backlog.repository or counted(len(names), "report"))
-        title, names = without_secrets((title, names), by_name=False)
+        title, names = without_secrets((title, list(map(plain, names))), by_name=False)
         return self.store.begin(key, owner, title, bool(options["public"]), names)
 
     def _take(
@@ -164,7 +164,8 @@ class Sweeps:
         except QueueFull:
             raise
         except Exception as error:
-            said = without_secrets(Addresses(self._settings).hidden(str(error)), by_name=False)
+            said = Addresses(self._settings).hidden(plain(str(error)))
+            said = without_secrets(said, by_name=False)
             if not isinstance(error, BisectrixError):
                 log.error("A report could not be read: %r", error)
                 said = f"Bisectrix itself failed ({type(error).__name__}). Please report this."

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from bisectrix.model.cell import Verdict
@@ -16,6 +17,7 @@ from bisectrix.report.words import cell_label
 _REQUEST = re.compile(r" ?Ask (?:the reporter )?for (?!it\b)((?:[^.]|\.(?=\S))+)\.")
 _DOUBTED_OUTPUT = re.compile(r"(?<= prints )[^`]+?(?=, which may be right or wrong)")
 _IF_IT_IS_THE_BUG = ", if this is the reported bug"
+KEEP_IT_OPEN = "Keep it open."
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def decide(job: Job) -> Decision | None:
         return _unknown()
     if finding.main and finding.last_good and not finding.first_bad:
         lead = f"Fails on {finding.main.name}, but on no release."
-        return Decision(Status.STILL_FAILS, "Keep it open.", lead)
+        return Decision(Status.STILL_FAILS, KEEP_IT_OPEN, lead)
     newest, last = job.releases[-1], finding.timeline[-1]
     was_newest_run = last.last in (newest, *[r for r in job.releases if r not in job.yanked][-1:])
     if last.verdict.shows_bug and was_newest_run:
@@ -81,11 +83,13 @@ def _still_fails(job: Job, finding: Finding, newest: str) -> Decision:
     lead = f"Still fails on {newest}"
     lead += f" with {settings(finding.conditions)}" if finding.conditions else ""
     lead += f", and did on {earlier}" if earlier != newest else ""
-    lead += _IF_IT_IS_THE_BUG if finding.is_guess or finding.origin == "model" else ""
+    action = "Try the newest release." if _has_upper_bound(job) else KEEP_IT_OPEN
+    if finding.is_guess or finding.origin == "model":
+        lead, action = lead + _IF_IT_IS_THE_BUG, "Check that it is the reported bug."
     if finding.main and finding.main.verdict == "pass":
-        lead += f", but it is fixed on {finding.main.name}."
-        return Decision(Status.STILL_FAILS, "Close it with the next release.", lead)
-    return Decision(Status.STILL_FAILS, "Keep it open.", f"{lead}.")
+        lead += f", but it is fixed on {finding.main.name}"
+        action = "Close it with the next release." if action == KEEP_IT_OPEN else action
+    return Decision(Status.STILL_FAILS, action, f"{lead}.")
 
 
 def _fixed(job: Job, finding: Finding, fixed_in: str, does_newest_pass: bool) -> Decision:
@@ -105,11 +109,21 @@ def _fixed(job: Job, finding: Finding, fixed_in: str, does_newest_pass: bool) ->
         caveat, action = _IF_IT_IS_THE_BUG, "Check that it is the reported bug, then close it."
     elif not does_newest_pass:
         caveat, action = f", but {newest} could not be checked", f"Try {newest}, then close it."
+    elif _has_upper_bound(job):
+        caveat = f", but no release after {newest} was tried"
+        action = "Try the newest release, then close it."
     elif Version(fixed_in).is_prerelease:
         caveat, action = ", a pre-release", "Close it with the next release."
     else:
         caveat, action = ": this can be closed", "Close it."
     return Decision(Status.FIXED, action, f"Fixed in {fixed_in}{caveat}.", fixed_in=fixed_in)
+
+
+def _has_upper_bound(job: Job) -> bool:
+    """Then there may be newer releases, in which the bug is fixed or back."""
+    return any(
+        one.operator not in (">", ">=", "!=") for one in SpecifierSet(job.request.range or "")
+    )
 
 
 def _failing_as_reported(job: Job) -> str | None:

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from bisectrix.model.finding import Kind
 from bisectrix.model.job import Job, State
 from bisectrix.model.sweep import Row, Status, Sweep
-from bisectrix.model.visitors import public_finding
-from bisectrix.report.decision import decide, for_readers
+from bisectrix.model.visitors import UNFINISHED, public_finding
+from bisectrix.report.decision import KEEP_IT_OPEN, decide, for_readers
 from bisectrix.report.escaping import in_table, link
 from bisectrix.report.words import headline, plain, shortened
 
 _ISSUE = re.compile(r"https://[\w.:-]+/[\w.-]+/[\w.-]+/issues/(\d+)")
-# A spreadsheet takes a cell that starts with one of these for a formula.
-_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+# Where a spreadsheet would see a formula start. In many countries, it splits a line at semicolons.
+_FORMULA = re.compile('(?:^|(?<=;))(?="*[-=+@\uff1d\uff0b\uff0d\uff20])')
 NOT_RUN = "Try it by hand: it could not be run."
 
 
@@ -48,7 +48,7 @@ def with_duplicates(rows: Sequence[Row]) -> None:
     for row in rows:
         if row.bug and (first := firsts.setdefault((row.bug, row.status), row)) is not row:
             row.duplicate_of = first.report
-            if row.status is Status.STILL_FAILS:
+            if row.action == first.action == KEEP_IT_OPEN:  # neither is in doubt
                 row.action = f"Close it as a duplicate of {name_of(first.report)}."
 
 
@@ -86,7 +86,9 @@ def as_markdown(sweep: Sweep) -> str:
         name = link(name_of(row.report), row.report) if is_issue else in_table(row.report)
         if row.title not in ("", row.report):
             name += f": {in_table(shortened(row.title, 70))}"
-        details = " ".join(filter(None, [shortened(row.summary, 300), row.question]))
+        # As in a comment: a job's error may name the operator's machines and addresses.
+        summary = UNFINISHED.capitalize() if row.job and row.action == NOT_RUN else row.summary
+        details = " ".join(filter(None, [shortened(summary, 300), row.question]))
         cells = map(in_table, (status_of(row), row.action, details))
         lines.append(f"| {'↳ ' * bool(row.duplicate_of)}{name} | {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
@@ -94,8 +96,7 @@ def as_markdown(sweep: Sweep) -> str:
 
 def as_csv(sweep: Sweep) -> str:
     def as_text(value: object) -> str:
-        text = " ".join(plain(str(value or "")).split())
-        return f"'{text}" if text.startswith(_FORMULA) else text
+        return _FORMULA.sub("'", " ".join(plain(str(value or "")).split()))
 
     table = io.StringIO()
     writer = csv.writer(table, quoting=csv.QUOTE_ALL)

@@ -122,7 +122,8 @@ class Expander:
                 )
         elif over == package or (request.is_grid and bounds):
             for each in bounded:
-                if each.exact or request.range:
+                # A reporter's bound says what they installed, and may hide a fix or a relapse.
+                if each.exact or request.range or request.reported:
                     self._notes.append(f"{each} is ignored, since the job varies that package.")
                 else:
                     bounds = [each.bounds]
