@@ -191,3 +191,8 @@ def test_an_interruption_leaves_no_process_and_loses_no_run(cli, index, sandbox,
     assert [job["state"] for job in cli.json("show")] == ["cancelled"]
     stats = cli.json("grid", script, "--axis", "sample=1.0", *options)["stats"]
     assert (stats["runs_executed"], stats["runs_reused"]) == (1, 1)
+
+
+def test_a_job_with_no_other_title_is_named_after_its_file(cli, index, script):
+    publish(index, "p")
+    assert cli.json("bisect", script)["title"] == "repro.py"

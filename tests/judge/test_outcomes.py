@@ -10,6 +10,7 @@ import pytest
 from benchmarks.search_world import ANOTHER_BUG, BUG, NO_WHEEL, PASS, TOO_OLD, quoting, raising
 from bisectrix.judge import text
 from bisectrix.judge.choose.order import choose_symptom
+from bisectrix.judge.descriptions import describe_outcome
 from bisectrix.judge.errors import families
 from bisectrix.judge.outcomes import signature_of
 from bisectrix.judge.report import Report
@@ -18,8 +19,9 @@ from bisectrix.model.errors import BadInput
 from bisectrix.model.evidence import Judgement, Observed
 from bisectrix.model.lines import Lines
 from bisectrix.model.space import Criteria, Space
+from bisectrix.model.symptom import Mismatch, QuotedStep, WrongOutput
 from bisectrix.search.steps import judge
-from bisectrix_runner.contract import Ending, Run
+from bisectrix_runner.contract import Ending, Run, StepKind, StepRecord
 
 PACKAGE = """
 def check(value=None):
@@ -295,3 +297,20 @@ def test_a_pattern_that_would_never_finish_is_bad_input(monkeypatch):
     with pytest.raises(BadInput, match="too long") as refused:
         verdicts([Run(Ending.EXITED, 0, stdout="a" * 200 + "!")], expect="^(a|aa)+$")
     assert refused.value.field == "expect"
+
+
+@pytest.mark.parametrize(
+    ("with_the_bug", "said"),
+    [
+        ("array(1.)\n1.0", "Prints array(0.)"),
+        ("array(0.)\n0.0", "Prints array(0.)"),
+        ("array(0.)\n0", "Prints 0.0"),
+    ],
+    ids=["another value", "the same value", "only print differs"],
+)
+def test_a_value_is_told_once(with_the_bug, said):
+    step = StepRecord(name="x", kind=StepKind.STATEMENT, values=("array(0.)", "0.0"))
+    run = Run(Ending.EXITED, 0, steps=(step,))
+    quoted = QuotedStep(step="x", wrong=(), expected=(), printed=with_the_bug)
+    assert describe_outcome(WrongOutput(steps=(quoted,)), run, None) == said
+    assert describe_outcome(Mismatch(steps=("x", "x")), run, None) == "Prints array(0.)"

@@ -65,8 +65,7 @@ def _command(mode: str, help: str) -> Command:
 
 
 def _default_title(script: str) -> str | None:
-    path = Path(script).absolute()
-    return None if script == "-" else f"{path.parent.name}/{path.name}".lstrip("/")
+    return None if script == "-" else Path(script).resolve().name
 
 
 bisect = _command(

@@ -66,7 +66,7 @@ def describe_outcome(symptom: Symptom | None, run: Run, error: Signature | None)
             return f"Prints {_changed_line(symptom, printed(run)) or 'less'}"
         case Mismatch(steps=names):
             texts = (
-                outcomes_of(run)[n].text for n in dict.fromkeys(names) if n in outcomes_of(run)
+                outcomes_of(run)[n].readable for n in dict.fromkeys(names) if n in outcomes_of(run)
             )
             return "Prints " + " and ".join(one_line(text, 90) for text in texts)
         case MissingError(expected=expected, step=name):
@@ -125,13 +125,16 @@ def _brief(quotes: list[tuple[str, ...]]) -> str:
 
 def _telling_text(quoted: QuotedStep, run: Run) -> str:
     """The quote that the step prints, else its lines that the bug does not have."""
-    text = outcomes_of(run).get(quoted.step, whole_run(run)).text
+    step = outcomes_of(run).get(quoted.step, whole_run(run))
     if held := [
-        quote for quote in (*quoted.expected, *quoted.wrong[:1]) if holds(text, quote, True)
+        quote for quote in (*quoted.expected, *quoted.wrong[:1]) if holds(step.text, quote, True)
     ]:
         return _brief([tuple(held)])
-    lines, usual = text.split("\n"), set(quoted.printed.split("\n"))
-    return " ".join([line for line in lines if line not in usual][:3] or lines[-3:])
+    usual = set(quoted.printed.split("\n"))
+    for text in (step.readable, step.text):  # perhaps only what `print` gives has changed
+        if new := [line for line in text.split("\n") if line not in usual]:
+            return " ".join(new[:3])
+    return " ".join(step.readable.split("\n")[-3:])
 
 
 def _changed_line(symptom: ChangedOutput, text: str) -> str:

@@ -68,9 +68,12 @@ def doubt_about_a_fix(
     if isinstance(symptom, Pattern) and bad and good:
         # Where the pattern matches a printed value, a third value is no fix.
         for name, step in outcomes_of(bad[0]).items():
-            ours, theirs = (outcomes_of(one).get(name, step).text for one in (run, good[0]))
+            own, other = (outcomes_of(one).get(name, step) for one in (run, good[0]))
+            ours, theirs = own.text, other.text
             is_value = len(step.text) < _SHORT_OUTPUT and regex.search(symptom.regex, step.text)
             if is_value and theirs and not has_same_words(ours, theirs) and not has_time(theirs):
+                if own.readable != other.readable:
+                    ours, theirs = own.readable, other.readable
                 return sentence(
                     f"it prints {one_line(ours) or 'nothing'}, where a good release prints "
                     f"{one_line(theirs)}"

@@ -123,6 +123,9 @@ class Outcome:
     printed_error: Signature | None = None  # whose traceback it printed before it went on
     survived: tuple[Signature, ...] = ()  # warnings, and all exceptions that did not end it
     exit_code: int = 0
+    # `text` has a value both as `repr` and as `print` give it, since a report may quote either.
+    # People are shown this, which has only the first.
+    readable: str = field(default="", compare=False)
 
     @property
     def is_findings(self) -> bool:
@@ -180,8 +183,9 @@ def whole_run(run: Run) -> Outcome:
     printed = next(filter(None, (one.printed_error for one in steps)), None)
     survived = tuple(error for one in steps for error in one.survived)
     text = _bounded("\n".join(one.text for one in steps if one.text))
+    readable = _bounded("\n".join(one.readable for one in steps if one.readable))
     changes = {"error": signature_of(run), "printed_error": printed, "survived": survived}
-    return replace(last, step="", text=text, **changes)  # type: ignore[arg-type]
+    return replace(last, step="", text=text, readable=readable, **changes)  # type: ignore[arg-type]
 
 
 @per_run
@@ -258,14 +262,19 @@ def _outcome(
         place = () if is_placed else (step.name,)
         return error and replace(error, step=step.name, statements=error.statements or place)
 
+    def text_with(values: tuple[str, ...]) -> str:
+        return _bounded("\n".join(filter(None, [stdout.rstrip(), *values, shown.rstrip()])))
+
+    text = text_with(step.values)
     return Outcome(
         step.name,
         step.kind,
-        _bounded("\n".join(filter(None, [stdout.rstrip(), *step.values, shown.rstrip()]))),
+        text,
         own(error),
         own(printed),
         tuple(filter(None, map(own, survived))),
         step.exit_code,
+        text_with(step.values[:1]) if step.values[1:] else text,
     )
 
 
