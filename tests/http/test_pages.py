@@ -83,6 +83,7 @@ def test_the_error_comes_once_before_the_releases_and_code_is_coloured(site, bis
     for folded in page.select("details > :not(summary)"):
         folded.extract()
     before, _ = page.main.text.split("AssertionError: the answer is wrong")
+    assert before.rstrip().endswith("Counted as the bug")
     assert "8 releases" not in before and "%" not in page.main.text
     assert re.search(r"Fixed in 1\.6.* 1\.3 failed (\d+) of \1 runs; .*1\.2 passed", before)
 

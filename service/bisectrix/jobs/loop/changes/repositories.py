@@ -92,7 +92,7 @@ class Repositories:
             return LocalRepository(Path(place), self._folder / "repository", self._lease)
         if not is_owners and not is_allowed(place, self._settings):
             raise GitFailed(
-                f"{without_credentials(place)} is not cloned: only HTTPS addresses on the hosts in "
-                "the setting repo_hosts are."
+                f"{without_credentials(place)} is not cloned, since it is not an HTTPS address on "
+                "a host in the setting repo_hosts. In a terminal, --repo takes your own clone."
             )
         return RemoteRepository(place, self._settings, self._lease)
