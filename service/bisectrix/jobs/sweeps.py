@@ -98,8 +98,9 @@ class Sweeps:
             job_id = submit(request, Sender(owner, once, list(request.attachments.values())))
             self.store.update(entry, job_id=job_id, request_key=key)
 
-        for entry, name in zip(entries, backlog.reports, strict=True):
-            self._take(entry, partial(backlog.request, name), start, (State.CANCELLED,))
+        with self._jobs.files.holding() as held:
+            for entry, name in zip(entries, backlog.reports, strict=True):
+                self._take(entry, partial(backlog.request, name), start, (State.CANCELLED,), held)
         return sweep_id
 
     @contextmanager
@@ -118,19 +119,20 @@ class Sweeps:
 
         def take(entry: EntryRow, name: str) -> Row:
             not_done = [state for state in State if state is not State.DONE]
-            self._take(entry, partial(backlog.request, name), start, not_done)
+            self._take(entry, partial(backlog.request, name), start, not_done, held)
             job = self._jobs.store.get(entry.job_id) if entry.job_id else None
             return row_of(entry.report, job, entry.error)
 
         # One job more than there are slots keeps them busy while another job is deciding.
         slots = sum(runner.slots for runner in self._pool.runners())
         threads = ThreadPoolExecutor(min(slots + 1, self._settings.active_jobs), "bisectrix-sweep")
-        try:
-            pairs = zip(self.store.entries(sweep_id), backlog.reports, strict=True)
-            yield sweep_id, [threads.submit(take, *pair) for pair in pairs]
-        finally:
-            stopping.set()
-            threads.shutdown(cancel_futures=True)
+        with self._jobs.files.holding() as held:
+            try:
+                pairs = zip(self.store.entries(sweep_id), backlog.reports, strict=True)
+                yield sweep_id, [threads.submit(take, *pair) for pair in pairs]
+            finally:
+                stopping.set()
+                threads.shutdown(cancel_futures=True)
 
     def cancel(self, sweep_id: str) -> None:
         for entry in self.store.entries(sweep_id):
@@ -153,10 +155,13 @@ class Sweeps:
         read: Callable[[], JobRequest],
         start: Callable[[EntryRow, JobRequest, str], None],
         redo: Sequence[State],
+        held: set[str],
     ) -> None:
         """Starts its job, unless it has one from an earlier try. One bad report stops no other."""
         try:
             request = read()
+            # A job releases a file whose secrets it replaced, and the next report may need it too.
+            held.update(request.attachments.values())
             key = content_key(request.model_dump(mode="json"))
             is_same = entry.job_id and entry.request_key == key
             if not is_same or self._jobs.store.state_and_revision(entry.job_id or "")[0] in redo:

@@ -34,6 +34,7 @@ class FileStore(Store):
     def __init__(self, database: Database) -> None:
         super().__init__(database)
         self._folder = database.path.parent.resolve() / FILES_FOLDER
+        self._held: dict[object, set[str]] = {}
 
     def path(self, sha256: str) -> Path:
         return self._folder / sha256
@@ -124,6 +125,15 @@ class FileStore(Store):
         self._execute(delete(UploadRow).where(col(UploadRow.job_id) == job_id))
         self.release(hashes)
 
+    @contextmanager
+    def holding(self) -> Iterator[set[str]]:
+        """For files that several jobs are made from. None in this set is released until the end."""
+        self._held[key := object()] = hashes = set[str]()
+        try:
+            yield hashes
+        finally:
+            self.release(self._held.pop(key))
+
     def wheel_of(self, job_id: str) -> Path:
         return self._folder / f"{_WHEEL}{job_id}"
 
@@ -170,4 +180,4 @@ class FileStore(Store):
             attached = attached.join(JobRow).where(recent)
         unfinished = select(JobRow.id).where(col(JobRow.state).in_(("queued", "running")))
         wheels = (_WHEEL + job_id for job_id in self._rows(unfinished))
-        return {*self._rows(attached), *wheels}
+        return {*self._rows(attached), *wheels}.union(*self._held.values())
