@@ -71,7 +71,9 @@ def test_it_keeps_to_the_queues_limit_and_only_its_owner_stops_it(site):
 
 def test_reports_can_share_a_file_with_a_secret_which_is_not_kept(site):
     sha256 = site.client.post("/api/v1/files", content=f"token = {SECRET}\n").json()["sha256"]
-    reports = [{"report": name, "script": SCRIPT, "python": "3.11", "range": "<1.2"} for name in "ab"]
+    reports = [
+        {"report": name, "script": SCRIPT, "python": "3.11", "range": "<1.2"} for name in "ab"
+    ]
     rows = started(site, reports, attachments={"a.txt": sha256})["rows"]
     assert all(row["job"] for row in rows), rows
     assert not (site.home / "files" / sha256).exists()

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from bisectrix.cli.options import Command, Files, Index, Json, Sandbox, Server, open_app
-from bisectrix.model.errors import BadInput
 
 Script = Annotated[
     str,
@@ -32,9 +31,7 @@ def _command(mode: str, help: str) -> Command:
         from bisectrix.cli import follow, inputs, result
         from bisectrix.inputs.beside import Keeper
 
-        if server and (index or sandbox):
-            raise BadInput("A service uses its own index and sandbox. Omit --index and --sandbox.")
-        app = open_app(index=index, sandbox=sandbox)
+        app = open_app(server, index=index, sandbox=sandbox)
         read = partial(inputs.request_of_script, script, files or [], {"mode": mode} | options)
         if server:
             most = app.settings.max_files_size

@@ -26,10 +26,8 @@ def fill_grid(
     which: _Which = None, index: Index = None, sandbox: Sandbox = None, server: Server = None
 ) -> None:
     """Fill the compatibility grid by bisecting the bundled reproducers. A repeat is quick."""
-    if server and (index or sandbox):
-        raise BadInput("A service uses its own index and sandbox. Omit --index and --sandbox.")
     examples = _chosen(which or ["small"])
-    with open_app(index=index, sandbox=sandbox) as app:
+    with open_app(server, index=index, sandbox=sandbox) as app:
         answered = sum(_bisect(app, server, example) for example in examples)
     print(f"{answered} of {len(examples)} found their bug. The service shows them at /grid.")
     raise typer.Exit(Exit.ANSWER if answered == len(examples) else Exit.NO_ANSWER)

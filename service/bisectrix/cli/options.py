@@ -31,11 +31,14 @@ Files = Annotated[
 Command = Callable[..., None]
 
 
-def open_app(*, serves: bool = False, **flags: object) -> "App":
+def open_app(server: str | None = None, *, serves: bool = False, **flags: object) -> "App":
     """The parts that a command works with. `flags` are settings, and None where not given."""
     from bisectrix.app import App
+    from bisectrix.model.errors import BadInput
     from bisectrix.settings import load_settings
 
+    if server and any(flags.values()):
+        raise BadInput("A service uses its own index and sandbox. Omit --index and --sandbox.")
     return App(load_settings(**flags), serves=serves)
 
 

@@ -66,11 +66,9 @@ def sweep(
     from bisectrix.inputs.beside import Keeper
     from bisectrix.report import sweep as views
 
-    if server and (index or sandbox):
-        raise BadInput("A service uses its own index and sandbox. Omit --index and --sandbox.")
     if as_csv + as_markdown + as_json > 1:
         raise BadInput("Give only one of --csv, --markdown and --json.")
-    with open_app(index=index, sandbox=sandbox) as app:
+    with open_app(server, index=index, sandbox=sandbox) as app:
         find = partial(_backlog, app, reports, labels or [], limit, files or [], options)
         if server:
             with closing(ServiceClient(server, app.settings.token)) as client:

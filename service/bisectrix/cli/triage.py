@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bisectrix.cli.options import Files, Index, Json, Sandbox, Server, open_app
-from bisectrix.model.errors import BadInput
 
 if TYPE_CHECKING:
     from bisectrix.inputs.beside import Keeper
@@ -43,9 +42,7 @@ def triage(
     def read(keeper: Keeper) -> "JobRequest":
         return read_report(app.settings, keeper, files or [], report, options)
 
-    if server and (index or sandbox):
-        raise BadInput("A service uses its own index and sandbox. Omit --index and --sandbox.")
-    with open_app(index=index, sandbox=sandbox) as app:
+    with open_app(server, index=index, sandbox=sandbox) as app:
         if server:
             most = app.settings.max_files_size
             job = follow.on_server(

@@ -31,9 +31,7 @@ def verify(
         raise BadInput("Give either --wheel FILE, or --ref REF with its --repo.")
     if wheel and not wheel.is_file():
         raise BadInput(f"There is no file {wheel}. Give the path of a .whl file.")
-    if server and (index or sandbox):
-        raise BadInput("A service uses its own index and sandbox. Omit --index and --sandbox.")
-    app, job_id = open_app(index=index, sandbox=sandbox), job_id.strip()
+    app, job_id = open_app(server, index=index, sandbox=sandbox), job_id.strip()
     place = repository_option(repo, server) if repo else {}
     if server:
         job = follow.on_server(
