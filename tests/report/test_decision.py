@@ -136,6 +136,13 @@ def test_advice_for_a_triager_becomes_a_question_for_the_reporter():
     assert "Ask" not in text
 
 
+@pytest.mark.parametrize("option", [{"with_": ["demo<1.3"]}, {"axes": {"demo": ["1.0", "1.2"]}}])
+def test_no_other_end_of_the_range_lets_an_issue_be_closed(option):
+    job = job_of("fpp", fixed_in="1.1")
+    job.request = job.request.model_copy(update=option)
+    assert "no release after 1.2 was tried" in markdown(job)
+
+
 def test_an_output_and_a_command_in_a_sentence_stay_whole():
     summary = "1.9 prints a <= b, which may be right or wrong."
     job = job_of("", kind="inconclusive", summary=summary, question="What is in `pip freeze`?")

@@ -212,6 +212,13 @@ def test_idle_slots_save_rounds(slots, rounds, runs):
     assert sum(world.runs for world in worlds) / len(worlds) <= runs
 
 
+def test_a_fix_that_an_older_series_got_too_is_found():
+    history = History("X" * 23 + "." + "X" * 33 + "...")
+    assert len(searched(history)[1].windows) == 1
+    finding = searched(history, maintained=frozenset([history.releases[23]]))[1]
+    assert [positions(history, one.fixed_in) for one in finding.windows] == [(23,), (57,)]
+
+
 def test_the_last_untried_release_is_repeated_in_the_round_that_tries_it():
     histories = (History("." * n + "X" * (13 - n), good=0, bad=12) for n in range(1, 13))
     rounds = [searched(one, stop_at_first_bad=True, slots=8)[0].rounds for one in histories]

@@ -16,7 +16,8 @@ from benchmarks.search_world import (
 )
 from bisectrix.model.cell import Dependencies
 from bisectrix.model.finding import Kind
-from bisectrix.model.reading import Quote, Reading
+from bisectrix.model.reading import Passage, Quote, Reading
+from bisectrix.model.space import Criteria
 from bisectrix_runner.contract import Ending, Run
 
 ERROR = Quote(kind="error", actual="ValueError: the shapes do not match")
@@ -240,6 +241,32 @@ def test_another_failure_with_todays_dependencies_is_never_the_finding(quote):
     world.lock = lambda cell: {"helper": "2" if cell.dependencies is Dependencies.TODAY else "1"}
     world.behave = lambda cell: ANOTHER_BUG if cell.dependencies is Dependencies.TODAY else PASS
     assert world.search().kind in (Kind.INCONCLUSIVE, Kind.NOT_REPRODUCED)
+
+
+@pytest.mark.parametrize(
+    ("prose", "failure", "kind"),
+    [
+        ("The labels are in the wrong place.", BUG, Kind.INCONCLUSIVE),
+        ("It fails.", TOO_OLD, Kind.INCONCLUSIVE),
+        ("It fails.", BUG, Kind.DEPENDENCY),
+    ],
+)
+def test_todays_dependencies_are_blamed_only_for_a_failure_that_may_be_the_reported_one(
+    prose, failure, kind
+):
+    criteria = Criteria(passages=(Passage(kind="prose", text=prose),))
+    world = world_of([reading()], [PASS] * 3, bad="3.0", criteria=criteria)
+    world.index = {"helper": ("1", "2")}
+    world.lock = lambda cell: {"helper": "2" if is_new(cell) else "1"}
+    world.behave = lambda cell: failure if is_new(cell) else PASS
+
+    def is_new(cell):
+        return (
+            dict(cell.pins).get("helper", "2" if cell.dependencies is Dependencies.TODAY else "1")
+            == "2"
+        )
+
+    assert world.search().kind is kind
 
 
 def test_a_finding_with_nothing_quoted_says_so():

@@ -51,6 +51,9 @@ _ABOUT_THE_FORM = re.compile(
     r"quoting|format\w*|repr|pretty|latex|printer|printing|indent\w*|newlines?|order\w*|sort\w*|"
     r"tuples?|d?type|shape|nested|syntax)\b"
 )
+_SAYS_IT_FAILS = re.compile(
+    r"(?i)error|exception|traceback|segfault|\b(?:fail|crash|rais|throw|br[eo]a?k|no longer|stop)"
+)
 _HANGS = re.compile(
     r"(?i)\b(?:hangs?|deadlocks?|infinite loop|never (?:returns|finishes|terminates)|forever)\b"
 )
@@ -133,6 +136,10 @@ class Report:
     @property
     def is_about_the_message(self) -> bool:
         return bool(_ABOUT_THE_MESSAGE.search(self.prose))
+
+    @property
+    def says_that_it_fails(self) -> bool:
+        return bool(_SAYS_IT_FAILS.search(self.prose))
 
     @property
     def says_that_paths_differ(self) -> bool:

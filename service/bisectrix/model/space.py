@@ -81,6 +81,8 @@ class Space:
     obstacle: str | None = None  # why no cell can run
     notes: tuple[str, ...] = ()  # for the finding, on what could not be looked up or tried
     yanked: frozenset[str] = frozenset()  # releases of the package
+    # The last release of each series that went on beside a newer one, and may have its fixes.
+    maintained: frozenset[str] = frozenset()
     finds_change: bool = False  # go on to the function and the commit
     shrinks: bool = False
     is_about_main: bool = False  # try the main branch if no release has the bug

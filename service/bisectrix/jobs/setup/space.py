@@ -3,9 +3,10 @@
 import re
 import statistics
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from itertools import pairwise
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -82,6 +83,7 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         reporter_environment=theirs,
         reporter_axes=(*_reporter_axes(setup, theirs, {}), *_reporter_axes(setup, theirs, _GPU)),
         yanked=frozenset(release.version for release in survey.releases if release.yanked),
+        maintained=_maintained(survey.releases) if survey.over == survey.package else frozenset(),
         job_id=job.id,
         only_defines=setup.traits.only_defines,
         obstacle=obstacle,
@@ -93,6 +95,16 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         exhaustive=request.exhaustive,
         forecast=reported.why_not if reported else None,
         left_out=_REPLACED if job.request.replaced_secrets else None,
+    )
+
+
+def _maintained(releases: Sequence[Release]) -> frozenset[str]:
+    """Those that came out after the next higher version."""
+    finals = [one for one in releases if not Version(one.version).is_prerelease]
+    return frozenset(
+        one.version
+        for one, higher in pairwise(finals)
+        if one.uploaded and higher.uploaded and one.uploaded > higher.uploaded
     )
 
 

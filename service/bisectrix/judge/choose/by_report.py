@@ -92,6 +92,8 @@ def _unquoted_failure(
         is_theirs = True
     elif describes_more or report.wished_error is not None or not passing:
         is_theirs = False
+    elif needs_today and (error.lacks_something or not report.says_that_it_fails):
+        is_theirs = False  # old releases break with today's dependencies, whatever was reported
     elif needs_today or report.gotten:  # code that ran for the reporter may break for other reasons
         is_theirs = any(one.is_reporters for one in shown)
     elif error.lacks_something:

@@ -195,7 +195,8 @@ def _is_all(material: Material, reproducer: Reproducer) -> bool:
     is_inline = any(one.is_inline for one in reproducer.snippets)
     if others or material.tools or is_inline or not (tree and runs_something(tree)):
         return False
-    starts = [e.raised.frames[0] for e in material.errors[:1] if e.raised and e.raised.frames]
+    frames = [frame for e in material.errors[:1] if e.raised for frame in e.raised.frames]
+    own = [one for one in frames if not one.module and "lib/python" not in one.path.lower()]
+    # With none of the reporter's code on it, something else led to the error, such as a notebook.
     script = "".join(reproducer.script.split())
-    own = (frame for frame in starts if not frame.module and "lib/python" not in frame.path.lower())
-    return all("".join(frame.source.split()) in script for frame in own)
+    return not frames or (bool(own) and "".join(own[0].source.split()) in script)

@@ -19,10 +19,10 @@ from bisectrix.propose.facts.errors import QuotedError, Sureness
 Variant = tuple[str, str]  # the script, and what was changed in it
 
 _DRAW = """
-import sys
+import io, sys
 if "matplotlib.pyplot" in sys.modules:
     for number in sys.modules["matplotlib.pyplot"].get_fignums():
-        sys.modules["matplotlib.pyplot"].figure(number).canvas.draw()
+        sys.modules["matplotlib.pyplot"].figure(number).savefig(io.BytesIO(), bbox_inches="tight")
 """
 _ON_CPU = (
     (r"([\"'])(?:cuda|gpu)(?::\d|:\{\w++\})?\1", r"\1cpu\1"),

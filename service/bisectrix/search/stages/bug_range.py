@@ -15,7 +15,7 @@ from bisectrix.search.stages.pythons import Blame, blame_for, on_python
 _NEVER_WORKED, _NEVER_FIXED, _SAME_WINDOW = 0.1, 1.0, 10.0
 # To find a second window, so many releases are tried in all, those of the bisection included.
 _SWEEP_SECONDS, _SWEEP_RELEASES = 30, 10
-_MAX_WINDOWS, _MAX_PYTHON_MOVES = 5, 4
+_MAX_WINDOWS, _MAX_PYTHON_MOVES, _MAX_BACKPORTS = 5, 4, 3
 _STRAY_RUNS = 4  # of a cell that fails outside every window
 _GAP_RUNS = 12  # of a cell that passes inside one
 _RUNS_OF_THE_NEWEST, _RUNS_BEFORE_A_FULL_SWEEP = 10, 60
@@ -221,6 +221,10 @@ class _WindowSearch:
         count = min(state.affordable(_SWEEP_SECONDS, chance_of_failure=0.5), _SWEEP_RELEASES)
         count = len(self._line) if state.space.exhaustive else count
         spread(state, self._line, count, "Checking whether the bug comes and goes")
+        if main.end and main.end.good:
+            low, high = self.spans[self.main]
+            inside = [c for c in self._line[low:high] if state.value(c) in state.space.maintained]
+            state.ensure(inside[-_MAX_BACKPORTS:], 1, "Looking for the fix in older series")
         indexes = [index for index in range(len(self.spans))[-_MAX_WINDOWS:] if index != self.main]
         windows = [*filter(self._is_sound, map(self.window, indexes)), main]
         # Two spans may turn out to be one window; the main one comes last, so it is kept.
