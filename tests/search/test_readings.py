@@ -174,6 +174,11 @@ OUTPUTS = {
         [replace(PASS, peak_memory=m << 20) for m in (25, 26, 289, 290)],
         FROM_THREE,
     ),
+    "only what any release takes to start": (
+        Quote(kind="memory", ratio=1.5),
+        [replace(PASS, peak_memory=m << 20) for m in (25, 26, 44, 46)],
+        NO_ANSWER,
+    ),
     "nothing quoted, and a failure": (None, [PASS, PASS, BUG, BUG], FROM_THREE),
     "nothing quoted, and it always fails": (None, [BUG] * 4, NO_ANSWER),
     "nothing quoted, and an API that is new": (None, [TOO_OLD] * 2 + [PASS] * 2, NO_ANSWER),

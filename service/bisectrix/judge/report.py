@@ -1,6 +1,7 @@
 """What a bug report says about its bug, in the form in which runs are compared with it."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -51,6 +52,7 @@ _ABOUT_THE_FORM = re.compile(
     r"quoting|format\w*|repr|pretty|latex|printer|printing|indent\w*|newlines?|order\w*|sort\w*|"
     r"tuples?|d?type|shape|nested|syntax)\b"
 )
+_STARTS_A_PROGRAM = re.compile(r"subprocess|os\.system|importlib")
 _SAYS_IT_FAILS = re.compile(
     r"(?i)error|exception|traceback|segfault|\b(?:fail|crash|rais|throw|br[eo]a?k|no longer|stop)"
 )
@@ -136,6 +138,13 @@ class Report:
     @property
     def is_about_the_message(self) -> bool:
         return bool(_ABOUT_THE_MESSAGE.search(self.prose))
+
+    @cached_property
+    def uses_no_package(self) -> bool:
+        """The code is plain Python, such as the input of a checker, and starts no other program."""
+        imported = {*re.findall(r"(?m)^\s*(?:import|from) (\w+)", self.code)} - {"pytest"}
+        is_plain = imported <= sys.stdlib_module_names and not _STARTS_A_PROGRAM.search(self.code)
+        return bool(self.code) and is_plain
 
     @property
     def says_that_it_fails(self) -> bool:

@@ -14,6 +14,7 @@ at the releases on either side.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
@@ -54,6 +55,7 @@ from bisectrix.model.symptom import (
 from bisectrix_runner.contract import GPU_CONTROL, Run, StepKind
 
 _TEST_FAILURES = ("AssertionError", "Failed")  # as in "TypeError not raised"
+_RUNNING_NUMBER = re.compile(r"(?<=[A-Za-z])(?:\[\d+\]|[-#]\d+\b)")  # sys[0], Thread-1, Node#2
 
 
 class Detection(Enum):
@@ -309,7 +311,8 @@ def _quoted_step(bug: WrongOutput, quoted: QuotedStep, run: Run) -> Detection | 
 
 def mismatch_in(run: Run, bug: Mismatch) -> Detection:
     steps = [reached(run, name, bug.tolerated) for name in dict.fromkeys(bug.steps)]
-    results = [numbers_in(step.text) if step and not step.error else [] for step in steps]
+    texts = (step.text if step and not step.error else "" for step in steps)
+    results = [numbers_in(_RUNNING_NUMBER.sub("", text)) for text in texts]
     middle = len(results[0]) // 2
     first, second = results if len(results) == 2 else (results[0][:middle], results[0][middle:])
     if not first or len(first) != len(second):

@@ -12,6 +12,7 @@ from bisectrix.model.symptom import Costlier, Measure
 from bisectrix_runner.contract import Run
 
 _MARGIN = 0.85  # of the slow time: keeps the threshold clear of the slow releases' own jitter
+_LEAST_GROWTH = {"wall": 0.5, "memory": 32 << 20}  # seconds and bytes
 
 _Timed = tuple[float, Cell]  # a cell's fastest run
 _Timings = dict[int, _Timed]  # of one line, by position, oldest first
@@ -35,11 +36,20 @@ def find_costlier(
         (_across(ratio, timings[variation], main) for variation in lines.alternatives),
     )
     for fast, slow in filter(None, pairs):
+        if lines.space.readings and not _may_be_reported(lines, clock, fast, slow):
+            continue
         # The asked ratio, lowered to below the slow time, but never under half way (on a
         # logarithmic scale) from the fast time.
         seconds = max(min(ratio * fast[0], _MARGIN * slow[0]), math.sqrt(ratio) * fast[0])
         return Costlier(threshold=seconds, measure=clock), (fast[1], slow[1])
     return None
+
+
+def _may_be_reported(lines: Lines, clock: Measure, fast: _Timed, slow: _Timed) -> bool:
+    """Over the years, a package and Python take ever more just to start. No report means that."""
+    place = lines.place(slow[1])
+    is_theirs = lines.bad is None or bool(place and place.position == lines.bad)
+    return is_theirs and slow[0] - fast[0] >= _LEAST_GROWTH.get(clock, 0)
 
 
 def _along(ratio: float, lines: Lines, line: _Timings) -> tuple[_Timed, _Timed] | None:

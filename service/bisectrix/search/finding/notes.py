@@ -85,7 +85,7 @@ def _on_the_search(state: SearchState, claims: Claims) -> list[str]:
         notes.append(f"{fix} passes, but on another Python, which may be the reason.")
     elif end and not end.settled:
         notes.append("The search for a fix was not finished.")
-    elif end and end.untested and not claims.doubt("fix"):
+    elif end and end.untested and not (end.good or claims.doubt("fix")):
         unknown = span([*map(state.value, end.untested)])
         notes.append(f"Whether the bug is still in {unknown} could not be judged.")
     if skipped := start and sum(not state.is_tried(cell) for cell in start.untested):

@@ -76,8 +76,12 @@ def summary_of(state: SearchState, claims: Claims, finding: Finding) -> str:
                 text = f"Already {fails} on {first}{condition}, the oldest tried{fixed}."
             text += f" It passes with {passing}." if passing else ""
             text += _each_error(state, finding)
+    end = claims.bug_range.main.end
     if doubt := claims.doubt("fix"):
         text += f" Whether it is fixed is not known. {doubt}"
+    elif finding.fixed_in and end and end.untested:
+        unknown = span([*map(state.value, end.untested)])
+        text += f" The fix may be in {unknown} already, which could not be judged."
     windows = finding.windows
     named = {finding.fixed_in, *(v for w in windows for v in (w.first_bad, w.fixed_in))}
     text += _other_windows(windows, first_bad) if windows else ""
