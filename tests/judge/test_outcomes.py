@@ -314,3 +314,9 @@ def test_a_value_is_told_once(with_the_bug, said):
     quoted = QuotedStep(step="x", wrong=(), expected=(), printed=with_the_bug)
     assert describe_outcome(WrongOutput(steps=(quoted,)), run, None) == said
     assert describe_outcome(Mismatch(steps=("x", "x")), run, None) == "Prints array(0.)"
+
+
+@pytest.mark.parametrize("place", ["a.py:1:0", "== [stdin] FAIL", "<stdin>:1:1"])
+def test_a_checker_that_names_its_input_has_done_its_work(place):
+    run = Run(Ending.EXITED, 65, stdout=f"{place}: unused name\n", facts={"shell": "bash"})
+    assert signature_of(run).is_finding

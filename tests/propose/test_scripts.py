@@ -128,6 +128,12 @@ TEST = "```python\nimport demo\ndef test_f():\n    demo.f(0)\n```\n"
     ("package", "words", "script", "installed"),
     [
         ("pytest", "Run `pytest --pdb`.", "pytest --pdb test_report.py", []),
+        (
+            "pytest",
+            "Run `python3 -bb -m pytest -l`.",
+            "python3 -bb -m pytest -l test_report.py",
+            [],
+        ),
         ("demo", "Run `pytest -W error test_a.py`.", "pytest -W error test_a.py", ["pytest"]),
         ("mypy", "- Mypy command-line flags: --strict -2", "mypy --strict -2 a.py", []),
         ("mypy", "### Flags\n\n`--strict`", "mypy --strict a.py", []),

@@ -237,6 +237,12 @@ def test_a_change_of_python_is_never_blamed_on_the_package(rule, pythons, answer
     assert (answer_of(finding), finding.conditions) == (answer, conditions)
 
 
+def test_a_fix_that_may_be_pythons_is_in_doubt_and_not_denied():
+    finding = python_changes_at_five(lambda r, new: 2 < r < 5, disjoint)
+    assert (finding.first_bad, finding.fixed_in) == ("3.0", None)
+    assert "Whether it is fixed is not known. 5.0 passes, but on another Python" in finding.summary
+
+
 @pytest.mark.parametrize(("last_good", "first_bad"), [("3.11", "3.12"), ("3.9", "3.10")])
 def test_a_bug_that_never_worked_is_tried_on_other_pythons(last_good, first_bad):
     pythons = ("3.8", "3.9", "3.10", "3.11", "3.12", "3.13")

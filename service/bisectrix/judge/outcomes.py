@@ -49,7 +49,8 @@ _MISSING_NAME = re.compile(
 _WARNING = re.compile(r"(?m)\b([A-Z]\w{0,40}Warning): (.*)")
 # A checker or a test runner that has done its work names a place in one of its inputs.
 _NAMES_AN_INPUT = re.compile(
-    r"\w\.(?!toml|cfg|ini|json|ya?ml|conf)[a-z]{2,5}(?::\d|::|\]| [.FEsx]+\s)|\w\.pyi?\b"
+    r"\w\.(?!toml|cfg|ini|json|ya?ml|conf)[a-z]{2,5}(?::\d|::|\]| [.FEsx]+\s)|\w\.pyi?\b|"
+    r"[\[<]stdin[\]>]"
 )
 # What a thread or a process of multiprocessing prints as it ends, with the errors that led to it.
 _IN_THE_BACKGROUND = re.compile(

@@ -19,7 +19,8 @@ from bisectrix.propose.split.blocks import Block
 from bisectrix_runner.contract import Language
 
 _MOST_COMMANDS, _MOST_BLOCKS, _MOST_FILES = 6, 2000, 20
-_START = re.compile(r"(?:\w++=\S*+ ++){0,9}+(?:(?:uv|poetry) run )?(?:\S*python[\d.]*+ -m ?)?")
+_AS_MODULE = r"(?:\S*python[\d.]*+(?: -[WX] ?\S++| -(?!m)\w++){0,9}+ -m ?)?"
+_START = re.compile(rf"(?:\w++=\S*+ ++){{0,9}}+(?:(?:uv|poetry) run )?{_AS_MODULE}")
 _LAUNCH = re.compile(r"python[\d.]*+ [\w./-]++(?<=\.py) ++[^\s|>#]")
 _ASKS_NOTHING = re.compile(r" (?:--version|-V|--help|v?\d+\.\d|version\b|: |=)")
 _FILE = re.compile(r"(?<![\w=./\\:~-])([\w./\\:~-]+?\.(?:pyi?|rst|toml|cfg|ini|json|ya?ml))\b")
@@ -200,7 +201,7 @@ class _Inputs:
             return None
         if "pytest" in script:
             own |= {n: with_imports(x, {}, x)[0] for n, x in own.items() if n.endswith(".py")}
-        if usual and is_stated and re.fullmatch(r"(?:python\S* -m )?[\w.]++(?: -\S++)++", script):
+        if usual and is_stated and re.fullmatch(rf"{_AS_MODULE}[\w.]++(?: -\S++)++", script):
             script, is_stated = f"{script} FILES", False
         script = script if is_stated else script.replace("FILES", shlex.join(inputs))
         repairs += [] if is_stated else [f"Ran `{script.partition(' |')[0]}`."]

@@ -80,10 +80,7 @@ def _on_the_search(state: SearchState, claims: Claims) -> list[str]:
         hangs = [r for r in state.runs(sides.bad, Detection.BUG) if r.ending is Ending.TIMED_OUT]
         if passes and hangs and passes[0].seconds > hangs[0].seconds / 2:
             notes.append("Passing runs come close to the time-out, so this may be a slowdown.")
-    if end and end.good and end in bug_range.confounded:
-        fix = state.value(end.good)
-        notes.append(f"{fix} passes, but on another Python, which may be the reason.")
-    elif end and not end.settled:
+    if end and not end.settled:
         notes.append("The search for a fix was not finished.")
     elif end and end.untested and not (end.good or claims.doubt("fix")):
         unknown = span([*map(state.value, end.untested)])
