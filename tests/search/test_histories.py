@@ -212,6 +212,13 @@ def test_idle_slots_save_rounds(slots, rounds, runs):
     assert sum(world.runs for world in worlds) / len(worlds) <= runs
 
 
+def test_a_budget_that_ends_before_the_fix_is_found_leaves_it_in_doubt():
+    history = History("..XX" + "X" * 60 + "..", good=1, bad=2)
+    findings = (searched(history, max_runs=runs)[1] for runs in range(8, 24))
+    cut_short = [one for one in findings if one.first_bad and not one.fixed_in]
+    assert cut_short and all("Whether it is fixed is not known" in one.summary for one in cut_short)
+
+
 def test_a_fix_that_an_older_series_got_too_is_found():
     history = History("X" * 23 + "." + "X" * 33 + "...")
     assert len(searched(history)[1].windows) == 1

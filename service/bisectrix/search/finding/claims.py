@@ -79,6 +79,8 @@ def claims_on_releases(state: SearchState, bug_range: BugRange, sides: Sides | N
     if end and end.good and end in bug_range.confounded and "fix" not in doubted:
         why = f"{state.value(end.good)} passes, but on another Python, which may be the reason."
         doubts.append(Doubt(claim="fix", why=why))
+    elif end and not end.settled and "fix" not in doubted:
+        doubts.append(Doubt(claim="fix", why="The search for a fix was not finished."))
     if any(map(state.is_overruled, (sides.good, fixed))):
         doubts, doubted = [], set()
     fixed = None if "fix" in doubted else fixed

@@ -80,9 +80,7 @@ def _on_the_search(state: SearchState, claims: Claims) -> list[str]:
         hangs = [r for r in state.runs(sides.bad, Detection.BUG) if r.ending is Ending.TIMED_OUT]
         if passes and hangs and passes[0].seconds > hangs[0].seconds / 2:
             notes.append("Passing runs come close to the time-out, so this may be a slowdown.")
-    if end and not end.settled:
-        notes.append("The search for a fix was not finished.")
-    elif end and end.untested and not (end.good or claims.doubt("fix")):
+    if end and end.untested and not (end.good or claims.doubt("fix")):
         unknown = span([*map(state.value, end.untested)])
         notes.append(f"Whether the bug is still in {unknown} could not be judged.")
     if skipped := start and sum(not state.is_tried(cell) for cell in start.untested):
