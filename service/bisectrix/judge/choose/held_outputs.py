@@ -148,8 +148,13 @@ class HeldOutputs:
         for name, outcomes in self._samples.by_step.items():
             results = {s: o for s, o in outcomes.items() if o.has_result(o.exit_code)}
             holders: dict[Piece, set[Sample]] = {}
+            # Beside its own output, what the report shows of other code is there for contrast.
+            own = ("", "#", name, statement_of(name))
+            has_own = self._report.shows_output_of(name)
             for sample, outcome in results.items():
                 for piece in _held_in(self._report, outcome.text, exactly) if outcome.text else ():
+                    if has_own and piece.statement not in own and not _is_praised(piece):
+                        continue
                     if _may_be_of(piece, name, names) and not _is_banner(piece, name, versions):
                         holders.setdefault(piece, set()).add(sample)
             if not (exactly or self._report.is_about_form):

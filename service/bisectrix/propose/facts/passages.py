@@ -93,7 +93,8 @@ class _Reader:
             is_code = bool(snippets) and not is_called_output(block)
             if not is_listing and not any(one.entries for one in snippets):
                 text = _without_input(block, snippets if is_code else [], position in with_errors)
-                yield _passage("output", text, self._side_of_block(position))
+                side = self._side_of_block(position)
+                yield _passage("output", text, side, _command_of(block) if side else "")
 
     def _beside_code(self, snippet: Snippet) -> Iterator[Passage]:
         """A session's outputs, and comments."""
@@ -191,6 +192,13 @@ def _passage(kind: str, text: str, side: Side | None, statement: str = "") -> Pa
         "statement": statement,
     }
     return Passage.model_validate(fields)
+
+
+def _command_of(block: Block) -> str:
+    """The command whose output a block shows, if it has only one."""
+    lines = block.text[: 4 * MAX_PASSAGE].split("\n")
+    typed = [line[prompt.end() :] for line in lines if (prompt := SHELL_PROMPT.match(line))]
+    return " ".join(typed[0].split())[:200] if len(typed) == 1 else ""
 
 
 def _without_input(block: Block, snippets: list[Snippet], has_error: bool) -> str:
