@@ -1,6 +1,6 @@
 """How often the search is right on seeded, simulated histories, and what it spends.
 
-Usage: python benchmarks/search_accuracy.py [--quick]
+Usage: python benchmarks/search_accuracy.py [--histories N]
 """
 
 import argparse
@@ -234,8 +234,8 @@ def speed() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a tenth of the histories")
-    count = 50 if parser.parse_args().quick else 500
+    parser.add_argument("--histories", type=int, default=500, help="in a row of the first table")
+    count = parser.parse_args().histories
 
     def group(
         make: Callable[..., History],
