@@ -219,6 +219,13 @@ def test_a_budget_that_ends_before_the_fix_is_found_leaves_it_in_doubt():
     assert cut_short and all("Whether it is fixed is not known" in one.summary for one in cut_short)
 
 
+def test_the_summary_says_where_else_the_fix_may_be():
+    summary = searched(History("..XX?.."))[1].summary
+    assert summary.endswith(
+        "fixed in 1.1.1. The fix may be in 1.1.0 already, which could not be judged."
+    )
+
+
 def test_a_fix_that_an_older_series_got_too_is_found():
     history = History("X" * 23 + "." + "X" * 33 + "...")
     assert len(searched(history)[1].windows) == 1
