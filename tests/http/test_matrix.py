@@ -45,7 +45,7 @@ def test_each_cell_gets_its_own_wheel_and_base(tmp_path, shared_cache, index):
                 assert text_of(page).count(cell["detail"][:30]) == 1
             else:
                 assert f"{release}+cu{cuda.replace('.', '')} {system[-2:]}." in seen
-        assert "cuda 12.1, os debian13 ∅ unbuildable ✗ fail" in text_of(page)
+        assert "cuda 12.1, os debian13 ∅ not installable ✗ fail" in text_of(page)
         by_os = text_of(site.client.get(path, params={"columns": "os"}))
         assert "os debian12 debian13" in by_os
 
