@@ -84,10 +84,18 @@ def test_a_right_guess_saves_builds_and_a_wrong_one_costs_no_accuracy():
     assert results[0][0].environments <= 4 < results[1][0].environments
 
 
-def test_the_boundary_is_told_before_the_fix_is_looked_for():
+def test_the_boundary_is_told_before_the_fix_is_found():
     history = window(8, 21, bad=12)
     world, finding = searched(history)
     told = [(probe.doing, probe.so_far and answer_of(probe.so_far)) for probe in world.probes]
     assert {answer for doing, answer in told if doing == "Bisecting"} == {None}
     first_bad_only = (*answer_of(finding)[:3], None)
-    assert {answer for doing, answer in told if doing == "Looking for the fix"} == {first_bad_only}
+    meanwhile = [answer for doing, answer in told if doing == "Looking for the fix"]
+    assert meanwhile[-1] == first_bad_only and set(meanwhile) <= {None, first_bad_only}
+
+
+def test_a_pass_after_the_bug_is_repeated_even_if_the_fix_is_not_wanted():
+    world, _ = searched(window(8, 21), stop_at_first_bad=True)
+    assert (
+        sum(len(world.evidence[c].runs) for c in world.space.line[21:] if c in world.evidence) >= 3
+    )

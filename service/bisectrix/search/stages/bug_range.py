@@ -17,6 +17,7 @@ _NEVER_WORKED, _NEVER_FIXED, _SAME_WINDOW = 0.1, 1.0, 10.0
 _SWEEP_SECONDS, _SWEEP_RELEASES = 30, 10
 _MAX_WINDOWS, _MAX_PYTHON_MOVES, _MAX_BACKPORTS = 5, 4, 3
 _STRAY_RUNS = 4  # of a cell that fails outside every window
+_LATER_PASSES = 3
 _GAP_RUNS = 12  # of a cell that passes inside one
 _RUNS_OF_THE_NEWEST, _RUNS_BEFORE_A_FULL_SWEEP = 10, 60
 _RARE = 0.3  # the share of failing runs below which a bug counts as rare
@@ -126,6 +127,11 @@ class _WindowSearch:
             # luck.
             if is_rare and position == max(self._tallies) and tally.runs < _RUNS_OF_THE_NEWEST:
                 return True
+            # With no search for the fix, nothing else would tell a later pass from a flaky bug.
+            is_later_pass = position > self.spans[-1][1] and not (tally.failures or is_flaky)
+            if is_later_pass and self._state.space.stop_at_first_bad:
+                later = total(t for p, t in self._tallies.items() if p > self.spans[-1][1])
+                return later.runs < _LATER_PASSES
             if not self._is_inside(position):
                 return bool(tally.failures) and tally.passes <= 1 and tally.runs < _STRAY_RUNS
             if not tally.failures:
