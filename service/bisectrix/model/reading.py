@@ -10,6 +10,7 @@ from bisectrix_runner.contract import Language
 
 # A script of less certainty is a guess, and counts only if the report holds what it does.
 GUESS = 0.9
+ANY_STATEMENT = "#"  # for a comment inside a function or a loop, or on a line of its own
 MAX_READINGS, MAX_PASSAGES, MAX_PASSAGE, MAX_TEXT = 16, 400, 8000, 24_000
 
 

@@ -129,13 +129,14 @@ class HeldErrors:
     def _is_the_tools_output(self, held: _Held) -> bool:
         """What a checker finds is no error of its own, nor is an input that fails everywhere."""
         error = held.error
-        innermost = error.raised.frames[-1:] if error.raised else ()
-        is_plain_python = self._report.uses_no_package and any(not one.module for one in innermost)
-        is_plain_python = is_plain_python and not self._samples.runs_the_package(error.step)
+        is_of_the_tool = self._samples.runs_the_package(error.step)
+        frames = error.raised.frames if error.raised else ()
+        is_in_the_input = bool(frames) and not frames[-1].module
+        is_plain_python = self._report.uses_no_package and is_in_the_input and not is_of_the_tool
         if (is_plain_python or self._samples.is_run_by_the_package(error)) and not held.is_telling:
             return True
         is_of_the_input = not error.raised or not (error.function or held.is_telling)
-        return error.is_finding and self._samples.runs_the_package(error.step) and is_of_the_input
+        return error.is_finding and is_of_the_tool and is_of_the_input
 
     def _is_telling(self, error: Signature) -> bool:
         outcomes = self._samples.by_step[error.step].values()

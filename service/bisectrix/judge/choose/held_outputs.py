@@ -9,7 +9,7 @@ from bisectrix.judge.choose.samples import Sample, Samples
 from bisectrix.judge.outcomes import Outcome
 from bisectrix.judge.quotes import has_same_words, holds
 from bisectrix.judge.report import Piece, Precision, Report, statement_of
-from bisectrix.model.reading import Side
+from bisectrix.model.reading import ANY_STATEMENT, Side
 from bisectrix.model.symptom import QuotedStep, WrongOutput
 
 _MOST_QUOTES, _MOST_STORED = 12, 20_000
@@ -149,7 +149,7 @@ class HeldOutputs:
             results = {s: o for s, o in outcomes.items() if o.has_result(o.exit_code)}
             holders: dict[Piece, set[Sample]] = {}
             # Beside its own output, what the report shows of other code is there for contrast.
-            own = ("", "#", name, statement_of(name))
+            own = ("", ANY_STATEMENT, name, statement_of(name))
             has_own = self._report.shows_output_of(name)
             for sample, outcome in results.items():
                 for piece in _held_in(self._report, outcome.text, exactly) if outcome.text else ():

@@ -9,7 +9,15 @@ from bisectrix.inputs.script.shell import SHELL_PROMPT
 from bisectrix.inputs.script.statements import statements_of
 from bisectrix.judge.sides import sentences_in, side_of, side_of_heading
 from bisectrix.judge.tracebacks import FRAME
-from bisectrix.model.reading import MAX_PASSAGE, MAX_PASSAGES, Passage, Quote, QuoteKind, Side
+from bisectrix.model.reading import (
+    ANY_STATEMENT,
+    MAX_PASSAGE,
+    MAX_PASSAGES,
+    Passage,
+    Quote,
+    QuoteKind,
+    Side,
+)
 from bisectrix.propose.code.roles import Role, is_called_output, is_workaround
 from bisectrix.propose.code.snippets import ReportCode, Snippet
 from bisectrix.propose.facts.errors import QuotedError, Sureness
@@ -24,7 +32,6 @@ _POINTS_BACK = re.compile(
 _WISH_FOLLOWS = re.compile(r"(?i)\b(?:expect\w*|should|desired|used to)\b(?:\W+\w+){0,5}\W*$")
 _TRAILING_REMARK = re.compile(r"(?m)(?:[ \t]#|<-+|<=+) (?=.{0,20}[a-zA-Z]{2})(.*)$")
 _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
-_ANY_STATEMENT = "#"  # for a comment inside a function or a loop, or on a line of its own
 
 
 def passages_of(
@@ -121,18 +128,18 @@ class _Reader:
             if hasattr(statement.node, "body"):
                 comments, name = (
                     re.findall(r"(?m)(?:^|\s)# ?(.*)", statement.text)[:20],
-                    _ANY_STATEMENT,
+                    ANY_STATEMENT,
                 )
             above = side_of(statement.above)
             side = above if above in (Side.WRONG, Side.RIGHT) else None
             yield from (_passage("prose", c, self._by_version(c) or side, name) for c in comments)
-            if len(comments) > 1 and name != _ANY_STATEMENT:
+            if len(comments) > 1 and name != ANY_STATEMENT:
                 yield _passage("output", "\n".join(comments), side or side_of(comments[0]), name)
         beside = {text.strip() for one in statements_of(snippet.source) for text in one.comments}
         side = None
         for comment in (line[1:].strip() for line in snippet.source.split("\n") if line[:1] == "#"):
             if comment not in beside:
-                yield _passage("prose", comment, side, _ANY_STATEMENT)
+                yield _passage("prose", comment, side, ANY_STATEMENT)
             side = side_of(comment) if " " not in comment or comment.endswith(":") else None
 
     def _by_version(self, words: str) -> Side | None:

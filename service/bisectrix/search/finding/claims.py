@@ -76,11 +76,8 @@ def claims_on_releases(state: SearchState, bug_range: BugRange, sides: Sides | N
             )
         )
     doubted = {one.claim for one in doubts}
-    if end and end.good and end in bug_range.confounded and "fix" not in doubted:
-        why = f"{state.value(end.good)} passes, but on another Python, which may be the reason."
+    if "fix" not in doubted and (why := _why_the_fix_is_unknown(state, bug_range)):
         doubts.append(Doubt(claim="fix", why=why))
-    elif end and not end.settled and "fix" not in doubted:
-        doubts.append(Doubt(claim="fix", why="The search for a fix was not finished."))
     if any(map(state.is_overruled, (sides.good, fixed))):
         doubts, doubted = [], set()
     fixed = None if "fix" in doubted else fixed
@@ -89,6 +86,13 @@ def claims_on_releases(state: SearchState, bug_range: BugRange, sides: Sides | N
     if "bug" in doubted or says_nothing:
         return Claims(bug_range, doubts=tuple(doubts))
     return Claims(bug_range, Sides(sides.bad, good, good or fixed), fixed, tuple(doubts))
+
+
+def _why_the_fix_is_unknown(state: SearchState, bug_range: BugRange) -> str | None:
+    end = bug_range.main.end
+    if end and end.good and end in bug_range.confounded:
+        return f"{state.value(end.good)} passes, but on another Python, which may be the reason."
+    return "The search for a fix was not finished." if end and not end.settled else None
 
 
 def _seen(state: SearchState, cell: Cell) -> Seen | None:
