@@ -9,11 +9,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-# Half of the prior is on "always fails when bad".
-FAILURE_RATES = {1.0: 0.5, 0.9: 0.1, 0.7: 0.08, 0.5: 0.12, 0.25: 0.11, 0.1: 0.06, 0.04: 0.03}
-_BACKGROUND_RATES = {0.0: 0.85, 0.03: 0.06, 0.1: 0.06, 0.25: 0.03}
+# Half of the prior is on "always fails when bad". The rates lie close together, or a rate between
+# two of them would look like a step from one to the other, and so like a boundary.
+FAILURE_RATES = {
+    1.0: 0.5,
+    0.9: 0.1,
+    0.7: 0.08,
+    0.5: 0.09,
+    0.33: 0.07,
+    0.22: 0.06,
+    0.14: 0.04,
+    0.08: 0.035,
+    0.04: 0.025,
+}
+# How often good releases fail, as a share of the bug's rate.
+_BACKGROUND = {0.0: 0.85, 0.03: 0.06, 0.1: 0.06, 0.25: 0.03}
 # What makes a bug flaky often makes good releases fail now and then too.
-_BACKGROUND_RATES_IF_FLAKY = {0.0: 0.7, 0.04: 0.18, 0.1: 0.09, 0.25: 0.03}
+_BACKGROUND_IF_FLAKY = {0.0: 0.72, 0.07: 0.22, 0.25: 0.06}
 _LEADING, _TINY = 0.7, 1e-9
 _IMPOSSIBLE = -1e4  # a finite logarithm of zero, so that sums and differences stay numbers
 
@@ -61,10 +73,9 @@ class Rates:
 
 
 RATES = [
-    Rates(bad, good, bad_prior * good_prior)
+    Rates(bad, share * bad, bad_prior * share_prior)
     for bad, bad_prior in FAILURE_RATES.items()
-    for good, good_prior in (_BACKGROUND_RATES if bad == 1 else _BACKGROUND_RATES_IF_FLAKY).items()
-    if bad >= 2.5 * good
+    for share, share_prior in (_BACKGROUND if bad == 1 else _BACKGROUND_IF_FLAKY).items()
 ]
 
 
