@@ -1,11 +1,14 @@
-"""Repeats a piece of work in a thread of its own."""
+"""Does a piece of work in a thread of its own, once or repeatedly."""
 
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import TypeVar
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _MIN_PAUSE_SECONDS = 0.1  # however often it is woken
 _STOP_SECONDS = 5  # work that hangs on a request is safe to leave behind
@@ -43,3 +46,17 @@ def repeating(
         stopping.set()
         woken.set()
         thread.join(_STOP_SECONDS)
+
+
+def in_daemon_thread(work: Callable[[], T]) -> Future[T]:
+    """For work that may hang. Python would wait for a ThreadPoolExecutor's thread at its exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="bisectrix-work", daemon=True).start()
+    return future

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from bisectrix.jobs.queue.scheduler import next_to_start
-from bisectrix.jobs.setup.platform import choose_platform
+from bisectrix.jobs.setup.job_setup import choose_platform
 from bisectrix.model.errors import Unavailable
 from bisectrix.model.request import JobRequest
 from bisectrix.store.jobs import Unfinished

@@ -14,7 +14,7 @@ from bisectrix.report.sweep import as_csv, as_markdown, row_of, with_duplicates
 VERDICTS = {"p": "pass", "f": "fail", "o": "other"}
 
 
-def job_of(history, bad=None, bounds=None, **finding):
+def job_of(history, bad=None, bounds=None, needs=(), **finding):
     """A release 1.N for each letter: p passes, f has the bug, o fails otherwise, - was not run."""
     releases = [f"1.{number}" for number in range(len(history))]
     run = [(one, VERDICTS[x]) for one, x in zip(releases, history, strict=True) if x != "-"]
@@ -35,7 +35,7 @@ def job_of(history, bad=None, bounds=None, **finding):
         mode="bisect",
         title="",
         created_at=datetime.now(UTC),
-        request={"script": "pass", "bad": bad, "range": bounds},
+        request={"script": "pass", "bad": bad, "range": bounds, "with": needs},
         releases=releases,
         cells=cells,
         finding={"kind": "regression", "summary": "S.", "timeline": timeline, **about, **finding},
@@ -54,6 +54,11 @@ CASES = {
     "fixed": (job_of("fpp", "1.0", fixed_in="1.1"), "fixed", "Fixed in 1.1: this can be closed."),
     "the range has an end": (
         job_of("fpp", bounds=">=1,<1.3", fixed_in="1.1"),
+        "fixed",
+        "Fixed in 1.1, but no release after 1.2 was tried.",
+    ),
+    "the script's own bound has an end": (
+        job_of("fpp", needs=["demo==1.*"], fixed_in="1.1"),
         "fixed",
         "Fixed in 1.1, but no release after 1.2 was tried.",
     ),

@@ -67,3 +67,18 @@ def parsed(listed: Iterable[str]) -> dict[str, Requirement]:
             name = canonicalize_name((one := Requirement(text)).name)
             found[name] = max(one, found.get(name, one), key=lambda r: numbers(str(r.specifier)))
     return found
+
+
+def range_of(request: JobRequest, package: str) -> str:
+    """The releases to try: `--range`, or else a script's own bound on the package, unless exact.
+
+    A reporter's bound says what they installed, and may hide a fix or a relapse.
+    """
+    if request.range or request.reported:
+        return request.range or ""
+    own = (
+        str(one.specifier)
+        for one in map(Requirement, reversed(request.with_))
+        if one.specifier and package_of(canonicalize_name(one.name)) == package
+    )
+    return next((bounds for bounds in own if not re.fullmatch(r"==[\w.!+]+", bounds)), "")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from bisectrix.inputs.requirements import parsed
+from bisectrix.inputs.requirements import range_of
 from bisectrix.model.cell import Verdict
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, JobCell
@@ -123,10 +123,7 @@ def _fixed(job: Job, finding: Finding, fixed_in: str, does_newest_pass: bool) ->
 def _has_upper_bound(job: Job) -> bool:
     """Then there may be newer releases, in which the bug is fixed or back."""
     request, package = job.request, job.package or ""
-    bounds = SpecifierSet(request.range or "")
-    own = parsed(request.with_).get(package)
-    if own and not (request.range or request.reported) and "==" not in str(own.specifier):
-        bounds = own.specifier  # a script's own bound then serves as the range
+    bounds = SpecifierSet(range_of(request, package))
     return package in request.axes or any(one.operator not in (">", ">=", "!=") for one in bounds)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from bisectrix.catalog.index.threads import in_daemon_thread
+from bisectrix.background import in_daemon_thread
 from bisectrix.model.errors import Unavailable
 from bisectrix.redaction.addresses import tokens_in_path
 

@@ -12,6 +12,7 @@ from bisectrix.catalog.matrix.images import ImageTable
 from bisectrix.catalog.matrix.package import choose_package
 from bisectrix.catalog.matrix.pythons import allowed_pythons, choose_pythons, likeliest_python
 from bisectrix.catalog.matrix.releases import ReleaseFinder, find
+from bisectrix.inputs.requirements import range_of
 from bisectrix.knowledge import packages
 from bisectrix.knowledge.names import likely_packages
 from bisectrix.knowledge.versions import lenient_specifier, major_minor, parse_version
@@ -121,13 +122,11 @@ class Expander:
                     "range",
                 )
         elif over == package or (request.is_grid and bounds):
+            within = range_of(request, package)
             for each in bounded:
-                # A reporter's bound says what they installed, and may hide a fix or a relapse.
-                if each.exact or request.range or request.reported:
+                if lenient_specifier(each.bounds) != lenient_specifier(within):
                     self._notes.append(f"{each} is ignored, since the job varies that package.")
-                else:
-                    bounds = [each.bounds]
-            own = finder.releases(package, bounds, "range")
+            own = finder.releases(package, [within] if within else [], "range")
         else:
             own = [self._held_release(package, bounds or [each.bounds for each in bounded])]
         return releases | {package: own if CUDA in self._axes else self._choose_cuda(package, own)}

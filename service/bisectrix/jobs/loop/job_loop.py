@@ -15,7 +15,6 @@ from bisectrix.jobs.loop.facts import JobFacts, upstream_links
 from bisectrix.jobs.loop.hub_mounts import HubMounts
 from bisectrix.jobs.loop.records import CellRecords
 from bisectrix.jobs.loop.under_way import UnderWay
-from bisectrix.jobs.setup.cpu_wheels import with_cpu_wheels
 from bisectrix.jobs.setup.job_setup import JobSetup, check_grid_size
 from bisectrix.jobs.setup.services import Services
 from bisectrix.jobs.setup.space import space_of
@@ -54,7 +53,7 @@ class JobLoop:
         # The index may have been out of reach when the job was admitted.
         check_grid_size(setup.request, setup.survey, services.settings)
         self._own_cells = [*job.cells, *job.experiments]
-        space = with_cpu_wheels(services, setup, space_of(services, job, setup))
+        space = space_of(services, job, setup)
         self._space = space if space.verify else self._with_published(space)
         if self._space.obstacle and any(cell.runs for cell in self._own_cells):
             # The runner that it had is gone: that must not erase its verdicts and overrules.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bisectrix.jobs.loop.executor import JobExecutor
-from bisectrix.jobs.setup.platform import Platform
+from bisectrix.jobs.setup.job_setup import Platform
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.errors import Unavailable
 from bisectrix.model.plan import SourceBuild

@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 
 from cachetools import TTLCache
 
-from bisectrix.catalog.index.threads import in_daemon_thread
+from bisectrix.background import in_daemon_thread
 from bisectrix.inputs.beside import check_size
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.inputs.script.read import read_script
 from bisectrix.jobs.queue.examples import is_example
 from bisectrix.jobs.queue.gpu_warnings import missing_gpus, unfit_cells
 from bisectrix.jobs.setup.copies import without_copies
-from bisectrix.jobs.setup.job_setup import check_grid_size
+from bisectrix.jobs.setup.job_setup import Platform, check_grid_size, choose_platform
 from bisectrix.jobs.setup.packages import with_listed_package
-from bisectrix.jobs.setup.platform import Platform, choose_platform
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.cell import Patch
 from bisectrix.model.errors import BadInput, BisectrixError, Unavailable

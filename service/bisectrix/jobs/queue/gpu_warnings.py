@@ -7,7 +7,7 @@ from itertools import product
 
 from bisectrix.catalog.catalog import Catalog
 from bisectrix.catalog.plan.gpus import choose_gpu
-from bisectrix.jobs.setup.platform import Platform, choose_platform
+from bisectrix.jobs.setup.job_setup import Platform, choose_platform
 from bisectrix.knowledge import cuda
 from bisectrix.model.cell import ANY_GPU, CUDA, GPU, Cell, Verdict
 from bisectrix.model.errors import Unavailable

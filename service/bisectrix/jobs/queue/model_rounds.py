@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from bisectrix.catalog.index.threads import in_daemon_thread
+from bisectrix.background import in_daemon_thread
 from bisectrix.model.finding import Finding
 from bisectrix.model.reading import Reading, TriedScript
 from bisectrix.model.request import JobRequest

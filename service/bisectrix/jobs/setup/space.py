@@ -5,6 +5,7 @@ import statistics
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from itertools import pairwise
 
@@ -13,17 +14,16 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisectrix.inputs.options import parse_request
-from bisectrix.jobs.setup.job_setup import JobSetup
-from bisectrix.jobs.setup.platform import choose_platform
+from bisectrix.jobs.setup.job_setup import JobSetup, choose_platform
 from bisectrix.jobs.setup.services import Services
-from bisectrix.knowledge import cuda, pythons
+from bisectrix.knowledge import cuda, packages, pythons
 from bisectrix.model.cell import ANY_GPU, CUDA, GCC, GPU, OS, PYTHON, Cell
 from bisectrix.model.errors import BadInput
 from bisectrix.model.job import Job
 from bisectrix.model.patched import readings_of
 from bisectrix.model.plan import Release
 from bisectrix.model.request import JobRequest
-from bisectrix.model.space import Criteria, Space
+from bisectrix.model.space import CpuWheels, Criteria, Space
 from bisectrix_runner.contract import SandboxKind
 
 # An estimate of a build's time. Only its ratio to a run's time matters, for the order of probes.
@@ -49,7 +49,7 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
     if obstacle and left_open:
         obstacle += " The script seems to use CUDA; if it needs no GPU, set gpus to 0."
     bad, named = _reporters_releases(setup)
-    return Space(
+    space = Space(
         over=survey.over or "",
         package=survey.package,
         line=_on_reporters_python(setup, theirs),
@@ -96,6 +96,30 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         forecast=reported.why_not if reported else None,
         left_out=_REPLACED if job.request.replaced_secrets else None,
     )
+    if _could_use_cpu_wheels(setup, space) and services.catalog.has_cpu_wheels():
+        has_cuda_build = (request.bad_cuda or theirs.get(CUDA)) not in (None, cuda.CPU)
+        return replace(space, cpu_wheels=CpuWheels.CONFIRMED if has_cuda_build else CpuWheels.ALONE)
+    return space
+
+
+def _could_use_cpu_wheels(setup: JobSetup, space: Space) -> bool:
+    """Whether the job may search on torch's +cpu wheels, which are far smaller."""
+    request, traits, package = setup.request, setup.traits, setup.survey.package or ""
+    names = [package, *(module.partition(".")[0] for module in traits.imports)]
+    if not (packages.runs_on_torch(package) or any(map(packages.has_cuda_label, names))):
+        return False
+    wants_cuda = (
+        request.gpus
+        or traits.compiles_cuda
+        or (traits.may_use_gpu and space.can_add_gpu)
+        or any(reading.gpus for reading in space.readings)
+        or any(CUDA in cell.axes or GPU in cell.axes for cell in space.line)
+    )
+    # Time and memory differ between the builds, and a preinstalled torch costs no download.
+    is_measured = request.slower_than or request.more_memory_than
+    is_preinstalled = any(runner.preinstalled for runner in setup.platform.runners)
+    is_search = not (space.is_grid or space.verify or space.obstacle)
+    return is_search and not (wants_cuda or is_measured or is_preinstalled)
 
 
 def _maintained(releases: Sequence[Release]) -> frozenset[str]:
