@@ -12,25 +12,62 @@ from bisectrix.settings import Settings
 
 if TYPE_CHECKING:
     from bisectrix.catalog.catalog import Catalog
+    from bisectrix.client import ServiceClient
+    from bisectrix.inputs.beside import Keeper
     from bisectrix.jobs.manager import Jobs
     from bisectrix.jobs.sweeps import Sweeps
     from bisectrix.store.database import Database
+    from bisectrix.store.jobs import JobStore
+    from bisectrix.store.tokens import TokenStore
     from bisectrix_runner.pools.interface import Pool
 
 
 class App(ExitStack):
     """A context manager. Only a service, which says `serves`, uses the setting `pool`."""
 
-    def __init__(self, settings: Settings, *, serves: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, server: str | None = None, *, serves: bool = False
+    ) -> None:
         super().__init__()
         self.settings = settings
-        self._serves = serves
+        self._server, self._serves = server, serves
+
+    @cached_property
+    def client(self) -> "ServiceClient | None":
+        """Of the service that `--server` names."""
+        if not self._server:
+            return None
+        from bisectrix.client import ServiceClient
+
+        return self.enter_context(closing(ServiceClient(self._server, self.settings.token)))
+
+    @cached_property
+    def keeper(self) -> "Keeper":
+        """Nothing is opened until there is a file to keep, so a mistake is told at once."""
+        from bisectrix.inputs.beside import Keeper
+
+        keep = self.client.upload if self.client else lambda path: self.jobs.files.add(path)
+        return Keeper(keep, self.settings.max_files_size)
 
     @cached_property
     def database(self) -> "Database":
         from bisectrix.store.database import Database
 
         return self.enter_context(closing(Database(self.settings.home)))
+
+    @cached_property
+    def store(self) -> "JobStore":
+        """The stored jobs, for a command that runs none."""
+        from bisectrix.bugs.filing import JobsAndBugs
+        from bisectrix.redaction.addresses import Addresses
+
+        return JobsAndBugs(self.database, Addresses(self.settings))
+
+    @cached_property
+    def tokens(self) -> "TokenStore":
+        from bisectrix.store.tokens import TokenStore
+
+        return TokenStore(self.database)
 
     @cached_property
     def catalog(self) -> "Catalog":

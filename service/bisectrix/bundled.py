@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from bisectrix.model.errors import BadInput
 from bisectrix_runner.contract import SCRIPT_NAMES
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -40,3 +41,15 @@ def examples() -> list[Example]:
             options = {"script": script, "language": language.value}
             found.append(Example(name, title, package, path, options))
     return sorted(found, key=lambda example: (example.name != QUICKEST, example.name))
+
+
+def examples_named(names: list[str]) -> list[Example]:
+    """Each name is an example's, what it needs, or `all`."""
+
+    def names_of(example: Example) -> set[str]:
+        return {"all", example.name, "gpu" if "gpu" in example.needs else example.needs}
+
+    known = sorted({name for example in examples() for name in names_of(example)})
+    if unknown := [name for name in names if name not in known]:
+        raise BadInput(f"There is no reproducer {unknown[0]!r}. Choose from {', '.join(known)}.")
+    return [example for example in examples() if names_of(example).intersection(names)]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from bisectrix.model.errors import BadInput
 from bisectrix.model.sizes import parse_size
@@ -179,8 +179,6 @@ def load_settings(**flags: object) -> Settings:
         raise BadInput(
             f"The setting {name} ({PREFIX}{name.upper()}) cannot be {first['input']!r}: {reason}"
         ) from None
-    except SettingsError as error:
-        raise BadInput(f"A setting cannot be read: {error}") from None
 
 
 def _read_file() -> dict[str, object]:

@@ -81,10 +81,10 @@ def by_the_form(fields):
 def send(monkeypatch, tmp_path):
     """Sends one option through a door, and gives the request that comes out."""
 
-    def submit(_settings, request, _title, **_):
+    def submit(_app, request, _title, **_):
         raise Submitted(request)
 
-    monkeypatch.setattr(follow, "here", submit)
+    monkeypatch.setattr(follow, "run", submit)
     (tmp_path / "script").write_text("pass\n")
 
     def through(door, name):

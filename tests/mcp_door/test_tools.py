@@ -86,6 +86,7 @@ async def finds_a_bug_and_checks_a_fix(agent, wheel):
     slow = await agent.call("bisect", script=f"{SCRIPT}while True: pass", options=QUICK, wait=0)
     assert (await agent.call("cancel", id=slow["id"]))["state"] == "cancelled"
     assert "no job" in await agent.refusal("job", id="123")
+    await agent.refusal("cancel", id=f"123/../{job['id']}")  # an id is no path
     return job
 
 

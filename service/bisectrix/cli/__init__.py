@@ -10,39 +10,24 @@ from typing import Annotated
 import typer
 
 from bisectrix import __version__
-from bisectrix.cli import (
-    bisect,
-    cache,
-    doctor,
-    extract,
-    fill_grid,
-    mcp,
-    records,
-    runner,
-    serve,
-    sweep,
-    token,
-    triage,
-    verify,
-    watch,
-)
-from bisectrix.cli.exits import Exit
+from bisectrix.cli import cache, jobs, records, runner, service
 from bisectrix.cli.options import Command, with_job_options
+from bisectrix.cli.shared import Exit, say
 from bisectrix.model.errors import BisectrixError, Unavailable
 
-_JOB_COMMANDS = (bisect.bisect, bisect.grid, triage.triage, sweep.sweep)
+_JOB_COMMANDS = (jobs.bisect, jobs.grid, jobs.triage, jobs.sweep)
 _OTHER_COMMANDS: tuple[Command, ...] = (
-    verify.verify,
-    extract.extract,
+    jobs.verify,
+    jobs.extract,
     records.show,
     records.export,
     records.publish,
-    serve.serve,
-    mcp.mcp,
-    fill_grid.fill_grid,
+    service.serve,
+    service.mcp,
+    jobs.fill_grid,
     runner.runner,
-    watch.watch,
-    doctor.doctor,
+    service.watch,
+    service.doctor,
     records.backup,
 )
 
@@ -63,7 +48,7 @@ def build_commands(job_options: bool = True) -> typer.Typer:
     for command in (*(with_job_options(c, job_options) for c in _JOB_COMMANDS), *_OTHER_COMMANDS):
         first_sentence = str(command.__doc__).partition(". ")[0].rstrip(".") + "."
         commands.command(short_help=first_sentence)(command)
-    commands.add_typer(token.commands, name="token")
+    commands.add_typer(service.token, name="token")
     commands.add_typer(cache.commands, name="cache")
     return commands
 
@@ -101,14 +86,9 @@ def main() -> None:
         is_job = any(command.__name__ in sys.argv for command in _JOB_COMMANDS)
         build_commands(job_options=is_job)(prog_name="bisectrix")
     except BisectrixError as error:
-        _fail(str(error), Exit.NO_ANSWER if isinstance(error, Unavailable) else Exit.BAD_INPUT)
+        say(f"Error: {error}", err=True)
+        sys.exit(Exit.NO_ANSWER if isinstance(error, Unavailable) else Exit.BAD_INPUT)
     except OSError as error:
         advice = "Free some space" if error.errno == errno.ENOSPC else "Fix that"
-        _fail(f"{error}. {advice}, and run the command again.", Exit.NO_ANSWER)
-
-
-def _fail(message: str, code: Exit) -> None:
-    from bisectrix.report.words import plain
-
-    print(f"Error: {plain(message)}", file=sys.stderr)
-    sys.exit(code)
+        say(f"Error: {error}. {advice}, and run the command again.", err=True)
+        sys.exit(Exit.NO_ANSWER)

@@ -6,16 +6,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from bisectrix.app import App
 from bisectrix.cli import follow
-from bisectrix.cli.inputs import keeper_of
-from bisectrix.cli.options import open_app
+from bisectrix.cli.shared import open_app
 from bisectrix.github.comment import has_answer, text_of
 from bisectrix.github.events import Payload
 from bisectrix.github.reports import request_for
 from bisectrix.inputs.bot_command import parse_command
 from bisectrix.model.errors import BadInput, BisectrixError, Unavailable
-from bisectrix.model.job import Job
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.report.decision import decide
 
@@ -30,7 +27,8 @@ def answer_the_issue() -> None:
         if app.settings.sandbox == "none":
             raise BadInput("An issue's script needs a sandbox. Unset BISECTRIX_SANDBOX.")
         try:
-            job, notice = _triage(app, payload, options), None
+            request = request_for(payload.issue, None, False, options, app.settings, app.keeper)
+            job, notice = follow.run(app, request, is_owners=False), None
         except BadInput as error:  # the reporter may be able to correct it
             job, notice = None, Addresses(app.settings).hidden(str(error))
     if job and job.error:  # the runner's trouble, which must not replace an earlier answer
@@ -40,11 +38,6 @@ def answer_the_issue() -> None:
     if decision := job and decide(job):
         with Path(os.environ["GITHUB_OUTPUT"]).open("a") as outputs:
             outputs.write(f"status={decision.status}\nfixed-in={decision.fixed_in or ''}\n")
-
-
-def _triage(app: App, payload: Payload, options: dict[str, object]) -> Job:
-    request = request_for(payload.issue, None, False, options, app.settings, keeper_of(app))
-    return follow.here(app, request, is_owners=False)
 
 
 if __name__ == "__main__":

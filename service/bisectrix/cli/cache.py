@@ -1,10 +1,13 @@
 """`cache`: see it, trim it, empty it, or fill it ahead of need."""
 
+import json
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bisectrix.cli.options import Index, Json, Sandbox, open_app
+from bisectrix.cli.options import Index, Json, Sandbox, argument, flag
+from bisectrix.cli.shared import finish, open_app, say
+from bisectrix.model.sizes import format_size
 
 if TYPE_CHECKING:
     from bisectrix_runner.environments.cache import Cache
@@ -21,10 +24,6 @@ def _by_default(context: typer.Context, as_json: Json = False) -> None:
 @commands.command()
 def info(as_json: Json = False) -> None:
     """Show what the cache holds."""
-    import json
-
-    from bisectrix.model.sizes import format_size
-
     settings, kinds = open_app().settings, _cache().usage()
     total = sum(share.bytes for share in kinds.values())
     if as_json:
@@ -32,12 +31,11 @@ def info(as_json: Json = False) -> None:
             kind: {"count": share.items, "bytes": share.bytes} for kind, share in kinds.items()
         }
         whole = {"path": str(settings.cache), "bytes": total, "budget": settings.cache_budget}
-        return print(json.dumps(whole | {"kinds": shares}, indent=2))
+        print(json.dumps(whole | {"kinds": shares}, indent=2))
+        return
     for kind, share in kinds.items():
         print(f"{kind:14}{share.items:6}{format_size(share.bytes):>11}")
-    return print(
-        f"{format_size(total)} of {format_size(settings.cache_budget)} in {settings.cache}"
-    )
+    print(f"{format_size(total)} of {format_size(settings.cache_budget)} in {settings.cache}")
 
 
 @commands.command()
@@ -56,13 +54,11 @@ def clear() -> None:
 
 @commands.command()
 def warm(
-    package: Annotated[str, typer.Argument(metavar="PACKAGE")],
-    releases: Annotated[
-        str | None, typer.Option("--range", metavar="SPEC", help="Default: the newest few.")
-    ] = None,
-    newest: Annotated[int, typer.Option(min=1, help="How many, if no range is given.")] = 8,
-    python: Annotated[str | None, typer.Option(metavar="X.Y", help="For this Python.")] = None,
-    cuda: Annotated[str | None, typer.Option(metavar="X.Y", help="For this CUDA.")] = None,
+    package: Annotated[str, argument("PACKAGE")],
+    releases: Annotated[str | None, flag("--range SPEC", "Default: the newest few.")] = None,
+    newest: Annotated[int, flag("--newest", "How many, if no range is given.", min=1)] = 8,
+    python: Annotated[str | None, flag("--python X.Y", "For this Python.")] = None,
+    cuda: Annotated[str | None, flag("--cuda X.Y", "For this CUDA.")] = None,
     index: Index = None,
     sandbox: Sandbox = None,
 ) -> None:
@@ -71,7 +67,7 @@ def warm(
     from bisectrix.inputs.options import parse_request
     from bisectrix.inputs.script.read import read_script
     from bisectrix.knowledge.names import modules_of
-    from bisectrix.report.words import cell_label, plain
+    from bisectrix.report.words import cell_label
 
     with open_app(index=index, sandbox=sandbox) as app:
         options = {"package": package, "range": releases, "python": python, "cuda": cuda, "gpus": 0}
@@ -84,12 +80,12 @@ def warm(
             f"try:\n    import {name}\nexcept ImportError:\n    pass\n" for name in modules
         )
         axes = {survey.package: versions}
-        job = follow.here(app, parse_request({**options, "script": script or "pass", "axes": axes}))
+        job = follow.run(app, parse_request({**options, "script": script or "pass", "axes": axes}))
         app.jobs.delete(job.id)
     for cell in job.cells:
-        print(plain(f"{cell_label(cell, job.package)}: {'ready' if cell.runs else cell.detail}"))
-    print(plain(job.error or f"{job.stats.environments_built} built, in {app.settings.cache}"))
-    raise typer.Exit(result.exit_code(job))
+        say(f"{cell_label(cell, job.package)}: {'ready' if cell.runs else cell.detail}")
+    say(job.error or f"{job.stats.environments_built} built, in {app.settings.cache}")
+    finish(result.has_answer(job))
 
 
 def _cache() -> "Cache":

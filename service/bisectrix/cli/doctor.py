@@ -1,23 +1,24 @@
-"""The `doctor` command: tries each part that a job needs."""
+"""What `bisectrix doctor` does: it tries each part that a job needs."""
 
+import json
 import shutil
+import sqlite3
+import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-import typer
-
-from bisectrix.cli.exits import Exit
-from bisectrix.cli.options import Index, Json, Sandbox, open_app
+from bisectrix.app import App
+from bisectrix.cli.shared import say
+from bisectrix.knowledge.versions import numbers
 from bisectrix.model.errors import BisectrixError, Unavailable
-
-if TYPE_CHECKING:
-    from bisectrix.app import App
-    from bisectrix_runner.contract import Lock, SandboxKind
+from bisectrix.model.sizes import format_size
+from bisectrix_runner.contract import Language, Lock, Needs, NoRun, SandboxKind, Task
 
 _LEAST_FREE_IN_HOME = 100 << 20
 _OLDEST_GIT = (2, 31)
+_MARKS = {True: "✓", False: "✗", None: "-"}
 
 
 class _Check(NamedTuple):
@@ -26,28 +27,20 @@ class _Check(NamedTuple):
     detail: str
 
 
-def doctor(index: Index = None, sandbox: Sandbox = None, as_json: Json = False) -> None:
-    """Check that this machine can run jobs, and say how to fix what is wrong."""
-    import json
-
-    from bisectrix.report.words import plain
-
+def is_healthy(app: App, as_json: bool) -> bool:
+    """Prints each check too."""
     checks = []
-    with open_app(index=index, sandbox=sandbox) as app:
-        for check in _examine(app):
-            checks.append(check)
-            if not as_json:
-                mark = {True: "✓", False: "✗", None: "-"}[check.ok]
-                print(plain(f"{mark} {check.name:12} {check.detail}"), flush=True)
+    for check in _examine(app):
+        checks.append(check)
+        if not as_json:
+            say(f"{_MARKS[check.ok]} {check.name:12} {check.detail}")
     healthy = all(check.ok is not False for check in checks)
     if as_json:
         print(json.dumps({"ok": healthy, "checks": [one._asdict() for one in checks]}, indent=2))
-    raise typer.Exit(Exit.ANSWER if healthy else Exit.NO_ANSWER)
+    return healthy
 
 
-def _examine(app: "App") -> Iterator[_Check]:
-    from bisectrix_runner.contract import Lock
-
+def _examine(app: App) -> Iterator[_Check]:
     settings, [runner] = app.settings, app.pool.runners()
     installed = runner.preinstalled
     lock = Lock(installed.python if installed else "3.11")
@@ -78,18 +71,12 @@ def _examine(app: "App") -> Iterator[_Check]:
 
 
 def _check_room(name: str, folder: Path, least: int) -> _Check:
-    from bisectrix.model.sizes import format_size
-
     free = shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free
     cure = f". Free {format_size(least)} or more, or move BISECTRIX_{name.upper()}."
     return _Check(name, free > least, f"{folder}, {format_size(free)} free{cure * (free <= least)}")
 
 
 def _check_git() -> _Check:
-    import subprocess
-
-    from bisectrix.knowledge.versions import numbers
-
     version = subprocess.getoutput("git --version").removeprefix("git version ")
     if (git := shutil.which("git")) and numbers(version)[:2] >= _OLDEST_GIT:
         return _Check("git", True, f"{git}, {version}")
@@ -97,10 +84,8 @@ def _check_git() -> _Check:
     return _Check("git", None, f"{problem}, so findings name the function but no commit")
 
 
-def _check_database(app: "App") -> str:
+def _check_database(app: App) -> str:
     """Reads every page."""
-    import sqlite3
-
     if sqlite3.sqlite_version_info < (3, 34):
         raise Unavailable(f"SQLite is {sqlite3.sqlite_version}. Use a Python with 3.34 or later.")
     database = app.database
@@ -129,10 +114,8 @@ def _tried(name: str, work: Callable[[], str]) -> _Check:
         return _Check(name, False, str(error))
 
 
-def _try_run(app: "App", kind: "SandboxKind", lock: "Lock", gpus: int) -> _Check:
+def _try_run(app: App, kind: SandboxKind, lock: Lock, gpus: int) -> _Check:
     """A real run, so it also proves that a Python and a wheel can be installed."""
-    from bisectrix_runner.contract import Language, Needs, NoRun, Task
-
     [runner] = app.pool.runners()
     task = Task(
         script="".join(f"import {name}\n" for name in lock.versions),

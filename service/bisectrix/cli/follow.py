@@ -1,28 +1,23 @@
 """Runs a job to its end, here or on a service, and shows its progress on stderr."""
 
 import signal
-import sys
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
-from typing import TYPE_CHECKING, NoReturn
-
-import typer
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from bisectrix.app import App
-from bisectrix.cli.exits import Exit
 from bisectrix.cli.progress import live_progress, show_warnings
+from bisectrix.cli.shared import say
 from bisectrix.model.errors import BadInput, BisectrixError
 from bisectrix.model.job import Job
 from bisectrix.model.request import JobRequest
-from bisectrix.settings import Settings
 from bisectrix.update_interval import seconds_between_updates
 
 if TYPE_CHECKING:
-    from bisectrix.cli.client import ServiceClient
+    from bisectrix.client import ServiceClient
 
 
-def here(
+def run(
     app: App,
     request: JobRequest,
     name: str | None = None,
@@ -31,63 +26,54 @@ def here(
     is_owners: bool = True,
 ) -> Job:
     """`name` is the job's title if the script gives none. With `as_json`, Ctrl-C prints the job."""
+    if app.client:
+        return on_server(app.client, app.client.submit(request), as_json)
     store, worker = app.jobs.store, None
     try:
-        with live_progress() as show:
-            with app.jobs.running(request, name, is_owners=is_owners) as worker:
-                try:
-                    job, seen = store.get(worker.job_id), None
-                    show_warnings(job)
-                    while not worker.ended.wait(seconds_between_updates(len(job.cells))):
-                        if (version := store.state_and_revision(worker.job_id)) != seen:
-                            job, seen = store.get(worker.job_id), version
-                            show(job)
-                except KeyboardInterrupt:
-                    ignore_signals()
-                    worker.stop()
-                    app.catalog.close()  # or it would wait for an index that does not answer
-                    raise
-            job = store.get(worker.job_id)
-            if worker.error and (isinstance(worker.error, BadInput) or not job.error):
-                raise worker.error
-            return job
+        with (
+            live_progress() as show,
+            app.jobs.running(request, name, is_owners=is_owners) as worker,
+        ):
+            try:
+                job, seen = store.get(worker.job_id), None
+                show_warnings(job)
+                while not worker.ended.wait(seconds_between_updates(len(job.cells))):
+                    if (version := store.state_and_revision(job.id)) != seen:
+                        job, seen = store.get(job.id), version
+                        show(job)
+            except KeyboardInterrupt:
+                ignore_signals()
+                worker.stop()
+                app.catalog.close()  # or it would wait for an index that does not answer
+                raise
     except KeyboardInterrupt:
-        print("Stopped. Finished runs are kept: the same command goes on.", file=sys.stderr)
-        _exit_interrupted(store.get(worker.job_id) if worker and as_json else None)
-
-
-def on_server(
-    settings: Settings,
-    server: str,
-    request: JobRequest | Callable[["ServiceClient"], Job],  # or what starts the job
-    *,
-    as_json: bool = False,
-) -> Job:
-    from bisectrix.cli.client import ServiceClient
-
-    with closing(ServiceClient(server, settings.token)) as client:
-        job = client.submit(request) if isinstance(request, JobRequest) else request(client)
-        print(f"Submitted: {client.page_of(job.id)}", file=sys.stderr)
-        show_warnings(job)
-        try:
-            with live_progress() as show:
-                while not job.state.is_final:
-                    show(job)
-                    time.sleep(2 * seconds_between_updates(len(job.cells)))
-                    job = client.get(job.id)
-        except KeyboardInterrupt:
-            with suppress(BisectrixError):
-                client.cancel(job.id)
-                print("Cancelled on the service.", file=sys.stderr)
-                job = client.get(job.id)
-            _exit_interrupted(job if as_json else None)
+        say("Stopped. Finished runs are kept: the same command goes on.", err=True)
+        if worker and as_json:
+            print(store.get(worker.job_id).model_dump_json(indent=2))
+        raise
+    job = store.get(job.id)
+    if worker.error and (isinstance(worker.error, BadInput) or not job.error):
+        raise worker.error
     return job
 
 
-def _exit_interrupted(job: Job | None) -> NoReturn:
-    if job:
-        print(job.model_dump_json(indent=2))
-    raise typer.Exit(Exit.INTERRUPTED) from None
+def on_server(client: "ServiceClient", job: Job, as_json: bool) -> Job:
+    say(f"Submitted: {client.address}/jobs/{job.id}", err=True)
+    show_warnings(job)
+    try:
+        with live_progress() as show:
+            while not job.state.is_final:
+                show(job)
+                time.sleep(2 * seconds_between_updates(len(job.cells)))
+                job = client.get(job.id)
+    except KeyboardInterrupt:
+        with suppress(BisectrixError):
+            job = client.cancel(job.id)
+            say("Cancelled on the service.", err=True)
+        if as_json:
+            print(job.model_dump_json(indent=2))
+        raise
+    return job
 
 
 def ignore_signals() -> None:

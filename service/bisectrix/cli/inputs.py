@@ -1,10 +1,11 @@
-"""Finds the files that a command names: the script or report, and those of --file."""
+"""Makes a request of what a command names: the script or report, and the files of --file."""
 
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bisectrix.app import App
+from bisectrix.cli.shared import STDIN
 from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.files import decode
 from bisectrix.inputs.folders import paths_in
@@ -14,12 +15,25 @@ from bisectrix.model.checked import MAX_ATTACHMENTS, MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
 from bisectrix.model.request import JobRequest
 
-STDIN = "-"
+
+def is_address(report: str) -> bool:
+    return report.strip().lower().startswith(("http://", "https://"))
 
 
-def keeper_of(app: App) -> Keeper:
-    """Nothing is opened until there is a file to keep, so a mistake is told at once."""
-    return Keeper(lambda path: app.jobs.files.add(path), app.settings.max_files_size)
+def request_of_report(
+    app: App, paths: Sequence[Path], report: str, options: Mapping[str, object]
+) -> JobRequest:
+    from bisectrix.propose.attached import report_request
+
+    if is_address(report):
+        from bisectrix.github.reports import fetch, request_for
+
+        files = files_beside(STDIN, paths)
+        return request_for(*fetch(report, app.settings), options, app.settings, app.keeper, files)
+    files = files_beside(report, paths)
+    if is_bundle(report, Path(report)):
+        return report_request(options, "", {report: Path(report)} | files, app.keeper)
+    return report_request(options, read_report(report), files, app.keeper)
 
 
 def read_report(path: str) -> str:

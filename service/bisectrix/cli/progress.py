@@ -1,6 +1,5 @@
 """Shows a running job on stderr: redrawn in place on a terminal, and line by line elsewhere."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +10,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from bisectrix.cli.shared import say
 from bisectrix.cli.style import COLOURS, text, verdict
 from bisectrix.model.job import Job, JobProgress
 from bisectrix.model.sizes import format_size
@@ -39,7 +39,7 @@ def live_progress() -> Iterator[Callable[[Job], None]]:
 
 def show_warnings(job: Job) -> None:
     for warning in job.warnings:
-        print(f"Warning: {words.plain(warning)}", file=sys.stderr)
+        say(f"Warning: {warning}", err=True)
 
 
 class _LinePrinter:

@@ -1,77 +1,80 @@
-"""Prints a job on stdout: its grid, its finding and how to repeat it."""
+"""Prints on stdout a job with its finding, the list of jobs, or one cell with its logs."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
+from rich.text import Text
 
-from bisectrix.cli.exits import Exit
+from bisectrix.cli.shared import say
 from bisectrix.cli.style import text, verdict
 from bisectrix.model.cell import ENV_PREFIX
-from bisectrix.model.finding import Finding, Kind
-from bisectrix.model.job import Job, State
+from bisectrix.model.finding import Commit, Finding, Kind
+from bisectrix.model.job import CellDetail, Job, JobSummary, State
+from bisectrix.model.sizes import format_size
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.report import table, words
-from bisectrix.report.change import commit_label, places, shown_changes, unproved
+from bisectrix.report.change import ShownChange, shown_changes
 from bisectrix.report.command import command
 from bisectrix.report.decision import evidence
+from bisectrix_runner.contract import Run
 
 _OUTPUT_LINES, _DIFF_LINES = 12, 14
 _COLUMN_WIDTH = 17
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
 
-def exit_code(job: Job) -> Exit:
+def has_answer(job: Job) -> bool:
     if job.request.verify:
-        return Exit.ANSWER if job.verdict == "pass" else Exit.NO_ANSWER
+        return job.verdict == "pass"
     if job.finding:
-        return Exit.NO_ANSWER if job.finding.kind is Kind.INCONCLUSIVE else Exit.ANSWER
+        return job.finding.kind is not Kind.INCONCLUSIVE
     # A grid in which nothing could be run has told us nothing.
-    answered = job.state is State.DONE and any(cell.runs for cell in job.cells)
-    return Exit.ANSWER if answered else Exit.NO_ANSWER
+    return job.state is State.DONE and any(cell.runs for cell in job.cells)
 
 
-def show(job: Job, script: str | None = None, flags: Sequence[str] = ()) -> None:
+def show(
+    job: Job, as_json: bool = False, script: str | None = None, flags: Sequence[str] = ()
+) -> None:
+    """`script` and `flags` are for the command that repeats it."""
+    if as_json:
+        print(job.model_dump_json(indent=2))
+        return
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, 120)
+    repeat = command(job, script, Addresses().without_credentials(list(flags)))
     with console.capture() as captured:
-        _show(console, job, script, flags)
+        for part in [*_cells(job, console.width), *_answer(job), text(f"  {repeat}")]:
+            console.print(part, soft_wrap=isinstance(part, Text))
     print(re.sub(r"(?m) +$", "", captured.get()), end="")  # it is meant to be pasted
 
 
-def _show(console: Console, job: Job, script: str | None, flags: Sequence[str]) -> None:
-    if job.mode == "grid":
-        _show_grid(console, job)
-    elif any(cell.runs for cell in job.cells) or 0 < len(job.cells) < 20:
-        console.print(_cell_list(job))
-    if job.finding:
-        _show_output(console, job.finding)
-    style = "bold" if exit_code(job) is Exit.ANSWER else "bold yellow"
-    console.print(text(words.headline(job), style), soft_wrap=True)
-    _show_changes(console, job.finding)
-    for line in _details(job):
-        console.print(text(f"  {line}"), soft_wrap=True)
-    if job.over and (untested := words.not_tested(job)) and exit_code(job) is Exit.ANSWER:
-        is_sample = job.request.stop_at != "first-bad" and not job.request.exhaustive
-        cure = " --exhaustive tries every release." if is_sample else ""
-        console.print(text(f"  Not tested: {untested}.{cure}", "dim"), soft_wrap=True)
-    _show_shrunk(console, job.finding)
-    stats = job.stats
-    costs = (
-        f"{words.counted(stats.runs_executed, 'run')} executed, {stats.runs_reused} reused, "
-        f"{words.counted(stats.environments_built, 'environment')} built, {stats.seconds:.1f} s"
-    )
-    repeat = command(job, script, Addresses().without_credentials(list(flags)))
-    console.print(text(f"\nJob {job.id}: {costs}. To repeat it:", "dim"), soft_wrap=True)
-    console.print(text(f"  {repeat}"), soft_wrap=True)
+def _cells(job: Job, width: int) -> Iterator[RenderableType]:
+    grid = table.of_job(job) if job.mode == "grid" else None
+    # Transposed: releases are many and go down, where there is room for them.
+    if grid and 1 < len(grid.rows) <= (width - 20) // _COLUMN_WIDTH:
+        matrix = _folding_table(grid.axis.removeprefix(ENV_PREFIX), *grid.rows)
+        for value in grid.columns:
+            cells = (verdict(row[value]) if value in row else "" for row in grid.rows.values())
+            matrix.add_row(text(value or "unset"), *cells)
+        yield matrix
+        for cell in job.cells:
+            if cell.detail:
+                label = words.cell_label(cell, grid.axis)
+                yield text(f"  #{cell.number} {label}: {cell.detail}", "dim")
+        yield ""
+    elif job.cells and (grid or len(job.cells) < 20 or any(cell.runs for cell in job.cells)):
+        yield _cell_list(job)
 
 
 def _cell_list(job: Job) -> Table:
-    listing = Table("#", "cell", "verdict", "runs", "", box=box.SIMPLE_HEAD, header_style="dim")
+    listing = _listing("#", "cell", Column("verdict", no_wrap=True), "runs", "")
     # The dozens that narrowed it down to a function are in `--json`, and on the job's page.
     for cell in (one for one in job.cells + job.experiments if not one.cell.is_follow_up):
         label = words.cell_label(cell, job.over or job.package)
@@ -80,81 +83,84 @@ def _cell_list(job: Job) -> Table:
         listing.add_row(
             text(str(cell.number), "dim"), text(label), verdict(cell), str(cell.runs), detail
         )
-    listing.columns[2].no_wrap = True
     return listing
 
 
-def _show_grid(console: Console, job: Job) -> None:
-    grid = table.of_job(job)
-    # Transposed: releases are many and go down, where there is room for them.
-    if 1 < len(grid.rows) <= (console.width - 20) // _COLUMN_WIDTH:
-        heads = [text(grid.axis.removeprefix(ENV_PREFIX)), *map(text, grid.rows)]
-        matrix = Table(box=box.SIMPLE_HEAD)
-        for head in heads:
-            matrix.add_column(head, overflow="fold")
-        for value in grid.columns:
-            cells = (verdict(row[value]) if value in row else "" for row in grid.rows.values())
-            matrix.add_row(text(value or "unset"), *cells)
-        console.print(matrix)
-        for cell in job.cells:
-            if cell.detail:
-                label = words.cell_label(cell, grid.axis)
-                console.print(
-                    text(f"  #{cell.number} {label}: {cell.detail}", "dim"), soft_wrap=True
-                )
-        console.print()
-    elif job.cells:
-        console.print(_cell_list(job))
+def _listing(*heads: str | Column) -> Table:
+    return Table(*heads, box=box.SIMPLE_HEAD, header_style="dim")
 
 
-def _show_output(console: Console, finding: Finding) -> None:
-    if finding.outputs:
-        sides = Table(box=box.SIMPLE_HEAD)
-        sides.add_column(text(f"Output on {finding.last_good or 'a good cell'}"), overflow="fold")
-        sides.add_column(text(f"Output on {finding.first_bad or 'a bad cell'}"), overflow="fold")
-        sides.add_row(
-            text(_last_lines(finding.outputs.good)), text(_last_lines(finding.outputs.bad))
-        )
-        console.print(sides)
-    elif finding.output:
-        console.print(Padding(text(_last_lines(finding.output), "dim"), (0, 0, 1, 2), expand=False))
+def _folding_table(*heads: str) -> Table:
+    return Table(*(Column(text(head), overflow="fold") for head in heads), box=box.SIMPLE_HEAD)
 
 
-def _show_changes(console: Console, finding: Finding | None) -> None:
-    for shown in shown_changes(finding):
-        change, lines = shown.change, []
-        if change.commit:
-            lines += [(f"{shown.lead} {commit_label(change.commit)}", "bold")]
-            lines += [(f"  {url}", "dim") for url in [change.commit.url] if url]
-        lead = "  in" if change.commit else shown.lead
-        lines += [(f"{lead} {place}", "bold") for place in places(change)]
-        for line in shown.short_diff(_DIFF_LINES).splitlines():
-            lines.append((f"    {line}", _DIFF_STYLES.get(line[:1], "dim")))
-        lines += [(sentence, "bold") for sentence in unproved(change, shown.subject, str)]
-        if span := change.commit_range:
-            lines.append((f"  The nightlies leave {span.after}..{span.up_to} of main.", ""))
-        if change.suspects:
-            lines.append((f"Suspects for {shown.subject}, not proved:", ""))
-            lines += [(f"  {commit_label(commit)}", "") for commit in change.suspects]
-        lines += [(f"  {sentence}", "dim") for sentence in change.proof]
-        console.print()
-        for line, style in lines:
-            console.print(text(f"  {line}", style), soft_wrap=True)
-    if shown_changes(finding):
-        console.print()
-
-
-def _show_shrunk(console: Console, finding: Finding | None) -> None:
+def _answer(job: Job) -> Iterator[RenderableType]:
+    finding, stats = job.finding, job.stats
+    if finding:
+        yield from _output(finding)
+    yield text(words.headline(job), "bold" if has_answer(job) else "bold yellow")
+    if changes := shown_changes(finding):
+        for shown in changes:
+            yield ""
+            yield from _change(shown)
+        yield ""
+    yield from (text(f"  {line}") for line in _details(job))
+    if job.over and (untested := words.not_tested(job)) and has_answer(job):
+        is_sample = job.request.stop_at != "first-bad" and not job.request.exhaustive
+        cure = " --exhaustive tries every release." if is_sample else ""
+        yield text(f"  Not tested: {untested}.{cure}", "dim")
     script, test = (finding.shrunk_script, finding.shrunk_test) if finding else (None, None)
     for title, code in (("The shortest script:", script), ("As a pytest test:", test)):
         if code:
-            console.print(text(f"\n{title}\n", "bold"))
-            console.print(text(code.rstrip("\n")), soft_wrap=True)
+            yield text(f"\n{title}\n", "bold")
+            yield text(code.rstrip("\n"))
+    costs = (
+        f"{words.counted(stats.runs_executed, 'run')} executed, {stats.runs_reused} reused, "
+        f"{words.counted(stats.environments_built, 'environment')} built, {stats.seconds:.1f} s"
+    )
+    yield text(f"\nJob {job.id}: {costs}. To repeat it:", "dim")
+
+
+def _output(finding: Finding) -> Iterator[RenderableType]:
+    if outputs := finding.outputs:
+        good, bad = finding.last_good or "a good cell", finding.first_bad or "a bad cell"
+        sides = _folding_table(f"Output on {good}", f"Output on {bad}")
+        sides.add_row(text(_last_lines(outputs.good)), text(_last_lines(outputs.bad)))
+        yield sides
+    elif finding.output:
+        yield Padding(text(_last_lines(finding.output), "dim"), (0, 0, 1, 2), expand=False)
 
 
 def _last_lines(output: str) -> str:
     lines = output.strip("\n").splitlines()[-_OUTPUT_LINES:]
     return "\n".join(words.shortened(line, 400) for line in lines)
+
+
+def _change(shown: ShownChange) -> Iterator[Text]:
+    change, places = shown.change, shown.change.functions
+    if change.commit:
+        yield text(f"  {shown.lead} {_commit_label(change.commit)}", "bold")
+        if change.commit.url:
+            yield text(f"    {change.commit.url}", "dim")
+    if change.is_compiled:
+        places = [f"{path} (compiled code)" for path in places] or ["compiled code"]
+    for place in places:
+        yield text(f"  {'  in' if change.commit else shown.lead} {place}", "bold")
+    for line in shown.short_diff(_DIFF_LINES).splitlines():
+        yield text(f"      {line}", _DIFF_STYLES.get(line[:1], "dim"))
+    yield from (text(f"  {sentence}", "bold") for sentence in shown.unproved(str))
+    if span := change.commit_range:
+        yield text(f"    The nightlies leave {span.after}..{span.up_to} of main.")
+    if change.suspects:
+        yield text(f"  Suspects for {shown.subject}, not proved:")
+        yield from (text(f"    {_commit_label(commit)}") for commit in change.suspects)
+    yield from (text(f"    {sentence}", "dim") for sentence in change.proof)
+
+
+def _commit_label(commit: Commit) -> str:
+    number = f"(#{commit.pull_request})" if commit.pull_request else ""
+    subject = commit.subject if number in commit.subject else f"{commit.subject} {number}"
+    return f"{commit.sha[:12]} {subject}"
 
 
 def _details(job: Job) -> Iterator[str]:
@@ -176,3 +182,39 @@ def _details(job: Job) -> Iterator[str]:
         yield from finding.notes
     yield from job.notes
     yield from (f"{label}: {link}" for label, link in (finding.links if finding else {}).items())
+
+
+def show_jobs(jobs: Sequence[JobSummary], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps([job.model_dump(mode="json") for job in jobs], indent=2))
+    elif not jobs:
+        print("There are no jobs yet. Start one with `bisectrix bisect SCRIPT`.")
+    else:
+        listing = _listing(Column("job", no_wrap=True), "started", "title", "answer")
+        for job in jobs:
+            answer = job.finding.summary if job.finding else f"{job.mode}, {job.state}"
+            started = f"{job.created_at.astimezone():%Y-%m-%d %H:%M}"
+            listing.add_row(job.id, started, text(job.title), text(words.shortened(answer, 200)))
+        Console(highlight=False).print(listing)
+
+
+def show_cell(detail: CellDetail, as_json: bool) -> None:
+    cell, versions = detail.cell, detail.lock.versions if detail.lock else {}
+    if as_json:
+        runs = [{k: v for k, v in asdict(run).items() if k != "collected"} for run in detail.runs]
+        whole = {"cell": cell.model_dump(mode="json"), "versions": versions, "runs": runs}
+        print(json.dumps(whole, indent=2))
+        return
+    lines = [f"{words.cell_label(cell)}: {words.verdict_label(cell)}", cell.detail, *cell.notes]
+    lines += [f"  {name}=={version}" for name, version in sorted(versions.items())]
+    for number, run in enumerate(detail.runs, 1):
+        lines += [f"\nRun {number}: {_ending(run)}", words.axes_label(run.facts)]
+        lines += [run.stdout.rstrip(), run.stderr.rstrip()]
+    say("\n".join(filter(None, lines)))
+
+
+def _ending(run: Run) -> str:
+    how = run.signal or run.ending.replace("_", " ")
+    how = how if run.exit_code is None else f"exit code {run.exit_code}"
+    memory = f", {format_size(run.peak_memory)}" if run.peak_memory else ""
+    return f"{how}, {run.seconds:.2f} s{memory}, on {run.runner}"

@@ -3,42 +3,38 @@
 import logging
 import signal
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+from bisectrix.cli.options import flag
 from bisectrix.model.errors import BadInput, Unavailable
 
 if TYPE_CHECKING:
     from bisectrix.settings import Settings
     from bisectrix_runner.contract import Runner
-    from bisectrix_runner.pools.ray.agent import Agent
 
 log = logging.getLogger(__name__)
 _LONGEST_NAME = 100
 _LONGEST_TOKEN = 4096
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def runner(
     join: Annotated[
-        str | None,
-        typer.Option(metavar="ADDRESS", help="The service's cluster, as HOST or HOST:PORT."),
+        str | None, flag("--join ADDRESS", "The service's cluster, as HOST or HOST:PORT.")
     ] = None,
     name: Annotated[
-        str | None, typer.Option(help="What the service calls it. Default: the host's name.")
+        str | None, flag("--name", "What the service calls it. Default: the host's name.")
     ] = None,
-    slots: Annotated[int | None, typer.Option(help="Runs at once. Default: by its size.")] = None,
-    sandbox: Annotated[str | None, typer.Option(help="auto, docker, bubblewrap or none.")] = None,
+    slots: Annotated[int | None, flag("--slots", "Runs at once. Default: by its size.")] = None,
+    sandbox: Annotated[str | None, flag("--sandbox", "auto, docker, bubblewrap or none.")] = None,
     token_file: Annotated[
         Path | None,
-        typer.Option(help="A file with the cluster's token. Default: BISECTRIX_RAY_TOKEN."),
+        flag("--token-file", "A file with the cluster's token. Default: BISECTRIX_RAY_TOKEN."),
     ] = None,
     host: Annotated[
-        str | None,
-        typer.Option(help="The address at which the service reaches this machine."),
+        str | None, flag("--host", "The address at which the service reaches this machine.")
     ] = None,
 ) -> None:
     """Add this machine to a service's pool. Ctrl-C lets its runs end; a second one stops them."""
@@ -62,7 +58,15 @@ def runner(
         agent = Agent(config, address=settings.ray_address, token=token, host=host)
     except PoolError as error:
         raise BadInput(str(error)) from None
-    _stop_on_signals(agent)
+
+    def drain(*_: object) -> None:
+        for number in _SIGNALS:
+            signal.signal(number, lambda *_: agent.leave())
+        agent.drain()
+        log.info("Draining: the runs in progress will finish. Signal again to leave at once.")
+
+    for number in _SIGNALS:
+        signal.signal(number, drain)
     log.info("%s", _description(agent.runner))
     try:
         agent.serve()
@@ -85,19 +89,6 @@ def _token(settings: "Settings", file: Path | None) -> str:
             "ray-token from the service's home and name it with --token-file, or put its content "
             "in BISECTRIX_RAY_TOKEN."
         ) from None
-
-
-def _stop_on_signals(agent: "Agent") -> None:
-    def on_signals(handler: Callable[..., None]) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, handler)
-
-    def drain(*_: object) -> None:
-        on_signals(lambda *_: agent.leave())
-        agent.drain()
-        log.info("Draining: the runs in progress will finish. Signal again to leave at once.")
-
-    on_signals(drain)
 
 
 def _description(machine: "Runner") -> str:

@@ -1,55 +1,39 @@
-"""`watch`."""
+"""What `bisectrix watch` does: passes of the watcher, with or without a service beside it."""
 
-import sys
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from bisectrix.cli.exits import Exit
-from bisectrix.cli.options import Index, Sandbox
+from bisectrix.app import App
+from bisectrix.cli.shared import finish, say
+from bisectrix.github.bot import Bot
 from bisectrix.model.errors import BadInput, Conflict
-
-if TYPE_CHECKING:
-    from bisectrix.app import App
-    from bisectrix.watch.watcher import Rerun, WatchResult
+from bisectrix.report.words import counted, headline, listed
+from bisectrix.settings import Settings
+from bisectrix.watch.watcher import Rerun, Watcher
 
 _COMMENT_SECONDS = 20  # without one more comment getting through
 
 
-def watch(
-    once: Annotated[bool, typer.Option("--once", help="Do one pass and stop.")] = False,
-    index: Index = None,
-    sandbox: Sandbox = None,
-) -> None:
-    """Run open reproducers on new releases, and update their findings and comments."""
-
-    from bisectrix.app import App
-    from bisectrix.settings import load_settings
-
-    settings = load_settings(index=index, sandbox=sandbox)
+def keep_watching(settings: Settings, once: bool) -> None:
     if not once and not settings.watch_seconds:
         raise BadInput("watch_seconds is 0, which means never. Raise it, or give --once.")
     try:
         while True:
             with App(settings) as app:
-                complete = _one_pass(app)
+                is_complete = _one_pass(app)
             if once:
-                raise typer.Exit(Exit.ANSWER if complete else Exit.NO_ANSWER)
+                finish(is_complete)
             time.sleep(settings.watch_seconds)
     except KeyboardInterrupt:
-        print("Stopped. Finished runs are kept: the next pass goes on.", file=sys.stderr)
-        raise typer.Exit(Exit.INTERRUPTED) from None
+        say("Stopped. Finished runs are kept: the next pass goes on.", err=True)
+        raise
 
 
 class _TemporaryService(ExitStack):
     """Runs the queue and the bot for a pass, if no service does, or once the service has gone."""
 
-    def __init__(self, app: "App") -> None:
-        from bisectrix.github.bot import Bot
-
+    def __init__(self, app: App) -> None:
         super().__init__()
         self._jobs = app.jobs
         self._bot = Bot(app.settings, app.database, app.jobs)
@@ -75,16 +59,18 @@ class _TemporaryService(ExitStack):
         return waiting
 
 
-def _one_pass(app: "App") -> bool:
+def _one_pass(app: App) -> bool:
     """False if something is left for the next one."""
-    from bisectrix.report.words import listed, plain
-    from bisectrix.watch.watcher import Watcher
-
-    tell = partial(print, file=sys.stderr)
-    watcher = Watcher(app.settings, app.database, app.catalog, app.jobs, tell)
+    watcher = Watcher(app.settings, app.database, app.catalog, app.jobs, partial(say, err=True))
     with _TemporaryService(app) as service:
         result = watcher.once(service.pause)
-        print(plain("\n".join([*map(_change, result.reruns), _tally(result)])), flush=True)
+        for rerun in result.reruns:
+            _show_change(rerun)
+        tally = counted(result.watched, "open reproducer")
+        tally += f", {len(result.reruns)} run on new releases."
+        if result.elsewhere:
+            tally += f" {result.elsewhere} more came from another index: name it with --index."
+        say(tally)
         troubles = result.troubles
         if waiting := service.undelivered():
             troubles.append(
@@ -92,26 +78,14 @@ def _one_pass(app: "App") -> bool:
                 "service or the next pass delivers them."
             )
     for trouble in troubles:
-        print(f"Error: {plain(trouble)}", file=sys.stderr)
+        say(f"Error: {trouble}", err=True)
     return not troubles
 
 
-def _change(rerun: "Rerun") -> str:
-    from bisectrix.report.words import headline
-
+def _show_change(rerun: Rerun) -> None:
     job, before = rerun.job, rerun.before
-    lines = [f"{job.package} {', '.join(rerun.releases)}: {job.title} (job {job.id})"]
+    say(f"{job.package} {', '.join(rerun.releases)}: {job.title} (job {job.id})")
     if before and before.summary != headline(job):
-        return "\n".join([*lines, f"  was: {before.summary}", f"  now: {headline(job)}"])
-    return "\n".join([*lines, f"  {'still' if before else 'now'}: {headline(job)}"])
-
-
-def _tally(result: "WatchResult") -> str:
-    from bisectrix.report.words import counted
-
-    tally = (
-        f"{counted(result.watched, 'open reproducer')}, {len(result.reruns)} run on new releases."
-    )
-    if result.elsewhere:
-        tally += f" {result.elsewhere} more came from another index: name it with --index."
-    return tally
+        say(f"  was: {before.summary}\n  now: {headline(job)}")
+    else:
+        say(f"  {'still' if before else 'now'}: {headline(job)}")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -13,12 +13,12 @@ from mcp.types import ToolAnnotations
 from pydantic import Field, WithJsonSchema
 
 from bisectrix import __version__
-from bisectrix.inputs.beside import Keeper
+from bisectrix.app import App
 from bisectrix.inputs.linked import with_linked_files
 from bisectrix.inputs.options import OPERATOR_SETTINGS, suggestion
 from bisectrix.inputs.requests import script_request
 from bisectrix.mcp.answers import JobAnswer, KnownBugs
-from bisectrix.mcp.backend import Backend
+from bisectrix.mcp.local import LocalJobs
 from bisectrix.model import checked
 from bisectrix.model.errors import BadInput, BisectrixError
 from bisectrix.model.job import Job
@@ -27,7 +27,6 @@ from bisectrix.model.request import Door, JobRequest
 from bisectrix.model.sweep import DEFAULT_LIMIT, Sweep, SweepRequest
 from bisectrix.propose.attached import report_request
 from bisectrix.redaction.addresses import Addresses
-from bisectrix.settings import Settings
 
 _T = TypeVar("_T")
 _INSTRUCTIONS = """\
@@ -61,10 +60,13 @@ Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for th
 
 
 class Tools:
-    """`wheels` is the one folder from which an agent may name a wheel."""
+    """`wheels` is the one folder from which an agent may name a wheel, and `own_repo` the one
+    repository of this machine.
+    """
 
-    def __init__(self, backend: Backend, wheels: Path | None, settings: Settings) -> None:
-        self._backend, self._wheels, self._settings = backend, wheels, settings
+    def __init__(self, app: App, wheels: Path | None, own_repo: str | None) -> None:
+        self._backend = app.client or app.enter_context(closing(LocalJobs(app, own_repo)))
+        self._wheels, self._settings, self._keeper = wheels, app.settings, app.keeper
 
     def server(self) -> MCPServer:
         server: MCPServer = MCPServer(
@@ -93,8 +95,7 @@ class Tools:
 
         def start() -> Job:
             values = _checked(options) | {"files": files, "script": script}
-            keeper = Keeper(self._backend.upload, self._settings.max_files_size)
-            return self._backend.submit(script_request(values, None, {}, keeper))
+            return self._backend.submit(script_request(values, None, {}, self._keeper))
 
         return await self._follow(start, wait)
 
@@ -109,9 +110,8 @@ class Tools:
 
         def start() -> Job:
             values = _checked(options) | ({"files": files} if files else {})
-            keeper = Keeper(self._backend.upload, self._settings.max_files_size)
             with with_linked_files(report, {}, self._settings, values) as linked:
-                return self._backend.submit(report_request(values, report, linked, keeper))
+                return self._backend.submit(report_request(values, report, linked, self._keeper))
 
         return await self._follow(start, wait)
 
@@ -131,19 +131,15 @@ class Tools:
 
         def start() -> Sweep:
             texts = [{"report": name, "body": text} for name, text in reports.items()]
-            asked: dict[str, Any] = {
-                "reports": texts,
-                "repository": repository or None,
-                "limit": limit,
-            }
-            asked |= {"labels": [label] if label else [], "public": False, **_checked(options)}
-            return self._backend.sweep(SweepRequest.model_validate(asked))
+            issues = {"repository": repository or None, "labels": [label] if label else []}
+            asked = {"reports": texts, **issues, "limit": limit, "public": False}
+            return self._backend.sweep(SweepRequest.model_validate(asked | _checked(options)))
 
         deadline = time.monotonic() + wait
-        found = await _in_thread(partial(self._backend.get_sweep, id) if id else start)
+        found = await (_in_thread(self._backend.get_sweep, id) if id else _in_thread(start))
         while found.running and time.monotonic() < deadline:
             await anyio.sleep(_POLL_SECONDS + len(found.rows) / 20)
-            found = await _in_thread(partial(self._backend.get_sweep, found.id))
+            found = await _in_thread(self._backend.get_sweep, found.id)
         return found
 
     async def verify(
@@ -163,9 +159,8 @@ class Tools:
         def start() -> Job:
             if bool(wheel) == bool(ref) or (wheel and repo):
                 raise BadInput("Give either wheel, or ref with its repo.")
-            return self._backend.verify(
-                job, self._wheel(wheel) if wheel else None, ref or None, repo
-            )
+            path = self._wheel(wheel) if wheel else None
+            return self._backend.verify(job, path, ref or None, repo)
 
         return await self._follow(start, wait)
 
@@ -191,15 +186,14 @@ class Tools:
         """The compatibility grid: the bugs of a package that earlier jobs found, by release."""
         query = {"package": package, "q": words, "limit": _PAGE, "offset": offset}
         query |= {"affects": affects, "breaks": breaks, "fixes": fixes}
-        return KnownBugs.model_validate(await _in_thread(lambda: self._backend.grid(query)))
+        return KnownBugs.model_validate(await _in_thread(self._backend.grid, query))
 
     async def _follow(self, first: Callable[[], Job], seconds: float) -> JobAnswer:
         deadline = time.monotonic() + seconds
         job = await _in_thread(first)
-        job_id = job.id
         while not job.state.is_final and time.monotonic() < deadline:
             await anyio.sleep(_POLL_SECONDS)
-            job = await _in_thread(lambda: self._backend.get(job_id))
+            job = await _in_thread(self._backend.get, job.id)
         return JobAnswer.of(job)
 
     def _wheel(self, name: str) -> Path:
@@ -221,9 +215,9 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-async def _in_thread(work: Callable[[], _T]) -> _T:
+async def _in_thread(work: Callable[..., _T], *arguments: object) -> _T:
     """The SDK hides the message of any error but its own."""
     try:
-        return await anyio.to_thread.run_sync(work)
+        return await anyio.to_thread.run_sync(work, *arguments)
     except BisectrixError as error:
         raise ToolError(Addresses().without_credentials(str(error))) from None

@@ -1,18 +1,18 @@
 """Field types for pydantic that tidy a value, or refuse it and say how to write it."""
 
 import base64
-import binascii
 import re
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from re import _parser  # type: ignore[attr-defined]
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from packaging import requirements
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import InvalidName, canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from bisectrix.model.cell import CUDA, ENV_PREFIX, GCC, GPU, OS, PLATFORM_AXES, PYTHON
@@ -53,29 +53,14 @@ def _script(value: str) -> str:
     return value if value.endswith("\n") else value + "\n"
 
 
-def _package(value: str) -> str:
-    try:
-        return canonicalize_name(_bare(value), validate=True)
-    except InvalidName:
-        raise ValueError(
-            f"{value!r} is not a package name. Give the name alone, as in torch."
-        ) from None
+def _read_by(parse: Callable[[str], str], what: str) -> Callable[[str], str]:
+    def check(value: str) -> str:
+        try:
+            return parse(_bare(value))
+        except ValueError:
+            raise ValueError(f"{value!r} is not {what}.") from None
 
-
-def _specifier(value: str) -> str:
-    text = _bare(value).replace("\u2265", ">=").replace("\u2264", "<=")
-    try:
-        SpecifierSet(text)
-    except InvalidSpecifier:
-        raise ValueError(f"{value!r} is not a version range. Write it like '>=2.1,<2.4'.") from None
-    return text
-
-
-def _release(value: str) -> str:
-    try:
-        return Version(_bare(value)).public
-    except InvalidVersion:
-        raise ValueError(f"{value!r} is not a version. Write it like 2.4.1.") from None
+    return check
 
 
 def _matching(pattern: str, what: str) -> Callable[[str], str]:
@@ -88,6 +73,17 @@ def _matching(pattern: str, what: str) -> Callable[[str], str]:
     return check
 
 
+def _range_as_written(text: str) -> str:
+    text = text.replace("\u2265", ">=").replace("\u2264", "<=")
+    SpecifierSet(text)  # which would sort its clauses
+    return text
+
+
+_package = _read_by(
+    partial(canonicalize_name, validate=True), "a package name. Give the name alone, as in torch"
+)
+_specifier = _read_by(_range_as_written, "a version range. Write it like '>=2.1,<2.4'")
+_release = _read_by(lambda text: Version(text).public, "a version. Write it like 2.4.1")
 _python = _matching(r"(?:python ?)?(3\.\d\d?(?:\.\d\d?)?)", "a Python version. Write it like 3.11")
 _gcc = _matching(r"(?:g(?:cc|\+\+)[- ]?)?(\d\d?)(?:\.\d+){0,2}", "a gcc version. Write it like 9")
 _cuda_version = _matching(r"(cpu|\d\d?\.\d)(?:\.\d+)?", "a CUDA version. Write 12.1, or cpu")
@@ -117,10 +113,6 @@ def _variable_name(name: str) -> str:
     if name.upper().startswith("NVIDIA_"):
         raise ValueError(f"{name} is the operator's to set. Ask for GPUs with `gpus` instead.")
     return name
-
-
-def _variables(variables: dict[str, str]) -> dict[str, str]:
-    return {_variable_name(name): value for name, value in variables.items()}
 
 
 def _axis_name(name: str) -> str:
@@ -230,7 +222,7 @@ def _base64_files(files: dict[str, str]) -> dict[str, str]:
     for path, content in _paths(files).items():
         try:
             size += len(base64.b64decode(content, validate=True))
-        except (binascii.Error, ValueError):
+        except ValueError:
             raise ValueError(f"{path!r} is not base64. Send text files in `files`.") from None
     _check_inline_size(size)
     return files
@@ -243,14 +235,11 @@ def _day(value: object) -> str:
         raise ValueError(f"{value!r:.40} is not a date. Write it as 2025-03-27.") from None
 
 
+_NumberAsText = BeforeValidator(_number_as_text)
 _Text = Annotated[str, AfterValidator(_text)]
 Line = Annotated[str, Field(max_length=2000), AfterValidator(_text)]
-_Word = Annotated[
-    str, Field(max_length=500), BeforeValidator(_number_as_text), AfterValidator(_text)
-]
-_Value = Annotated[
-    str, Field(max_length=4096), BeforeValidator(_number_as_text), AfterValidator(_text)
-]
+_Word = Annotated[str, Field(max_length=500), _NumberAsText, AfterValidator(_text)]
+_Value = Annotated[str, Field(max_length=4096), _NumberAsText, AfterValidator(_text)]
 
 QuotedText = Annotated[str, Field(max_length=8000), AfterValidator(_text)]
 Script = Annotated[str, AfterValidator(_script)]
@@ -265,7 +254,6 @@ Attachments = Annotated[
 PackageName = Annotated[_Word, AfterValidator(_package)]
 Specifier = Annotated[_Word, AfterValidator(_specifier)]
 ReleaseVersion = Annotated[_Word, AfterValidator(_release)]
-Claim = ReleaseVersion  # its name in the last release
 PythonVersion = Annotated[_Word, AfterValidator(_python)]
 CudaVersion = Annotated[_Word, AfterValidator(_cuda)]
 GccVersion = Annotated[_Word, AfterValidator(_gcc)]
@@ -277,7 +265,8 @@ Axes = Annotated[
     AfterValidator(_axes),
 ]
 Requirement = Annotated[_Word, AfterValidator(_requirement)]
-Variables = Annotated[dict[_Word, _Value], Field(max_length=100), AfterValidator(_variables)]
+_VariableName = Annotated[_Word, AfterValidator(_variable_name)]
+Variables = Annotated[dict[_VariableName, _Value], Field(max_length=100)]
 Regex = Annotated[Line, AfterValidator(_regex)]
 Memory = Annotated[_Word, AfterValidator(_memory)]
 Day = Annotated[str, BeforeValidator(_day)]

@@ -28,6 +28,15 @@ class ShownChange:
             lines[most_lines - 1 :] = ["..."]
         return "\n".join(shortened(line, 160) for line in lines)
 
+    def unproved(self, as_code: Callable[[str], str]) -> Iterator[str]:
+        """Where the failure's stacks point."""
+        change, what = self.change, self.subject
+        stack = " of ".join(as_code(x) for x in (change.native_frame, change.suspect_library) if x)
+        if stack and not change.commit:
+            yield f"The native stack points at compiled code, in {stack}."
+        if names := ", ".join(map(as_code, change.suspect_functions)):
+            yield f"Changed functions on the traceback, not proved to matter for {what}: {names}"
+
 
 def shown_changes(finding: Finding | None) -> list[ShownChange]:
     found = []
@@ -37,28 +46,6 @@ def shown_changes(finding: Finding | None) -> list[ShownChange]:
     if finding and finding.fix:
         found.append(ShownChange(finding.fix, "Fixed in", "the fix"))
     return found
-
-
-def commit_label(commit: Commit) -> str:
-    number = f"(#{commit.pull_request})" if commit.pull_request else ""
-    subject = commit.subject if number in commit.subject else f"{commit.subject} {number}"
-    return f"{commit.sha[:12]} {subject}"
-
-
-def places(change: Change) -> list[str]:
-    """Where the change is. Empty if only its commit or its suspects are known."""
-    if change.is_compiled:
-        return [f"{path} (compiled code)" for path in change.functions] or ["compiled code"]
-    return change.functions
-
-
-def unproved(change: Change, subject: str, as_code: Callable[[str], str]) -> Iterator[str]:
-    """Where the failure's stacks point."""
-    stack = " of ".join(as_code(x) for x in (change.native_frame, change.suspect_library) if x)
-    if stack and not change.commit:
-        yield f"The native stack points at compiled code, in {stack}."
-    if names := ", ".join(map(as_code, change.suspect_functions)):
-        yield f"Changed functions on the traceback, not proved to matter for {subject}: {names}"
 
 
 def change_markdown(finding: Finding | None) -> str:
@@ -91,25 +78,20 @@ def _summary(shown: ShownChange) -> Iterator[str]:
         yield f"{lead} {_linked(change.commit)}" + (f", in {where}" if where else "")
     elif where:
         yield f"{lead} {where}"
-    yield from unproved(change, shown.subject, code)
+    yield from shown.unproved(code)
     if span := change.commit_range:
         label = code(f"{span.after[:12]}..{span.up_to[:12]}")
-        yield f"The nightlies leave these commits of main: {_link(label, span.url)}"
+        yield f"The nightlies leave these commits of main: {link(label, span.url)}"
     if change.suspects:
-        yield f"Suspects for {shown.subject}, not proved: " + "; ".join(
-            map(_linked, change.suspects[:3])
-        )
+        suspects = "; ".join(map(_linked, change.suspects[:3]))
+        yield f"Suspects for {shown.subject}, not proved: {suspects}"
 
 
 def _linked(commit: Commit) -> str:
     """The subject is set as code, so that a name or a number in it notifies nobody."""
     number = f"#{commit.pull_request}"
     subject = commit.subject.removesuffix(f"({number})") if commit.pull_request else commit.subject
-    text = f"{_link(code(commit.sha[:12]), commit.url)} {code(shortened(subject, 120))}"
-    return text + (
-        f" ({_link(code(number), commit.pull_request_url)})" if commit.pull_request else ""
-    )
-
-
-def _link(label: str, url: str | None) -> str:
-    return link(label, url) if url else label
+    text = f"{link(code(commit.sha[:12]), commit.url)} {code(shortened(subject, 120))}"
+    if commit.pull_request:
+        text += f" ({link(code(number), commit.pull_request_url)})"
+    return text

@@ -35,8 +35,10 @@ def in_table(text: str) -> str:
     return prose(text.replace("|", "\u00a6"))
 
 
-def link(label: str, url: str) -> str:
+def link(label: str, url: str | None) -> str:
     """To a thread it goes through GitHub's redirect, or the thread would note the mention."""
+    if not url:
+        return prose(label)
     url = _THREAD_HOST.sub("redirect.github.com", url, count=1)
     return f"[{prose(label)}]({quote(url, safe=':/?&=#%+.~-_@,;')})"
 

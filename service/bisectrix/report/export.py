@@ -5,7 +5,6 @@ import json
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -17,7 +16,7 @@ from bisectrix.model.job import CellDetail, Job
 from bisectrix.model.request import JobRequest
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.report import words
-from bisectrix.report.export_hub import HubExport
+from bisectrix.report.export_hub import HUB_STAGE, hub_export
 from bisectrix.report.standalone import plain_script
 from bisectrix.settings import Settings
 from bisectrix_runner.config import DEFAULT_BASE_IMAGE
@@ -51,33 +50,29 @@ def export(
             "rebuild. Run the job on a machine that reaches an index, and export that."
         )
     request = job.as_run
-    script = plain_script(request, detail)
     facts = detail.runs[0].facts if detail.runs else {}
-    base = replace(base, image=facts.get("image", base.image))  # NVIDIA's may have been deleted
+    image = facts.get("image", base.image)  # NVIDIA's may have been deleted
     tools = _conda_tools(lock, base, facts)
     channel, endpoint = Addresses(settings).without_credentials(
         (settings.conda_channel, settings.hub_endpoint or "")
     )
     links = {f"{RUN}/{name}": path for one in tools for name, path in one.layer.links.items()}
-    conda = {
-        "channel": channel,
-        "folders": {one.inside: one.specs for one in tools},
-        "links": links,
-    }
+    folders = {one.inside: one.specs for one in tools}
+    conda = {"channel": channel, "folders": folders, "links": links}
     requirements, wheels = _requirements(lock)
     about = " ".join(words.plain(words.cell_label(cell, job.package)).split())
-    hub = HubExport.of(job.hub, request.file_names, lock, endpoint)
+    hub_texts, hub_commands = hub_export(job, lock, endpoint) if job.hub else ({}, "")
     texts = {
         "Dockerfile": f"# One cell ({about}); its verdict was {cell.verdict}.\n"
         f"#   docker build -t repro . && {run_command(job, detail)}\n\n"
-        + hub.with_stage(_dockerfile(base, settings)),
+        + _dockerfile(base, image, settings, has_hub=bool(job.hub)),
         "requirements.txt": requirements,
-        "run.sh": hub.commands + _run_script(request, detail.variables, tools),
-        **hub.texts,
+        "run.sh": hub_commands + _run_script(request, detail.variables, tools),
+        **hub_texts,
         "setup/conda.json": json.dumps(conda, indent=2) + "\n",
         "setup/conda.py": (bundled.DOCKERFILES / "export_conda.py").read_text(),
         "setup/tools.txt": "".join(f"{name}=={version(name)}\n" for name in ("py-rattler", "uv")),
-        f"work/{SCRIPT_NAMES[request.language or Language.PYTHON]}": script,
+        f"work/{SCRIPT_NAMES[request.language or Language.PYTHON]}": plain_script(request, detail),
         **{f"work/{path}": text for path, text in request.files.items()},
     }
     return {
@@ -99,8 +94,8 @@ def own_authorities() -> bytes:
     return b"\n".join(path.read_bytes() for path in sorted(_OWN_AUTHORITIES.rglob("*.crt")))
 
 
-def _dockerfile(base: Base, settings: Settings) -> str:
-    arguments = {"BASE": base.image or settings.base_image, **base.build_args}
+def _dockerfile(base: Base, image: str | None, settings: Settings, *, has_hub: bool) -> str:
+    arguments = {"BASE": image or settings.base_image, **base.build_args}
     template = base.template or "ARG BASE\nFROM ${BASE}\n"
     mirror = f"{settings.registry_mirror}/library/" if settings.registry_mirror else ""
 
@@ -110,6 +105,7 @@ def _dockerfile(base: Base, settings: Settings) -> str:
     template = re.sub(r"(?m)^ARG (\w+)$", with_default, template)
     template = re.sub(r"(?m)^FROM \S+$", r"\g<0> AS base", template)
     rest = (bundled.DOCKERFILES / "export.Dockerfile").read_text()
+    rest = rest.replace("\nFROM base\n", HUB_STAGE) if has_hub else rest
     return f"ARG TOOLS={mirror}{DEFAULT_BASE_IMAGE}\n{template}\n{rest}"
 
 
@@ -165,16 +161,13 @@ def _run_script(
     lines.append(f"case $LD_LIBRARY_PATH in *cuda*) LD_LIBRARY_PATH={own}$LD_LIBRARY_PATH ;; esac")
     settings = [f"{name}={value}" for name, value in variables.items()]
     language = request.language or Language.PYTHON
-    name = SCRIPT_NAMES[language]
     if language is Language.CUDA:
-        lines.append(
-            shlex.join(["nvcc", *recipes.nvcc_arguments(request.script, request.files)])
-            + " || exit"
-        )
-    start = {
-        Language.PYTHON: [f"{ENVIRONMENT}/bin/python", name],
-        Language.SHELL: ["/bin/bash", name],
-    }
+        arguments = recipes.nvcc_arguments(request.script, request.files)
+        lines.append(f"nvcc {shlex.join(arguments)} || exit")
+        start = [recipes.BINARY]
+    else:
+        program = "/bin/bash" if language is Language.SHELL else f"{ENVIRONMENT}/bin/python"
+        start = [program, SCRIPT_NAMES[language]]
     # Not exec: as process 1, the script would ignore the signals that it sends itself.
-    lines += [shlex.join(["env", *settings, *start.get(language, [recipes.BINARY])]), "exit"]
+    lines += [shlex.join(["env", *settings, *start]), "exit"]
     return "".join(f"{line}\n" for line in lines)

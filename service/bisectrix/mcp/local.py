@@ -1,42 +1,20 @@
-"""What the tools need of a service, and the same from the jobs of this process."""
+"""Gives the tools, from the jobs of this process, what a service's client gives them."""
 
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from bisectrix.app import App
 from bisectrix.bugs.grid import GridQuery, GridStore, GridView
 from bisectrix.bugs.marks import Effect
 from bisectrix.github.backlog import of_request
-from bisectrix.jobs.manager import Jobs
-from bisectrix.jobs.sweeps import Sweeps
 from bisectrix.model.errors import Conflict, QueueFull
 from bisectrix.model.job import Job
 from bisectrix.model.request import JobRequest
 from bisectrix.model.sweep import Row, Sweep, SweepRequest
-from bisectrix.settings import Settings
-
-
-class Backend(Protocol):
-    def submit(self, request: JobRequest) -> Job: ...
-
-    def upload(self, path: Path) -> str:
-        """Gives the SHA-256 by which a request names it."""
-
-    def verify(self, job_id: str, wheel: Path | None, ref: str | None, repo: str | None) -> Job: ...
-
-    def get(self, job_id: str) -> Job: ...
-
-    def cancel(self, job_id: str) -> Job: ...
-
-    def sweep(self, request: SweepRequest) -> Sweep: ...
-
-    def get_sweep(self, sweep_id: str) -> Sweep: ...
-
-    def grid(self, query: Mapping[str, Any]) -> dict[str, Any]:
-        """As `GET /api/v1/grid` takes and gives it."""
 
 
 class LocalJobs:
@@ -45,13 +23,11 @@ class LocalJobs:
     `own_repo` is a repository that the operator lets `verify` build from.
     """
 
-    def __init__(
-        self, jobs: Jobs, sweeps: Sweeps, grid: GridStore, settings: Settings, own_repo: str | None
-    ) -> None:
-        self._jobs, self._sweeps, self._grid, self._settings = jobs, sweeps, grid, settings
-        self._most_active, self._own_repo = settings.active_jobs, own_repo
+    def __init__(self, app: App, own_repo: str | None) -> None:
+        self._jobs, self._sweeps, self._grid = app.jobs, app.sweeps, GridStore(app.database)
+        self._settings, self._own_repo = app.settings, own_repo
         self._sweeping = ExitStack()
-        self._sweep: tuple[str, Sequence[Future[Row]]] | None = None  # the latest
+        self._rows: dict[str, Sequence[Future[Row]]] = {}  # of the latest sweep, by its id
         self._lock = threading.Lock()
         self._started: dict[str, ExitStack] = {}
 
@@ -66,10 +42,8 @@ class LocalJobs:
             for job_id in list(self._started):
                 if self._jobs.store.state_and_revision(job_id)[0].is_final:
                     self._started.pop(job_id).close()
-            if len(self._started) >= self._most_active:
-                raise QueueFull(
-                    f"{self._most_active} jobs are running. Wait for one, or cancel it."
-                )
+            if (count := len(self._started)) >= self._settings.active_jobs:
+                raise QueueFull(f"{count} jobs are running. Wait for one, or cancel it.")
             running = ExitStack()
             job_id = running.enter_context(self._jobs.running(request, is_owners=False)).job_id
             self._started[job_id] = running
@@ -78,21 +52,18 @@ class LocalJobs:
     def sweep(self, request: SweepRequest) -> Sweep:
         backlog = of_request(request, self._settings, self._jobs)
         with self._lock:
-            if self._sweep and not all(row.done() for row in self._sweep[1]):
-                raise QueueFull(f"Sweep {self._sweep[0]} is running. Wait for it, by its id.")
-            self._sweep = self._sweeping.enter_context(
-                self._sweeps.running(backlog, is_owners=False)
-            )
-        return self.get_sweep(self._sweep[0])
+            for sweep_id, rows in self._rows.items():
+                if not all(row.done() for row in rows):
+                    raise QueueFull(f"Sweep {sweep_id} is running. Wait for it, by its id.")
+            running = self._sweeps.running(backlog, is_owners=False)
+            sweep_id, rows = self._sweeping.enter_context(running)
+            self._rows = {sweep_id: rows}
+        return self.get_sweep(sweep_id)
 
     def get_sweep(self, sweep_id: str) -> Sweep:
-        is_own = self._sweep and self._sweep[0] == sweep_id
-        waiting = sum(not row.done() for row in self._sweep[1]) if self._sweep and is_own else 0
+        waiting = sum(not row.done() for row in self._rows.get(sweep_id, ()))
         sweep = self._sweeps.read(sweep_id)
         return sweep.model_copy(update={"running": max(waiting, sweep.running)})
-
-    def upload(self, path: Path) -> str:
-        return self._jobs.files.add(path)
 
     def verify(self, job_id: str, wheel: Path | None, ref: str | None, repo: str | None) -> Job:
         request = self._jobs.verification(job_id, wheel, ref, None)
@@ -113,11 +84,8 @@ class LocalJobs:
         return job
 
     def grid(self, query: Mapping[str, Any]) -> dict[str, Any]:
-        asked = GridQuery(
-            query["package"],
-            query["q"],
-            effects={effect: query[effect] for effect in Effect if query.get(effect)},
-        )
-        view = GridView(self._grid, asked)
+        """As `GET /api/v1/grid` takes and gives it."""
+        effects = {effect: query[effect] for effect in Effect if query.get(effect)}
+        view = GridView(self._grid, GridQuery(query["package"], query["q"], effects=effects))
         rows = self._grid.rows(view.query, query["limit"], query["offset"])
         return {"rows": [row.model_dump() for row in rows], "notes": view.notes()}

@@ -26,7 +26,7 @@ class _Upload(BaseModel):
 
 class ServiceClient:
     def __init__(self, server: str, token: SecretStr | None) -> None:
-        self._server = (server if "://" in server else f"http://{server}").rstrip("/")
+        self.address = (server if "://" in server else f"http://{server}").rstrip("/")
         secret = token.get_secret_value().strip() if token else ""
         if not secret.isascii() or not secret.isprintable():
             raise BadInput("BISECTRIX_TOKEN is not a token. Copy it again.")
@@ -39,72 +39,66 @@ class ServiceClient:
     def close(self) -> None:
         self._http.close()
 
-    def page_of(self, id: str, kind: str = "jobs") -> str:
-        return f"{self._server}/{kind}/{id}"
-
     def submit(self, request: JobRequest) -> Job:
         body = request.model_dump(mode="json", exclude_defaults=True)
-        return self._call("POST", "", 2, json=body, headers={"Idempotency-Key": str(uuid.uuid4())})
+        once = {"Idempotency-Key": str(uuid.uuid4())}
+        return self._call(Job, "POST", "jobs", 2, json=body, headers=once)
 
     def sweep(self, request: SweepRequest) -> Sweep:
         body = request.model_dump(mode="json", exclude_defaults=True)
-        return self._answer(Sweep, "POST", "sweeps", 2, json=body, timeout=900)
+        return self._call(Sweep, "POST", "sweeps", 2, json=body, timeout=900)
 
     def get_sweep(self, sweep_id: str) -> Sweep:
-        return self._answer(Sweep, "GET", f"sweeps/{quote(sweep_id, safe='')}", _OUTAGE_SECONDS)
+        return self._call(Sweep, "GET", f"sweeps/{quote(sweep_id, safe='')}", _OUTAGE_SECONDS)
 
     def upload(self, path: Path) -> str:
         """Gives the SHA-256 by which a request names it."""
         with path.open("rb") as content:
-            return self._answer(_Upload, "POST", "files", 0, content=content).sha256
+            return self._call(_Upload, "POST", "files", content=content).sha256
 
     def verify(self, job_id: str, wheel: Path | None, ref: str | None, repo: str | None) -> Job:
-        path = f"/{quote(job_id, safe='')}/verify"
+        path = f"{_path_of(job_id)}/verify"
         if not wheel:
-            return self._call("POST", path, 0, json={"ref": ref, "repo": repo})
+            return self._call(Job, "POST", path, json={"ref": ref, "repo": repo})
         with wheel.open("rb") as content:
-            return self._call("POST", f"{path}/wheel", 0, content=content)
+            return self._call(Job, "POST", f"{path}/wheel", content=content)
 
-    def get(self, job_id: str, retry_seconds: float = _OUTAGE_SECONDS) -> Job:
-        return self._call("GET", "/" + quote(job_id, safe=""), retry_seconds)
+    def get(self, job_id: str) -> Job:
+        return self._call(Job, "GET", _path_of(job_id), _OUTAGE_SECONDS)
 
     def cancel(self, job_id: str) -> Job:
-        return self._call("POST", f"/{job_id}/cancel", 0)
+        return self._call(Job, "POST", f"{_path_of(job_id)}/cancel")
 
     def set_public(self, job_id: str, public: bool) -> Job:
-        return self._call("PATCH", "/" + quote(job_id, safe=""), 0, json={"public": public})
+        return self._call(Job, "PATCH", _path_of(job_id), json={"public": public})
 
     def grid(self, query: Mapping[str, Any]) -> dict[str, Any]:
-        given = {name: value for name, value in query.items() if value is not None}
-        return self._answer(RootModel[dict[str, Any]], "GET", "grid", 0, params=given).root
+        return self._call(RootModel[dict[str, Any]], "GET", "grid", params=query).root
 
-    def _call(self, method: str, path: str, retry_seconds: float, **more: Any) -> Job:
-        return self._answer(Job, method, f"jobs{path}", retry_seconds, **more)
-
-    def _answer(
-        self, model: type[_Model], method: str, path: str, retry_seconds: float, **more: Any
+    def _call(
+        self, model: type[_Model], method: str, path: str, retry_seconds: float = 0, **more: Any
     ) -> _Model:
         deadline = time.monotonic() + retry_seconds
         while True:
             try:
-                response = self._http.request(method, f"{self._server}/api/v1/{path}", **more)
+                response = self._http.request(method, f"{self.address}/api/v1/{path}", **more)
                 if response.status_code < 500:
                     return self._read(model, response)
                 trouble = _problem(response)
             except (httpx.InvalidURL, httpx.UnsupportedProtocol):
                 raise BadInput(
-                    f"{self._server!r} is not a web address. Write it like http://localhost:8000."
+                    f"{self.address!r} is not a web address. Write it like http://localhost:8000."
                 ) from None
             except httpx.HTTPError as error:
                 trouble = str(error) or type(error).__name__
             if time.monotonic() >= deadline:
-                raise Unavailable(f"{self._server} does not answer: {trouble}. Is it running?")
+                raise Unavailable(f"{self.address} does not answer: {trouble}. Is it running?")
             time.sleep(1)
 
     def _read(self, model: type[_Model], response: httpx.Response) -> _Model:
         if response.status_code == 401:
             raise BadInput(
-                f"{self._server} wants a token. Set BISECTRIX_TOKEN to one that "
+                f"{self.address} wants a token. Set BISECTRIX_TOKEN to one that "
                 "`bisectrix token create NAME` printed there."
             )
         if response.is_error:
@@ -113,9 +107,14 @@ class ServiceClient:
             return model.model_validate_json(response.content)
         except ValidationError:
             raise BadInput(
-                f"{self._server} did not answer as this version of Bisectrix does. Check the "
+                f"{self.address} did not answer as this version of Bisectrix does. Check the "
                 "address, and upgrade if the service is newer."
             ) from None
+
+
+def _path_of(job_id: str) -> str:
+    """An agent's id may hold anything, and must not lead to another route."""
+    return f"jobs/{quote(job_id, safe='')}"
 
 
 def _problem(response: httpx.Response) -> str:
