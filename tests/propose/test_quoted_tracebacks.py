@@ -3,7 +3,7 @@
 import pytest
 
 from bisectrix.propose import extract
-from bisectrix.propose.facts.errors import errors_in, likeliest_first
+from bisectrix.propose.facts.errors import errors_in
 from bisectrix.propose.split.blocks import blocks_of
 
 PLAIN = """\
@@ -73,9 +73,8 @@ QUOTES = {
 
 @pytest.mark.parametrize("form", QUOTES)
 def test_the_frames_of_a_quoted_traceback_are_read(form):
-    error = likeliest_first(errors_in(blocks_of(f"It fails:\n```\n{QUOTES[form]}```\n"), set()), 0)[
-        0
-    ]
+    errors = errors_in(blocks_of(f"It fails:\n```\n{QUOTES[form]}```\n"))
+    error = min(errors, key=lambda error: error.sureness)
     assert (error.text, error.raised.name) == ("toy.BadSum: too big", "BadSum")
     assert [(frame.module, frame.line, frame.source) for frame in error.raised.frames] == [
         (None, 3, "toy.add(1)"),

@@ -1,6 +1,7 @@
 """Sorts the files beside a script: small text goes into the request, the rest is kept by hash."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,8 +49,9 @@ def texts_among(files: Mapping[str, Path], given: Mapping[str, str] = {}) -> dic
         if len(texts) + len(given) >= MAX_FILES:
             break
         data = read_start(files[name], MAX_SCRIPT_BYTES)
-        if len(data) <= min(room, MAX_SCRIPT_BYTES) and (text := _as_text(data)) is not None:
-            texts[name], room = text, room - len(data)
+        if len(data) <= min(room, MAX_SCRIPT_BYTES) and b"\0" not in data:
+            with suppress(UnicodeDecodeError):
+                texts[name], room = data.decode(), room - len(data)
     return texts
 
 
@@ -69,10 +71,3 @@ def with_files(request: JobRequest, files: Mapping[str, Path], keeper: Keeper) -
         read_start(path, 0)
     kept = {name: keeper.keep(path) for name, path in others.items()}
     return request.model_copy(update={"attachments": request.attachments | kept})
-
-
-def _as_text(data: bytes) -> str | None:
-    try:
-        return None if b"\0" in data else data.decode()
-    except UnicodeDecodeError:
-        return None

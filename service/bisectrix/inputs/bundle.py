@@ -8,6 +8,7 @@ from bisectrix.inputs.beside import read_start
 from bisectrix.inputs.commands import read_commands
 from bisectrix.inputs.files import language_of
 from bisectrix.inputs.notebooks import has_notebook_name
+from bisectrix.inputs.script.typography import PLAIN
 from bisectrix.model.checked import MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
 from bisectrix_runner.contract import Language
@@ -53,13 +54,10 @@ def script_among(files: Mapping[str, Path], place: str) -> str:
 def _sets_the_scene(shell_script: Path, script: str) -> bool:
     """Whether it starts the script with variables, packages, flags or other steps."""
     read = read_commands(read_start(shell_script, 20_000).decode(errors="replace"))
-    starts = [
-        words
-        for words in read.launches
-        if any(PurePosixPath(w).name == PurePosixPath(script).name for w in words)
-    ]
+    started = {PurePosixPath(word).name for words in read.launches for word in words}
     is_plain = len(read.launches) == 1 and len(read.launches[0]) == 2
-    return bool(starts and (read.variables or read.installs or read.others or not is_plain))
+    does_more = read.variables or read.installs or read.others or not is_plain
+    return PurePosixPath(script).name in started and bool(does_more)
 
 
 def beside(script: str, files: Mapping[str, Path]) -> dict[str, Path]:
@@ -80,26 +78,21 @@ def _rank(name: str) -> int:
 
 def _imported(files: Mapping[str, Path]) -> set[str]:
     """The files that another imports, or names as one that it starts or compiles."""
-    sources, room = {}, _MOST_READ
+    users: dict[str, set[str]] = {}  # of each module
+    room = _MOST_READ
     for name, path in files.items():
-        if room > 0 and (language_of(name) is Language.PYTHON or has_notebook_name(name)):
-            data = read_start(path, MAX_SCRIPT_BYTES).replace(b"\0", b"")  # NULs: of UTF-16
-            text, room = data.decode(errors="ignore"), room - len(data)
-            # In a notebook, each line of code is a string of JSON.
-            sources[name] = text.replace('"', "\n") if has_notebook_name(name) else text
-    modules: dict[str, set[str]] = {}
-    for name, text in sources.items():
-        statements = _IMPORT.findall(text.replace("\r", "\n").replace("\xa0", " ").lstrip("\ufeff"))
-        words = re.findall(r"\w++", " ".join(part for one in statements for part in one))
+        if room <= 0 or not (language_of(name) is Language.PYTHON or has_notebook_name(name)):
+            continue
+        data = read_start(path, MAX_SCRIPT_BYTES).replace(b"\0", b"")  # NULs: of UTF-16
+        text, room = data.decode(errors="ignore").translate(PLAIN), room - len(data)
+        # In a notebook, each line of code is a string of JSON.
+        text = text.replace('"' if has_notebook_name(name) else "\r", "\n")
+        words = re.findall(r"\w++", " ".join(map(" ".join, _IMPORT.findall(text))))
         for word in words + re.findall(r"\b(\w++)\.(?:py|cu|sh)[\"']", text):
-            modules.setdefault(word, set()).add(name)
+            users.setdefault(word, set()).add(name)
     return {
         name
-        for name in files
-        if modules.get(PurePosixPath(name).stem, set()) - {name} or _is_in_a_package(name, files)
+        for name, path in zip(files, map(PurePosixPath, files), strict=True)
+        if users.get(path.stem, set()) - {name}
+        or (f"{path.parent}/__init__.py" in files and "test" not in path.stem)
     }
-
-
-def _is_in_a_package(name: str, files: Mapping[str, Path]) -> bool:
-    path = PurePosixPath(name)
-    return "/" in name and f"{path.parent}/__init__.py" in files and "test" not in path.stem

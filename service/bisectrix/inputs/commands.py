@@ -5,9 +5,9 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import groupby, islice, pairwise, takewhile
 
-from bisectrix.inputs.script.shell import HEREDOC, SHELL_PROMPT
+from bisectrix.inputs.script.shell import SHELL_PROMPT, past_heredoc
 from bisectrix.inputs.script.typography import PLAIN
 
 _MAX_COMMANDS = 300
@@ -46,13 +46,17 @@ class Commands:
     steps: list[str] = field(default_factory=list)  # all but the set-up, as typed
     others: int = 0  # steps that none of the above describes
 
+    def add(self, other: "Commands") -> None:
+        """With what the other sets, installs and starts."""
+        self.variables |= other.variables
+        self.installs += other.installs
+        self.builds += other.builds
+        self.launches += other.launches
+
 
 def read_commands(text: str) -> Commands:
     found = Commands()
-    for count, (command, body, output) in enumerate(_commands(text)):
-        if count == _MAX_COMMANDS:
-            break
-        whole = "\n".join([command, *body])
+    for command, body, output in islice(_commands(text), _MAX_COMMANDS):
         if listed := re.fullmatch(r"cat (?:> ?)?([\w./-]++)", command):
             # After a step, it shows what that step wrote.
             if not found.steps or ">" in command or listed[1].endswith((".py", ".cu")):
@@ -60,7 +64,7 @@ def read_commands(text: str) -> Commands:
             continue
         parts = _simple_commands(command)
         if any([_record(words, body[:-1], found) for words in parts]):  # noqa: C419
-            found.steps.append(whole)
+            found.steps.append("\n".join([command, *body]))
     return found
 
 
@@ -83,10 +87,7 @@ def _commands(text: str) -> Iterator[tuple[str, list[str], list[str]]]:
             continue
         if _is_open(command):
             command, at = _continued(command, lines, at)
-        start = at
-        if heredoc := HEREDOC.search(command):
-            ends = (n + 1 for n in range(at, len(lines)) if lines[n].strip("> \t") == heredoc[1])
-            at = next(ends, len(lines))
+        start, at = at, past_heredoc(command, lines, at)
         body, start = lines[start:at], at
         if body and all(line.startswith(">") for line in body):
             body = [line[2:] for line in body]
@@ -115,16 +116,11 @@ def _simple_commands(command: str) -> list[list[str]]:
     text = command[:_MAX_WORDS_LENGTH].replace("\\\n", " ")
     lexer = shlex.shlex(text.translate(PLAIN), posix=True, punctuation_chars=";&|")
     lexer.whitespace_split = True
-    parts: list[list[str]] = [[]]
     try:
-        for word in lexer:
-            if word in ("&&", ";", "||"):
-                parts.append([])
-            else:
-                parts[-1].append(word)
+        parts = groupby(lexer, key=lambda word: word in ("&&", ";", "||"))
+        return [list(words) for is_separator, words in parts if not is_separator]
     except ValueError:
         return [text.split()]
-    return [words for words in parts if words]
 
 
 def _record(words: list[str], document: list[str], found: Commands) -> bool:
@@ -144,15 +140,12 @@ def _record(words: list[str], document: list[str], found: Commands) -> bool:
         return False
     if install := _INSTALL.match(line):
         # On a copied page, the next sentence can follow on the same line.
-        arguments = list(takewhile(lambda word: word not in _PROSE, words[install[0].count(" ") :]))
-        found.installs += [
-            word
-            for before, word in zip(["", *arguments], arguments, strict=False)
-            if not word.startswith("-") and before not in _OPTIONS_WITH_VALUE
-        ]
-    is_python = _PYTHON.fullmatch(words[0][-100:]) and not any(
-        w[:1] == "<" != w[1:2] for w in words[1:]
-    )
+        arguments = takewhile(lambda word: word not in _PROSE, words[install[0].count(" ") :])
+        for before, word in pairwise(["", *arguments]):
+            if not word.startswith("-") and before not in _OPTIONS_WITH_VALUE:
+                found.installs.append(word)
+    reads_a_file = any(re.match("<(?!<)", word) for word in words)
+    is_python = _PYTHON.fullmatch(words[0][-100:]) and not reads_a_file
     # A one-liner that prints a version is set-up; a longer program that also does is not.
     is_program = is_python and "-c" in words[1:-1] and line.count(";") + line.count("\n") > 2
     if _SET_UP.match(line) and not is_program:

@@ -20,10 +20,6 @@ def is_litter(name: str) -> bool:
     return any(part in _LITTER or part.startswith("._") for part in name.lower().split("/"))
 
 
-def files_in(folder: Path) -> dict[str, Path]:
-    return from_the_top({path.relative_to(folder).as_posix(): path for path in paths_in(folder)})
-
-
 def paths_in(folder: Path) -> list[Path]:
     """A link is followed only to a file that is listed anyway. In a stranger's repository, one that
     leaves the folder may point at one of the user's own files.
@@ -40,12 +36,10 @@ def paths_in(folder: Path) -> list[Path]:
                 continue
             if path.is_dir() and not path.is_symlink():
                 pending.append(path)
-            elif path.is_file() and _is_within(path.resolve(), top):
-                files.append(path)
             else:
-                raise not_a_file(name, str(folder))
-            if len(files) > MAX_ATTACHMENTS:
-                raise too_many_files(str(folder))
+                is_file = path.is_file() and _is_within(path.resolve(), top)
+                check_file(name, is_file, len(files), str(folder))
+                files.append(path)
     return files
 
 
@@ -62,9 +56,9 @@ def from_the_top(files: Mapping[str, Path]) -> dict[str, Path]:
     }
 
 
-def not_a_file(name: str, place: str) -> BadInput:
-    return BadInput(f"{name!r} in {place} is a link or a device. Put the file itself there.")
-
-
-def too_many_files(place: str) -> BadInput:
-    return BadInput(f"{place} has over {MAX_ATTACHMENTS} files. Keep those that show the bug.")
+def check_file(name: str, is_file: bool, count: int, place: str) -> None:
+    """For one in a folder or an archive, after `count` others."""
+    if not is_file:
+        raise BadInput(f"{name!r} in {place} is a link or a device. Put the file itself there.")
+    if count == MAX_ATTACHMENTS:
+        raise BadInput(f"{place} has over {MAX_ATTACHMENTS} files. Keep those that show the bug.")

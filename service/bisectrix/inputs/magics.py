@@ -15,7 +15,7 @@ from bisectrix.inputs.awaits import with_awaits_run
 from bisectrix.inputs.commands import read_commands
 from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.statements import statements_of
-from bisectrix.inputs.script.syntax import literal, tree_of
+from bisectrix.inputs.script.syntax import nodes_of, tree_of
 from bisectrix.inputs.script.typography import straightened
 from bisectrix.knowledge.tables import table
 from bisectrix.model.errors import BadInput
@@ -39,7 +39,7 @@ _COMMENTS_BEFORE_CELL_MAGIC = re.compile(r"\A(?:[ \t]*+(?:#.*)?\n)++(?=%%)")
 
 def with_helpers(script: str) -> str:
     """With the definitions of those that it calls, below any import from `__future__`."""
-    called = names_of(tree_of(_FUTURE.sub("", script)) or ast.Module([], [])).free
+    called = names_of(tree_of(_FUTURE.sub("", script))).free
     helpers = [code for name, code in table("imports")["notebook"].items() if name in called]
     parts = [*dict.fromkeys(_FUTURE.findall(script)), *helpers, _FUTURE.sub("", script)]
     return "\n\n".join(parts) if helpers or not tree_of(script) else script
@@ -74,13 +74,8 @@ class Cells:
         return _MAGIC.sub(plain, code).strip("\n")
 
     def _plain(self, call: str, target: str, is_shown: bool) -> str:
-        nodes = ast.walk(tree) if (tree := tree_of(call)) else ()
-        name, line, body, *_ = [
-            *(str(literal(n)) for n in nodes if literal(n) is not None),
-            "",
-            "",
-            "",
-        ]
+        constants = nodes_of(tree, ast.Constant) if (tree := tree_of(call)) else []
+        name, line, body = ([str(one.value) for one in constants] + [""] * 3)[:3]
         match call.split(".")[1].partition("(")[0]:
             case "system":
                 return self._command(name)

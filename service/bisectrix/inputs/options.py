@@ -39,6 +39,15 @@ def parse_request(options: Mapping[str, object]) -> JobRequest:
         raise _explained(details) from None
 
 
+def is_accepted(name: str, value: object) -> bool:
+    """Whether a request may have this option."""
+    try:
+        parse_request({"script": "pass", name: value})
+    except BadInput:
+        return False
+    return value is not None
+
+
 def check_door(names: Iterable[str], door: Door) -> None:
     """Refuses the options that may not come through this door. Unknown names pass."""
     for name in names:

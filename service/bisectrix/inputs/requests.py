@@ -11,7 +11,7 @@ from bisectrix.inputs.archives import is_archive, unpack
 from bisectrix.inputs.beside import Keeper, read_start, with_files
 from bisectrix.inputs.commands import without_set_up
 from bisectrix.inputs.files import Script, declare_utf8, decode, language_of
-from bisectrix.inputs.folders import files_in
+from bisectrix.inputs.folders import from_the_top, paths_in
 from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.requirements import REQUIREMENTS, requirements_in, with_requirements
 from bisectrix.model.checked import MAX_SCRIPT_BYTES
@@ -30,19 +30,22 @@ def script_request(
     """
     with scratch_folder() as scratch:
         typed = options.get("script")
-        if not main and typed is None and files:
-            files = unpacked(files, scratch, keeper)
-            script, files = script_among(files, "the files", scratch), {}
-        elif main and is_bundle(*main):
-            script = script_among(_contents(*main, scratch, keeper), main[0], scratch)
+        if main and is_bundle(*main):
+            script = script_among(unpacked(dict([main]), scratch, keeper), main[0], scratch)
         elif main:
             script = script_of(main[0], text_of(*main))
         elif isinstance(typed, str):
             script = script_of("The script", typed)
+        elif typed is None and files:
+            script, files = script_among(unpacked(files, scratch, keeper), "the files", scratch), {}
         else:
             return parse_request(options)
+        given = {name: value for name, value in options.items() if value is not None}
+        request = parse_request({"language": script.language} | given | {"script": script.text})
+        written = {"files": script.written | request.files}
+        request = parse_request(request.model_dump(exclude_defaults=True) | written)
         files = {**script.files, **files}
-        request = with_files(_request_of(script, options), files, keeper)
+        request = with_files(request, files, keeper)
         listed = requirements_text(files) or request.files.get(REQUIREMENTS, "")
         return with_requirements(request, requirements_in(listed) + script.installs)
 
@@ -69,25 +72,22 @@ def script_of(name: str, text: str) -> Script:
     return Script(name, text, language_of(name))
 
 
-def _contents(name: str, path: Path, scratch: Path, keeper: Keeper) -> dict[str, Path]:
-    if path.is_dir():
-        return files_in(path)
-    read_start(path, 0)  # for the same message as any other file that cannot be read
-    return unpack(name, path, scratch, keeper.most_bytes)
-
-
 def unpacked(files: Files, scratch: Path, keeper: Keeper) -> dict[str, Path]:
     """With each archive's files in its place. An archive within one stays as it is."""
     found: dict[str, Path] = {}
     room = keeper.most_bytes
     for name, path in files.items():
-        if is_bundle(name, path):
-            contents = _contents(name, path, scratch, Keeper(keeper.keep, room))
-            room -= sum(one.stat().st_size for one in contents.values())
-            found |= contents
-        else:
+        if not is_bundle(name, path):
             # GitHub takes few kinds of file, so people add .txt to the others.
             found[name.removesuffix(".txt") if language_of(name) else name] = path
+            continue
+        if path.is_dir():
+            contents = {one.relative_to(path).as_posix(): one for one in paths_in(path)}
+        else:
+            read_start(path, 0)  # for the same message as any other file that cannot be read
+            contents = unpack(name, path, scratch, room)
+        room -= sum(one.stat().st_size for one in contents.values())
+        found |= from_the_top(contents)
     return found
 
 
@@ -117,10 +117,3 @@ def _is_readable_by_python(path: Path) -> bool:
 
 def requirements_text(files: Files) -> str:
     return "".join(text_of(name, files[name]) for name in files if name.lower() == REQUIREMENTS)
-
-
-def _request_of(script: Script, options: Mapping[str, object]) -> JobRequest:
-    own = {"language": script.language} | {k: v for k, v in options.items() if v is not None}
-    request = parse_request(own | {"script": script.text})
-    written = {"files": script.written | request.files}
-    return parse_request(request.model_dump(exclude_defaults=True) | written)

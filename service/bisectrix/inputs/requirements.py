@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from bisectrix.inputs.options import parse_request
-from bisectrix.inputs.script.header import merge_header
+from bisectrix.inputs.options import is_accepted, parse_request
+from bisectrix.inputs.script.header import merge_header, requirement_name
 from bisectrix.inputs.script.read import read_script
 from bisectrix.knowledge.names import distribution_of
 from bisectrix.knowledge.packages import has_cuda_label, package_of
 from bisectrix.knowledge.versions import numbers
 from bisectrix.model.cell import is_package_axis
-from bisectrix.model.errors import BadInput
 from bisectrix.model.request import JobRequest
 
 REQUIREMENTS = "requirements.txt"
@@ -42,7 +40,7 @@ def with_requirements(request: JobRequest, listed: Iterable[str]) -> JobRequest:
     imported = set(filter(None, map(distribution_of, traits.imports)))
     varied = set(filter(is_package_axis, [*given.axes, *filter(None, [given.over])]))
     varied |= {given.package} if given.package else imported
-    named = {canonicalize_name(Requirement(text).name) for text in given.with_}
+    named = set(map(requirement_name, given.with_))
     added, pins = [], [str(one) for n, one in wanted.items() if one.specifier and n not in named]
     for name, requirement in wanted.items():
         # The releases of torchvision and its kin each need one release of torch.
@@ -62,8 +60,7 @@ def parsed(listed: Iterable[str]) -> dict[str, Requirement]:
     found: dict[str, Requirement] = {}
     for text in listed:
         text = re.sub(r"(?<=\w)=(?=\d)", "==", text[:200])  # as conda writes it
-        with suppress(InvalidRequirement, BadInput):
-            parse_request({"script": "pass", "with": [text]})
+        if is_accepted("with", [text]):
             name = canonicalize_name((one := Requirement(text)).name)
             found[name] = max(one, found.get(name, one), key=lambda r: numbers(str(r.specifier)))
     return found

@@ -1,6 +1,6 @@
 """Reads a bug report by rules, in time linear in its size.
 
-`extraction.py` calls the steps: `split`, `code` (which calls `repair`), `facts` and `readings`.
+`extraction.py` calls the steps: `split`, `code`, `facts` and `readings`.
 The search runs the readings, and the judge says which of them shows the bug. Code that these rules
 do not find is never run, and a report in which they find none ends without a run.
 

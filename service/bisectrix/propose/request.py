@@ -6,31 +6,34 @@ from collections.abc import Mapping
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from bisectrix.inputs.options import parse_request
-from bisectrix.model.errors import BadInput
+from bisectrix.inputs.options import is_accepted, parse_request
 from bisectrix.model.extraction import Extraction
 from bisectrix.model.reading import MAX_TEXT, PossiblePackage, Reading
 from bisectrix.model.request import JobRequest
 
 NO_SCRIPT = "# The report holds no script that can be run.\n"
-_MAX_ENTRIES = 50
-_MAX_LINE = 2000
-_SCRIPT_FIELDS = {"script", "command", "why_not", "repairs", "alternatives", "files", "readings"}
+_MAX_ENTRIES, _MAX_LINE = 50, 2000
+_LEFT_OUT = "Left out the variable {}, which is for the reporter's machine."
 # These name places on the reporter's machine, and would break a run or mean nothing in it.
 _MACHINE_SPECIFIC = re.compile(r"(?:\w*_)?(?:\w*PATH|HOME|ROOT|PRELOAD|PROXY)|USER|SHELL")
 
 
 def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> JobRequest:
     """Raises BadInput only for `overrides`: options by name, which win over the report."""
-    given = parse_request({"script": NO_SCRIPT, **_given(overrides)})
-    chosen = given.model_dump(include=given.model_fields_set - ({"script"} - {*_given(overrides)}))
-    passages, pins, text = extraction.passages, extraction.pins, extraction.text[:MAX_TEXT]
-    if "script" in chosen:
-        extraction = Extraction(**extraction.model_dump(exclude=_SCRIPT_FIELDS))
+    overrides = {k.rstrip("_"): value for k, value in overrides.items() if value is not None}
+    given = parse_request({"script": NO_SCRIPT, **overrides})
+    chosen = given.model_dump(include=given.model_fields_set - ({"script"} - {*overrides}))
+    if "script" in chosen:  # one that is given beside the report is the only one
+        readings = [Reading(script=given.script)]
+        extraction = extraction.model_copy(update={"readings": readings, "why_not": None})
     variables, dropped = _variables(extraction)
     options = _releases(extraction, given) | {"gpus": extraction.gpus or None}
     releases, options["title"] = options.pop("releases"), extraction.title
-    readings = _readings(extraction, dropped, given.script if "script" in chosen else None)
+    readings = [reading.model_copy() for reading in extraction.readings]
+    for reading in readings:
+        reading.repairs = [repair[:_MAX_LINE] for repair in reading.repairs + dropped][:100]
+        reading.gpus = extraction.gpus or None if reading.gpus is None else reading.gpus
+        reading.is_complete &= not dropped
     if readings:
         options |= {"script": readings[0].script, "language": readings[0].language}
         # What the request has binds every reading.
@@ -38,14 +41,14 @@ def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> 
         options["files"] = {k: v for k, v in shared if all(r.files.get(k) == v for r in readings)}
         if any(reading.gpus == 0 for reading in readings):
             options["gpus"] = None
-    options = {name: value for name, value in options.items() if _is_accepted(name, value)}
+    options = {name: value for name, value in options.items() if is_accepted(name, value)}
     why_not = extraction.why_not
     if "script" not in options | chosen:
         why_not = why_not or "The report's script cannot be stored. Ask for a shorter one."
     reported = {
         "environment": {k[:200]: v[:200] for k, v in list(extraction.environment.items())[:100]},
-        "passages": passages,
-        "text": text,
+        "passages": extraction.passages,
+        "text": extraction.text[:MAX_TEXT],
         "readings": readings,
         "releases": releases,
         "date": chosen.pop("reported_on", None),
@@ -55,31 +58,14 @@ def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> 
     named = {*map(_name, given.with_), *given.axes}
     package = given.package or extraction.package
     inherited = [text for text in _requirements(extraction, package) if _name(text) not in named]
+    pins = [pin for pin in extraction.pins[:900] if _name(pin) not in named]
     variables = {k: v for k, v in variables.items() if f"env.{k}" not in given.axes}
     merged = {
-        "pins": [
-            *given.pins,
-            *(pin for pin in pins[:900] if _name(pin) not in named and _is_accepted("pins", [pin])),
-        ],
+        "pins": [*given.pins, *(pin for pin in pins if is_accepted("pins", [pin]))],
         "with": [*given.with_, *inherited][:100],
         "env": dict(list(variables.items())[: 100 - len(given.env)]) | given.env,
     }
     return parse_request({"script": NO_SCRIPT, "reported": reported} | options | chosen | merged)
-
-
-def _readings(extraction: Extraction, dropped: list[str], script: str | None) -> list[Reading]:
-    """A `script` that is given beside the report is the only one."""
-    readings = [Reading(script=script)] if script else extraction.readings
-    return [
-        reading.model_copy(
-            update={
-                "repairs": [repair[:_MAX_LINE] for repair in reading.repairs + dropped][:100],
-                "gpus": extraction.gpus or None if reading.gpus is None else reading.gpus,
-                "is_complete": reading.is_complete and not dropped,
-            }
-        )
-        for reading in readings
-    ]
 
 
 def _possible_packages(extraction: Extraction, given: JobRequest) -> list[dict[str, object]]:
@@ -93,25 +79,13 @@ def _possible_packages(extraction: Extraction, given: JobRequest) -> list[dict[s
     ]
 
 
-def _given(overrides: Mapping[str, object]) -> dict[str, object]:
-    return {k.rstrip("_"): value for k, value in overrides.items() if value is not None}
-
-
-def _is_accepted(name: str, value: object) -> bool:
-    try:
-        parse_request({"script": NO_SCRIPT, name: value})
-    except BadInput:
-        return False
-    return value is not None
-
-
 def _releases(found: Extraction | PossiblePackage, given: JobRequest) -> dict[str, object]:
     """A development version is no good or bad release: the job tries those on either side of it."""
     claims = {"good": found.good, "bad": found.bad}
     if found.package and (given.over or given.package) not in (None, found.package):
         claims = {}
     allowed = SpecifierSet(given.range or "", prereleases=True)
-    valid = {side: one for side, one in claims.items() if one and _is_accepted(side, one)}
+    valid = {side: one for side, one in claims.items() if one and is_accepted(side, one)}
     kept = {
         side: version
         for side, version in valid.items()
@@ -119,7 +93,7 @@ def _releases(found: Extraction | PossiblePackage, given: JobRequest) -> dict[st
         if not re.search("dev|a0", version)
     }
     others = [*(one for one in valid.values() if one not in kept.values()), *found.releases]
-    releases = [one for one in others if _is_accepted("bad", one)][:10]
+    releases = [one for one in others if is_accepted("bad", one)][:10]
     return {"package": found.package, "releases": releases, **kept}
 
 
@@ -132,7 +106,7 @@ def _requirements(extraction: Extraction, package: str | None) -> list[str]:
     requirements = extraction.requirements[:_MAX_ENTRIES]
     if package:
         requirements = [re.split(r"[<>=!~ ;@]", text)[0] for text in requirements]
-    return [text for text in requirements if text != package and _is_accepted("with", [text])]
+    return [text for text in requirements if text != package and is_accepted("with", [text])]
 
 
 def _variables(extraction: Extraction) -> tuple[dict[str, str], list[str]]:
@@ -145,10 +119,8 @@ def _variables(extraction: Extraction) -> tuple[dict[str, str], list[str]]:
         is_specific = is_specific and not (name != "PATH" and re.fullmatch(r"\.[\w/.]*", value))
         if name.endswith("_DIR") and value.startswith(("/", "~")) and not value.startswith("/tmp"):
             value = "/tmp"  # the only other folder that a run can write to
-        if is_specific or not _is_accepted("env", {name: value}):
-            repairs.append(
-                f"Left out the variable {name[:128]}, which is for the reporter's machine."
-            )
+        if is_specific or not is_accepted("env", {name: value}):
+            repairs.append(_LEFT_OUT.format(name[:128]))
         else:
             kept[name] = value
     return kept, repairs

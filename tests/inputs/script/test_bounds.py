@@ -26,11 +26,12 @@ except BadInput as error:
 print(json.dumps([answer, peak() - before]))
 """
 FINALLY = "".join(f"{' ' * n}try: a\n{' ' * n}finally:\n" for n in range(19)) + " " * 19 + "a\n"
+NAMES = ",".join(f"a{n}" for n in range(9000))
 COSTLY = {
     "many statements": ({"script": "a\n" * 500_000 + "import lib"}, ["lib"]),
     "in a file": ({"script": "import own", "files": {"own.py": "a\n" * 500_000}}, []),
     "nested finally": ({"script": "import lib\n" + FINALLY}, ["lib"]),
-    "a long name": ({"script": f"from {'a' * 900_000} import a" + ",a" * 9000}, "too much time or"),
+    "a long name": ({"script": f"from {'a' * 900_000} import {NAMES}"}, "too much time or"),
     "a deep key": ({"script": f"# /// script\n# a{'.a' * 7000} = 1\n# ///\na"}, "too many dots"),
 }
 

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from bisectrix.inputs.script.syntax import dotted, literal
+from bisectrix.inputs.script.syntax import dotted, keywords_of, literal
 from bisectrix.knowledge.names import needs_gpu
 
 MAX_GPUS = 64
@@ -64,8 +64,8 @@ def _chooses_gpu(node: ast.AST, choosers: set[str]) -> bool:
             return any(alias.name in _CHECKS for alias in names)
         case ast.keyword(arg="device_map", value=value):
             return literal(value) in ("auto", "balanced")
-        case ast.Call(func=func, keywords=keywords) if dotted(func).rpartition(".")[2] in choosers:
-            given = {keyword.arg: literal(keyword.value) for keyword in keywords}
+        case ast.Call(func=func) if dotted(func).rpartition(".")[2] in choosers:
+            given = {name: literal(value) for name, value in keywords_of(node).items()}
             named = (given.get("accelerator"), given.get("device"))
             return not ("cpu" in named or -1 in named or given.get("cpu"))
         case ast.Call(func=func):
@@ -82,7 +82,7 @@ def gpus_used(tree: ast.Module) -> int:
             numbers[dotted(node.targets[0])] = _number(node.value)
         elif isinstance(node, ast.keyword) and node.arg == "nprocs":
             counts.append(node.value)
-    processes = max((_number(n) or numbers.get(dotted(n)) or 0 for n in counts), default=0)
+    processes = max((_number(n) or numbers.get(dotted(n), 0) for n in counts), default=0)
     return min(max(needed, processes) if needed else 0, MAX_GPUS)
 
 
@@ -106,7 +106,8 @@ def _unguarded(tree: ast.Module) -> Iterator[ast.AST]:
                 if not isinstance(value, ast.IfExp) and _asks_for_gpu(value, flags):
                     flags.add(name)
             case ast.If(test=test) | ast.IfExp(test=test):
-                if _asks_for_gpu(test, flags) or literal(_last(test)) == "cuda":
+                compared = test.comparators[-1] if isinstance(test, ast.Compare) else test
+                if _asks_for_gpu(test, flags) or literal(compared) == "cuda":
                     continue
                 children.remove(test)
             case ast.Compare(left=left, comparators=rest):
@@ -116,25 +117,21 @@ def _unguarded(tree: ast.Module) -> Iterator[ast.AST]:
             case ast.Dict(values=values):
                 children = list(values)
             case ast.Call(func=func) if _TAKE_WORDS.fullmatch(dotted(func).rpartition(".")[2]):
-                words = [*node.args, *(keyword.value for keyword in node.keywords)]
+                words = [*node.args, *keywords_of(node).values()]
                 children = [func, *(word for word in words if not isinstance(word, ast.Constant))]
         yield node
         pending += reversed(children)
 
 
-def _last(test: ast.expr) -> ast.expr:
-    return test.comparators[-1] if isinstance(test, ast.Compare) else test
-
-
-def _number(node: ast.AST | None) -> int | None:
+def _number(node: ast.AST | None) -> int:
     value = literal(node)
-    return value if type(value) is int else None
+    return value if type(value) is int else 0
 
 
 def _count(devices: ast.AST | None) -> int:
     if isinstance(devices, ast.List | ast.Tuple):
-        return max((1 + (_number(index) or 0) for index in devices.elts), default=0)
-    return _number(devices) or 0
+        return max((1 + _number(index) for index in devices.elts), default=0)
+    return _number(devices)
 
 
 def _needed_by(node: ast.AST) -> int:
@@ -148,21 +145,21 @@ def _needed_by(node: ast.AST) -> int:
             return int(dotted(func).endswith("cuda.is_available"))
         case ast.Assert(test=ast.Compare(left=ast.Call(func=func), ops=[op], comparators=[count])):
             if dotted(func).endswith("cuda.device_count") and isinstance(op, ast.Gt | ast.GtE):
-                return (_number(count) or 0) + isinstance(op, ast.Gt)
+                return _number(count) + isinstance(op, ast.Gt)
     return 0
 
 
 def _needed_by_call(call: ast.Call) -> int:
     *owners, name = dotted(call.func).split(".")
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+    keywords = keywords_of(call)
     first = call.args[0] if call.args else keywords.get("device")
     if owners and name == "cuda":
-        return 1 + (_number(first) or 0)
+        return 1 + _number(first)
     if "cuda" in owners and "backends" not in owners and not _HARMLESS.fullmatch(name):
         takes_index = name in ("set_device", "device", "Device", "setDevice", "select_device")
-        return 1 + ((_number(first) or 0) if takes_index else 0)
+        return 1 + (_number(first) if takes_index else 0)
     if name == "device" and literal(first) == "cuda":
-        return 1 + (_number(call.args[-1] if call.args else None) or 0)
+        return 1 + _number(call.args[-1] if call.args else None)
     if literal(keywords.get("accelerator")) in ("gpu", "cuda"):
         return max(1, _count(keywords.get("devices")))
     backend = literal(keywords.get("backend", first))

@@ -2,11 +2,10 @@
 
 import re
 import tomllib
-from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from bisectrix.inputs.options import check_door, parse_request
@@ -16,6 +15,8 @@ from bisectrix.model.errors import BadInput
 from bisectrix.model.request import Door, JobRequest
 
 _COMMENT = re.compile(r"(?:#|//(?!/))[ \u00a0]?(.*)")
+# xarray's issue form fills in `xarray[complete]@git+https://…`. It is taken from the index.
+_FROM_GIT = re.compile(r" ?@ *git\+\S+")
 # tomllib takes memory by the square of a key's depth.
 _DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){30}""")
 
@@ -89,25 +90,13 @@ def _options(table: dict[str, Any]) -> dict[str, object]:
         )
     options = {key.replace("-", "_").rstrip("_"): value for key, value in ours.items()}
     check_door(options, Door.HEADER)
-    lists = [
-        table.get("dependencies", []),
-        options.pop("with", []),
-        options.pop("dependencies", []),
-    ]
-    if not all(isinstance(requirements, list) for requirements in lists):
-        raise BadInput('Requirements are a list, as in dependencies = ["numpy<2"].')
-    if any(lists):
-        options["with"] = [_from_index(one) for requirements in lists for one in requirements]
+    requirements = []
+    for part, key in ((table, "dependencies"), (options, "with"), (options, "dependencies")):
+        if not isinstance(listed := part.pop(key, []), list):
+            raise BadInput('Requirements are a list, as in dependencies = ["numpy<2"].')
+        requirements += [_FROM_GIT.sub("", one) if isinstance(one, str) else one for one in listed]
+    if requirements:
+        options["with"] = requirements
     if "requires-python" in table:
         options.setdefault("requires_python", table["requires-python"])
     return options
-
-
-def _from_index(requirement: object) -> object:
-    """Drops the address of `xarray[complete]@git+https://…`, which xarray's issue form fills in."""
-    with suppress(InvalidRequirement):
-        parsed = Requirement(str(requirement))
-        if parsed.url and parsed.url.startswith("git+"):
-            parsed.url = None
-            return str(parsed)
-    return requirement

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from bisectrix.inputs.script.syntax import dotted
+from bisectrix.inputs.script.syntax import dotted, holds
 from bisectrix.knowledge.tables import table
 
 _SINCE = {name: int(minor) for minor, new in table("pythons")["new_names"].items() for name in new}
@@ -18,8 +18,15 @@ def oldest_minor(tree: ast.Module) -> int:
 
 def _needs(node: ast.AST) -> Iterator[int]:
     yield _NEW_SYNTAX.get(type(node), 0)
-    yield from (_SINCE.get(name, 0) for name in _names(node))
     match node:
+        case ast.Import(names=aliases):
+            yield from (_SINCE.get(alias.name, 0) for alias in aliases)
+        case ast.ImportFrom(module=str(module), names=aliases):
+            yield _SINCE.get(module, 0)
+            yield from (_SINCE.get(f"{module}.{alias.name}", 0) for alias in aliases)
+        case ast.Attribute(value=owner, attr=name):
+            yield _SINCE.get(f".{name}", 0)
+            yield _SINCE.get(dotted(node), 0) if isinstance(owner, ast.Name) else 0
         case ast.arguments(posonlyargs=[_, *_]):
             yield 8
         case ast.FormattedValue(conversion=114):  # !r, which is also all that f"{x=}" leaves
@@ -29,17 +36,4 @@ def _needs(node: ast.AST) -> Iterator[int]:
         case ast.BinOp(op=ast.BitOr(), right=ast.Constant(value=None)):
             yield 10
     if annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
-        yield 10 * any(isinstance(part, ast.BitOr) for part in ast.walk(annotation))
-
-
-def _names(node: ast.AST) -> list[str]:
-    match node:
-        case ast.Import(names=aliases):
-            return [alias.name for alias in aliases]
-        case ast.ImportFrom(module=str(module), names=aliases):
-            return [module, *(f"{module}.{alias.name}" for alias in aliases)]
-        case ast.Attribute(value=ast.Name()):
-            return [dotted(node), f".{node.attr}"]
-        case ast.Attribute(attr=name):
-            return [f".{name}"]
-    return []
+        yield 10 * holds(annotation, ast.BitOr)

@@ -3,6 +3,7 @@
 import sys
 import textwrap
 from dataclasses import replace
+from itertools import chain
 
 from packaging.specifiers import SpecifierSet
 
@@ -10,7 +11,7 @@ from bisectrix.inputs.files import declare_utf8
 from bisectrix.inputs.script.bounded import bounded
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.inputs.script.languages import guess_language
-from bisectrix.inputs.script.syntax import TooLarge, parse, tree_of, without_text
+from bisectrix.inputs.script.syntax import is_too_large, parse, tree_of, without_text
 from bisectrix.inputs.script.tests import only_defines, with_tests_run
 from bisectrix.inputs.script.traits import traits_of
 from bisectrix.inputs.script.typography import straighten_uncompiled, straightened
@@ -56,11 +57,9 @@ def _read(request: JobRequest) -> tuple[JobRequest, Traits]:
 
 def _repaired(script: str) -> str:
     """With plain quotes and spaces, and dedented, if it compiles only so."""
-    if tree_of(script):
-        return script
-    for plain in dict.fromkeys([script, *straightened(script, Language.PYTHON)]):
+    for plain in chain([script], straightened(script, Language.PYTHON)):
         for candidate in dict.fromkeys([plain, textwrap.dedent(plain)]):
-            if candidate != script and candidate.strip() and tree_of(candidate):
+            if candidate.strip() and tree_of(candidate):
                 return candidate
     return script
 
@@ -69,9 +68,7 @@ def _checked(request: JobRequest) -> JobRequest:
     """Refuses a script that does not compile, and rules out Pythons too old for its syntax."""
     allowed = _allowed_minors(request)
     try:
-        needed = parse(request.script).needs_minor
-    except TooLarge:
-        return request
+        needed = 0 if is_too_large(request.script) else parse(request.script)[1]
     except SyntaxError as error:
         only_newer = min(allowed, default=0) > sys.version_info.minor
         if only_newer and _may_be_newer_syntax(request.script, error):

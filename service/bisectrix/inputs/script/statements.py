@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from bisectrix.inputs.script.syntax import dotted, tree_of
 from bisectrix_runner.contract import statement_name
@@ -23,16 +23,13 @@ class Statement:
         """As a run names the step."""
         return statement_name(self.node)
 
-    @property
-    def prints(self) -> bool:
-        value = self.node.value if isinstance(self.node, ast.Expr) else None
-        return isinstance(value, ast.Call) and dotted(value.func).endswith(("print", "display"))
-
     def put_into(self, form: str, source: str) -> str:
         """The source with this in a form such as `print({})`, unless it shows its value."""
-        if not isinstance(self.node, ast.Expr) or self.prints:
+        value = self.node.value if isinstance(self.node, ast.Expr) else None
+        prints = isinstance(value, ast.Call) and dotted(value.func).endswith(("print", "display"))
+        if not value or prints:
             return source
-        text = f"({self.text})" if isinstance(self.node.value, ast.Tuple) else self.text
+        text = f"({self.text})" if isinstance(value, ast.Tuple) else self.text
         return source[: self.start] + form.format(text) + source[self.end :]
 
 
@@ -40,9 +37,7 @@ class Statement:
 def statements_of(source: str) -> tuple[Statement, ...]:
     """Empty if it does not compile."""
     tree, lines = tree_of(source), source.split("\n")
-    starts = [0]
-    for line in lines:
-        starts.append(starts[-1] + len(line) + 1)
+    starts = [0, *accumulate(len(line) + 1 for line in lines)]
 
     def offset(number: int, column: int) -> int:
         line = lines[number - 1]  # the parser counts columns in bytes

@@ -1,33 +1,23 @@
 """Reads from a script's text what it needs: its imports, GPUs, compilers and oldest Python."""
 
 import ast
-import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
 
 from bisectrix.inputs.script import shell
+from bisectrix.inputs.script.calls import Call, calls_in
 from bisectrix.inputs.script.gpus import MAX_GPUS, gpus_used, may_use_gpu, takes_whole_gpu
-from bisectrix.inputs.script.hub_calls import hub_uses, without_local
+from bisectrix.inputs.script.hub_calls import hub_uses
+from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.pythons import oldest_minor
-from bisectrix.inputs.script.syntax import (
-    MAX_PIECES,
-    dotted,
-    import_lines,
-    literal,
-    parsable_lines,
-    size_of,
-    tree_of,
-)
+from bisectrix.inputs.script.syntax import dotted, keywords_of, literal, trees_of
 from bisectrix.knowledge.names import needs_gpu
 from bisectrix.knowledge.tables import table
 from bisectrix.model.plan import Traits
 from bisectrix_runner.contract import Language
 
 STANDARD_LIBRARY = sys.stdlib_module_names | set(table("pythons")["sometimes_standard"])
-_MAX_PIECES_IN_ALL = 2 * MAX_PIECES
-_PIECES_PER_SOURCE = 20  # what starting a parse costs
 _COMPILER = re.compile(r"(?<![\w.+-])(gcc|g\+\+|c\+\+|cc|nvcc)(?:-\d+)?(?=\s|$)")
 _BUILDERS = re.compile(
     r"torch\.compile|torch\._inductor\.(aot\w*|compile)|.*\.(load_inline|cythonize)|"
@@ -49,7 +39,8 @@ def traits_of(script: str, language: Language, files: Mapping[str, str]) -> Trai
     for text in commands:
         sources += shell.python_sources(text)
         paths += shell.files_written(text)
-    trees = _trees(sources)
+    trees = trees_of(sources)
+    calls = [call for tree in trees for call in calls_in(tree)]
     own = {"repro"} | {part.removesuffix(".py") for path in paths for part in path.split("/")}
     optional: dict[str, bool] = {}
     for tree in trees:
@@ -57,8 +48,11 @@ def traits_of(script: str, language: Language, files: Mapping[str, str]) -> Trai
             if (top := module.partition(".")[0]) not in STANDARD_LIBRARY and top not in own:
                 optional[module] = handled and optional.get(module, True)
     command_text = shell.without_comments("\n".join(commands))
-    compilers = set(_COMPILER.findall(command_text)).union(*map(_compilers, trees))
-    if language is Language.CUDA:
+    started = [
+        _first_text(c.node.args[0]) for c in calls if _LAUNCHERS.fullmatch(c.name) and c.node.args
+    ]
+    compilers = set(_COMPILER.findall("\n".join([command_text, *started])))
+    if language is Language.CUDA or any(map(_builds_cuda, calls)):
         compilers.add("nvcc")
     runs_kernels = "nvcc" in compilers and (
         language is Language.CUDA or any("<<<" in text for text in (script, *files.values()))
@@ -68,48 +62,17 @@ def traits_of(script: str, language: Language, files: Mapping[str, str]) -> Trai
         any(needs_gpu(module) and not handled for module, handled in optional.items()),
         *map(gpus_used, trees),
     )
-    hub = [u for tree in trees for u in hub_uses(tree, partial(full_name, names=full_names(tree)))]
     return Traits(
         imports=tuple(optional),
         optional_imports=tuple(module for module, handled in optional.items() if handled),
         gpus=min(MAX_GPUS, max(int(gpus), _gpus_named(script, language))) if gpus else 0,
         may_use_gpu=not gpus and may_use_gpu(trees, optional),
         takes_whole_gpu=takes_whole_gpu([script, *sources, *commands], optional),
-        compiles=bool(compilers),
+        compiles=bool(compilers) or any(map(_uses_a_builder, trees)),
         compiles_cuda="nvcc" in compilers,
         oldest_minor=max(map(oldest_minor, trees), default=0),
-        hub=tuple(without_local(hub, {path.partition("/")[0] for path in paths})),
+        hub=tuple(hub_uses(calls, paths)),
     )
-
-
-def full_names(tree: ast.Module) -> dict[str, str]:
-    """The dotted name behind each imported name."""
-    names: dict[str, str] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names |= {alias.asname: alias.name for alias in node.names if alias.asname}
-        elif isinstance(node, ast.ImportFrom):
-            names |= {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}
-    return names
-
-
-def full_name(node: ast.AST, names: Mapping[str, str]) -> str:
-    first, dot, rest = dotted(node).partition(".")
-    return names.get(first, first) + dot + rest
-
-
-def _trees(sources: list[str]) -> list[ast.Module]:
-    """Of what is too large, alone or with the sources before it, only the imports are read."""
-    trees, unread, left = [], [], _MAX_PIECES_IN_ALL
-    for source in dict.fromkeys(sources):
-        size = size_of(source) if left > 0 else math.inf
-        if size > min(left, MAX_PIECES):
-            unread.append(source)
-        else:
-            # Python in a shell script may not parse, since the shell fills in its $VARIABLES.
-            trees.append(tree_of(source) or parsable_lines(re.sub("[${}]", "_", source)))
-            left -= int(size) + _PIECES_PER_SOURCE
-    return [*trees, import_lines("\n".join(unread))]
 
 
 def _gpus_named(script: str, language: Language) -> int:
@@ -137,10 +100,8 @@ def _imports(tree: ast.Module) -> Iterator[tuple[str, bool]]:
                 imports = dotted(func).endswith(("import_module", "__import__", "importorskip"))
                 if imports and all(part.isidentifier() for part in module.split(".")):
                     yield module, handled
-            case ast.Try(body=body, handlers=handlers) if any(
-                map(_survives_import_error, handlers)
-            ):
-                guarded = body
+            case ast.Try(body=body, handlers=handlers):
+                guarded = body if any(map(_survives_import_error, handlers)) else ()
             case ast.With(items=[item], body=body) if isinstance(item.context_expr, ast.Call):
                 guarded = body if dotted(item.context_expr.func).endswith("suppress") else ()
             case ast.If(test=test, body=body) if dotted(test).endswith("TYPE_CHECKING"):
@@ -158,19 +119,10 @@ def _survives_import_error(handler: ast.ExceptHandler) -> bool:
     return bool(caught & _CATCHES_IMPORTS) and not exits and not isinstance(last, ast.Raise)
 
 
-def _compilers(tree: ast.Module) -> set[str]:
-    names = full_names(tree)
-    found = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call):
-            name = full_name(node.func, names)
-            if _LAUNCHERS.fullmatch(name) and node.args:
-                found |= set(_COMPILER.findall(_first_text(node.args[0])))
-            if _builds_cuda(name, node):
-                found.add("nvcc")
-        elif isinstance(node, ast.Name | ast.Attribute):
-            found |= {"g++"} if _BUILDERS.fullmatch(full_name(node, names)) else set()
-    return found
+def _uses_a_builder(tree: ast.Module) -> bool:
+    names = names_of(tree)
+    used = (node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.Attribute))
+    return any(map(_BUILDERS.fullmatch, map(names.in_full, used)))
 
 
 def _first_text(command: ast.expr) -> str:
@@ -182,16 +134,9 @@ def _first_text(command: ast.expr) -> str:
     return str(literal(command))
 
 
-def _builds_cuda(name: str, call: ast.Call) -> bool:
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    if name.endswith(("CUDAExtension", "compiler.SourceModule")):
-        return True
-    if not name.endswith(("load_inline", "cpp_extension.load")):
-        return literal(keywords.get("backend")) == "nvcc"
-    sources = keywords.get("sources", call.args[1] if len(call.args) > 1 else None)
-    paths = sources.elts if isinstance(sources, ast.List) else []
-    return (
-        "cuda_sources" in keywords
-        or literal(keywords.get("with_cuda")) is True
-        or any(str(literal(path)).endswith(".cu") for path in paths)
-    )
+def _builds_cuda(call: Call) -> bool:
+    if call.name.endswith(("load_inline", "cpp_extension.load")):
+        is_asked = "cuda_sources" in keywords_of(call.node) or call.flag("with_cuda") is True
+        return is_asked or any(path.endswith(".cu") for path in call.texts(1, "sources"))
+    is_cuda = call.name.endswith(("CUDAExtension", "compiler.SourceModule"))
+    return is_cuda or call.flag("backend") == "nvcc"

@@ -3,8 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 
 from bisectrix.inputs.commands import Commands
 from bisectrix.judge.cues import cues_in
@@ -40,38 +39,26 @@ _NVCC_FLAG = re.compile(
 )
 
 
-@dataclass
-class Invocation:
-    variables: dict[str, str] = field(default_factory=dict)
-    command: str | None = None  # None where `python SCRIPT` is all of it
-    # Each is tried apart: sentences name them, but do not plainly say that the bug needs them.
-    maybe_variables: list[dict[str, str]] = field(default_factory=list)
-    processes: int = 0  # that a launcher starts, each with a GPU
-
-
-def invocation_of(
-    reproducer: Reproducer, commands: list[Commands], blocks: list[Block]
-) -> Invocation:
+def variables_of(
+    blocks: list[Block], commands: Commands
+) -> tuple[dict[str, str], list[dict[str, str]]]:
+    """Those that the report sets, and groups of others to try apart: sentences name them, but do
+    not plainly say that the bug needs them.
+    """
     named = list(islice(_variables_in_prose(blocks), 20))
-    invocation = Invocation({k: v for some, is_set in named if is_set for k, v in some.items()})
-    for found in commands:
-        invocation.variables |= found.variables
-    unset = ({k: some[k] for k in some if k not in invocation.variables} for some, _ in named)
-    invocation.maybe_variables = list(filter(None, unset))[:_MOST_SETTINGS]
-    if reproducer.language is Language.SHELL:
-        own = reproducer.script
-        return Invocation({k: v for k, v in invocation.variables.items() if f"{k}=" not in own})
+    sure = {k: v for some, is_set in named if is_set for k, v in some.items()} | commands.variables
+    others = ({k: v for k, v in some.items() if k not in sure} for some, _ in named)
+    return sure, list(filter(None, others))[:_MOST_SETTINGS]
+
+
+def command_for(reproducer: Reproducer, commands: Commands) -> str | None:
+    """None where `python SCRIPT` is all of it."""
     suffix = ".py" if reproducer.language is Language.PYTHON else ".cu"
-    for words in (words for found in commands for words in found.launches):
+    for words in commands.launches if reproducer.language in STARTED_NAMES else ():
         at = next((n for n, word in enumerate(words) if word.endswith(suffix)), None)
-        if at and (not reproducer.name or words[at].endswith(reproducer.name)):
-            invocation.command = _command(words, at, reproducer)
-            count = re.search(
-                r"(?:--nproc[-_]per[-_]node|--num_processes)[= ](\d\d?)\b", " ".join(words)
-            )
-            invocation.processes = int(count[1]) if count else 0
-            break
-    return invocation
+        if at and words[at].endswith(reproducer.name or ""):
+            return _command(words, at, reproducer)
+    return None
 
 
 def _command(words: list[str], at: int, reproducer: Reproducer) -> str | None:
@@ -82,17 +69,13 @@ def _command(words: list[str], at: int, reproducer: Reproducer) -> str | None:
         # A .cu script is linked with the libraries of its headers as it is.
         is_special = any(not flag.startswith("-l") for flag in flags)
         return f"{build} && ./reproducer" if is_special else None
-    end = next(
-        (n for n, word in enumerate(words) if n > at and re.match(r"\d?[|>&]", word)), len(words)
-    )
-    takes_arguments = end > at + 1 and re.search(
-        r"argv|argparse|click|typer|fire", reproducer.script
-    )
+    arguments = list(takewhile(lambda word: not re.match(r"\d?[|>&]", word), words[at + 1 :]))
+    takes_arguments = arguments and re.search(r"argv|argparse|click|typer|fire", reproducer.script)
     flags = [word for word in words[1:at] if word not in ("-u", "-i")]
     is_python = re.search(r"python|^py$", words[0])
     if "pytest" in words[:at] or (is_python and not flags and not takes_arguments):
         return None
-    return shlex.join(["python" if is_python else words[0], *flags, name, *words[at + 1 : end]])
+    return shlex.join(["python" if is_python else words[0], *flags, name, *arguments])
 
 
 def _variables_in_prose(blocks: list[Block]) -> Iterator[tuple[dict[str, str], bool]]:

@@ -1,37 +1,47 @@
-"""Chooses the reproducer among a report's snippets, and joins those that belong together."""
+"""Chooses the reproducer among a report's snippets, and joins and completes its parts."""
 
+import ast
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from itertools import islice
 
 from bisectrix.inputs.files import language_of
 from bisectrix.inputs.magics import with_helpers
+from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.shell import files_written
-from bisectrix.inputs.script.tests import runs_something
-from bisectrix.knowledge.imports import has_usual_import
-from bisectrix.propose.code.roles import Role
-from bisectrix.propose.code.snippets import ReportCode, Snippet
-from bisectrix.propose.repair import completion
+from bisectrix.inputs.script.syntax import tree_of
+from bisectrix.inputs.script.tests import runs_something, with_calls
+from bisectrix.knowledge.imports import has_usual_import, set_up_for, usual_import
+from bisectrix.model.patched import with_lines_on_top
+from bisectrix.propose.code.collect import ReportCode
+from bisectrix.propose.code.roles import Role, is_announced
+from bisectrix.propose.code.snippet import Snippet
 from bisectrix_runner.contract import Language
 
 _MAX_ALTERNATIVES, _MAX_REPRODUCERS = 8, 8
 _STARTS_A_FILE = re.compile(r"\bpython[\d.]* (?:-\w+ )*(?:\./)?([\w-]+\.py)\b")
+_AS_PACKAGE = r"(?im)(?<![\w.]){0}[`*]* ?(?:==|v|version:? )?\d+\.\d|install \W?{0}\b|^{0}$"
 _CONTEXT = 50_000  # how much of the report decides what a name like `pl` means
 
 
-@dataclass
 class Reproducer:
-    language: Language
-    script: str
-    position: int  # of its last block
-    name: str | None
-    repairs: list[str]
-    alternatives: list[str] = field(default_factory=list)
-    files: dict[str, str] = field(default_factory=dict)
-    snippets: list[Snippet] = field(default_factory=list)
+    """One script, made of a chain of snippets."""
 
-    @property
-    def is_aside(self) -> bool:
-        return all(snippet.role is Role.ASIDE for snippet in self.snippets)
+    def __init__(self, chain: list[Snippet], code: ReportCode, named: dict[str, str], report: str):
+        self.snippets, self.language = chain, chain[0].language
+        self.position = max(snippet.block.position for snippet in chain)
+        self.name = next((snippet.name for snippet in chain if snippet.name), None)
+        repairs = [repair for snippet in chain for repair in snippet.repairs]
+        repairs += [f"Joined {len(chain)} blocks of code."] * (len(chain) > 1)
+        scripts = list(islice(_joined(chain), 1 + _MAX_ALTERNATIVES))
+        if self.language is Language.PYTHON:
+            elsewhere = {k: v for s in reversed(code.snippets) for k, v in s.names.imports.items()}
+            completed = [_completed(script, elsewhere, report) for script in scripts]
+            scripts, repairs = [script for script, _ in completed], repairs + completed[0][1]
+        self.script, *self.alternatives = (script.rstrip() + "\n" for script in scripts)
+        self.repairs = list(dict.fromkeys(repairs))
+        own = [self.name, *(files_written(self.script) if self.language is Language.SHELL else ())]
+        self.files = _files_used(self.script, {k: v for k, v in named.items() if k not in own})
 
 
 def reproducers_of(code: ReportCode, failures: set[int], report: str) -> list[Reproducer]:
@@ -41,8 +51,7 @@ def reproducers_of(code: ReportCode, failures: set[int], report: str) -> list[Re
     """
     usable = [snippet for snippet in code.snippets if snippet.role is not Role.ASIDE]
     helpers = [snippet for snippet in usable if _is_helper(snippet, usable)]
-    mains = [snippet for snippet in usable if not any(snippet is other for other in helpers)]
-    mains = mains or usable
+    mains = [snippet for snippet in usable if snippet not in helpers] or usable
     in_blocks = [snippet for snippet in mains if not snippet.is_inline] or mains
     chains = [_with_definitions(chain, in_blocks) for chain in _chains(in_blocks, failures)]
     chains.sort(key=lambda chain: -_score(chain, failures))
@@ -50,12 +59,10 @@ def reproducers_of(code: ReportCode, failures: set[int], report: str) -> list[Re
         chains.insert(1, _as_one_session(mains))
     # What the words call a workaround, or the library's own code, may be the reproducer after all.
     chains += [[one] for one in code.snippets if one.role is Role.ASIDE]
-    found = (
-        _reproducer(chain, code, helpers, report[:_CONTEXT])
-        for chain in filter(None, chains[:_MAX_REPRODUCERS])
-    )
+    named = code.files | {one.name: one.source + "\n" for one in helpers if one.name}
     distinct: dict[str, Reproducer] = {}
-    for reproducer in found:
+    for chain in filter(None, chains[:_MAX_REPRODUCERS]):
+        reproducer = Reproducer(chain, code, named, report[:_CONTEXT])
         distinct.setdefault(reproducer.script, reproducer)
     return _with_what_they_start(list(distinct.values()))
 
@@ -88,37 +95,45 @@ def _as_one_session(snippets: list[Snippet]) -> list[Snippet]:
     return chain
 
 
-def _reproducer(
-    chain: list[Snippet], code: ReportCode, helpers: list[Snippet], report: str
-) -> Reproducer:
-    repairs = [repair for snippet in chain for repair in snippet.repairs]
-    repairs += [f"Joined {len(chain)} blocks of code."] * (len(chain) > 1)
-    scripts = _readings(chain)
-    if chain[0].language is Language.PYTHON:
-        elsewhere = {k: v for s in reversed(code.snippets) for k, v in s.names.imports.items()}
-        completed = [_completed(script, elsewhere, report) for script in scripts]
-        scripts, repairs = [script for script, _ in completed], repairs + completed[0][1]
-    script, *alternatives = (script.rstrip() + "\n" for script in scripts)
-    named = code.files | {s.name: s.source + "\n" for s in helpers if s.name}
-    name = next((snippet.name for snippet in chain if snippet.name), None)
-    own = [name, *files_written(script)] if chain[0].language is Language.SHELL else [name]
-    return Reproducer(
-        chain[0].language,
-        script,
-        max(snippet.position for snippet in chain),
-        name,
-        list(dict.fromkeys(repairs)),
-        alternatives,
-        _files_used(script, {path: text for path, text in named.items() if path not in own}),
-        chain,
-    )
+def _joined(chain: list[Snippet]) -> Iterator[str]:
+    """The script, and then the same with each other plausible repair of one snippet."""
+    sources = [link.source for link in chain]
+    yield "\n\n".join(sources)
+    for at, link in enumerate(chain):
+        for other in link.alternatives:
+            yield "\n\n".join([*sources[:at], other, *sources[at + 1 :]])
 
 
-def _completed(script: str, elsewhere: dict[str, str], report: str) -> completion.Completed:
-    script, imports = completion.with_imports(script, elsewhere, f"{script}\n{report}")
-    script, calls = completion.with_calls(script)
-    script, set_up = completion.with_set_up(script)
-    return with_helpers(script), imports + calls + set_up
+def _completed(script: str, elsewhere: dict[str, str], report: str) -> tuple[str, list[str]]:
+    """With what the reporter left out: the usual imports, a call, a set-up. Gives the repairs."""
+    imports = missing_imports(script, elsewhere, f"{script}\n{report}")
+    script, calls = with_calls(with_lines_on_top(script, imports))
+    repairs = [f"Added `{line}`." for line in imports] + calls
+    # What a framework's own project would have done before the code, as Django's settings.
+    if (row := set_up_for(script)) and (tree := tree_of(script)):
+        lines = script.split("\n")
+        for last in [node for node in tree.body if isinstance(node, ast.ClassDef)][-1:]:
+            lines.insert(last.end_lineno or 0, "\n" + row["after_classes"])
+        script = with_lines_on_top("\n".join(lines), [row["before"]])
+        repairs.append(row["repair"])
+    return with_helpers(script), repairs
+
+
+def missing_imports(script: str, elsewhere: dict[str, str], report: str) -> list[str]:
+    """`elsewhere` holds the imports of the report's other code, which go before the usual ones.
+
+    Any other name is a package's only if the report calls it a package.
+    """
+    names, found = names_of(tree_of(script)), []
+    for name in names.free[:100]:
+        is_owner, spelt = name in names.members, re.escape(name).replace("_", "[_-]")
+        if names.stars and not is_owner:
+            continue
+        if line := elsewhere.get(name) or usual_import(name, report, is_owner):
+            found.append(line)
+        elif is_owner and len(name) > 2 and re.search(_AS_PACKAGE.format(spelt), report):
+            found.append(f"import {name}")
+    return sorted(found, key=lambda line: (line.startswith("from"), line))
 
 
 def _refers_to(source: str, path: str) -> bool:
@@ -130,25 +145,17 @@ def _refers_to(source: str, path: str) -> bool:
 
 def _is_helper(snippet: Snippet, snippets: list[Snippet]) -> bool:
     """A named file that other code imports or starts, and that does not itself show the bug."""
-    if not snippet.name:
+    if not (name := snippet.name):
         return False
-    users = [
-        other
-        for other in snippets
-        if other is not snippet and other.name != snippet.name
-        if _refers_to(other.source[:_CONTEXT], snippet.name)
-    ]
-    # A command that only starts the file once adds nothing to it.
-    is_the_script = language_of(snippet.name) and all(
-        user.language is Language.SHELL and not _runs_twice(user, snippet.name) for user in users
-    )
-    return bool(users) and not is_the_script
-
-
-def _runs_twice(shell: Snippet, name: str) -> bool:
-    return shell.source.count(name) > 1 or bool(
-        re.search(r"\b(?:for|while|cmp|diff) ", shell.source)
-    )
+    for user in snippets:
+        if user.name != name and _refers_to(user.source[:_CONTEXT], name):
+            repeats = user.source.count(name) > 1 or re.search(
+                r"\b(?:for|while|cmp|diff) ", user.source
+            )
+            # A command that only starts the file once adds nothing to it.
+            if repeats or user.language is not Language.SHELL or not language_of(name):
+                return True
+    return False
 
 
 def _files_used(script: str, named: dict[str, str]) -> dict[str, str]:
@@ -163,11 +170,8 @@ def _chains(snippets: list[Snippet], failures: set[int]) -> list[list[Snippet]]:
     chains: list[list[Snippet]] = []
     current: list[Snippet] = []
     for snippet in snippets:
-        if (
-            snippet.language is not Language.PYTHON
-            or snippet.role is Role.WORKS
-            or snippet.is_attached
-        ):
+        is_apart = snippet.role is Role.WORKS or snippet.is_attached
+        if is_apart or snippet.language is not Language.PYTHON:
             chains.append([snippet])
         elif current and _continues(current, snippet, failures):
             current += [snippet] * (snippet.source != current[-1].source)
@@ -178,23 +182,19 @@ def _chains(snippets: list[Snippet], failures: set[int]) -> list[list[Snippet]]:
 
 def _continues(chain: list[Snippet], snippet: Snippet, failures: set[int]) -> bool:
     """Whether the snippet is the next part of the chain's script, not a variant or another one."""
-    if any(chain[-1].position <= at < snippet.position for at in failures) and _runs_something(
-        chain
-    ):
+    runs, position = _runs_something(chain), snippet.block.position
+    has_failed = any(chain[-1].block.position <= at < position for at in failures)
+    if runs and (has_failed or not snippet.tree):
         return False
     bound = {name for link in chain for name in link.names.bound}
     imported = {name for link in chain for name in link.names.imports}
-    free = set(snippet.names.free)
-    if _runs_something(chain) and not snippet.tree:
-        return False
+    free, lacks_more = set(snippet.names.free), _missing([*chain, snippet]) - _missing(chain)
     if free & (bound - imported):
-        return not _runs_something(chain) or not _missing([*chain, snippet]) - _missing(chain)
-    fails = any(0 <= at - snippet.position <= 2 for at in failures)
-    if _runs_something(chain) and bound != imported and not fails:
+        return not runs or not lacks_more
+    if runs and bound != imported and not any(0 <= at - position <= 2 for at in failures):
         return False
-    starts_afresh = bool(snippet.names.imports.keys() & imported) or not free & bound
-    redefines = bool((snippet.names.bound - snippet.names.imports.keys()) & bound)
-    return not starts_afresh and not redefines and not _missing([*chain, snippet]) - _missing(chain)
+    starts_afresh = snippet.names.imports.keys() & imported or not free & bound
+    return not starts_afresh and not snippet.names.defined & bound and not lacks_more
 
 
 def _runs_something(chain: list[Snippet]) -> bool:
@@ -211,21 +211,14 @@ def _missing(chain: list[Snippet]) -> set[str]:
 def _with_definitions(chain: list[Snippet], snippets: list[Snippet]) -> list[Snippet]:
     """With the other snippets that define what the chain uses, wherever they stand."""
     for _ in range(5):
-        missing = _missing(chain)
-        definers = [
-            s for s in snippets if s.tree and missing & (s.names.bound - s.names.imports.keys())
-        ]
-        definers = [
-            s for s in definers if s.position < chain[0].position or not _runs_something([s])
-        ] or definers
+        missing, start = _missing(chain), chain[0].block.position
+        definers = [one for one in snippets if one.tree and missing & one.names.defined]
         if not definers or len(chain) > 20:
             break
-        definer = min(definers, key=lambda s: abs(s.position - chain[0].position))
-        at = next(
-            n
-            for n, link in enumerate(chain)
-            if definer.names.bound & missing & set(link.names.free)
-        )
+        likely = [s for s in definers if s.block.position < start or not _runs_something([s])]
+        definer = min(likely or definers, key=lambda one: abs(one.block.position - start))
+        needed = definer.names.bound & missing
+        at = next(n for n, link in enumerate(chain) if needed.intersection(link.names.free))
         chain = [*chain[:at], definer, *chain[at:]]
     return chain
 
@@ -237,10 +230,10 @@ def _score(chain: list[Snippet], failures: set[int]) -> float:
     first, last = chain[0], chain[-1]
     signs: list[tuple[float, object]] = [
         (100, any(link.is_attached for link in chain)),
-        (3, any(link.is_announced for link in chain)),  # beats imports and definitions together
+        (3, any(is_announced(link.block) for link in chain)),  # beats imports and definitions
         (-5, all(link.role is Role.WORKS for link in chain)),  # loses even if it is announced
-        (1, any(0 <= at - last.position <= 3 for at in failures)),  # an error follows it
-        (-0.2 * min(first.position / 1000, 1), True),  # on a tie, the earlier one
+        (1, any(0 <= at - last.block.position <= 3 for at in failures)),  # an error follows it
+        (-0.2 * min(first.block.position / 1000, 1), True),  # on a tie, the earlier one
     ]
     if first.language is Language.CUDA:
         signs.append((4 if re.search(r"\bmain *\(", first.source) else -2, True))
@@ -255,13 +248,3 @@ def _score(chain: list[Snippet], failures: set[int]) -> float:
             (-2, not all(link.tree for link in chain)),  # it does not compile
         ]
     return sum(points for points, holds in signs if holds)
-
-
-def _readings(chain: list[Snippet]) -> list[str]:
-    """The joined script, and then the same with each other plausible repair of one snippet."""
-    sources = [link.source for link in chain]
-    readings = ["\n\n".join(sources)]
-    for at, link in enumerate(chain):
-        for other in link.alternatives:
-            readings.append("\n\n".join([*sources[:at], other, *sources[at + 1 :]]))
-    return readings[: 1 + _MAX_ALTERNATIVES]

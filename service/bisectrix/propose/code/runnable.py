@@ -5,18 +5,16 @@ import re
 from collections.abc import Collection, Iterator
 
 from bisectrix.inputs.script import shell
-from bisectrix.inputs.script.constants import Constants
-from bisectrix.inputs.script.hub_calls import is_hub_call
+from bisectrix.inputs.script.calls import Call, calls_in
+from bisectrix.inputs.script.hub_calls import LOADS_FROM_HUB
 from bisectrix.inputs.script.names import names_of
-from bisectrix.inputs.script.syntax import dotted, literal, parse
+from bisectrix.inputs.script.syntax import dotted, keywords_of, literal, nodes_of, parse
 from bisectrix.inputs.script.tests import only_defines
-from bisectrix.inputs.script.traits import full_name, full_names
+from bisectrix.model.extraction import Extraction
 from bisectrix.model.hub import is_name
-from bisectrix.propose.code.reproducer import Reproducer
-from bisectrix.propose.code.snippets import ReportCode
 from bisectrix_runner.contract import Language
 
-_TOO_LONG = (
+TOO_LONG = (
     "The report's code is too long to be read as a report. Ask for it to be cut down to what shows "
     "the bug, or submit it as a script."
 )
@@ -32,7 +30,7 @@ _PATH = re.compile(
     r"pickle|h5|hdf5|nc|[ct]sv|jsonl?|parquet|feather|xlsx?|txt|ya?ml|toml|xml|png|jpe?g|tiff?|"
     r"gif|wav|mp[34]|flac|mat|zarr|gz|zip|dat|db|pb|keras|pdf|fits|shp)"
 )
-_SYSTEM_PATH = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/")
+_SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/")
 _URL = re.compile(r"(?:https?|s3|gs|hf|ftp)://(?!localhost|127\.|0\.0\.0\.0|test)")
 _FETCHES_URL = re.compile(
     r"(?:requests|httpx)\.(?:get|post|head|put|request|stream)|"
@@ -44,24 +42,7 @@ _FETCHES_BY_NAME = re.compile(
 )
 
 
-def obstacles(
-    reproducer: Reproducer | None,
-    code: ReportCode,
-    error: str,
-    unknown: list[str],
-    report: str,
-    has_package: bool,
-) -> list[str]:
-    """Why it cannot be run, if so. `unknown` are the imports that may be on no index."""
-    if reproducer:
-        builds = [line for found in code.commands for line in found.builds]
-        reasons = _in_script(reproducer, error, has_package) + _in_imports(unknown, report, builds)
-    else:
-        reasons = [_no_code([words for found in code.commands for words in found.launches])]
-    return [_TOO_LONG] if reasons and code.is_too_long else reasons
-
-
-def _no_code(launches: list[list[str]]) -> str:
+def no_code(launches: list[list[str]]) -> str:
     started = [word for words in launches for word in words if word.endswith((".py", ".cu"))]
     only = f", only a command that runs {_listed(started)}" if started else ""
     return (
@@ -70,26 +51,29 @@ def _no_code(launches: list[list[str]]) -> str:
     )
 
 
-def _in_script(reproducer: Reproducer, error: str, has_package: bool) -> list[str]:
-    if reproducer.language is Language.CUDA:
-        if re.search(r"\bmain *\(", reproducer.script):
-            return []
-        return ["The CUDA code has no `main`. Ask for a whole .cu file that shows the bug."]
-    if reproducer.language is Language.SHELL:
-        return list(_in_shell(reproducer))
-    try:
-        tree = parse(reproducer.script).tree
-    except SyntaxError as problem:
-        where = f"line {problem.lineno}: " if problem.lineno else ""
-        return [
-            f"The code does not compile ({where}{problem.msg}). Ask for the whole script, with its "
-            "imports, in a fenced code block."
-        ]
-    return [*_missing_code(tree, error, has_package), *_outside_data(tree, reproducer.files, error)]
+def faults_in(
+    script: str, language: Language, files: Collection[str], found: Extraction
+) -> Iterator[str]:
+    if language is Language.CUDA and not re.search(r"\bmain *\(", script):
+        yield "The CUDA code has no `main`. Ask for a whole .cu file that shows the bug."
+    elif language is Language.SHELL:
+        yield from _missing_scripts(shell.without_comments(script), files)
+    elif language is Language.PYTHON:
+        try:
+            tree = parse(script)[0]
+        except SyntaxError as problem:
+            where = f"line {problem.lineno}: " if problem.lineno else ""
+            yield (
+                f"The code does not compile ({where}{problem.msg}). Ask for the whole script, "
+                "with its imports, in a fenced code block."
+            )
+        else:
+            yield from _missing_code(tree, found.error or "", has_package=bool(found.package))
+            yield from _outside_data(tree, files, found.error or "")
 
 
-def _in_imports(unknown: list[str], report: str, builds: list[str]) -> list[str]:
-    """Only the report can show a module to be its own. Any other is asked of the index."""
+def own_modules(unknown: list[str], report: str, builds: list[str]) -> Iterator[str]:
+    """Of the imports that may be on no index. Only the report can show one to be its own."""
     built = " ".join(builds).lower().replace("-", "_")
     files = set(re.findall(r"(?<![\w.])(?<!-packages[/\\])(\w++)\.py\b", report))
     if re.search(r"(?i)\b(?:re)?buil[dt]\b", report):
@@ -97,13 +81,12 @@ def _in_imports(unknown: list[str], report: str, builds: list[str]) -> list[str]
     claimed = re.findall(r"(?i)\b(?:my|our)(?: own| internal| private)? `?(\w++)", report)
     claimed += re.findall(r"\b(?:my|our|your)_\w++", report)
     own = [m for m in unknown if m in files or m in claimed or m.lower().split("_")[0] in built]
-    if not own:
-        return []
-    return [
-        f"The code imports {_listed(own)}, which seems to be the reporter's own module or an "
-        "extension built from another repository. Ask for one script that needs only released "
-        "packages, with the code that matters copied into it."
-    ]
+    if own:
+        yield (
+            f"The code imports {_listed(own)}, which seems to be the reporter's own module or an "
+            "extension built from another repository. Ask for one script that needs only released "
+            "packages, with the code that matters copied into it."
+        )
 
 
 def _listed(names: list[str]) -> str:
@@ -114,9 +97,9 @@ def _listed(names: list[str]) -> str:
 def _missing_code(tree: ast.Module, error: str, has_package: bool) -> Iterator[str]:
     names = names_of(tree)
     missing = [name for name in names.free[:100] if f"name '{name}'" not in error]
-    if has_package or names.has_star:
+    if has_package or names.stars:
         # A job looks the others up in the package. A function is called; a variable is only passed.
-        called = {dotted(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        called = {dotted(node.func) for node in nodes_of(tree, ast.Call)}
         missing = [n for n in missing if _VARIABLE.fullmatch(n) and n not in called]
     for node in tree.body:
         if isinstance(node, ast.Assign) and literal(node.value) is ...:
@@ -132,35 +115,30 @@ def _missing_code(tree: ast.Module, error: str, has_package: bool) -> Iterator[s
 
 def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Iterator[str]:
     """The files that the script reads and never writes, and what it downloads."""
-    names = full_names(tree)
-    constants = Constants(tree)
     # A dictionary's keys may name files that exist only in memory, as for a template loader.
-    keys = [key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys]
+    keys = [key for node in nodes_of(tree, ast.Dict) for key in node.keys]
     read, downloads, written = [], [], {*files, *(str(literal(key)) for key in keys)}
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        name = full_name(call.func, names)[-200:]
-        values = [*call.args, *(keyword.value for keyword in call.keywords)]
-        values = [call.func.value, *values] if isinstance(call.func, ast.Attribute) else values
-        given = [text for value in values for text in constants.texts(value)[:1]]
+    for call in calls_in(tree):
+        name, node = call.name[-200:], call.node
+        owner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
+        values = [*owner, *node.args, *keywords_of(node).values()]
+        given = [text for value in values for text in call.constants.texts(value)[:1]]
         writes = any(re.fullmatch(r"[wax][bt+]*(?:[:|]\w*)?", text) for text in given[1:])
-        if is_hub_call(name):
+        if LOADS_FROM_HUB.fullmatch(name):
             # A job fetches what is named on the hub. Only a path can be missing.
             read += [text for text in given[:1] if not is_name(text)]
-        elif _downloads(name, call):
+        elif _downloads(call):
             downloads.append((given or [name])[0])
         elif _READS.fullmatch(name) and not writes:
             read += given[:1]
         elif _FETCHES_URL.fullmatch(name):
             downloads += filter(_URL.match, given)
-        elif name.rpartition(".")[2] not in ("Path", "print"):
+        elif call.method not in ("Path", "print"):
             written.update(text.removeprefix("./") for text in given)
     downloads += filter(_URL.match, read)
     outside = [text for text in read + downloads if text.removeprefix("./") not in written]
-    paths = [
-        text for text in outside if _PATH.fullmatch(text) and not text.startswith(_SYSTEM_PATH)
-    ]
-    paths = [path for path in paths if path not in error and path.split("/")[0] not in written]
-    if paths:
+    paths = [text for text in outside if _PATH.fullmatch(text) and not text.startswith(_SYSTEM)]
+    if paths := [path for path in paths if path not in error and path.split("/")[0] not in written]:
         yield (
             f"The code reads {_listed(paths)}, which the report does not hold. Ask for a script "
             "that makes its own data and weights, or for these files if they are not private."
@@ -172,18 +150,17 @@ def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Itera
         )
 
 
-def _downloads(name: str, call: ast.Call) -> bool:
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    if any(literal(keywords.get(word)) is True for word in ("download", "pretrained")):
+def _downloads(call: Call) -> bool:
+    weights = keywords_of(call.node).get("weights")
+    has_weights = weights and not (isinstance(weights, ast.Constant) and weights.value is None)
+    if has_weights and re.search(r"torchvision|keras\.applications", call.name):
         return True
-    if "weights" in keywords and re.search(r"torchvision|keras\.applications", name):
-        return ast.dump(keywords["weights"]) != ast.dump(ast.Constant(None))
-    return bool(_FETCHES_BY_NAME.fullmatch(name))
+    is_asked = call.flag("download") is True or call.flag("pretrained") is True
+    return is_asked or bool(_FETCHES_BY_NAME.fullmatch(call.name[-200:]))
 
 
-def _in_shell(reproducer: Reproducer) -> Iterator[str]:
-    script = shell.without_comments(reproducer.script)
-    known = {*reproducer.files, *shell.files_written(script)}
+def _missing_scripts(script: str, files: Collection[str]) -> Iterator[str]:
+    known = {*files, *shell.files_written(script)}
     started = re.findall(r"(?m)^[^\n\"']{0,200}? ([\w./-]++)(?<=\.py)(?=\s|$)", script)
     if missing := [path for path in started if path.removeprefix("./") not in known]:
         yield (

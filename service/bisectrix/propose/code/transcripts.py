@@ -3,39 +3,20 @@
 import re
 import textwrap
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from bisectrix.inputs.magics import Cells
 from bisectrix.inputs.script.statements import key_of
 from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.judge.tracebacks import quoted_exceptions
+from bisectrix.propose.code.snippet import SessionEntry, Snippet
 from bisectrix.propose.split import lines as looks
 
 _CONTINUATION = re.compile(r"\s*+(?:\.{3,}+:|\.\.\.|\u2026:?)(?: |$)")
 _TYPO = re.compile(r"(?m)^[ \t]*+(?:Name|Syntax|Indentation)Error: .*")
 _EXIT_OR_HELP = re.compile(r"(?:exit|quit)(?:\(\))?|help\(.*|.*\?")
 _OUT = re.compile(r"\s*+Out ?\[\d*+\]: ?")
+_OF_A_NOTEBOOK = re.compile(rf"(?m)^{looks.MAGIC.pattern}|\b(?:await|async) ")
 _PRINTS_NOTHING = re.compile(r"import |from |[\w, ]++=(?!=)")
-
-
-@dataclass(frozen=True)
-class SessionEntry:
-    code: str
-    output: str = ""
-    error: str = ""  # the line that names it, if the output is an exception
-    comment: str = ""  # above the code and after it
-
-    @cached_property
-    def key(self) -> str:
-        return key_of(self.code)
-
-
-@dataclass
-class PastedCode:
-    source: str = ""
-    commands: list[str] = field(default_factory=list)  # what `!` and `%env` lines ask of a shell
-    entries: list[SessionEntry] = field(default_factory=list)  # if it was a session
-    repairs: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -51,16 +32,16 @@ def is_transcript(text: str) -> bool:
     return bool(prompts) and ("In" in prompts[0] or not tree_of(textwrap.dedent(text)))
 
 
-def from_transcript(text: str) -> PastedCode:
-    entries = _entries(text)
-    pasted, inputs = PastedCode(repairs=["Removed the session's prompts and output."]), []
+def remove_prompts(session: Snippet) -> None:
+    entries, inputs = _entries(session.source), []
+    session.repairs.append("Removed the session's prompts and output.")
     last = next((entry for entry in reversed(entries) if entry.code[0].strip()), None)
     above = ""
     for entry in entries:
         code = "\n".join(entry.code).rstrip()
         output, below = _output_and_remarks(entry.output)
         if entry is not last and _TYPO.search(output[-300:]):
-            pasted.repairs.append(f"Left out `{code[:60]}`, a typing mistake in the session.")
+            session.repairs.append(f"Left out `{code[:60]}`, a typing mistake in the session.")
         elif code.startswith("#") and "\n" not in code:
             inputs.append(code)
             below = code
@@ -69,10 +50,9 @@ def from_transcript(text: str) -> PastedCode:
             raised = quoted_exceptions(output.split("\n")[-300:])
             error = raised[max(raised)].headline if raised else ""
             comment = f"{above}; {code[-500:].rpartition(chr(10))[2].partition(' #')[2]}"
-            pasted.entries.append(SessionEntry(code, output, error, comment))
+            session.entries.append(SessionEntry(key_of(code), output, error, comment))
         above = below
-    pasted.source = "\n".join(inputs)
-    return pasted
+    session.source = "\n".join(inputs)
 
 
 def _output_and_remarks(lines: list[str]) -> tuple[str, str]:
@@ -135,16 +115,11 @@ def _is_unprompted(entry: _Entry, line: str, depth: int) -> bool:
     return line.startswith("  ") and not prints and looks.starts_python(looks.bare(line))
 
 
-def without_magics(pasted: PastedCode) -> PastedCode:
-    """Also runs an `await` that stands outside a function, as sessions allow."""
-    source = textwrap.dedent(pasted.source)
-    if tree_of(source) or not re.search(
-        r"(?m)^\s*+(?:![a-z./]|%%?[a-z])|\b(?:await|async) ", source
-    ):
-        return pasted
-    cells = Cells(is_pasted=True)
-    plain = "\n".join(map(cells.python, re.split(r"(?m)^(?=%%\w)", source)))
-    if plain.split() != source.split():
-        pasted.source, pasted.commands = plain, cells.commands
-        pasted.repairs.append("Wrote what only a notebook can run as plain Python.")
-    return pasted
+def translate_magics(code: Snippet) -> list[str]:
+    """Also runs an `await` outside a function. Gives what `!` and `%env` lines ask of a shell."""
+    source, cells = textwrap.dedent(code.source), Cells(is_pasted=True)
+    if not tree_of(source) and _OF_A_NOTEBOOK.search(source):
+        plain = "\n".join(map(cells.python, re.split(r"(?m)^(?=%%\w)", source)))
+        if plain.split() != source.split():
+            code.repair(plain, "Wrote what only a notebook can run as plain Python.")
+    return cells.commands

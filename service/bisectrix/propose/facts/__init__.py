@@ -1,1 +1,1 @@
-"""Step 4: reads the error, the package, its good and bad versions, and the environment."""
+"""Step 3: reads the error, the package, its good and bad versions, and the environment."""

@@ -6,10 +6,11 @@ quotes nothing, the judge takes the bug from the bad version, so a misreading ca
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from bisectrix.judge.cues import Cue, cues_in
+from bisectrix.propose.facts.environment import ReporterEnvironment
 from bisectrix.propose.facts.mentions import Mention, mentions_in
 from bisectrix.propose.facts.sentences import sentences_of
 from bisectrix.propose.split.blocks import Block
@@ -29,6 +30,8 @@ _UNTRIED = re.compile(
     r"(?i)(?:\bnot|n't|\bnever) (?:yet )?(?:tr(?:y|ied)|test|check|know|sure)|\bwill be\b|"
     r"\bplanned\b|\bmilestone\b|\bdeprecated in\b|\b(?:requires?|needs)\b"
 )
+_IN_VAIN = re.compile(r"(?i)(?:not|n't) (?:help|fix|solve|change|work)|\bstill\b|\bsame\b")
+_ONWARDS = re.compile(r"(?i)\+|`? ?(?:onward|(?:and|or) (?:later|newer|up))")
 _ARROW = re.compile(r"(?i)[\s`*]*+(?:to|-+>|=>|\u2192)[\s`*]*+(?:[\w-]++[ =]*+)?")
 
 # Each of these is searched for in the words before a version. _NAME is the package's, if any.
@@ -52,13 +55,6 @@ _BEFORE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class VersionClaim:
-    mention: Mention
-    is_good: bool | None  # None where the version is only named
-    heading: str
-
-
 @dataclass
 class _Clause:
     start: int
@@ -68,34 +64,28 @@ class _Clause:
 
 
 def claims_in(
-    blocks: list[Block], listings: Collection[str], packages: Collection[str]
-) -> list[VersionClaim]:
-    """`listings` are the lines that list what is installed; `packages` may name a version."""
-    claims: list[VersionClaim] = []
-    count = 0
-    for heading, sentence in sentences_of(blocks, listings):
-        mentions = mentions_in(sentence, packages)
+    blocks: list[Block], failures: Collection[int], environment: ReporterEnvironment
+) -> list[Mention]:
+    """Each version that the report names, with what it says of it."""
+    claims: list[Mention] = []
+    count, packages = 0, environment.known.union(environment.packages)
+    for heading, sentence in sentences_of(blocks, environment.listings):
+        mentions = mentions_in(sentence, heading, packages)
         claims += _claims(sentence, mentions, heading) if mentions else []
         if (count := count + len(mentions)) >= _MAX_MENTIONS:
             break
-    return claims
-
-
-def claims_of_runs(
-    blocks: list[Block], failures: Collection[int], packages: Collection[str]
-) -> list[VersionClaim]:
-    """Of outputs that stand under a version each, those with the error are of the bad ones."""
+    # Of outputs that stand under a version each, those with the error are of the bad ones.
     runs = [
-        VersionClaim(mentions[0], position not in failures, block.heading)
-        for position, block in enumerate(blocks[:_MAX_MENTIONS])
+        replace(mentions[0], is_good=block.position not in failures)
+        for block in blocks[:_MAX_MENTIONS]
         if block.label is not None and len(block.lead) < 40 and not cues_in(block.lead)
-        if len(mentions := mentions_in(block.lead, packages)) == 1
+        if len(mentions := mentions_in(block.lead, block.heading, environment.known)) == 1
     ]
-    is_contrast = len({claim.is_good for claim in runs}) > 1
-    return runs if is_contrast and len({claim.mention.release for claim in runs}) > 1 else []
+    is_contrast = len({one.is_good for one in runs}) > 1 and len({one.release for one in runs}) > 1
+    return claims + runs if is_contrast else claims
 
 
-def _claims(sentence: str, mentions: list[Mention], heading: str) -> Iterator[VersionClaim]:
+def _claims(sentence: str, mentions: list[Mention], heading: str) -> Iterator[Mention]:
     clauses, pairs = _clauses(sentence, mentions), _pairs(sentence, mentions)
     for at, clause in enumerate(clauses):
         end = next((other.start for other in clauses[at + 1 :] if other.mentions), len(sentence))
@@ -108,7 +98,7 @@ def _claims(sentence: str, mentions: list[Mention], heading: str) -> Iterator[Ve
             is_question = not re.search(r"(?i)bug|repro|issue|error|problem", heading)
             if is_good is None and len(sentence) < 60 and is_question:
                 is_good = next((cue.is_good for cue in cues_in(heading)), None)
-            yield VersionClaim(mention, is_good, heading)
+            yield replace(mention, is_good=is_good)
 
 
 def _clauses(sentence: str, mentions: list[Mention]) -> list[_Clause]:
@@ -178,9 +168,7 @@ def _by_wording(before: str, after: str, cue: bool | None, clause: _Clause) -> b
     if _UPGRADED_FROM.search(before):
         return True
     if _DOWNGRADED_TO.search(before) or re.match(r"`? back\b", after):
-        in_vain = re.search(
-            r"(?i)(?:not|n't) (?:help|fix|solve|change|work)|\bstill\b|\bsame\b", after
-        )
+        in_vain = _IN_VAIN.search(after)
         # "Pinning below 2.0 helps" makes 2.0 bad, and so does "going back to 2.0 does not help".
         return bool(_BEFORE.search(before)) == bool(in_vain)
     if _BEFORE.search(before):  # "works before 2.0" makes 2.0 bad; "fails before 2.0" says nothing
@@ -189,8 +177,6 @@ def _by_wording(before: str, after: str, cue: bool | None, clause: _Clause) -> b
         return False
     if _UPGRADED_TO.search(before):  # bad, unless the clause ends well: "upgrading to 2.0 fixes it"
         return bool(cue and clause.cues and clause.cues[-1].is_good and "until" not in before)
-    if _SINCE.search(before) or re.match(
-        r"(?i)\+|`? ?(?:onward|(?:and|or) (?:later|newer|up))", after
-    ):
+    if _SINCE.search(before) or _ONWARDS.match(after):
         return bool(cue and clause.cues)
     return cue

@@ -1,8 +1,8 @@
 """Reads what the reporter had installed, from the listings that issue templates ask for."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
+
+from packaging.requirements import Requirement
 
 from bisectrix.judge.cues import cues_in
 from bisectrix.knowledge.names import PLATFORM, package_named
@@ -60,11 +60,19 @@ _IN_PASSING = [
 ]
 
 
-@dataclass
 class ReporterEnvironment:
-    packages: dict[str, str] = field(default_factory=dict)
-    listings: set[str] = field(default_factory=set)  # the lines that were read, which are not prose
-    _facts: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """`known` are the packages whose name before a version can be taken to mean them."""
+
+    def __init__(self, blocks: list[Block], known: set[str], installs: dict[str, Requirement]):
+        self.known = known
+        self.packages: dict[str, str] = {}
+        self.listings: set[str] = set()  # the lines that were read, which are not prose
+        self._facts: dict[str, tuple[int, str]] = {}
+        self._read([b for b in blocks if not b.is_code and not is_the_working_one(b)])
+        for name, requirement in installs.items():
+            for specifier in requirement.specifier:
+                if specifier.operator == "==" and re.match(r"\d{1,4}\.\d", specifier.version):
+                    self.add(name, specifier.version.removesuffix(".*"))
 
     @property
     def facts(self) -> dict[str, str]:
@@ -84,15 +92,14 @@ class ReporterEnvironment:
         if name == "torch" and self.packages.get(name) == public:
             self.note_build(local, 2)
 
-    def note_mention(self, mention: Mention, is_good: bool | None, package: str | None) -> None:
+    def note_mention(self, mention: Mention, package: str | None) -> None:
         """A version from a sentence. Of several, the reporter most likely has the failing one."""
-        if mention.owner and mention.owner in PLATFORM:
-            self.note_platform(
-                mention.owner, mention.version, {False: 4, None: 5, True: 9}[is_good]
-            )
-        elif mention.owner and not is_good:
-            self.packages.setdefault(mention.owner, mention.version)
-        if (mention.owner or package) == "torch":
+        owner, is_good = mention.owner, mention.is_good
+        if owner and owner in PLATFORM:
+            self.note_platform(owner, mention.version, {False: 4, None: 5, True: 9}[is_good])
+        elif owner and not is_good:
+            self.packages.setdefault(owner, mention.version)
+        if (owner or package) == "torch":
             self.note_build(mention.local, 9 if is_good else 3)
 
     def note_build(self, local: str, rank: int) -> None:
@@ -109,94 +116,74 @@ class ReporterEnvironment:
         elif fact in ("gcc", "driver"):
             self.note(fact, version, rank)
 
+    def _read(self, blocks: list[Block]) -> None:
+        section, asked = "", list[str]()
+        for block in blocks:
+            for line in filter(None, map(str.strip, block.text.split("\n"))):
+                if opening := re.fullmatch(r"Name: ([\w.-]{1,60})|\* (\w{1,20}):", line):
+                    section = opening[1] or opening[2]
+                # An issue form puts its question in a heading, and the bare answer below.
+                is_answer = _FIRST_VERSION.match(line.strip("`")) and block.heading
+                entry = f"{block.heading.rstrip(':')}: {line}" if is_answer else line
+                if self._read_listed(line[:300], block) or self._read_field(entry[:300], section):
+                    self.listings.add(line)
+                for pattern, fact, rank in _IN_PASSING:
+                    if hint := pattern.search(line[:1000]):
+                        self.note(fact, ".".join(filter(None, hint.groups())), rank)
+                # The line after `print(numpy.__version__)`.
+                if asked and re.match(r"(?:Out\[\d++\]: )?[('\"]{0,2}\d", line):
+                    for name, version in zip(asked, re.findall(VERSION, line[:300]), strict=False):
+                        self.add(package_named(name), version)
+                asked = re.findall(r"\b(\w{1,40})\.__version__", line[:300])
 
-def environment_of(
-    blocks: list[Block], code: set[int], packages: Collection[str]
-) -> ReporterEnvironment:
-    environment, section = ReporterEnvironment(), ""
-    asked: list[str] = []
-    for position, block in enumerate(blocks):
-        if position in code or is_the_working_one(block):
-            continue
-        for line in filter(None, map(str.strip, block.text.split("\n"))):
-            if opening := re.fullmatch(r"Name: ([\w.-]{1,60})|\* (\w{1,20}):", line):
-                section = opening[1] or opening[2]
-            # An issue form puts its question in a heading, and the bare answer below.
-            is_answer = _FIRST_VERSION.match(line.strip("`")) and block.heading
-            entry = f"{block.heading.rstrip(':')}: {line}" if is_answer else line
-            if _read_listed(line[:300], block, packages, environment) or _read_field(
-                entry[:300], section, packages, environment
-            ):
-                environment.listings.add(line)
-            for pattern, fact, rank in _IN_PASSING:
-                if hint := pattern.search(line[:1000]):
-                    environment.note(fact, ".".join(filter(None, hint.groups())), rank)
-            _read_printed(asked, line[:300], environment)
-            asked = re.findall(r"\b(\w{1,40})\.__version__", line[:300])
-    return environment
+    def _read_listed(self, line: str, block: Block) -> bool:
+        """A line of `pip list`, `pip freeze` or `conda list`. False if it is not one."""
+        if listed := _LISTED.fullmatch(line):
+            name = package_named(listed["name"])
+            is_table = block.label is not None or re.search(r"  |\t|==|^\[", line)
+            if is_table or name in self.known or name in PLATFORM:
+                self.add(name, listed["version"])
+                return True
+        return False
+
+    def _read_field(self, line: str, section: str) -> bool:
+        """A line such as "Python version: 3.11". False if it is not one."""
+        field = _FIELD.fullmatch(_EXAMPLE.sub("", line))
+        if not field:
+            return False
+        key = " ".join(_KEY_NOISE.sub("", field["key"]).lower().split()) or section.lower()
+        value = field["value"].strip("`*| ")
+        version = _FIRST_VERSION.match(value)
+        for pattern, fact, rank in _KEYS:
+            if re.fullmatch(pattern, key):
+                return "NVIDIA-SMI" in line or self._read_fact(fact, value, rank)
+        name = package_named(key.replace(" ", "-"))
+        is_named = " " not in key and "version" in line.lower() and not cues_in(key)
+        if not version or not (name in self.known or is_named) or _NOT_A_PACKAGE.fullmatch(key):
+            return False
+        rest = value[version.end() :]
+        if cues_in(rest) or re.search(r"^\W*(?:to |and |\u2192)?\d+\.\d", rest):
+            return False  # a claim about versions, not a listing
+        self.add(name, version[1])
+        return True
+
+    def _read_fact(self, fact: str, value: str, rank: int) -> bool:
+        is_none = re.match(r"(?i)none|n/a|no\b|could not|$", value)
+        if fact == "cuda" and is_none and rank == 0:
+            self.note(fact, "", rank)
+        elif fact == "cuda" and (number := re.match(r"(\d\d?)0(\d)0\b", value)):  # 12010 is 12.1
+            self.note(fact, f"{number[1]}.{number[2]}", rank)
+        elif fact in ("os", "gpu"):
+            if not is_none:
+                self.note(
+                    fact, value.removeprefix("GPU 0: "), 7 if value.lower() == "linux" else rank
+                )
+        elif version := re.search(r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){1,2}", value):
+            self.note_platform(fact, version[0], rank)
+        return not cues_in(value)
 
 
 def is_the_working_one(block: Block) -> bool:
     """Whether it is the environment without the bug, where a reporter lists two."""
     cues = cues_in(block.lead) if block.lead.endswith(":") and block.label is not None else []
     return bool(cues) and all(cue.is_good for cue in cues)
-
-
-def _read_listed(
-    line: str, block: Block, packages: Collection[str], found: ReporterEnvironment
-) -> bool:
-    """A line of `pip list`, `pip freeze` or `conda list`. False if it is not one."""
-    listed = _LISTED.fullmatch(line)
-    if not listed:
-        return False
-    name = package_named(listed["name"])
-    is_table = block.label is not None or re.search(r"  |\t|==|^\[", line)
-    if name not in packages and name not in PLATFORM and not is_table:
-        return False
-    found.add(name, listed["version"])
-    return True
-
-
-def _read_field(
-    line: str, section: str, packages: Collection[str], found: ReporterEnvironment
-) -> bool:
-    """A line such as "Python version: 3.11". False if it is not one."""
-    field = _FIELD.fullmatch(_EXAMPLE.sub("", line))
-    if not field:
-        return False
-    key = " ".join(_KEY_NOISE.sub("", field["key"]).lower().split()) or section.lower()
-    value = field["value"].strip("`*| ")
-    version = _FIRST_VERSION.match(value)
-    for pattern, fact, rank in _KEYS:
-        if re.fullmatch(pattern, key):
-            return "NVIDIA-SMI" in line or _read_fact(fact, value, rank, found)
-    name = package_named(key.replace(" ", "-"))
-    is_named = " " not in key and "version" in line.lower() and not cues_in(key)
-    if not version or not (name in packages or is_named) or _NOT_A_PACKAGE.fullmatch(key):
-        return False
-    rest = value[version.end() :]
-    if cues_in(rest) or re.search(r"^\W*(?:to |and |\u2192)?\d+\.\d", rest):
-        return False  # a claim about versions, not a listing
-    found.add(name, version[1])
-    return True
-
-
-def _read_fact(fact: str, value: str, rank: int, found: ReporterEnvironment) -> bool:
-    is_none = re.match(r"(?i)none|n/a|no\b|could not|$", value)
-    if fact == "cuda" and is_none and rank == 0:
-        found.note(fact, "", rank)
-    elif fact == "cuda" and (number := re.match(r"(\d\d?)0(\d)0\b", value)):  # 12010 is 12.1
-        found.note(fact, f"{number[1]}.{number[2]}", rank)
-    elif fact in ("os", "gpu"):
-        if not is_none:
-            found.note(fact, value.removeprefix("GPU 0: "), 7 if value.lower() == "linux" else rank)
-    elif version := re.search(r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){1,2}", value):
-        found.note_platform(fact, version[0], rank)
-    return not cues_in(value)
-
-
-def _read_printed(modules: list[str], line: str, found: ReporterEnvironment) -> None:
-    """The line after `print(numpy.__version__)`."""
-    if modules and re.match(r"(?:Out\[\d++\]: )?[('\"]{0,2}\d", line):
-        for module, version in zip(modules, re.findall(VERSION, line), strict=False):
-            found.add(package_named(module), version)

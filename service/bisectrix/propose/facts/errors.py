@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 
 from bisectrix.inputs.script.typography import PLAIN
@@ -26,6 +26,8 @@ _CRASH = re.compile(
 _COMPLAINT = re.compile(
     r"(?i)error\b|\bcudaError|\bfail|\bdiffer\b|\bmismatch|\bfatal\b|\bpanic|^killed$"
 )
+_NO_COMPLAINT = re.compile(r"(?i)\b(?:no|0|max|abs|rel|mean|relative|absolute)[ _](?:error|fail)")
+_INPUT = re.compile(r">>>|In \[|\.\.\.|\$ |#")
 # Output that can be told from a sentence where no fence marks it.
 _PASTED = re.compile(r"^(?:\S++ )?(?:fatal )?error: (?!\w*(?:Error|Exception))|: cudaError\w++$")
 _WARNING = re.compile(r"\b[A-Z]\w{0,40}Warning: .*")
@@ -58,24 +60,26 @@ class QuotedError:
     is_wanted: bool = False  # it is what should happen, or what rightly happens in another case
 
 
-def errors_in(blocks: list[Block], code: set[int]) -> list[QuotedError]:
-    """`code` holds the positions of the blocks in which only a comment can quote an error."""
-    lines = list(_lines(blocks, code))
-    exceptions = quoted_exceptions([line for *_, line in lines])
+def errors_in(blocks: list[Block]) -> list[QuotedError]:
+    lines = list(_lines(blocks))
+    exceptions = quoted_exceptions([line for _, line in lines])
     # Most quoted warnings are noise around the bug. They count if the prose speaks of one.
     warns = any(b.label is None and _SPEAKS_OF_WARNING.search(b.text) for b in blocks)
     found: list[QuotedError] = []
     typed = ""  # the comment on a session's last input
-    for number, (position, block, line) in enumerate(lines):
-        if looks.PROMPT.match(line) or (number and lines[number - 1][0] != position):
+    for number, (block, line) in enumerate(lines):
+        position = block.position
+        if looks.PROMPT.match(line) or (number and lines[number - 1][0].position != position):
             typed = line.partition("# ")[2] if looks.PROMPT.match(line) else ""
         raised = exceptions.get(number)
         error = (_headline(raised), Sureness.TRACEBACK) if raised else _other_error(line, block)
         if found and error and error[0] in found[-1].text and position == found[-1].position:
             continue
         if error and (warns or error[1] is not Sureness.WARNING) and len(found) < _MAX_ERRORS:
-            text, is_wanted = error[0][:500].strip(), _is_wanted(blocks, position, block)
-            is_wanted = is_wanted or side_of(typed) is Side.RIGHT
+            text, is_wanted = (
+                error[0][:500].strip(),
+                side_of(typed) is Side.RIGHT or _is_wanted(block),
+            )
             found.append(QuotedError(text, position, error[1], raised, line[:500], is_wanted))
     return found
 
@@ -88,36 +92,31 @@ def _headline(raised: Raised) -> str:
     return f"{raised.headline} {below}" if goes_on and is_message else raised.headline
 
 
-def _is_wanted(blocks: list[Block], position: int, block: Block) -> bool:
+def _is_wanted(block: Block) -> bool:
     if block.label is None:
         return side_of_heading(block.heading) is Side.EXPECTED and not side_of(block.text)
-    after = "".join(b.text for b in blocks[position + 1 : position + 2] if b.label is None)
     side = side_of(block.lead) or side_of_heading(block.heading)
     if side is Side.EXPECTED:  # "This should work:" stands above the bug
         return not re.search(r"(?i)\bwork|\bpass|\bsucce", block.lead)
     last_clause = re.split(r"(?i)\bbut\b|;", block.lead)[-1]
     is_rightly = _RIGHTLY.search(last_clause) and not re.search(r"\bnot\b|n't", last_clause)
-    return bool(is_rightly or _SO_IT_SHOULD.match(after))
+    return bool(is_rightly or _SO_IT_SHOULD.match(block.after))
 
 
-def likeliest_first(errors: list[QuotedError], after: int) -> list[QuotedError]:
-    """The surest, and of those the ones that follow the block at position `after`."""
-    return sorted(errors, key=lambda error: (error.sureness, error.position < after))
-
-
-def _lines(blocks: list[Block], code: set[int]) -> Iterator[tuple[int, Block, str]]:
-    for position, block in enumerate(blocks):
+def _lines(blocks: list[Block]) -> Iterator[tuple[Block, str]]:
+    """In a block of code, only a comment can quote an error. It is read as a line of prose."""
+    for block in blocks:
         is_aside = is_workaround(block.lead) or _ANOTHER_MATTER.search(block.lead)
         if block.label is not None and is_aside:
             continue
         for line in without_typos(block.text).split("\n"):
             line = line[: looks.MAX_LINE].translate(PLAIN).strip()
-            if position in code:
+            if block.is_code:
                 comment = line.partition("# ")[2]
                 if re.search(r"Error|Exception|(?i:segfault|segmentation)", comment):
-                    yield position, Block(comment, None, block.heading), comment
+                    yield replace(block, text=comment, label=None), comment
             elif line:
-                yield position, block, line
+                yield block, line
 
 
 def _other_error(line: str, block: Block) -> tuple[str, Sureness] | None:
@@ -130,17 +129,12 @@ def _other_error(line: str, block: Block) -> tuple[str, Sureness] | None:
         return line.removeprefix("what(): "), Sureness.MESSAGE
     if block.label is None:
         return (line, Sureness.COMPLAINT) if _PASTED.search(line[:200]) else _in_prose(line, block)
-    if looks.continues_python(looks.bare(line)) or line.startswith(
-        (">>>", "In [", "...", "$ ", "#")
-    ):
+    if _INPUT.match(line) or looks.continues_python(looks.bare(line)):
         return None
     if _CRASH.search(line):
         return line, Sureness.MESSAGE
-    is_fine = re.search(
-        r"(?i)\b(?:no|0|max|abs|rel|mean|relative|absolute)[ _](?:error|fail)", line
-    )
     is_environment = re.search(r"(?i)version|environment|system", block.heading)
-    complains = _COMPLAINT.search(line) and not is_fine and not is_environment
+    complains = _COMPLAINT.search(line) and not _NO_COMPLAINT.search(line) and not is_environment
     return (line, Sureness.COMPLAINT) if complains else None
 
 

@@ -18,7 +18,7 @@ _MENTION = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[A-Za-z][\w+-]*(?<!-)|[,;]|\d[\w.]*")
-_VALID = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE)
+is_version = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE).fullmatch
 # Words that may stand between a name and its version.
 _FILLER = re.compile(
     "versions?|v|ver|releases?|is|was|from|to|at|of|the|nightly|stable|latest|build|wheel|back|in|"
@@ -44,13 +44,15 @@ class Mention:
     start: int
     end: int
     is_plain_number: bool  # as 0.5 is; only its likeness to the package's versions can tell
+    heading: str
+    is_good: bool | None = None  # as `claims.py` reads the words; None where it is only named
 
     @property
     def release(self) -> Version:
         return Version(self.version)
 
 
-def mentions_in(sentence: str, packages: Collection[str]) -> list[Mention]:
+def mentions_in(sentence: str, heading: str, packages: Collection[str]) -> list[Mention]:
     mentions: list[Mention] = []
     for match in _MENTION.finditer(sentence):
         version, _, local = match["version"].partition("+")
@@ -67,12 +69,10 @@ def mentions_in(sentence: str, packages: Collection[str]) -> list[Mention]:
                 owner = previous.owner
         is_plain = is_plain and not (is_listed and owner)
         # Part of a longer word, or an IP address.
-        is_other = not owner and (
-            before[-1:].isalpha() or re.fullmatch(r"(?:\d+\.){3}\d+", version)
-        )
+        is_other = before[-1:].isalpha() or re.fullmatch(r"(?:\d+\.){3}\d+", version)
         is_placed = not is_plain or _VERSION_WORDS.search(before[-30:])
-        if is_placed and not is_other and _VALID.fullmatch(version):
-            mentions.append(Mention(version, local, owner, match.start(), match.end(), is_plain))
+        if is_placed and (owner or not is_other) and is_version(version):
+            mentions.append(Mention(version, local, owner, *match.span(), is_plain, heading))
     return mentions
 
 

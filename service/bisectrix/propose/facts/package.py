@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +16,7 @@ from bisectrix.knowledge.names import (
     well_known,
 )
 from bisectrix.knowledge.tables import table
-from bisectrix.propose.facts.claims import VersionClaim
-from bisectrix.propose.facts.environment import ReporterEnvironment
+from bisectrix.propose.facts.mentions import Mention
 
 _MOST_PACKAGES, _MOST_TEXT = 4, 50_000
 _IN_A_PACKAGE = re.compile(r"(?:site|dist)-packages[/\\](\w++)(?:[/\\]|\.py)")
@@ -90,7 +89,7 @@ def template_packages(text: str) -> list[str]:
 
 
 def rank_packages(
-    clues: Clues, prose: str, claims: list[VersionClaim], environment: ReporterEnvironment
+    clues: Clues, prose: str, claims: list[Mention], installed: Mapping[str, str]
 ) -> dict[str, bool]:
     """The likeliest first, each with whether it is plausible enough to spend runs on."""
     used, owners, text = clues.used(), clues.owners(), clues.text[:_MOST_TEXT]
@@ -105,21 +104,21 @@ def rank_packages(
     # Errors surface in numpy or torch whoever caused them, so such tools' frames are skipped.
     subjects = [name for name in rank if rank[name] == min(rank.values())] or named
     frames = list(filter(None, map(distribution_of, _IN_A_PACKAGE.findall(clues.text)[:-200:-1])))
-    framed = next((name for name in frames if name in subjects), None)
-    judged = (claim.mention for claim in claims if claim.is_good is not None)
+    framed = [name for name in frames if name in subjects][:1]
+    judged = (claim for claim in claims if claim.is_good is not None)
     unnamed = {tuple(mention.version.split(".")[:2]) for mention in judged if not mention.owner}
 
     def signs(name: str) -> _Signs:
-        own, installed = [c for c in claims if c.mention.owner == name], environment.packages
+        own = [claim for claim in claims if claim.owner == name]
         # A version that works and is still installed did not bring the bug.
-        good = (c for c in own if c.is_good and c.mention.version != installed.get(name))
+        good = (c for c in own if c.is_good and c.version != installed.get(name))
         is_involved = name in anywhere or name in table("tools") or not used or name in used
         return _Signs(
             name in owners and is_involved,
-            any(good) or len({claim.mention.release for claim in own}) > 1,
+            any(good) or len({claim.release for claim in own}) > 1,
             name in template,
             name in linked and (name in used or not used),
-            name == framed,
+            name in framed,
             tuple(installed.get(name, "").split(".")[:2]) in unnamed,
             name in clues.imported or (name in used and (not clues.imported or name in named)),
             any(not claim.is_good for claim in own) or (name in installed and rank.get(name) == 0),
@@ -130,29 +129,17 @@ def rank_packages(
         )
 
     words = anywhere.keys() & famous() - set(table("names")["everyday"])
-    versioned = {claim.mention.owner for claim in claims if claim.mention.owner} - PLATFORM
-    others = {
-        *template,
-        *words,
-        *versioned,
-        *(linked & well_known()),
-        *frames[:1],
-        *filter(None, [framed]),
-    }
+    versioned = {claim.owner for claim in claims if claim.owner} - PLATFORM
+    others = {*template, *words, *versioned, *(linked & well_known()), *frames[:1], *framed}
     found = {name: signs(name) for name in [*used, *owners, *sorted(others)]}
-    ranked = sorted(found, key=found.__getitem__, reverse=True)
-    return _plausible({name: found[name] for name in ranked}, owners)
-
-
-def _plausible(ranked: dict[str, _Signs], owners: Collection[str]) -> dict[str, bool]:
-    found: dict[str, bool] = {}
-    for name, own in ranked.items():
-        first = next(iter(ranked.values()))
-        if not found or name in owners:
-            found[name] = True
+    ranked: dict[str, bool] = {}
+    for name in sorted(found, key=found.__getitem__, reverse=True):
+        own, first = found[name], found[next(iter(ranked), name)]
+        if not ranked or name in owners:
+            ranked[name] = True
         elif first.owns_the_issue:  # its search can still blame a dependency
-            found |= {name: not first.is_used} if own.is_used else {}
+            ranked |= {name: not first.is_used} if own.is_used else {}
         elif own.is_singled_out or own.is_used:
             is_peer = own.is_subject or not first.is_used or own.prominence == first.prominence
-            found[name] = own.is_singled_out or is_peer
-    return dict(list(found.items())[:_MOST_PACKAGES])
+            ranked[name] = own.is_singled_out or is_peer
+    return dict(list(ranked.items())[:_MOST_PACKAGES])

@@ -4,26 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, takewhile
+from typing import Literal
 
 from bisectrix.inputs.script.shell import SHELL_PROMPT
 from bisectrix.inputs.script.statements import statements_of
 from bisectrix.judge.sides import sentences_in, side_of, side_of_heading
 from bisectrix.judge.tracebacks import FRAME
-from bisectrix.model.reading import (
-    ANY_STATEMENT,
-    MAX_PASSAGE,
-    MAX_PASSAGES,
-    Passage,
-    Quote,
-    QuoteKind,
-    Side,
-)
+from bisectrix.model.extraction import Extraction
+from bisectrix.model.reading import ANY_STATEMENT, MAX_PASSAGE, MAX_PASSAGES, Passage, Side
 from bisectrix.propose.code.roles import Role, is_called_output, is_workaround
-from bisectrix.propose.code.snippets import ReportCode, Snippet
+from bisectrix.propose.code.snippet import Snippet
 from bisectrix.propose.facts.errors import QuotedError, Sureness
 from bisectrix.propose.split import lines as looks
 from bisectrix.propose.split.blocks import Block
 
+_Kind = Literal["output", "prose"]
 _MOST_BLOCKS, _MOST_ERRORS, _MOST_TEXT = 2000, 20, 60_000
 _ABOUT_THE_MACHINE = re.compile(r"(?i)versions?\b|environment|system|pip (?:list|freeze)")
 _POINTS_BACK = re.compile(
@@ -35,79 +31,80 @@ _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
 
 
 def passages_of(
-    blocks: list[Block],
-    code: ReportCode,
-    errors: list[QuotedError],
-    good: str | None,
-    bad: str | None,
+    blocks: list[Block], snippets: list[Snippet], errors: list[QuotedError], found: Extraction
 ) -> list[Passage]:
     """The errors come first, the likeliest at their head, and the rest in the report's order."""
-    reader = _Reader(blocks[:_MOST_BLOCKS], code, errors, good, bad)
-    kept: list[Passage] = []
-    room = _MOST_TEXT
-    for passage in dict.fromkeys(reader.passages()):
-        if (
-            passage.text.strip()
-            and len(kept) < MAX_PASSAGES
-            and (room := room - len(passage.text)) > 0
-        ):
+    reader, kept, room = _Reader(blocks, snippets, found.good, found.bad), [], _MOST_TEXT
+    for passage in dict.fromkeys(chain(reader.of_errors(errors), reader.of_blocks(errors))):
+        if passage.text.strip() and (room := room - len(passage.text)) > 0:
             kept.append(passage)
-    return kept
+    return kept[:MAX_PASSAGES]
 
 
 @dataclass
 class _Reader:
     blocks: list[Block]
-    code: ReportCode
-    errors: list[QuotedError]
+    snippets: list[Snippet]
     good: str | None
     bad: str | None
     _seen: Counter[str] = field(default_factory=Counter)  # statements so far, by their names
 
-    def passages(self) -> Iterator[Passage]:
-        entries = [entry for snippet in self.code.snippets for entry in snippet.entries]
+    def of_errors(self, errors: list[QuotedError]) -> Iterator[Passage]:
+        entries = [entry for snippet in self.snippets for entry in snippet.entries]
         # Beside a traceback, a line that only has the word "error" is a part of it.
-        surer = [one for one in self.errors if one.sureness is not Sureness.COMPLAINT]
-        for error in (surer if any(one.raised for one in surer) else self.errors)[:_MOST_ERRORS]:
-            side = self._side_of_block(error.position) if error.raised else None
-            if error.is_wanted or (side is Side.EXPECTED and self._side_by_version(error.position)):
+        surer = [one for one in errors if one.sureness is not Sureness.COMPLAINT]
+        for error in (surer if any(one.raised for one in surer) else errors)[:_MOST_ERRORS]:
+            block = self.blocks[error.position]
+            side = self._side_of_block(block) if error.raised else None
+            if error.is_wanted or (side is Side.EXPECTED and self._side_by_version(block)):
                 side = side if side is Side.EXPECTED else Side.RIGHT
             elif side and side.is_good:
                 side = None
             own = (entry.key for entry in entries if entry.error and entry.error in error.line)
             yield Passage(kind="error", text=error.text, side=side, statement=next(own, ""))
-        with_errors = {error.position for error in self.errors if error.raised}
-        for position, block in enumerate(self.blocks):
-            snippets = [one for one in self.code.snippets if one.position == position]
-            if is_workaround(block.heading) or (
-                block.label is not None and is_workaround(block.lead) and not snippets
-            ):
+
+    def of_blocks(self, errors: list[QuotedError]) -> Iterator[Passage]:
+        with_errors = {error.position for error in errors if error.raised}
+        for block in self.blocks[:_MOST_BLOCKS]:
+            if is_workaround(block.heading):
                 continue
+            snippets = [one for one in self.snippets if one.block.position == block.position]
             is_title = self.blocks[0].text == f"# {block.heading}"  # it may well say "version"
             is_listing = not is_title and _ABOUT_THE_MACHINE.search(block.heading)
             if block.label is None:
                 if not is_listing or not re.search(r"\d\.\d", block.text):
-                    side = self._by_version(block.text) or side_of_heading(block.heading)
-                    is_pasted = not looks.is_sentence(block.text) and self._follows_a_colon(
-                        position
-                    )
-                    yield _passage("prose", block.text, side)
-                    if is_pasted:
-                        yield _passage("output", block.text, self._side_of_pasted(position))
-                continue
-            for snippet in snippets:
-                yield from self._beside_code(snippet) if snippet.role is not Role.ASIDE else ()
-            is_code = bool(snippets) and not is_called_output(block)
-            if not is_listing and not any(one.entries for one in snippets):
-                text = _without_input(block, snippets if is_code else [], position in with_errors)
-                side = self._side_of_block(position)
-                yield _passage("output", text, side, _command_of(block) if side else "")
+                    yield from self._of_prose(block)
+            elif snippets or not is_workaround(block.lead):
+                for snippet in snippets:
+                    yield from self._beside_code(snippet) if snippet.role is not Role.ASIDE else ()
+                if not is_listing and not any(one.entries for one in snippets):
+                    code = [] if is_called_output(block) else snippets
+                    has_error = block.position in with_errors
+                    yield _output_in(block, code, has_error, self._side_of_block(block))
+
+    def _of_prose(self, block: Block) -> Iterator[Passage]:
+        """A line that is no sentence and follows a colon may be output, pasted with no fence."""
+        side = self._by_version(block.text) or side_of_heading(block.heading)
+        yield _passage("prose", block.text, side)
+        above = self.blocks[max(0, block.position - 40) : block.position]
+        for lead in () if looks.is_sentence(block.text) else reversed(above):
+            is_lead = lead.label is None and lead.text.endswith(":")
+            if is_lead:
+                side = self._by_version(lead.text) or side_of(lead.text)
+                yield _passage("output", block.text, side or side_of_heading(lead.heading))
+            if (
+                is_lead
+                or lead.label is not None
+                or lead.text[0] == "#"
+                or looks.is_sentence(lead.text)
+            ):
+                return
 
     def _beside_code(self, snippet: Snippet) -> Iterator[Passage]:
         """A session's outputs, and comments."""
         entries = [entry for entry in snippet.entries if entry.key]
-        common = self._side_of_block(snippet.position) if entries else None
-        is_only = not any(one.entries for one in self.code.snippets if one is not snippet)
+        common = self._side_of_block(snippet.block) if entries else None
+        is_only = not any(one.entries for one in self.snippets if one is not snippet)
         if common is Side.RIGHT and is_only and sum(bool(entry.output) for entry in entries) > 1:
             common = None  # the only session holds the bug, whichever part the words are about
         for statement in statements_of(snippet.source):
@@ -126,10 +123,8 @@ class _Reader:
                 output = _TRAILING_REMARK.sub("", entry.output[:MAX_PASSAGE])
                 yield _passage("output", output, side or common, name)
             if hasattr(statement.node, "body"):
-                comments, name = (
-                    re.findall(r"(?m)(?:^|\s)# ?(.*)", statement.text)[:20],
-                    ANY_STATEMENT,
-                )
+                comments = re.findall(r"(?m)(?:^|\s)# ?(.*)", statement.text)[:20]
+                name = ANY_STATEMENT
             above = side_of(statement.above)
             side = above if above in (Side.WRONG, Side.RIGHT) else None
             yield from (_passage("prose", c, self._by_version(c) or side, name) for c in comments)
@@ -150,94 +145,44 @@ class _Reader:
         good, bad = _padded(self.good) in named, _padded(self.bad) in named
         return None if good == bad else Side.EXPECTED if good else Side.ACTUAL
 
-    def _side_by_version(self, position: int) -> Side | None:
-        block = self.blocks[min(position, len(self.blocks) - 1)]
+    def _side_by_version(self, block: Block) -> Side | None:
         comment = block.text[:200].partition("\n")[0] if block.text.startswith("#") else ""
         return self._by_version(block.lead) or self._by_version(comment)
 
-    def _side_of_block(self, position: int) -> Side | None:
-        block = self.blocks[min(position, len(self.blocks) - 1)]
+    def _side_of_block(self, block: Block) -> Side | None:
         lead = "" if block.heading and block.lead.strip("#*: ") == block.heading else block.lead
         side = side_of(lead)
         is_session = looks.PROMPT.search(block.text[:2000])
         if side is Side.EXPECTED and is_session and not _WISH_FOLLOWS.search(lead):
             side = None  # "This should be simple:" stands above what really happens
         if side is not Side.WRONG:
-            side = self._side_by_version(position) or side
+            side = self._side_by_version(block) or side
         side = side or side_of_heading(block.heading) or self._by_version(block.heading)
-        after = "".join(b.text for b in self.blocks[position + 1 : position + 2] if b.label is None)
+        after = block.after
         if _POINTS_BACK.match(after) and not after.endswith(":") and not (side and side.is_good):
             verdict = side_of(next(sentences_in(after), ""))
             return Side.WRONG if verdict in (Side.WRONG, Side.EXPECTED) else side or verdict
         return side
 
-    def _follows_a_colon(self, position: int) -> Block | None:
-        """The words that introduce output which was pasted with no fence."""
-        for block in reversed(self.blocks[max(0, position - 40) : position]):
-            if block.text.endswith(":") and block.label is None:
-                return block
-            if (
-                block.label is not None
-                or block.text.startswith("#")
-                or looks.is_sentence(block.text)
-            ):
-                break
-        return None
 
-    def _side_of_pasted(self, position: int) -> Side | None:
-        lead = self._follows_a_colon(position)
-        if not lead:
-            return None
-        return self._by_version(lead.text) or side_of(lead.text) or side_of_heading(lead.heading)
+def _passage(kind: _Kind, text: str, side: Side | None, statement: str = "") -> Passage:
+    return Passage(kind=kind, text=text[:MAX_PASSAGE].rstrip(), side=side, statement=statement)
 
 
-def _passage(kind: str, text: str, side: Side | None, statement: str = "") -> Passage:
-    fields = {
-        "kind": kind,
-        "text": text[:MAX_PASSAGE].rstrip(),
-        "side": side,
-        "statement": statement,
-    }
-    return Passage.model_validate(fields)
-
-
-def _command_of(block: Block) -> str:
-    """The command whose output a block shows, if it has only one."""
-    lines = block.text[: 4 * MAX_PASSAGE].split("\n")
-    typed = [line[prompt.end() :] for line in lines if (prompt := SHELL_PROMPT.match(line))]
-    return " ".join(typed[0].split())[:200] if len(typed) == 1 else ""
-
-
-def _without_input(block: Block, snippets: list[Snippet], has_error: bool) -> str:
+def _output_in(
+    block: Block, snippets: list[Snippet], has_error: bool, side: Side | None
+) -> Passage:
     """What is left of a block without its code, its commands and the frames of a traceback."""
     lines = block.text[: 4 * MAX_PASSAGE].split("\n")
+    typed = [line[prompt.end() :] for line in lines if (prompt := SHELL_PROMPT.match(line))]
+    command = " ".join(typed[0].split())[:200] if side and len(typed) == 1 else ""
     if has_error and any(map(FRAME.search, lines[:50])):
-        lines = lines[
-            : next(n for n, line in enumerate(lines) if FRAME.search(line) or "Traceback" in line)
-        ]
+        lines = list(takewhile(lambda x: not FRAME.search(x) and "Traceback" not in x, lines))
     code = {"".join(line.split()) for snippet in snippets for line in snippet.source.split("\n")}
-    is_typed = (
-        SHELL_PROMPT.match(x) or looks.PROMPT.match(x) or "".join(x.split()) in code for x in lines
-    )
-    return "\n".join(line for line, typed in zip(lines, is_typed, strict=True) if not typed)
+    lines = [x for x in lines if not SHELL_PROMPT.match(x) and not looks.PROMPT.match(x)]
+    output = "\n".join(line for line in lines if "".join(line.split()) not in code)
+    return _passage("output", output, side, command)
 
 
 def _padded(version: str) -> str:
     return re.sub(r"(?:\.0)+$", "", version[:50])
-
-
-def likeliest_quote(passages: list[Passage]) -> Quote | None:
-    """A forecast of the symptom, for a person to check. The judge reads the passages themselves."""
-    bad = [one for one in passages if not (one.side and one.side.is_good) and one.kind != "prose"]
-    if bad and bad[0].kind == "error":
-        return Quote(kind=QuoteKind.ERROR, actual=bad[0].text)
-    shown = [one for one in bad if one.side is Side.WRONG] or [
-        p for p in bad if p.side or p.statement
-    ]
-    shown = shown or bad[:1]
-    wished = (p.text for p in passages if p.kind == "output" and p.side is Side.EXPECTED)
-    if not shown:
-        return None
-    return Quote(
-        kind=QuoteKind.OUTPUT, actual=shown[-1].text[:4000], expected=next(wished, "")[:4000]
-    )

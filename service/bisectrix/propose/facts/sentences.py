@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 
 from bisectrix.judge.cues import cues_in
 from bisectrix.propose.facts.environment import is_the_working_one
@@ -19,7 +20,6 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!i\.e\.)[\"')*]*+ +(?=\S)")
 _BARE_VALUE = re.compile(r"(?:[-*] )?`?(?:[\w-]{1,30}[ =]{1,3})?v?\d++\.\d[\w.+]*+`?")
 _LISTED = re.compile(r"(?m)^[\w-]{1,30}(?: version)?[ =:]{1,40}+\d++\.\d[\w.+]*+$")
 _RESULT = re.compile(r"(?m)^[\w-]{0,30}[ =]{0,3}v?\d++\.\d[\w.+]*+[ :>=-]{1,30}+\S.{0,60}$")
-_Paragraph = tuple[str, list[str]]  # its heading, and its lines
 
 
 def sentences_of(blocks: list[Block], listings: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -31,11 +31,12 @@ def sentences_of(blocks: list[Block], listings: Collection[str]) -> Iterator[tup
                 yield heading, sentence[:_MAX_SENTENCE]
 
 
-def _paragraphs(blocks: list[Block], listings: Collection[str]) -> list[_Paragraph]:
+def _paragraphs(blocks: list[Block], listings: Collection[str]) -> list[tuple[str, list[str]]]:
+    """Each one's heading, and its lines."""
     paragraphs = [("", [""])]
     columns: list[str] = []
     label = ""  # the line that a list of versions stands under
-    for position, block in enumerate(blocks):
+    for before, block in pairwise([Block("", None), *blocks]):
         line, last = block.text, paragraphs[-1][1]
         if block.label is not None:
             paragraphs += [("", [remark]) for remark in _remarks(block)]
@@ -43,9 +44,7 @@ def _paragraphs(blocks: list[Block], listings: Collection[str]) -> list[_Paragra
             paragraphs.append(("", [""]))
         elif line.startswith("|") and len(line) < _MAX_SENTENCE:
             cells = [cell.strip() for cell in line.strip("|").split("|")]
-            columns = (
-                cells if not blocks[position - 1].text.startswith("|") or not position else columns
-            )
+            columns = columns if before.text.startswith("|") else cells
             paragraphs += [(block.heading, [row]) for row in _rows(columns, cells)]
         elif label and _BARE_VALUE.fullmatch(line):
             paragraphs.append((block.heading, [label, line]))
@@ -63,12 +62,9 @@ def _remarks(block: Block) -> list[str]:
     lines = comments + _RESULT.findall(block.text)
     if is_the_working_one(block):
         lines += [f"{line} works" for line in _LISTED.findall(block.text)[:100]]
-    judged = [line for line in lines if re.search(r"\d\.\d", line) and _names_a_version(line[:300])]
+    with_numbers = (line for line in lines if re.search(r"\d\.\d", line))
+    judged = [x for x in with_numbers if re.search(r"\d\.\d+\.\d", x[:300]) or cues_in(x[:300])]
     return judged + re.findall(r"(?<=pip install )[^#\n]*+", block.text)
-
-
-def _names_a_version(remark: str) -> bool:
-    return bool(re.search(r"\d\.\d+\.\d", remark) or cues_in(remark))
 
 
 def _rows(columns: list[str], cells: list[str]) -> list[str]:

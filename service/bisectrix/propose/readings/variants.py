@@ -10,7 +10,7 @@ from importlib.resources import files
 from bisectrix.inputs.magics import with_helpers
 from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.statements import key_of, statements_of
-from bisectrix.inputs.script.syntax import tree_of
+from bisectrix.inputs.script.syntax import holds, tree_of
 from bisectrix.knowledge.names import distribution_of, modules_of, well_known
 from bisectrix.model.patched import with_lines_on_top
 from bisectrix.propose.code.reproducer import Reproducer
@@ -42,7 +42,7 @@ _VALUE_IN_A_COMMENT = re.compile(
 
 def stated(reproducer: Reproducer, prose: str) -> Iterator[Variant]:
     """What the report itself says to do with its script."""
-    source, tree = reproducer.script, tree_of(reproducer.script)
+    source = reproducer.script
     if re.search(r"(?i)un-?comment|comment(?:ed)?[ -](?:out|in)\b", prose + source):
         lines = [line for line in _COMMENTED.finditer(source) if _is_code(line[2])]
         for chosen in (lines[-1:], lines) if lines else ():
@@ -51,7 +51,7 @@ def stated(reproducer: Reproducer, prose: str) -> Iterator[Variant]:
                 text = text[: line.start()] + line[1] + line[2] + text[line.end() :]
             more = " and the code above it" * (len(chosen) > 1)
             yield text, f"Uncommented `{chosen[-1][2][:80]}`{more}."
-    bound = names_of(tree).bound if tree else set()
+    bound = names_of(tree_of(source)).bound
 
     def evaluated(comment: re.Match[str]) -> str:
         is_code = comment[2] in bound and tree_of(comment[1])
@@ -64,21 +64,15 @@ def guessed(reproducer: Reproducer, errors: list[QuotedError]) -> Iterator[Varia
     """What a session or a notebook may have done for the reporter."""
     source, lasts = reproducer.script, {key_of(one.source) for one in reproducer.snippets}
     if errors:
-        drawn = re.sub(
-            r"(?i)(\.use\([\"'])(?:qt|tk|gtk|wx|macosx)\w*+",
-            r"\1agg",
-            with_helpers(showing(source, lasts, "display({})")),
-        )
+        drawn = with_helpers(showing(source, lasts, "display({})"))
+        drawn = re.sub(r"(?i)(\.use\([\"'])(?:qt|tk|gtk|wx|macosx)\w*+", r"\1agg", drawn)
         drawn += _DRAW * bool(re.search(r"plt\b|plot|matplotlib|seaborn|sns\.", source))
         yield drawn, "Displayed the values and drew the figures, as a notebook does."
-    frames = [
-        error.raised.frames[0] for error in errors[:1] if error.raised and error.raised.frames
-    ]
-    for line in (frame.source for frame in frames if not frame.module):
+    frames = errors[0].raised.frames if errors and errors[0].raised else ()
+    for line in (frame.source for frame in frames[:1] if not frame.module):
+        is_new = "".join(line.split()) not in "".join(source.split())
         # An added `raise` would show the quoted error on any release.
-        if "".join(line.split()) not in "".join(source.split()) and not re.search(
-            r"\braise\b", line
-        ):
+        if is_new and not re.search(r"\braise\b", line):
             yield f"{source}{line}\n", f"Added `{line}` from the traceback."
     if any(error.sureness is Sureness.WARNING for error in errors):
         lines = ["import warnings", 'warnings.simplefilter("always")']
@@ -99,35 +93,21 @@ def showing(source: str, keys: set[str], form: str) -> str:
 
 
 def _is_code(comment: str) -> bool:
-    tree = tree_of(comment)
-    return tree is not None and any(
-        isinstance(
-            node, ast.Call | ast.Assign | ast.Assert | ast.Import | ast.Subscript | ast.Delete
-        )
-        for node in ast.walk(tree)
-    )
+    kinds = ast.Call | ast.Assign | ast.Assert | ast.Import | ast.Subscript | ast.Delete
+    return (tree := tree_of(comment)) is not None and holds(tree, kinds)
 
 
 @lru_cache(8)
 def import_finder(source: str, package: str | None) -> str | None:
     """A script that prints the imports which this one lacks. None if it lacks none."""
-    tree = tree_of(source)
-    if not tree:
-        return None
-    names = names_of(tree)
+    names = names_of(tree_of(source))
     free = (name for name in names.free[:50] if name != "_")
     wanted = {name: sorted(set(names.members.get(name, ())))[:20] for name in free}
-    modules, stars = modules_of(package) if package else [], []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.module:
-            modules.append(node.module)
-            stars += [node.module] * (node.names[0].name == "*")
-        elif isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
+    modules = [*(modules_of(package) if package else ()), *names.modules]
     modules += [name for name in wanted if wanted[name] and name in sys.stdlib_module_names]
     if not wanted or not modules:
         return None
     packages = [name for name in wanted if wanted[name] and distribution_of(name) in well_known()]
     program = files(__package__).joinpath("find_imports.py").read_text()
-    arguments = wanted, list(dict.fromkeys(modules))[:20], stars, packages
+    arguments = wanted, list(dict.fromkeys(modules))[:20], names.stars, packages
     return f"{program}\n\nprint_imports{arguments}\n"

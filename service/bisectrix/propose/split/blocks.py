@@ -3,8 +3,9 @@
 import html
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from markdown_it import MarkdownIt, rules_block
 
@@ -15,6 +16,7 @@ from bisectrix.model.reading import Side
 from bisectrix.propose.split.unfenced import segments
 
 STORED_OUTPUT = "stored output"  # as a label
+_MAX_PROSE = 50_000
 _NOT_TEXT = re.compile(r"\x1b\[[\d;]{0,30}[a-zA-Z]|[\0-\x08\x0b-\x1f\ufeff\ud800-\udfff]")
 _FENCE_OR_HTML = re.compile(
     r"(?P<fence>(?<!`)```++(?:[^`]|`(?!``))*+`*+)|<!--(?s:.)*?(?P<closed>-->|\Z)|"
@@ -40,20 +42,45 @@ _HEADING = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Block:
     text: str
-    label: str | None  # a fence's info string, in lower case; None for prose
+    label: str | None  # a fence's info string, in lower case; None for a line of prose
     heading: str = ""  # the last one above it
     lead: str = ""  # the last sentence before it
+    after: str = ""  # the line of prose that follows it
+    position: int = 0
+    is_code: bool = False  # set by the step that finds the code, if it holds no output
 
 
-def blocks_of(text: str) -> list[Block]:
+def blocks_of(report: str, script: Script | None = None) -> list[Block]:
+    """After the report's, what an attached notebook says and shows, and a block for the script."""
+    blocks = _blocks_in(report)
+    for text, is_output in script.parts if script else ():
+        # "This should give 3:" stands above what the cell really gave.
+        lead = blocks[-1].text[-400:] if blocks and blocks[-1].label is None else ""
+        lead = lead if side_of(lead) in (Side.WRONG, Side.RIGHT) else "Output:"
+        blocks += [Block(text, STORED_OUTPUT, lead=lead)] if is_output else _blocks_in(text)
+    blocks += [Block("", "")] if script else []
+    for before, block in pairwise(blocks):
+        block.position = before.position + 1
+        before.after = block.text if block.label is None else ""
+    return blocks
+
+
+def prose_of(blocks: Iterable[Block]) -> str:
+    return "\n".join(block.text for block in blocks if block.label is None)[:_MAX_PROSE]
+
+
+def _blocks_in(text: str) -> list[Block]:
     blocks: list[Block] = []
     heading = lead = ""
     for body, label in _parts(_tidied(text)):
         if label is not None:
-            blocks += [Block(part, label, heading, lead) for part in _files_in(body)]
+            # One block may list several files, each under a comment with its name.
+            files = [part for part in _FILE_HEADER.split(body, 20) if part.strip()]
+            files = files if len(files) > 1 and _FILE_HEADER.match(files[0]) else [body]
+            blocks += [Block(part, label, heading, lead) for part in files]
             lead = ""
             continue
         for line in filter(None, map(str.strip, body.translate(PLAIN).split("\n"))):
@@ -63,23 +90,6 @@ def blocks_of(text: str) -> list[Block]:
                 lead = re.split(r"(?<=[\w)`][.!?]) +(?=[A-Z*`])", line[-400:])[-1]
             blocks.append(Block(line, None, heading))
     return blocks
-
-
-def blocks_around(script: Script) -> list[Block]:
-    """What a notebook says and shows, and then an empty block that stands for the script."""
-    blocks: list[Block] = []
-    for text, is_output in script.parts:
-        # "This should give 3:" stands above what the cell really gave.
-        lead = blocks[-1].text[-400:] if blocks and blocks[-1].label is None else ""
-        lead = lead if side_of(lead) in (Side.WRONG, Side.RIGHT) else "Output:"
-        blocks += [Block(text, STORED_OUTPUT, lead=lead)] if is_output else blocks_of(text)
-    return [*blocks, Block("", "")]
-
-
-def _files_in(body: str) -> list[str]:
-    """One block may list several files, each under a comment with its name."""
-    parts = [part for part in _FILE_HEADER.split(body, 20) if part.strip()]
-    return parts if len(parts) > 1 and _FILE_HEADER.match(parts[0]) else [body]
 
 
 def _tidied(text: str) -> str:
@@ -109,8 +119,8 @@ def _parts(text: str) -> Iterator[tuple[str, str | None]]:
 
 
 def _unfenced(lines: list[str]) -> Iterator[tuple[str, str | None]]:
-    for segment in segments("\n".join(lines)):
-        yield textwrap.dedent("\n".join(segment.lines)), segment.label
+    for part, label in segments("\n".join(lines)):
+        yield textwrap.dedent("\n".join(part)), label
 
 
 def _parser() -> MarkdownIt:

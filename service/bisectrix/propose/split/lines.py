@@ -7,7 +7,7 @@ from bisectrix.inputs.script.shell import SHELL_PROMPT
 from bisectrix.inputs.script.syntax import without_text
 from bisectrix.judge.tracebacks import EXCEPTION_NAME, FRAME, TRACEBACK_HEADING
 
-MAX_LINE = 2000
+MAX_LINE, MAX_STATEMENT_LINES = 2000, 400
 PROMPT = re.compile(r"\s*+(?:>>>|In ?\[[\d *]*+\]:)(?: |$|(?=[a-z]))")
 MAGIC = re.compile(r"\s*+(?:![a-z./]|%%?[a-z])")
 EXCEPTION = re.compile(rf"{EXCEPTION_NAME}(?::|$)")
@@ -86,6 +86,30 @@ def is_command(line: str) -> bool:
 
 def bracket_balance(code: str) -> int:
     return sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
+
+
+def line_after(lines: list[str], at: int, closing: str) -> int:
+    """The line after the next one that matches `closing`."""
+    last = min(len(lines), at + MAX_STATEMENT_LINES)
+    return next((n + 1 for n in range(at, last) if re.search(closing, lines[n])), last)
+
+
+def end_of_statement(lines: list[str], at: int) -> int:
+    """The line after the Python statement, or the header of a block, that starts at this one."""
+    depth, last = 0, min(len(lines), at + MAX_STATEMENT_LINES)
+    while at < last:
+        start, at = at, at + 1
+        quotes = re.findall("\"\"\"|'''", lines[start])
+        if len(quotes) % 2:
+            at = line_after(lines, at, quotes[-1])
+        code = without_text("\n".join(lines[start:at])).rstrip()
+        depth += bracket_balance(code)
+        if depth <= 0 and not code.endswith("\\"):
+            break
+        following = bare("".join(lines[at : at + 1]))
+        if is_sentence(following) and not _has_no_prose(following):
+            break  # a bracket that is never closed
+    return at
 
 
 def _has_no_prose(code: str) -> bool:

@@ -2,30 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from bisectrix.inputs.script.shell import HEREDOC
-from bisectrix.inputs.script.syntax import without_text
+from bisectrix.inputs.script.shell import past_heredoc
 from bisectrix.inputs.script.typography import PLAIN
 from bisectrix.propose.split import lines as looks
 
-_MAX_STATEMENT_LINES = 400
 # Copying a page can join a block's last line to the next paragraph, and its first to the last one.
 # Neither seam can be Python: a capital right after a bracket, and an import right after a word.
 _SEAM = re.compile(
     r"(?<=[)\]])(?=[A-Z][a-z])|(?<=[a-z]:)(?=import [\w.]++(?: as \w++)?$|from [\w.]++ import \w)"
 )
-_TRIPLE_QUOTE = re.compile("\"\"\"|'''")
+_PRECEDES_CODE = re.compile(r"#(?!#+ |- )|//|@\w++$")
 
 
-@dataclass(frozen=True)
-class Segment:
-    lines: list[str]
-    label: str | None  # as a fence would have it; None for prose
-
-
-def segments(text: str) -> Iterator[Segment]:
-    """The text cut into prose and code, in order."""
+def segments(text: str) -> Iterator[tuple[list[str], str | None]]:
+    """The lines of prose and of code, in order. Code has a label, as a fence would."""
     lines = [part for line in text.split("\n") for part in _unglued(line)]
     plain = [line[: looks.MAX_LINE].translate(PLAIN).strip() for line in lines]
     done = at = 0
@@ -36,13 +27,13 @@ def segments(text: str) -> Iterator[Segment]:
             end = end if plain[margin - 1] else margin
         if label:
             start = at
-            while label != "console" and start > done and _precedes_code(plain[start - 1]):
+            while label != "console" and start > done and _PRECEDES_CODE.match(plain[start - 1]):
                 start -= 1
-            yield Segment(lines[done:start], None)
-            yield Segment(lines[start:end], label)
+            yield lines[done:start], None
+            yield lines[start:end], label
             done = end
         at = end
-    yield Segment(lines[done:], None)
+    yield lines[done:], None
 
 
 def _unglued(line: str) -> list[str]:
@@ -57,10 +48,6 @@ def _unglued(line: str) -> list[str]:
     return parts if ends_code or parts[0].endswith(":") else [line]
 
 
-def _precedes_code(line: str) -> bool:
-    return bool(re.match(r"#(?!#+ |- )|//|@\w++$", line))
-
-
 def _code_at(lines: list[str], at: int) -> tuple[str | None, int]:
     """The kind of code that starts at this line, if any, and the next line to look at."""
     line = lines[at]
@@ -70,7 +57,7 @@ def _code_at(lines: list[str], at: int) -> tuple[str | None, int]:
         following = "".join(lines[at + 1 : at + 2])
         return None, at + (1 if looks.LOCATION.match(following) else 2)
     if re.match(r"_{3,}+ \S++ _{3}", line):  # pytest echoes the test down to its E lines
-        return None, _past(lines, at + 1, r"^E\b|^=")
+        return None, looks.line_after(lines, at + 1, r"^E\b|^=")
     if looks.PROMPT.match(line):
         return "pycon", _end_of_transcript(lines, at)
     if looks.C_START.match(line):
@@ -86,12 +73,10 @@ def _end_of_transcript(lines: list[str], start: int) -> int:
     end = start + 1
     for at in range(end, len(lines)):
         line = lines[at]
-        if looks.PROMPT.match(line) or line.startswith(("...", "Out[")):
-            end = at + 1
-        elif line and (end < at or looks.is_sentence(line) or line.startswith("#")):
+        is_input = looks.PROMPT.match(line) or line.startswith(("...", "Out["))
+        if line and not is_input and (end < at or looks.is_sentence(line) or line.startswith("#")):
             break
-        elif line:
-            end = at + 1
+        end = at + 1 if line else end
     return end
 
 
@@ -100,15 +85,12 @@ def _end_of_c(lines: list[str], start: int) -> int:
     for at in range(start, len(lines)):
         line = lines[at]
         is_signature = "(" in line and not looks.is_sentence(line) and line[-1] in "),"
-        if line and depth <= 0 and at > start and not (is_signature or _is_c(line)):
+        is_c = looks.C_LINE.match(line[-200:]) or looks.C_LINE.match(line[:200])
+        if line and depth <= 0 and at > start and not (is_signature or is_c):
             break
         depth += looks.bracket_balance(line.partition("//")[0])
         end = at + 1 if line else end
     return end
-
-
-def _is_c(line: str) -> bool:
-    return bool(looks.C_LINE.match(line[-200:]) or looks.C_LINE.match(line[:200]))
 
 
 def _end_of_commands(lines: list[str], start: int) -> int:
@@ -119,11 +101,9 @@ def _end_of_commands(lines: list[str], start: int) -> int:
         goes_on = lines[at - 1].endswith("\\") or (is_script and not _is_prose(line))
         if at > start and not goes_on and not looks.is_command(line):
             break
-        at += 1
-        if heredoc := HEREDOC.search(line):
-            at = _past(lines, at, rf"^{heredoc[1][:50]}$")
-        elif (quote := re.search(r" -c ([\"'])", line)) and line.count(quote[1]) % 2:
-            at = _past(lines, at, rf"{quote[1]}$")
+        at = past_heredoc(line, lines, at + 1, looks.MAX_STATEMENT_LINES)
+        if (quote := re.search(r" -c ([\"'])", line)) and line.count(quote[1]) % 2:
+            at = looks.line_after(lines, at, rf"{quote[1]}$")
     return at
 
 
@@ -131,43 +111,18 @@ def _is_prose(line: str) -> bool:
     return (looks.is_sentence(line) or line.endswith(":")) and not re.search(r"[;$|#]| -\w", line)
 
 
-def _past(lines: list[str], at: int, closing: str) -> int:
-    """The line after the next one that matches `closing`."""
-    last = min(len(lines), at + _MAX_STATEMENT_LINES)
-    return next((n + 1 for n in range(at, last) if re.search(closing, lines[n])), last)
-
-
 def _end_of_python(lines: list[str], start: int) -> int:
-    at = end = start
+    at = end = looks.end_of_statement(lines, start)
     while at < len(lines):
         line = lines[at]
-        if at > start and re.match(r"#{2,4} [A-Z\W]", line) and not lines[at - 1]:
+        if re.match(r"#{2,4} [A-Z\W]", line) and not lines[at - 1]:
             break
         if not line or line.startswith("#"):
             at += 1
         elif looks.MAGIC.match(line):
             at = end = at + 1
-        elif at == start or (
-            looks.continues_python(looks.bare(line)) and not looks.is_command(line)
-        ):
-            at = end = _end_of_statement(lines, at)
+        elif looks.continues_python(looks.bare(line)) and not looks.is_command(line):
+            at = end = looks.end_of_statement(lines, at)
         else:
             break
     return end
-
-
-def _end_of_statement(lines: list[str], at: int) -> int:
-    depth, last = 0, min(len(lines), at + _MAX_STATEMENT_LINES)
-    while at < last:
-        start, at = at, at + 1
-        quotes = _TRIPLE_QUOTE.findall(lines[start])
-        if len(quotes) % 2:
-            at = _past(lines, at, quotes[-1])
-        code = " ".join(without_text("\n".join(lines[start:at])).split())
-        depth += looks.bracket_balance(code)
-        if depth <= 0 and not code.endswith("\\"):
-            break
-        following = "".join(lines[at : at + 1])
-        if looks.is_sentence(looks.bare(following)) and " for " not in f" {following}":
-            break  # a bracket that is never closed
-    return at

@@ -16,9 +16,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from bisectrix.inputs.script.names import names_of
-from bisectrix.inputs.script.syntax import tree_of, without_text
+from bisectrix.inputs.script.syntax import nodes_of, tree_of, without_text
 from bisectrix.model.parsing import parse_python
-from bisectrix.propose.split.lines import bracket_balance
+from bisectrix.propose.split.lines import end_of_statement
 
 _MAX_DEPTH = 8
 _BEAM = 24
@@ -35,20 +35,32 @@ _FOLLOWS = {
 # Nothing comes after one of these in its block.
 _LEAVES = ("return", "raise", "break", "continue", "pass")
 _LOOPS = ("for", "while")
+# What a statement that starts with one of these needs around it, to be parsed by itself.
+_CONTEXTS = {
+    **dict.fromkeys(("elif", "else"), "if 0: pass\n{}"),
+    **dict.fromkeys(("except", "finally"), "try: pass\n{}"),
+    "try": "{}\nfinally: pass",
+    "@": "{}\ndef _(): pass",
+}
 
 
-@dataclass(frozen=True)
 class _Statement:
-    lines: tuple[str, ...]  # with the comments and empty lines before it
-    first: int  # where the statement itself starts in `lines`
-    word: str  # its first, such as "def"
-    opens: bool  # a block
-    name: str  # of a function or class
-    uses: frozenset[str]
-    binds: frozenset[str]
-    is_method: bool
-    is_main_guard: bool
-    after_gap: bool  # an empty line comes before it
+    """`above` are the comments and empty lines before it. Raises SyntaxError if it is none."""
+
+    def __init__(self, above: list[str], lines: list[str]) -> None:
+        self.above, self.lines, self.after_gap = above, lines, "" in above
+        text = "\n".join(lines).strip()
+        code = " ".join(without_text(text).split()).removeprefix("async ")
+        self.word = re.split(r"(?<=.)\b", code, maxsplit=1)[0]  # such as "def"
+        self.opens = code.endswith(":")  # a block
+        text = _CONTEXTS.get(self.word, "{}").format(text + "\n pass" * self.opens)
+        is_pattern = self.word in ("match", "case") and self.opens
+        names = names_of(None if is_pattern else parse_python(text, "<reproducer>"))
+        own = names.bound if re.search(r"\S.*\b(?:for|lambda)\b", code) else set()
+        self.uses, self.binds = frozenset(names.used.keys() - own), frozenset(names.bound)
+        self.name = "".join(re.findall(r"^(?:def|class) (\w+)", code))
+        self.is_method = bool(re.match(r"def [^(]*\( *(?:self|cls)\b", code))
+        self.is_main_guard = code.startswith("if __name__")
 
 
 @dataclass(frozen=True)
@@ -68,10 +80,11 @@ class _Reading:
     loop_variables: frozenset[str] = frozenset()  # of loops that have ended
 
 
-def reindented(source: str) -> list[str]:
+def reindented(lines: list[str]) -> list[str]:
     """The plausible readings that compile, the likeliest first."""
-    statements = _statements(source.split("\n"))
-    if not statements:
+    try:
+        statements = list(_statements(lines))
+    except (SyntaxError, ValueError, MemoryError, RecursionError):
         return []
     beam, previous = [_Reading()], None
     for statement in statements:
@@ -83,20 +96,15 @@ def reindented(source: str) -> list[str]:
         placed = zip(statements, reading.depths, strict=True)
         shape = tuple(depth for statement, depth in placed if statement.word != "print")
         if shape not in found and (tree := tree_of(text := _text(statements, reading.depths))):
-            found[shape] = (
-                reading.cost + 2 * sum(map(_returns_on_some_paths, ast.walk(tree))),
-                text,
-            )
+            odd_functions = sum(map(_returns_on_some_paths, nodes_of(tree, ast.FunctionDef)))
+            found[shape] = reading.cost + 2 * odd_functions, text
     ranked = sorted(found.values(), key=lambda pair: pair[0])
     return [text for cost, text in ranked if cost < ranked[0][0] + _PLAUSIBLE][:_MAX_READINGS]
 
 
-def _returns_on_some_paths(node: ast.AST) -> bool:
-    """A function that returns a value on some paths and falls off its end on others."""
-    if not isinstance(node, ast.FunctionDef):
-        return False
-    returns = any(isinstance(part, ast.Return) and part.value for part in ast.walk(node))
-    return returns and _falls_off(node.body)
+def _returns_on_some_paths(function: ast.FunctionDef) -> bool:
+    """Whether it returns a value on some paths and falls off its end on others."""
+    return any(one.value for one in nodes_of(function, ast.Return)) and _falls_off(function.body)
 
 
 def _falls_off(body: list[ast.stmt]) -> bool:
@@ -109,60 +117,12 @@ def _falls_off(body: list[ast.stmt]) -> bool:
             return not isinstance(last, ast.Return | ast.Raise | ast.While)
 
 
-def _statements(lines: list[str]) -> list[_Statement]:
-    statements: list[_Statement] = []
-    # A string that spans lines leaves them empty here, and they stay with its statement.
-    code = without_text("\n".join(lines)).split("\n")
-    start = at = 0
-    while at < len(lines):
-        if not code[at].strip():
-            at += 1
-            continue
-        first, depth = at, 0
-        while at < len(lines):
-            depth += bracket_balance(code[at])
-            at += 1
-            text = "\n".join(lines[first:at])
-            in_string = text.count('"""') % 2 or text.count("'''") % 2
-            if depth <= 0 and not in_string and not code[at - 1].endswith("\\"):
-                break
-        statement = _statement(lines[start:at], first - start, " ".join(code[first:at]).strip())
-        if not statement:
-            return []
-        statements.append(statement)
-        start = at
-    return statements
-
-
-def _statement(lines: list[str], first: int, code: str) -> _Statement | None:
-    word = re.split(r"(?<=.)\b", code.removeprefix("async "), maxsplit=1)[0]
-    opens = code.endswith(":")
-    text = "\n".join(lines[first:]).strip() + "\n pass" * opens
-    before = {"elif": "if 0: pass\n", "else": "if 0: pass\n", "except": "try: pass\n"}
-    before |= {"finally": "try: pass\n", "case": "match 0:\n "}
-    after = {"try": "\nfinally: pass", "@": "\ndef _(): pass"}
-    if word in ("match", "case") and opens:
-        text = "pass"
-    else:
-        text = (before.get(word, "") if word != "case" else "") + text + after.get(word, "")
-    try:
-        names = names_of(parse_python(text, "<reproducer>"))
-    except (SyntaxError, ValueError, MemoryError, RecursionError):
-        return None
-    defined = re.match(r"(?:async )?(?:def|class) +(\w+)", code)
-    own = names.bound if re.search(r"\S.*\b(?:for|lambda)\b", code) else set()
-    return _Statement(
-        lines=tuple(lines),
-        first=first,
-        word=word,
-        opens=opens,
-        name=defined[1] if defined else "",
-        uses=frozenset(names.used.keys() - own),
-        binds=frozenset(names.bound),
-        is_method=word == "def" and bool(re.match(r"[^(]*\( *(?:self|cls)\b", code)),
-        is_main_guard=code.startswith("if __name__"),
-        after_gap=any(not line.strip() for line in lines[:first]),
-    )
+def _statements(lines: list[str]) -> Iterator[_Statement]:
+    done = 0
+    for at, line in enumerate(lines):
+        if at >= done and without_text(line).strip():
+            above, done = [one.strip() for one in lines[done:at]], end_of_statement(lines, at)
+            yield _Statement(above, lines[at:done])
 
 
 def _extended(
@@ -266,9 +226,8 @@ def _added(reading: _Reading, line: _Statement) -> _Reading:
     in_function = False
     for index in reversed(range(len(stack))):
         block = stack[index]
-        stack[index] = _OpenBlock(
-            block.header, block.bound | binds, block.has_methods or line.is_method
-        )
+        has_methods = block.has_methods or line.is_method
+        stack[index] = _OpenBlock(block.header, block.bound | binds, has_methods)
         if in_function := block.header.word in ("def", "class"):
             break
     if line.opens:
@@ -286,8 +245,8 @@ def _text(statements: list[_Statement], depths: tuple[int, ...]) -> str:
     lines = []
     for statement, depth in zip(statements, depths, strict=True):
         indent = "    " * depth
-        head, rest = statement.lines[: statement.first + 1], statement.lines[statement.first + 1 :]
-        lines += [indent + line.strip() if line.strip() else "" for line in head]
+        first, *rest = statement.lines
+        lines += [(indent + line).rstrip() for line in [*statement.above, first.strip()]]
         has_string = any('"""' in line or "'''" in line for line in statement.lines)
         hanging = ("    " * (line[:1] not in ")]}") + line for line in map(str.strip, rest))
         lines += rest if has_string else [(indent + line).rstrip() for line in hanging]

@@ -1,28 +1,61 @@
-"""Tells, without running a script, which texts an expression in it may stand for."""
+"""Lists the calls in a script and, without running it, the texts that their arguments may be."""
 
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, product
 
-from bisectrix.inputs.script.syntax import dotted, literal
+from bisectrix.inputs.script.names import names_of
+from bisectrix.inputs.script.syntax import dotted, keywords_of, literal, nodes_of
 
 _MOST_TEXTS = 20
 _MOST_STEPS = 200  # for one expression, since names may refer to each other in circles
 _LONGEST = 300
 
 
+@dataclass(frozen=True)
+class Call:
+    node: ast.Call
+    name: str  # the function's, with its module
+    constants: "Constants"
+
+    @property
+    def method(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    def flag(self, keyword: str) -> object:
+        return literal(keywords_of(self.node).get(keyword))
+
+    def texts(self, position: int | None, *keywords: str) -> list[str]:
+        """Of the argument that has one of these keywords, or this position."""
+        values = [keyword.value for keyword in self.node.keywords if keyword.arg in keywords]
+        values += [] if position is None else self.node.args[position : position + 1]
+        return [text for value in values for text in self.constants.texts(value)]
+
+
+def calls_in(tree: ast.Module) -> list[Call]:
+    names, constants = names_of(tree), Constants(tree)
+    return [Call(node, names.in_full(node.func), constants) for node in nodes_of(tree, ast.Call)]
+
+
+@dataclass
 class Constants:
     """Scopes are ignored: a name means what was last bound to it above, or else anywhere."""
 
-    def __init__(self, tree: ast.Module) -> None:
-        # By name and line: what is bound there. `self.name` and `args.name` count as `name`.
-        self._bound: dict[str, dict[int, list[ast.expr]]] = defaultdict(lambda: defaultdict(list))
-        self._steps = 0
-        functions = {n.name: n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)}
-        for node in ast.walk(tree):
+    _tree: ast.Module
+    _steps: int = 0
+
+    @cached_property
+    def _bound(self) -> dict[str, dict[int, list[ast.expr]]]:
+        """By name and line: what is bound there. `self.name` and `args.name` count as `name`."""
+        bound: dict[str, dict[int, list[ast.expr]]] = defaultdict(lambda: defaultdict(list))
+        functions = {node.name: node for node in nodes_of(self._tree, ast.FunctionDef)}
+        for node in ast.walk(self._tree):
             for name, line, value in _bindings(node, functions):
-                self._bound[name.rpartition(".")[2]][line].append(value)
+                bound[name.rpartition(".")[2]][line].append(value)
+        return bound
 
     def texts(self, node: ast.expr) -> list[str]:
         """Those of a list or a dictionary are its items. Empty if none is known."""
@@ -47,10 +80,10 @@ class Constants:
                 pass
             case ast.Call(func=called, args=[value]) if dotted(called).endswith("Path"):
                 parts = [value]
-            case ast.IfExp(body=first, orelse=second):
-                parts = [first, second]
             case ast.FormattedValue(value=value, format_spec=None):
                 parts = [value]
+            case ast.IfExp(body=first, orelse=second):
+                parts = [first, second]
             case ast.JoinedStr(values=pieces):
                 return self._joined(pieces)
             case ast.BinOp(left=left, op=ast.Add(), right=right):
