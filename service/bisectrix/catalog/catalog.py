@@ -10,25 +10,21 @@ from typing import NoReturn
 
 from packaging.utils import canonicalize_name
 
-from bisectrix.catalog.index.archives import Archives
-from bisectrix.catalog.index.client import IndexClient
-from bisectrix.catalog.index.disk import DiskCache
-from bisectrix.catalog.index.downloads import Downloads, UnusableFile
-from bisectrix.catalog.index.files import File, Target
-from bisectrix.catalog.index.history import ReleaseHistory, releases_of
-from bisectrix.catalog.index.links import UpstreamLinks
-from bisectrix.catalog.index.merged import Indexes, MergedIndex
-from bisectrix.catalog.index.snapshot import CUTOFF_DELAY
+from bisectrix.catalog.index.archives import UnusableFile
+from bisectrix.catalog.index.files import CUTOFF_DELAY, File, Target
+from bisectrix.catalog.index.indexes import Indexes, releases_of
+from bisectrix.catalog.index.links import upstream_links
+from bisectrix.catalog.index.merged import MergedIndex
 from bisectrix.catalog.lock.builds import BuildWheel
 from bisectrix.catalog.lock.locks import Locks
 from bisectrix.catalog.lock.requirements import LockRequest
 from bisectrix.catalog.lock.resolver import NoSolution
-from bisectrix.catalog.matrix.expand import Expander
+from bisectrix.catalog.matrix.expand import expand
 from bisectrix.catalog.matrix.images import ImageTable
-from bisectrix.catalog.plan.bases import Bases
 from bisectrix.catalog.plan.own_wheel import OwnWheel
 from bisectrix.catalog.plan.planner import Planner
 from bisectrix.knowledge import pythons
+from bisectrix.knowledge.cuda import CPU
 from bisectrix.knowledge.names import likely_packages
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.errors import Unavailable
@@ -51,22 +47,17 @@ class Catalog:
     """Safe to call from any thread. An index that is down raises Unavailable, and makes no Hole."""
 
     def __init__(self, settings: Settings) -> None:
-        self._disk = disk = DiskCache(settings.runner_config())
-        self._settings = settings
-        self._client = IndexClient()
-        self._indexes = Indexes(settings, self._client, disk)
-        self._downloads = Downloads(self._client, settings.runner_config())
-        self._archives = Archives(self._client, disk, self._downloads)
-        self._history = ReleaseHistory(self._indexes, self._archives)
+        self._indexes = Indexes(settings)
+        self._archives = self._indexes.archives
 
     @cached_property
     def images(self) -> ImageTable:
-        return ImageTable(self._settings.bases, self._settings.registry_mirror)
+        return ImageTable(self._indexes.settings)
 
     def survey(self, request: JobRequest, traits: Traits, runners: Sequence[Runner]) -> Survey:
         """The request's package, releases and cells. Raises BadInput if the index lacks one."""
         self._indexes.forget_local()
-        return Expander(self._history, self.images, request, traits, runners).survey()
+        return expand(self._indexes, self.images, request, traits, runners)
 
     def plan(
         self,
@@ -82,13 +73,14 @@ class Catalog:
 
         With `own_wheel`, the lock has what that wheel needs, and the caller adds the wheel.
         """
-        bases = Bases(self.images, self._settings.base_image, runners)
-        parts = self._history, Locks(self._archives, self._disk, build_wheel), bases
-        return Planner(*parts, request, traits, survey.package, cell, runners, own_wheel).plan()
+        job = request, traits, survey.package
+        return Planner(
+            self._indexes, self.images, *job, cell, runners, build_wheel, own_wheel
+        ).plan()
 
     def keeping_downloads(self, lock: Lock) -> AbstractContextManager[None]:
         """Hold it while reading a lock's wheels: those from behind a password may be evicted."""
-        return self._downloads.kept_for(lock)
+        return self._archives.kept_for(lock)
 
     def plan_build(
         self, archive: Path, python: str, date: datetime, build_wheel: BuildWheel
@@ -99,12 +91,9 @@ class Catalog:
         """
         cutoff = max(date, pythons.released(python)).timestamp() + CUTOFF_DELAY
         tools = LockRequest(Target(python, _BUILD_GLIBC), cutoff, (), tools=_BUILD_TOOLS)
-        locks, index = (
-            Locks(self._archives, self._disk, build_wheel),
-            MergedIndex(self._indexes.main),
-        )
+        builds = Locks(MergedIndex(self._indexes.main), self._archives, build_wheel).builds
         try:
-            return locks.plan_build(File("", "0", archive.name, archive.as_uri()), tools, index)
+            return builds.plan(File("", "0", archive.name, archive.as_uri()), tools)
         except UnusableFile as failure:
             return Hole(Verdict.UNBUILDABLE, f"The source cannot be built: {failure}")
 
@@ -119,19 +108,19 @@ class Catalog:
         """Oldest first; none if the index lacks the package."""
         self._indexes.forget_local()
         package = canonicalize_name(package)
-        files = self._history.files(package, [cuda], fresh=fresh)
+        files = self._indexes.files(package, [cuda], fresh=fresh)
         if not prereleases:
             return releases_of([file for file in files if not file.parsed.is_prerelease])
-        for index in self._history.prerelease_indexes(package, cuda):
+        for index in self._indexes.prerelease_indexes(package, cuda):
             files += [f for f in index.files(package, fresh=fresh) if f.parsed.is_prerelease]
         return releases_of(files)
 
     def read_files(self, package: str, paths: Sequence[str], release: str) -> dict[str, str] | None:
         """Those that a wheel of the release has. None unless it can be read without a download."""
         with suppress(Unavailable, UnusableFile):
-            for file in self._history.files(package, [None]):
+            for file in self._indexes.files(package, [None]):
                 if file.glibc is not None and file.is_release(release):
-                    return self._archives.texts_by_range(file, paths)
+                    return self._archives.texts(file, paths, only_ranges=True)
         return None
 
     def suggest_package(self, traits: Traits) -> str | None:
@@ -140,28 +129,27 @@ class Catalog:
 
     def has_cpu_wheels(self) -> bool:
         """Whether torch's +cpu builds can be had. It waits 10 s at most, and never raises."""
-        return self._indexes.has_cpu_wheels()
+        indexes = self._indexes
+        # The public ones stand only for PyPI's: another index may hold its own builds of torch.
+        is_related = indexes.has_own_torch_index or not indexes.settings.index
+        cpu = indexes.variant(CPU).variant
+        return bool(is_related and cpu and cpu.answers_for("torch"))
 
     def links(self, package: str, last_good: str | None, first_bad: str) -> dict[str, str]:
         """Upstream's pages for the first bad release and its changes, by label. Never raises."""
-        links = UpstreamLinks(self._history, self._archives, self._client, self._settings)
-        return links.of(package, last_good, first_bad)
+        return upstream_links(self._indexes, package, last_good, first_bad)
 
     def sample_lock(self, python: str) -> Lock:
         """One small wheel, if the index has it. Raises Unavailable unless the index answers."""
         index = MergedIndex(self._indexes.main)
-        if any(file.is_wheel for file in index.files("packaging", fresh=True)):
-            try:
-                request = LockRequest(Target(python), math.inf, ("packaging",))
-                return Lock(
-                    python, Locks(self._archives, self._disk, _not_yet).lock(request, index).wheels
-                )
-            except NoSolution as failure:
-                raise Unavailable(
-                    f"The index lists packaging, which cannot be had. {failure}"
-                ) from None
-        return Lock(python)
+        if not any(file.is_wheel for file in index.files("packaging", fresh=True)):
+            return Lock(python)
+        request = LockRequest(Target(python), math.inf, ("packaging",))
+        try:
+            return Locks(index, self._archives, _not_yet).lock(request).lock
+        except NoSolution as error:
+            raise Unavailable(f"The index lists packaging, which cannot be had. {error}") from None
 
     def close(self) -> None:
         """Requests to the index end at once, with CancelledError, and so do later ones."""
-        self._client.close()
+        self._indexes.client.close()

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from bisectrix.catalog.index import listing
-from bisectrix.catalog.index.pages import read_page
+from bisectrix.catalog.index.listing import read_page
 from bisectrix.catalog.lock import resolver
 from bisectrix.model.errors import BadInput, Unavailable
 from tests.support.wheels import build_wheel

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bisectrix.catalog.index import listing
-from bisectrix.catalog.index.pages import read_page
+from bisectrix.catalog.index.listing import read_page
 from bisectrix.model.errors import Unavailable
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.environments.cache import Cache

@@ -54,13 +54,13 @@ def test_the_operators_index_comes_before_pypis_wheel(ask, variants):
 
 def test_the_public_index_is_not_asked_when_pypis_wheel_has_that_cuda(asker, variants, monkeypatch):
     ask = asker(torch_index=PUBLIC_INDEX)
-    fetch = ask.catalog._client.fetch
+    fetch = ask.catalog._indexes.client.fetch
 
     def local_only(url, *arguments, **options):
         assert url.startswith("http://127.0.0.1")
         return fetch(url, *arguments, **options)
 
-    monkeypatch.setattr(ask.catalog._client, "fetch", local_only)
+    monkeypatch.setattr(ask.catalog._indexes.client, "fetch", local_only)
     assert ask.plan(TORCH, cuda="12.1").lock.versions["torch"] == "2.2.0"
 
 

@@ -1,155 +1,211 @@
-"""Reads wheels and source archives, downloading as little as the server allows."""
+"""Reads wheels and source archives, downloading as little as the server allows.
 
-import contextlib
+Source archives, and wheels behind a password, are downloaded whole. Each is then an entry of the
+cache, so it counts towards the budget and may be evicted.
+"""
+
 import hashlib
 import io
+import itertools
+import math
 import re
 import tempfile
+import threading
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from bisectrix.catalog.index.client import IndexClient, is_loopback, missing_statuses
 from bisectrix.catalog.index.disk import DiskCache
-from bisectrix.catalog.index.downloads import Downloads, UnusableFile, archive_chunks, file_key
 from bisectrix.catalog.index.files import File
 from bisectrix.catalog.index.listing import path_of
-from bisectrix.catalog.index.metadata import Metadata
+from bisectrix.catalog.index.metadata import Metadata, Requirement, parse_requirements
 from bisectrix.model.errors import Unavailable
-from bisectrix_runner.contract import Wheel, content_key
+from bisectrix_runner.contract import Lock, Wheel, content_key
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.environments.downloads import save
+from bisectrix_runner.environments.entries import CacheKind, Notes
+from bisectrix_runner.obstacles import NoRunError, explain_os_error
 
 if TYPE_CHECKING:
     import httpx
 
+T = TypeVar("T")
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError)
+_ARCHIVE_STARTS = (b"PK", b"\x1f\x8b", b"BZh")  # zip, gzip and bzip2
 _BLOCK = 1 << 17  # the least that one range request asks for
-_MAX_MEMBER_BYTES = 16 << 20
 _NOT_THERE = range(400, 429)  # object stores have many ways to say that a file is not there
 
 
+class UnusableFile(Exception):
+    """The file is listed, but is missing or damaged."""
+
+
 class Archives:
-    def __init__(self, client: IndexClient, disk: DiskCache, downloads: Downloads) -> None:
-        self._client, self._disk = client, disk
-        self._downloads = downloads
+    def __init__(self, client: IndexClient, disk: DiskCache) -> None:
+        self._client, self.disk = client, disk
+        self._downloaded: dict[str, File] = {}  # by the file: URL that was given out for each
 
     def metadata(self, wheel: File) -> Metadata:
-        def fetch() -> Metadata:
-            return self._metadata_file(wheel) or self._metadata_in_wheel(wheel)
+        return Metadata(*self._cached("metadata", wheel, self._read_metadata))
 
-        return Metadata(*self._disk.cached("metadata", file_key(wheel), fetch, _lifetime(wheel)))
+    def requirements(self, files: Iterable[File]) -> list[Requirement]:
+        """Those of the newest wheel among the files."""
+        with suppress(UnusableFile):
+            if wheel := _newest_wheel(files):
+                return parse_requirements(self.metadata(wheel).requires)
+        return []
 
-    def provides(self, wheel: File, module: str) -> bool:
-        """Whether the wheel has this module."""
-        try:
-            list_modules = partial(self._modules, wheel)
-            modules = self._disk.cached("modules", file_key(wheel), list_modules, _lifetime(wheel))
-        except UnusableFile:
-            return False
+    def provides(self, files: Iterable[File], module: str) -> bool:
+        """Whether the newest wheel among the files has this module."""
+        modules = []
+        with suppress(UnusableFile):
+            if wheel := _newest_wheel(files):
+                modules = self._cached("modules", wheel, self._read_modules)
         top, *below = module.split(".")
         if not below:
             return any(each.partition(".")[0] == top for each in modules)
         # A namespace such as `google` is shared, so there the next level decides.
         return not {top, f"{top}.__init__", f"{top}.{below[0]}"}.isdisjoint(modules)
 
-    def text(self, wheel: File, member: str) -> str:
-        def fetch() -> str:
-            with self._zip(wheel) as (archive, _):
-                return _read_member(archive, member)
+    def texts(self, wheel: File, members: Sequence[str], *, only_ranges: bool) -> dict[str, str]:
+        """Those that it has. With `only_ranges`, raises UnusableFile rather than download it."""
 
-        key = content_key(file_key(wheel), member)
-        return self._disk.cached("members", key, fetch, _lifetime(wheel))
+        def read(wheel: File) -> dict[str, str]:
+            with self._zip(wheel, only_ranges) as (archive, _):
+                present = set(archive.namelist()).intersection(members)
+                return {member: read_member(archive, member) for member in present}
 
-    def texts_by_range(self, wheel: File, members: Sequence[str]) -> dict[str, str]:
-        """Those that it has. Raises UnusableFile rather than download the whole wheel."""
-        with self._zip(wheel, only_ranges=True) as (archive, _):
-            present = set(archive.namelist()).intersection(members)
-            return {member: _read_member(archive, member) for member in present}
+        return self._cached("members", wheel, read, *members)
 
     def read(self, file: File, most: int) -> bytes:
         """Raises UnusableFile for one of more than so many bytes."""
         if (file.size or 0) <= most:
-            with self._on_disk(file) as path, _open_local(path) as stream:
+            with self._open(file) as stream:
                 if len(content := stream.read(most + 1)) <= most:
-                    return bytes(content)
+                    return content
         raise UnusableFile(f"{file.filename} is over {most >> 20} MB, too large to build.")
 
     def for_lock(self, file: File) -> Wheel:
         """A lock is stored and shown, so a wheel behind a password is downloaded here instead."""
         url, sha256 = file.url, file.sha256
         if url.startswith("file:") or self._client.needs_credentials(url):
-            with self._on_disk(file) as path:
-                url = path.as_uri()
-                sha256 = sha256 or self._disk.cached(
-                    "hashes", file_key(file), partial(_sha256, path)
+            with self._open(file) as stream:
+                url = Path(stream.name).as_uri()
+                sha256 = sha256 or self.disk.cached(
+                    "hashes", _key(file), lambda: hashlib.file_digest(stream, "sha256").hexdigest()
                 )
         size = file.size or self.metadata(file).size
         return Wheel(file.name, file.version, file.filename, url, sha256, size)
 
-    def _on_disk(self, file: File) -> contextlib.AbstractContextManager[Path]:
-        if file.url.startswith("file:"):
-            return contextlib.nullcontext(path_of(file.url))
-        return self._downloads.kept(file)
+    @contextmanager
+    def kept_for(self, lock: Lock) -> Iterator[None]:
+        """Keeps those of its wheels that were downloaded here, and fetches any that was evicted."""
+        with Lease(self.disk.config, threading.Event()) as lease:
+            try:
+                for file in filter(None, (self._downloaded.get(one.url) for one in lock.wheels)):
+                    self._download(file, lease)
+            except UnusableFile as error:
+                raise Unavailable(f"{error} Try again.") from None
+            yield
 
-    def _modules(self, wheel: File) -> list[str]:
+    def _cached(self, kind: str, file: File, read: Callable[[File], T], *parts: str) -> T:
+        """With no hash, the file at an address may change, so what was read of it expires."""
+        seconds = 3 if is_loopback(file.url) else 86400
+        max_age = math.inf if file.sha256 or file.modified else seconds
+        return self.disk.cached(kind, _key(file, *parts), lambda: read(file), max_age)
+
+    def _read_modules(self, wheel: File) -> list[str]:
         """Its importable names, two levels deep."""
         with self._zip(wheel) as (archive, _):
             paths = [re.sub(r"^[^/]+\.data/\w+lib/", "", path) for path in archive.namelist()]
         code = (path.partition(".")[0] for path in paths if path.endswith((".py", ".so")))
         return sorted({".".join(path.split("/")[:2]) for path in code})
 
-    def _metadata_file(self, wheel: File) -> Metadata | None:
-        """PEP 658's WHEEL.metadata. Always tried, since mirrors often have it and do not say so."""
-        if wheel.url.startswith("file:"):
-            return None
-        address, mark, query = wheel.url.partition("?")
-        url = f"{address}.metadata{mark}{query}"
-        body = self._client.fetch(url, lambda response: response.read(), missing=_NOT_THERE)
-        if not body or b"Metadata-Version:" not in body[:4096] or body.startswith(b"PK"):
-            return None
-        size = wheel.size or self._client.fetch(
-            wheel.url, _length, method="HEAD", missing=(*_NOT_THERE, 501)
-        )
-        return Metadata.parse(body.decode(errors="replace"), size)
-
-    def _metadata_in_wheel(self, wheel: File) -> Metadata:
+    def _read_metadata(self, wheel: File) -> Metadata:
+        """PEP 658's WHEEL.metadata is always tried, since mirrors often have it unannounced."""
+        if not wheel.url.startswith("file:"):
+            address, mark, query = wheel.url.partition("?")
+            url = f"{address}.metadata{mark}{query}"
+            body = self._client.fetch(url, lambda response: response.read(), missing=_NOT_THERE)
+            if body and b"Metadata-Version:" in body[:4096] and not body.startswith(b"PK"):
+                size = wheel.size or self._client.fetch(
+                    wheel.url, _length, method="HEAD", missing=(*_NOT_THERE, 501)
+                )
+                return Metadata.parse(body.decode(errors="replace"), size)
         with self._zip(wheel) as (archive, size):
             members = (n for n in archive.namelist() if re.fullmatch(r"[^/]+-info/METADATA", n))
-            return Metadata.parse(_read_member(archive, next(members, "METADATA")), size)
+            return Metadata.parse(read_member(archive, next(members, "METADATA")), size)
 
-    @contextlib.contextmanager
-    def _open(self, wheel: File, only_ranges: bool) -> Iterator[Any]:
-        if wheel.url.startswith("file:"):
-            with _open_local(path_of(wheel.url)) as stream:
-                yield stream
-        else:
-            with tempfile.SpooledTemporaryFile(8 << 20) as buffer:
-                yield _RemoteFile(wheel, self._client, buffer, only_ranges)
-
-    @contextlib.contextmanager
+    @contextmanager
     def _zip(self, wheel: File, only_ranges: bool = False) -> Iterator[tuple[zipfile.ZipFile, int]]:
         """The wheel, opened, and its size."""
+        is_local = wheel.url.startswith("file:")
+        opened = self._open(wheel) if is_local else _RemoteFile(wheel, self._client, only_ranges)
         try:
-            with self._open(wheel, only_ranges) as stream:
-                size = stream.seek(0, io.SEEK_END)
-                with zipfile.ZipFile(stream) as archive:
-                    yield archive, size
-        except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError) as error:
+            with opened as stream, zipfile.ZipFile(stream) as archive:
+                yield archive, stream.seek(0, io.SEEK_END)
+        except ZIP_DAMAGE as error:
             raise UnusableFile(f"{wheel.filename} is damaged: {error}.") from None
+
+    @contextmanager
+    def _open(self, file: File) -> Iterator[io.BufferedReader]:
+        """The whole file, downloaded if need be, and safe from eviction meanwhile."""
+        with Lease(self.disk.config, threading.Event()) as lease:
+            path = (
+                path_of(file.url) if file.url.startswith("file:") else self._download(file, lease)
+            )
+            try:
+                with path.open("rb") as stream:
+                    yield stream
+            except OSError as error:
+                raise Unavailable(f"Cannot read {path}: {error.strerror}. Try again.") from None
+
+    def _download(self, file: File, lease: Lease) -> Path:
+        def fill(folder: Path) -> Notes:
+            digest = self._client.fetch(
+                file.url,
+                lambda response: save(_chunks(file, response), folder / file.filename, lease),
+                missing=missing_statuses(file.sparse),
+            )
+            if not digest:
+                raise UnusableFile(f"{file.filename} is listed, but the index does not have it.")
+            if file.sha256 not in (None, digest):
+                raise UnusableFile(
+                    f"{file.filename} does not have the hash that the index gives for it."
+                )
+            return {}
+
+        try:
+            path = lease.get(CacheKind.DOWNLOAD, _key(file), fill).root / file.filename
+            if lease.has_built:
+                lease.make_room()
+        except OSError as error:
+            raise Unavailable(explain_os_error(error)) from None
+        except NoRunError as error:
+            raise Unavailable(error.reason) from None
+        if not path.exists() and not lease.is_intact(every_file=True):
+            raise Unavailable(f"{file.filename} was deleted from the cache. Try again.")
+        self._downloaded[path.as_uri()] = file
+        return path
 
 
 class _RemoteFile(io.RawIOBase):
     """A seekable file on the web. It is read by HTTP ranges, or whole if the server has none."""
 
-    def __init__(
-        self, file: File, client: IndexClient, buffer: IO[bytes], only_ranges: bool
-    ) -> None:
+    def __init__(self, file: File, client: IndexClient, only_ranges: bool) -> None:
         self._file, self._client, self._only_ranges = file, client, only_ranges
-        self._buffer, self._start, self._end = buffer, 0, 0  # it holds this part of the file
+        self._buffer = tempfile.SpooledTemporaryFile(8 << 20)  # noqa: SIM115 (closed in `close`)
+        self._start = self._end = 0  # the buffer holds this part of the file
         self._size = self._position = 0
         # A zip file's list of contents is at its end.
         self._fetch(f"{max(0, file.size - _BLOCK)}-" if file.size else f"-{_BLOCK}")
+
+    def close(self) -> None:
+        self._buffer.close()
 
     def seekable(self) -> bool:
         return True
@@ -186,7 +242,7 @@ class _RemoteFile(io.RawIOBase):
         try:
             self._buffer.seek(0)
             self._buffer.truncate()
-            length = sum(map(self._buffer.write, archive_chunks(self._file, response)))
+            length = sum(map(self._buffer.write, _chunks(self._file, response)))
         except OSError as error:
             raise Unavailable(f"Cannot keep a download: {error}. Free some disk.") from None
         part = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
@@ -195,25 +251,14 @@ class _RemoteFile(io.RawIOBase):
         return True
 
 
-def _sha256(path: Path) -> str:
-    with _open_local(path) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def read_member(archive: zipfile.ZipFile, member: str, most: int = 16 << 20) -> str:
+    with archive.open(member) as stream:
+        return stream.read(most).decode(errors="replace")
 
 
-@contextlib.contextmanager
-def _open_local(path: Path) -> Iterator[Any]:
-    try:
-        with path.open("rb") as stream:
-            yield stream
-    except OSError as error:
-        raise Unavailable(f"Cannot read {path}: {error.strerror}. Try again.") from None
-
-
-def _lifetime(file: File) -> float:
-    """Seconds to cache what was read of it. With no hash, the file at its address may change."""
-    if file.sha256 or file.modified:
-        return float("inf")
-    return 3 if is_loopback(file.url) else 86400
+def _newest_wheel(files: Iterable[File]) -> File | None:
+    wheels = [file for file in files if file.glibc is not None]
+    return max(wheels, key=lambda file: file.parsed, default=None)
 
 
 def _length(response: "httpx.Response") -> int | None:
@@ -221,6 +266,24 @@ def _length(response: "httpx.Response") -> int | None:
     return int(length) if length.isdecimal() else None
 
 
-def _read_member(archive: zipfile.ZipFile, member: str) -> str:
-    with archive.open(member) as stream:
-        return stream.read(_MAX_MEMBER_BYTES).decode(errors="replace")
+def _key(file: File, *parts: str) -> str:
+    return content_key(file.url, file.sha256, file.size, file.modified, *parts)
+
+
+def _chunks(file: File, response: "httpx.Response") -> Iterator[bytes]:
+    """Raises Unavailable for a notice in place of the file, which must not pass for a damaged file:
+    the resolver would then choose an older one.
+    """
+    chunks = response.iter_bytes(1 << 16)
+    start = next(chunks, b"")
+    is_text = start.lstrip().startswith(b"<") or any(
+        word in response.headers.get("Content-Type", "") for word in ("text/", "json")
+    )
+    is_as_listed = hashlib.sha256(start).hexdigest() == file.sha256
+    is_whole = response.status_code != 206
+    if is_whole and is_text and not start.startswith(_ARCHIVE_STARTS) and not is_as_listed:
+        raise Unavailable(
+            f"The index answered with a web page in place of {file.filename}. It may be down for "
+            "maintenance, or a proxy may want a login. Try again."
+        )
+    return itertools.chain([start], chunks)

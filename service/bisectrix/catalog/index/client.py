@@ -44,22 +44,22 @@ def is_loopback(url: str) -> bool:
 
 class IndexClient:
     def __init__(self) -> None:
-        self._credentials: dict[tuple[str, str], tuple[str, str]] = {}
-        self._with_token_in_path: set[tuple[str, str]] = set()
+        # By scheme and host. None where a token is in the address's path instead.
+        self._logins: dict[tuple[str, str], tuple[str, str] | None] = {}
         self._closed: Future[Any] = Future()
 
     def take_credentials(self, url: str) -> str:
         """Keep the URL's user and password for its host, and return it without them."""
         parts, bare = urlsplit(url), without_login(url)
         if parts.username or parts.password:
-            pair = unquote(parts.username or ""), unquote(parts.password or "")
-            self._credentials[urlsplit(bare)[:2]] = pair
-        if tokens_in_path(bare):
-            self._with_token_in_path.add(urlsplit(bare)[:2])
+            login = unquote(parts.username or ""), unquote(parts.password or "")
+            self._logins[urlsplit(bare)[:2]] = login
+        elif tokens_in_path(bare):
+            self._logins.setdefault(urlsplit(bare)[:2], None)
         return bare
 
     def needs_credentials(self, url: str) -> bool:
-        return urlsplit(url)[:2] in {*self._credentials, *self._with_token_in_path}
+        return urlsplit(url)[:2] in self._logins
 
     def fetch(
         self,
@@ -76,11 +76,20 @@ class IndexClient:
         With `seconds`, for what we can do without, it tries once and waits no longer than that.
         Once the client is closed it raises CancelledError, even in the middle of a request.
         """
+
+        def try_once() -> T | None:
+            auth = self._logins.get(urlsplit(url)[:2])
+            with self._httpx.stream(method, url, headers=headers, auth=auth) as response:
+                if response.is_success:
+                    return read(response)
+                response.read()
+            if response.status_code not in missing:
+                response.raise_for_status()
+            return None
+
         if not self._closed.done():
             pauses = () if seconds else _PAUSES
-            answer = in_daemon_thread(
-                lambda: self._fetch(url, read, headers, missing, method, pauses)
-            )
+            answer = in_daemon_thread(lambda: self._retry(try_once, url, pauses))
             wait([answer, self._closed], seconds, FIRST_COMPLETED)
         if self._closed.done():
             raise CancelledError
@@ -94,31 +103,18 @@ class IndexClient:
         if client := vars(self).pop("_httpx", None):
             client.close()
 
-    def _fetch(
-        self,
-        url: str,
-        read: Callable[["httpx.Response"], T],
-        headers: Mapping[str, str] | None,
-        missing: Container[int],
-        method: str,
-        pauses: tuple[float, ...],
-    ) -> T | None:
+    def _retry(self, try_once: Callable[[], T], url: str, pauses: tuple[float, ...]) -> T:
         import httpx
 
-        client, auth = self._httpx, self._credentials.get(urlsplit(url)[:2])
-        for attempt, pause in enumerate((*pauses, None), 1):
+        for attempt, pause in enumerate((*pauses, 0), 1):
             try:
-                with client.stream(method, url, headers=headers, auth=auth) as response:
-                    if response.is_success:
-                        return read(response)
-                    response.read()
-                status = response.status_code
-                if status in missing:
-                    return None
-                problem = f"it answered {status} {response.reason_phrase}"
+                return try_once()
+            except httpx.HTTPStatusError as error:
+                status = error.response.status_code
+                problem = f"it answered {status} {error.response.reason_phrase}"
                 if status < 500 and status not in (408, 429):
                     break
-                asked = response.headers.get("Retry-After", "")
+                asked = error.response.headers.get("Retry-After", "")
                 if pause and asked.isdecimal():
                     # "Retry-After: 0" still gets a short pause, so that the tries are spread out.
                     pause = min(max(float(asked), pause / 10), _LONGEST_PAUSE)
@@ -127,7 +123,7 @@ class IndexClient:
                 absent = isinstance(error, httpx.ConnectError | httpx.TimeoutException)
                 if absent and attempt >= _CONNECTION_TRIES:
                     break
-            if wait([self._closed], pause or 0).done:
+            if wait([self._closed], pause).done:
                 break
         raise Unavailable(
             f"Cannot reach the index at {url.partition('?')[0]}: {problem.rstrip('.')}. Check the "

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 class DiskCache:
     def __init__(self, config: RunnerConfig) -> None:
-        self.root, self._config = config.cache / CATALOG, config
+        self.root, self.config = config.cache / CATALOG, config
         self._written = 0  # bytes since the cache was last pruned
         self._locks: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
         self._guard = threading.Lock()
@@ -62,9 +62,9 @@ class DiskCache:
         partial = path.with_name(f".{secrets.token_hex(8)}.partial")
         try:
             self._written += len(content)
-            if self._written > self._config.cache_budget / _PRUNINGS_PER_BUDGET:
+            if self._written > self.config.cache_budget / _PRUNINGS_PER_BUDGET:
                 self._written = 0
-                Cache(self._config).prune(len(content))
+                Cache(self.config).prune(len(content))
             path.parent.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(content)
             partial.replace(path)

@@ -6,6 +6,7 @@ import platform
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import NamedTuple
 
 from packaging import tags
@@ -23,6 +24,11 @@ from bisectrix.knowledge.versions import (
 )
 
 ARCHITECTURE = platform.machine()
+# A release's cut-off is this long after its upload, since packages that are released together,
+# such as torch and torchvision, reach the index some days apart.
+CUTOFF_DELAY = timedelta(days=7).total_seconds()
+# A larger archive of a compiled package, such as NumPy's, is slow to build and usually fails.
+_SMALL_SOURCE_BYTES = 1 << 20
 _LEGACY_GLIBC = {"linux": 0, "manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
 _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?|cuda-toolkit")
 _WHEEL = re.compile(r"([\w.]+)-([\w.!+]+)(?:-\d[\w.]*)?(?:-[\w.]+){3}\.whl", re.ASCII)
@@ -161,6 +167,18 @@ def preinstalled_files(versions: Mapping[str, str]) -> dict[str, File]:
 
 def pythons_with_wheels(files: Sequence[File]) -> tuple[str, ...]:
     return tuple(python for python in pythons.known() if any(map(Target(python).fit, files)))
+
+
+def buildable(files: Sequence[File]) -> bool:
+    """Whether a release may be built from source: not if it has compiled wheels for Linux."""
+    has_linux_wheels = any(file.is_compiled and file.glibc is not None for file in files)
+    return is_quick_to_build(files) and not has_linux_wheels
+
+
+def is_quick_to_build(files: Sequence[File]) -> bool:
+    sizes = [file.size or 0 for file in files if file.is_source]
+    is_compiled = any(file.is_compiled for file in files)
+    return bool(sizes) and (not is_compiled or min(sizes) < _SMALL_SOURCE_BYTES)
 
 
 def first_upload(files: Iterable[File]) -> float | None:

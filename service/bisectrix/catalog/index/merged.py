@@ -4,13 +4,10 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from bisectrix.catalog.index.client import IndexClient
-from bisectrix.catalog.index.disk import DiskCache
 from bisectrix.catalog.index.files import File, by_release, first_upload
 from bisectrix.catalog.index.listing import Index
-from bisectrix.knowledge import cuda, packages
+from bisectrix.knowledge import packages
 from bisectrix.knowledge.tables import table
-from bisectrix.settings import Settings
 
 # The folders of the PyTorch index.
 STABLE, CANDIDATES, NIGHTLY = "", "test/", "nightly/"
@@ -37,9 +34,6 @@ class MergedIndex:
         local = self.main.is_local or bool(self.variant and self.variant.is_local)
         return not local and self.channel == STABLE
 
-    def is_variant(self, name: str) -> bool:
-        return self.variant is not None and packages.has_cuda_label(name)
-
     def files(self, name: str, *, fresh: bool = False) -> list[File]:
         if self.seen is None:
             return self._listed(name, fresh)
@@ -47,8 +41,8 @@ class MergedIndex:
             self.seen[name] = self._listed(name, fresh)
         return self.seen[name]
 
-    def has(self, name: str, release: str) -> bool:
-        return any(file.is_release(release) for file in self.files(name))
+    def files_of(self, name: str, release: str) -> list[File]:
+        return [file for file in self.files(name) if file.is_release(release)]
 
     def _listed(self, name: str, fresh: bool) -> list[File]:
         main = self.main.files(name, fresh=fresh)
@@ -85,34 +79,6 @@ class MergedIndex:
             return dates.get(file.release) if file.parsed.local in (None, self.label) else None
 
         return [file._replace(uploaded=date(file)) for file in files]
-
-
-class Indexes:
-    """The indexes that the settings name."""
-
-    def __init__(self, settings: Settings, client: IndexClient, disk: DiskCache) -> None:
-        self.main = Index(settings.index, client, disk)
-        default = Settings.model_fields["torch_index"].default
-        self.has_own_torch_index = settings.torch_index.rstrip("/") != default
-        self._main_is_pypi = not settings.index
-        self._torch_root = settings.torch_index.strip().rstrip("/")
-        self._client, self._disk = client, disk
-        self._variants: dict[str, Index] = {}
-
-    def variant(self, label: str, channel: str = STABLE) -> MergedIndex:
-        location = f"{self._torch_root}/{channel}{label}"
-        index = Index(location, self._client, self._disk, sparse=True)
-        return MergedIndex(self.main, self._variants.setdefault(location, index), label, channel)
-
-    def has_cpu_wheels(self) -> bool:
-        """The public ones stand only for PyPI's: another index may hold its own builds of torch."""
-        cpu = self.variant(cuda.CPU).variant
-        is_related = self.has_own_torch_index or self._main_is_pypi
-        return bool(is_related and cpu and cpu.answers_for("torch"))
-
-    def forget_local(self) -> None:
-        for index in (self.main, *self._variants.values()):
-            index.forget_local()
 
 
 def nightly_date(version: str) -> datetime | None:

@@ -8,102 +8,76 @@ import math
 import time
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any, NamedTuple
 
-from bisectrix.catalog.index.archives import Archives
-from bisectrix.catalog.index.disk import DiskCache
-from bisectrix.catalog.index.downloads import UnusableFile
+from bisectrix.catalog.index.archives import Archives, UnusableFile
 from bisectrix.catalog.index.files import File
 from bisectrix.catalog.index.merged import MergedIndex
-from bisectrix.catalog.index.metadata import Requirement
-from bisectrix.catalog.index.snapshot import CUTOFF_DELAY
-from bisectrix.catalog.lock.builds import FAILURE_SECONDS, BuildWheel, built_once, source_build
-from bisectrix.catalog.lock.explain import notes_on, why_no_lock, why_no_wheel
+from bisectrix.catalog.lock.builds import FAILURE_SECONDS, Builds, BuildWheel
 from bisectrix.catalog.lock.requirements import LockRequest, LockRequirements
 from bisectrix.catalog.lock.resolver import NoSolution, Solution
+from bisectrix.catalog.lock.snapshot import Snapshot
 from bisectrix.catalog.lock.solver import Solver
-from bisectrix.knowledge import pythons
 from bisectrix.knowledge.tables import table
-from bisectrix.model.plan import SourceBuild
 from bisectrix_runner.contract import Lock, Wheel, content_key
 
-# Build tools from before this date do not all support PEP 517.
-_EARLIEST_BUILD_CUTOFF = datetime(2021, 6, 1, tzinfo=UTC).timestamp()
-_MAX_BUILD_DEPTH = 3
+_MAX_REASON_LENGTH = 700
 
 
 class LockResult(NamedTuple):
+    lock: Lock
     files: tuple[File, ...]  # includes the preinstalled packages that it uses
-    wheels: tuple[Wheel, ...]  # what is to be installed
     forced: bool  # a pin breaks a declared bound
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Locks:
+    index: MergedIndex
     archives: Archives
-    disk: DiskCache
     build_wheel: BuildWheel
 
-    def lock(self, request: LockRequest, index: MergedIndex) -> LockResult:
+    @property
+    def builds(self) -> Builds:
+        return Builds(self.archives, lambda tools: self.lock(tools).lock, self.build_wheel)
+
+    def lock(self, request: LockRequest) -> LockResult:
         """Raises NoSolution."""
-        rules = [table("packages"), table("names")["modules"]]
-        key = content_key(index.identity, asdict(request), rules)
-        with self.disk.lock(key):
-            entry = self.disk.read("locks", key)
-            if not entry or not _is_valid(entry, index):
-                entry = self._make_entry(request, index)
-                self.disk.write("locks", key, entry)
+        rules, disk = [table("packages"), table("names")["modules"]], self.archives.disk
+        with disk.lock(key := content_key(self.index.identity, asdict(request), rules)):
+            entry = disk.read("locks", key)
+            if not entry or not self._is_valid(entry):
+                entry = self._make_entry(request)
+                disk.write("locks", key, entry)
         if "reason" in entry:
             raise NoSolution(entry["reason"], entry.get("packages", ()))
         files = tuple(File(*row) for row in entry["files"])
         try:
-            wheels = [self._wheel(f, request, index) for f in files if not f.is_preinstalled]
+            wheels = tuple(self._wheel(file, request) for file in files if not file.is_preinstalled)
         except UnusableFile as error:
             raise NoSolution(str(error)) from None
-        return LockResult(files, tuple(wheels), entry["forced"], tuple(entry["notes"]))
+        lock = Lock(request.target.python, wheels)
+        return LockResult(lock, files, entry["forced"], tuple(entry["notes"]))
 
-    def plan_build(self, source: File, tools: LockRequest, index: MergedIndex) -> SourceBuild:
-        """`tools` gets the archive's build requirements. Raises UnusableFile."""
-
-        def lock_tools(requirements: list[Requirement]) -> Lock:
-            if tools.build_depth >= _MAX_BUILD_DEPTH:
-                raise UnusableFile(f"{source.filename} needs a chain of builds that does not end.")
-            lines = tuple(map(str, requirements))
-            request = replace(tools, requirements=lines, build_depth=tools.build_depth + 1)
-            try:
-                return Lock(tools.target.python, self.lock(request, index).wheels)
-            except NoSolution as failure:
-                raise UnusableFile(f"{source.filename} cannot be built: {failure}") from None
-
-        return source_build(source, self.archives, lock_tools)
-
-    def _make_entry(self, request: LockRequest, index: MergedIndex) -> dict[str, Any]:
+    def _make_entry(self, request: LockRequest) -> dict[str, Any]:
         """A cache entry: `files` or a `reason`, and what `_is_valid` checks."""
         seen: dict[str, list[File]] = {}
-        index = replace(index, seen=seen)
+        index = replace(self.index, seen=seen)
         try:
             requirements = LockRequirements(request, index, self.archives)
         except NoSolution as failure:
             return {"reason": str(failure), "expires": 0}
-        solver = Solver(
-            replace(requirements.snapshot(), relaxed=requirements.pinned_by_later_releases()),
-            requirements.pins,
-            self.archives,
-            self.disk.root / "uv",
-            lambda file: self._built(file, request, index)[0],
-        )
+        solver = Solver(requirements, lambda file: self.builds.wheel_of(file, request)[0])
         entry: dict[str, Any]
         try:
-            solution = _solve(requirements, solver)
+            solution = solver.solve()
             entry = {
                 "files": sorted(solution.files.values(), key=lambda file: file.name),
-                "forced": solver.is_forced(solution, requirements.required),
-                "notes": [*notes_on(solution, solver.snapshot), *requirements.notes],
+                "forced": solver.is_forced(solution),
+                "notes": [*_notes_on(solution, solver.snapshot), *requirements.notes],
             }
         except NoSolution as failure:
-            reason = why_no_lock(failure, solver.snapshot)
+            reason = _why_no_lock(failure, solver.snapshot)
             entry = {"reason": reason, "packages": sorted(failure.packages)}
         # An index or a wheel may be back at any moment; a failed build is remembered for a while.
         unusable = solver.snapshot.unusable
@@ -120,42 +94,49 @@ class Locks:
         }
         return entry
 
-    def _wheel(self, file: File, request: LockRequest, index: MergedIndex) -> Wheel:
-        wheel, built_from = (file, None) if file.is_wheel else self._built(file, request, index)
+    def _is_valid(self, entry: dict[str, Any]) -> bool:
+        """Whether it has not expired, and none of the index pages that it lists has changed."""
+        return entry.get("expires", math.inf) > time.time() and all(
+            content_key(self.index.files(name)) == digest
+            for name, digest in entry.get("pages", {}).items()
+        )
+
+    def _wheel(self, file: File, request: LockRequest) -> Wheel:
+        wheel, built_from = (file, None) if file.is_wheel else self.builds.wheel_of(file, request)
         return replace(self.archives.for_lock(wheel), built_from=built_from)
 
-    def _built(self, source: File, request: LockRequest, index: MergedIndex) -> tuple[File, str]:
-        """The build tools are those of the archive's date, but no older than the Python."""
-        earliest = max(_EARLIEST_BUILD_CUTOFF, pythons.released(request.target.python).timestamp())
-        cutoff = max(source.uploaded + CUTOFF_DELAY, earliest) if source.uploaded else math.inf
-        tools = LockRequest(
-            request.target, cutoff, (), tools=("wheel",), build_depth=request.build_depth
+
+def _notes_on(solution: Solution, snapshot: Snapshot) -> list[str]:
+    late = [
+        f"{file.name} {file.version} ({_date(file.uploaded)})"
+        for name, file in solution.files.items()
+        if file.uploaded and file.uploaded > snapshot.cutoff_of(name) and name not in snapshot.exact
+    ]
+    notes = [
+        f"{file.name} {file.version} has no wheel, and was built from source in a sandbox."
+        for file in solution.files.values()
+        if file.is_source
+    ]
+    if late:
+        notes.append(
+            f"The dependencies did not resolve at the cut-off date, {_date(snapshot.cutoff)}, so "
+            f"it was moved forward for {', '.join(late)}."
         )
-        plan = partial(self.plan_build, source, tools, index)
-        return built_once(source, request.target.python, plan, self.build_wheel, self.disk)
+    return notes + [f"Not used: {reason}" for reason in snapshot.unusable.values()]
 
 
-def _solve(requirements: LockRequirements, solver: Solver) -> Solution:
-    required = requirements.required
-    for name in solver.snapshot.exact.keys() & {each.name for each in required}:
-        if not solver.snapshot.candidates(name):
-            raise NoSolution(why_no_wheel(name, solver.snapshot), [name])
-    assumed = requirements.assumed_by(requirements.exact_files())
-    optional = list(dict.fromkeys([*assumed, *requirements.optional]))
-    solution = solver.solve_with_optional(required, optional)
-    # A package that came in as a dependency may need an extra, or assume others: solve once more.
-    extras = list(requirements.cuda_extras(solution, solver))
-    assumed = [r for r in requirements.assumed_by(solution.files.values()) if r not in optional]
-    if extras or assumed:
-        solution = solver.solve_with_optional([*required, *extras], [*assumed, *optional])
-    asked = dict.fromkeys(each.name for each in [*assumed, *optional])
-    if left_out := ", ".join(name for name in asked if name not in solution.files):
-        requirements.notes.append(f"Left out, since it cannot be installed here: {left_out}.")
-    return solution
+def _why_no_lock(failure: NoSolution, snapshot: Snapshot) -> str:
+    """uv's reason, after what uv cannot know: why a file or a package was hidden from it."""
+    absent = [
+        snapshot.why_no_wheel(name)
+        for name in sorted(failure.packages)
+        if name not in snapshot.installed
+        and name not in snapshot.unusable
+        and not any(map(snapshot.target.fit, snapshot.index.files(name)))
+    ]
+    text = " ".join(dict.fromkeys([*snapshot.unusable.values(), *absent[:2], str(failure)]))
+    return text if len(text) <= _MAX_REASON_LENGTH else text[:_MAX_REASON_LENGTH] + "..."
 
 
-def _is_valid(entry: dict[str, Any], index: MergedIndex) -> bool:
-    """Whether it has not expired, and none of the index pages that it lists has changed."""
-    return entry.get("expires", math.inf) > time.time() and all(
-        content_key(index.files(name)) == digest for name, digest in entry.get("pages", {}).items()
-    )
+def _date(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).date().isoformat()

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from bisectrix.catalog.index.metadata import Requirement
-from bisectrix.catalog.index.snapshot import Relaxation, Snapshot
 from bisectrix.catalog.lock.resolver import NoSolution, Solution
+from bisectrix.catalog.lock.snapshot import Relaxation, Snapshot
 
 Relaxations = dict[str, Relaxation]  # by package
 

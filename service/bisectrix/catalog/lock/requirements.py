@@ -1,26 +1,17 @@
 """Turns a cell's releases, the user's `--with` and the script's imports into requirements."""
 
-import contextlib
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from bisectrix.catalog.index.archives import Archives
-from bisectrix.catalog.index.downloads import UnusableFile
-from bisectrix.catalog.index.files import (
-    File,
-    Target,
-    bundled_cuda,
-    first_upload,
-)
+from bisectrix.catalog.index.files import CUTOFF_DELAY, File, Target, bundled_cuda, first_upload
 from bisectrix.catalog.index.merged import MergedIndex
 from bisectrix.catalog.index.metadata import Requirement, omitted_requirements, parse_requirements
-from bisectrix.catalog.index.snapshot import CUTOFF_DELAY, Relaxation, Snapshot
-from bisectrix.catalog.lock.resolver import NoSolution, Solution
-from bisectrix.catalog.lock.solver import Solver
-from bisectrix.knowledge import cuda, packages, pythons
+from bisectrix.catalog.lock.resolver import NoSolution
+from bisectrix.catalog.lock.snapshot import Relaxation, Snapshot
+from bisectrix.knowledge import packages, pythons
 from bisectrix.knowledge.names import distribution_of, oldest_release_for
-from bisectrix.knowledge.tables import table
 from bisectrix.knowledge.versions import lenient_specifier
 from bisectrix.model.errors import Unavailable
 
@@ -48,7 +39,7 @@ class LockRequirements:
     """The requirements of one lock: the `required` ones, and the `optional` ones."""
 
     def __init__(self, request: LockRequest, index: MergedIndex, archives: Archives) -> None:
-        self._request, self._index, self._archives = request, index, archives
+        self.request, self._index, self.archives = request, index, archives
         self._installed = request.installed
         self.notes: list[str] = []
         self.index_unreachable = False
@@ -68,7 +59,7 @@ class LockRequirements:
             self._cutoffs.setdefault("setuptools", max(request.cutoff, released))
 
     def snapshot(self) -> Snapshot:
-        target, cutoff, exact = self._request.target, self._request.cutoff, self._exact | self.pins
+        target, cutoff, exact = self.request.target, self.request.cutoff, self._exact | self.pins
         return Snapshot(self._index, target, cutoff, self._cutoffs, exact, self._installed)
 
     def exact_files(self) -> list[File]:
@@ -80,41 +71,23 @@ class LockRequirements:
 
         CutoffRelaxer would reach the same result, but with a failed resolution for each.
         """
-        names = []
-        for file in self.exact_files():
-            if file.is_wheel and (file.uploaded or 0) > self._request.cutoff:
-                with contextlib.suppress(UnusableFile):
-                    needs = parse_requirements(self._archives.metadata(file).requires)
-                    names += [r.name for r in needs if r.exact and r.applies(self._request.target)]
+        later = (file for file in self.exact_files() if (file.uploaded or 0) > self.request.cutoff)
+        needs = (each for file in later for each in self.archives.requirements([file]))
+        names = (each.name for each in needs if each.exact and each.applies(self.request.target))
         return {name: Relaxation() for name in names if name not in self._installed}
 
     def assumed_by(self, files: Iterable[File]) -> list[Requirement]:
         """What these releases use without declaring it."""
         return [
-            each._replace(bounds="") if self._request.today or each.name in self._exact else each
+            each._replace(bounds="") if self.request.today or each.name in self._exact else each
             for file in files
             if not file.is_preinstalled
             for each in omitted_requirements("assumes", file)
             if self._is_available(each.name)
         ]
 
-    def cuda_extras(self, solution: Solution, solver: Solver) -> Iterator[Requirement]:
-        """The extras by which packages such as JAX get their CUDA, or their CPU build."""
-        asked = self._request.cuda
-        on_cpu = asked == cuda.CPU or not (asked or self._request.uses_gpu)
-        for name in table("packages")["extras"]:
-            file = solution.files.get(name)
-            if not file or file.is_preinstalled:
-                continue
-            offered = solver.metadata(file).extras
-            names = packages.extras_for_cuda(name, cuda.CPU if on_cpu else asked)
-            if extra := next((each for each in names if each in offered), None):
-                yield Requirement(name, f"[{extra}]", f"=={file.version}")
-            elif asked and not on_cpu and not packages.system_libraries(name, file.version):
-                raise NoSolution(f"{name} {file.version} has no extra for CUDA {asked}.")
-
     def _add_requirement(self, requirement: Requirement) -> None:
-        request, package = self._request, packages.package_of(requirement.name)
+        request, package = self.request, packages.package_of(requirement.name)
         # The cell's release wins over the bounds, but the extras still count.
         if in_cell := [name for name in request.releases if packages.package_of(name) == package]:
             self.required.append(requirement._replace(name=in_cell[0], bounds=""))
@@ -132,7 +105,7 @@ class LockRequirements:
                 self._cutoffs[name] = first + CUTOFF_DELAY
 
     def _add_imports(self) -> None:
-        guesses = {module: distribution_of(module) for module in self._request.imports}
+        guesses = {module: distribution_of(module) for module in self.request.imports}
         named = {packages.package_of(each.name): each.name for each in self.required}
         # A required package that matches no import may provide one under another name. Installing
         # a stranger's distribution of that name would overwrite the module.
@@ -144,25 +117,23 @@ class LockRequirements:
             if not self._is_available(name):
                 continue
             # With no Linux wheel at all, the guess may be a namesake, and must not make a hole.
-            is_required = module not in self._request.optional_imports and (
+            is_required = module not in self.request.optional_imports and (
                 name in self._installed or any(f.glibc is not None for f in self._index.files(name))
             )
             # A test runner of the package's day may not even start on a later Python.
-            oldest = oldest_release_for(name, self._request.target.python)
+            oldest = oldest_release_for(name, self.request.target.python)
             if oldest and is_required and name not in self._installed:
                 self._add_requirement(Requirement(name, bounds=f">={oldest}"))
             else:
                 (self.required if is_required else self.optional).append(Requirement(name))
 
     def _provides(self, name: str, module: str) -> bool:
-        if name in self._installed:
-            return False
-        wheels = [file for file in self.snapshot().candidates(name) if file.is_wheel]
-        return bool(wheels) and self._archives.provides(max(wheels, key=lambda f: f.parsed), module)
+        files = [] if name in self._installed else self.snapshot().candidates(name)
+        return self.archives.provides(files, module)
 
     def _distribution(self, package: str, bounds: str) -> str:
         """The name to install it under, which for CuPy depends on CUDA and on the date."""
-        asked = self._request.cuda
+        asked = self.request.cuda
         names = packages.distributions(package, asked)
         if names == [package]:
             return package
@@ -172,7 +143,7 @@ class LockRequirements:
         ):
             return present
         specifier = lenient_specifier(bounds)
-        for cutoff in (self._request.cutoff, math.inf):
+        for cutoff in (self.request.cutoff, math.inf):
             for name in names:
                 files = self._index.files(name)
                 if any(f.parsed in specifier and (f.uploaded or 0) <= cutoff for f in files):

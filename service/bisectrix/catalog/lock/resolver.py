@@ -24,7 +24,7 @@ from uv import find_uv_bin
 
 from bisectrix.catalog.index.files import ARCHITECTURE, File, Target
 from bisectrix.catalog.index.metadata import Metadata
-from bisectrix.catalog.index.snapshot import Snapshot
+from bisectrix.catalog.lock.snapshot import Snapshot
 from bisectrix.knowledge.versions import parse_version
 from bisectrix.model.errors import Unavailable
 

@@ -6,21 +6,18 @@ import tomllib
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from bisectrix import bundled
 from bisectrix.knowledge.versions import major_minor, numbers
 from bisectrix.model.errors import BadInput
+from bisectrix.settings import Settings
 
 _Gcc = Annotated[str, BeforeValidator(str), Field(pattern=r"^\d\d?$")]
 _Image = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.:/@{}-]*$")]
 
 
-class _StrictModel(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class OsImage(_StrictModel):
+class OsImage(BaseModel, extra="forbid"):
     name: str = ""
     image: _Image
     aliases: list[str] = []
@@ -33,24 +30,27 @@ class OsImage(_StrictModel):
         return {_simplified(name) for name in (self.name, self.image, *self.aliases)}
 
 
-class _CudaImages(_StrictModel):
+class _CudaImages(BaseModel, extra="forbid"):
     os: str
     image: _Image
     versions: list[Annotated[str, Field(pattern=r"^\d+\.\d+(\.\d+)?$")]]
 
 
-class _BasesFile(_StrictModel):
-    os: dict[str, OsImage] = {}
+class _BasesFile(BaseModel, extra="forbid"):
+    os: dict[Annotated[str, AfterValidator(str.lower)], OsImage] = {}
     cuda: list[_CudaImages] = []
 
 
 class ImageTable:
-    def __init__(self, own_table: Path | None, mirror: str | None) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self.default, mirror = settings.base_image, settings.registry_mirror
         built_in = _read(bundled.DOCKERFILES / "bases.toml")
-        own = _read(own_table) if own_table else _BasesFile()
+        own = _read(settings.bases) if settings.bases else _BasesFile()
         self._mirror = mirror and re.sub(r"^https?://", "", mirror.strip()).rstrip("/")
         self._own_images = {row.image for row in own.os.values()} | {r.image for r in own.cuda}
         self._all = [*own.os.values(), *(s for n, s in built_in.os.items() if n not in own.os)]
+        for name, system in (*built_in.os.items(), *own.os.items()):
+            system.name = name
         # An os that the operator redefines still answers to the built-in one's names.
         for name in own.os.keys() & built_in.os.keys():
             own.os[name].aliases += built_in.os[name].spellings
@@ -82,12 +82,12 @@ class ImageTable:
         return self._mirrored(system.image, system.image)
 
     def with_cuda(
-        self, cuda: str, flavour: str, system: OsImage | None
+        self, cuda: str | None, flavour: str | None, system: OsImage | None
     ) -> tuple[OsImage, str] | None:
         """The first CUDA image of that version, for this os or for any: its os and its name."""
         for offered, row in self._cuda:
             version = next((each for each in row.versions if major_minor(each) == cuda), None)
-            if version and system in (None, offered):
+            if version and flavour and system in (None, offered):
                 image = row.image.replace("{version}", version).replace("{flavour}", flavour)
                 return offered, self._mirrored(image, row.image)
         return None
@@ -105,15 +105,10 @@ def _simplified(name: str) -> str:
 
 def _read(path: Path) -> _BasesFile:
     try:
-        table = _BasesFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return _BasesFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
         first = error.errors()[0]
         problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     except (OSError, ValueError) as error:
         problem = str(error)
-    else:
-        table.os = {name.lower(): system for name, system in table.os.items()}
-        for name, system in table.os.items():
-            system.name = name
-        return table
     raise BadInput(f"Cannot read the bases in {path}: {problem}. See docs/matrix.md.")

@@ -6,7 +6,8 @@ from bisectrix.knowledge.names import distribution_of, likely_packages, supporti
 from bisectrix.knowledge.packages import package_of
 from bisectrix.knowledge.versions import lenient_specifier, parse_version
 from bisectrix.model.cell import is_package_axis
-from bisectrix.model.errors import Unavailable
+from bisectrix.model.errors import BadInput, Unavailable
+from bisectrix.model.notes import ForOperator
 
 
 def choose_package(finder: ReleaseFinder) -> str | None:
@@ -14,6 +15,22 @@ def choose_package(finder: ReleaseFinder) -> str | None:
     request = finder.request
     if request.package:
         return request.package
+    needs_releases = bool(request.range or not (request.is_grid or request.over))
+    package = _guess(finder, needs_releases)
+    if not package and needs_releases:
+        raise BadInput(
+            "The script imports no package to bisect. Name one with --package, or another "
+            "axis with --over, as in --over gcc.",
+            "package",
+        )
+    if package and len(likely_packages(finder.traits)) > 1:
+        note = f"Of the imports, {package} is tested. --package names another."
+        finder.notes.append(ForOperator(note))
+    return package
+
+
+def _guess(finder: ReleaseFinder, needs_releases: bool) -> str | None:
+    request = finder.request
     if request.over and is_package_axis(request.over):
         return request.over
     requirements = parse_requirements(request.with_)
@@ -25,7 +42,6 @@ def choose_package(finder: ReleaseFinder) -> str | None:
     axes = [name for name in request.axes if is_package_axis(name)]
     if axes and (not request.range or not candidates):
         return next((name for name in candidates if name in axes), axes[0])
-    needs_releases = request.range or not (request.is_grid or request.over)
     if not needs_releases and not request.bad:
         return next((n for n in candidates if finder.installed(n) or _is_listed(finder, n)), None)
     if listed := [name for name in candidates if _is_listed(finder, name)]:
@@ -49,7 +65,9 @@ def _likeliest(finder: ReleaseFinder, listed: list[str], peers: set[str]) -> str
     tied = [name for name in best if name in peers]
     if len(tied) < 2 or tied[0] != best[0]:
         return best[0]
-    requirements = (r for name in tied for r in finder.history.requirements(finder.files(name)))
+    requirements = (
+        r for name in tied for r in finder.indexes.archives.requirements(finder.files(name))
+    )
     depended_on = {each.name for each in requirements if not each.marker}
     return next((name for name in tied if name not in depended_on), best[0])
 
@@ -66,16 +84,17 @@ def _imported(finder: ReleaseFinder, required: list[str]) -> list[str]:
     """The packages of the imports. One from `--with` or a folder may have another name."""
     guesses = likely_packages(finder.traits)
     modules = {distribution_of(module): module for module in finder.traits.imports}
-    in_folder = finder.history.indexes.main.names()
+    in_folder = finder.indexes.main.names()
 
     def provider(guess: str) -> str:
         if guess in required or finder.installed(guess):
             return guess
-        others = [*required, *([] if guess in in_folder else in_folder)]
-        others = [name for name in others if name not in guesses and not finder.installed(name)]
-        return package_of(
-            next((n for n in others if finder.history.provides(n, modules[guess])), guess)
-        )
+        for name in [*required, *([] if guess in in_folder else in_folder)]:
+            if name not in guesses and not finder.installed(name):
+                files = finder.indexes.files(name, [None])
+                if finder.indexes.archives.provides(files, modules[guess]):
+                    return package_of(name)
+        return package_of(guess)
 
     return [provider(guess) for guess in guesses]
 

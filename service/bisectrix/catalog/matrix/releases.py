@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from packaging.specifiers import SpecifierSet
 
 from bisectrix.catalog.index.files import File, preinstalled_files
-from bisectrix.catalog.index.history import ReleaseHistory, releases_of
+from bisectrix.catalog.index.indexes import Indexes, releases_of
 from bisectrix.knowledge import names, packages, pythons
 from bisectrix.knowledge.versions import parse_version
-from bisectrix.model.cell import PLATFORM_AXES
+from bisectrix.model.cell import CUDA, PLATFORM_AXES
 from bisectrix.model.checked import is_range
 from bisectrix.model.errors import BadInput
 from bisectrix.model.plan import Release, Traits
@@ -20,16 +20,21 @@ from bisectrix_runner.contract import Preinstalled
 
 @dataclass(frozen=True)
 class ReleaseFinder:
-    """For one request."""
+    """For one request. `axes` and `notes` are filled in as it is expanded."""
 
-    history: ReleaseHistory
+    indexes: Indexes
     request: JobRequest
     traits: Traits
-    cudas: Sequence[str | None]  # the values of the cuda axis, or [None]
     preinstalled: Preinstalled | None
+    axes: dict[str, list[str]]
+    notes: list[str]
+
+    @property
+    def cudas(self) -> Sequence[str | None]:
+        return self.axes.get(CUDA) or [None]
 
     def files(self, package: str) -> list[File]:
-        return self.history.files(package, self.cudas)
+        return self.indexes.files(package, self.cudas)
 
     def installed(self, package: str) -> Release | None:
         """The preinstalled release, if there is one."""
@@ -49,7 +54,7 @@ class ReleaseFinder:
             return [installed]
         # A cached page may be older than the release asked for, so look twice before giving up.
         for fresh in (False, True):
-            files = self.history.files(package, self.cudas, fresh=fresh)
+            files = self.indexes.files(package, self.cudas, fresh=fresh)
             nightlies = self._named_nightlies(package, values, files)
             every = releases_of(files) + releases_of(nightlies)
             if not every and not installed:
@@ -58,7 +63,7 @@ class ReleaseFinder:
             chosen, missing = self._select([*every, *unlisted], values)
             if chosen and not missing:
                 listed = [release for release in chosen if release not in unlisted]
-                found = self.history.with_requires_python(listed, files + nightlies)
+                found = self.indexes.with_requires_python(listed, files + nightlies)
                 found += [release for release in unlisted if release in chosen]
                 return sorted(found, key=lambda release: parse_version(release.version))
         versions = [release.version for release in (*every, *unlisted)]
@@ -78,7 +83,7 @@ class ReleaseFinder:
 
     def unknown_package(self, package: str, field: str) -> BadInput:
         """The error for a package that the index lacks, with a guess at what was meant."""
-        index = self.history.indexes.main
+        index = self.indexes.main
         known = {*names.suggestions(), *names.likely_packages(self.traits), *index.names()}
         known |= set(PLATFORM_AXES if field == "axes" else ())
         renamed = names.distribution_of(package.replace("-", "_"))
@@ -98,7 +103,7 @@ class ReleaseFinder:
         named = [v for v in named if not any(file.is_release(v) for file in files)]
         if not named:
             return []
-        indexes = (i for each in self.cudas for i in self.history.prerelease_indexes(package, each))
+        indexes = (i for each in self.cudas for i in self.indexes.prerelease_indexes(package, each))
         return [f for i in indexes for f in i.files(package) if any(map(f.is_release, named))]
 
     def _select(

@@ -6,7 +6,8 @@ or NVIDIA no longer has comes from conda-forge.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 from bisectrix.bundled import DOCKERFILES
 from bisectrix.catalog.index.files import File, bundled_cuda
@@ -27,18 +28,13 @@ _ASSUMED_GLIBC = "2.35"
 _NEEDS_HEADERS_FROM = (12, 2)
 
 
-@dataclass(frozen=True)
-class BaseNeeds:
+class BaseNeeds(NamedTuple):
     """What a cell needs of its root file system."""
 
     os: str | None
-    compiles: bool
-    gcc: str | None
     cuda: str | None
     flavour: str | None  # of NVIDIA's image: base, runtime or devel
-    libraries: bool  # CUDA's own, such as cuBLAS, with their headers
-    nvcc: bool
-    cudnn: str | None
+    tools: Base  # the compilers and libraries, with no image chosen yet
 
 
 def base_needs(
@@ -70,110 +66,78 @@ def base_needs(
         flavour = "devel" if numbers(version or "") >= _NEEDS_HEADERS_FROM else "runtime"
     elif asked and not bundled and request.language is Language.SHELL:
         flavour = "base"
-    compiles = traits.compiles or traits.compiles_cuda or GCC in axes
-    return BaseNeeds(
-        os=axes.get(OS),
-        compiles=compiles,
+    tools = Base(
+        compiles=traits.compiles or traits.compiles_cuda or GCC in axes,
         gcc=axes.get(GCC),
-        cuda=version,
-        flavour=flavour,
-        libraries=libraries,
-        nvcc=traits.compiles_cuda,
+        nvcc=(version or "any") if traits.compiles_cuda else None,
+        cuda_libraries=(version or "any") if libraries else None,
         cudnn=system.cudnn if system else None,
     )
+    return BaseNeeds(axes.get(OS), version, flavour, tools)
 
 
-class Bases:
-    """For the runners of one job."""
+class BaseChoice:
+    """The os and the image that meet these needs on the runners of one job."""
 
-    def __init__(self, images: ImageTable, default_image: str, runners: Sequence[Runner]) -> None:
-        self._images, self._default_image, self._runners = images, default_image, runners
-        offered = runners[0].sandboxes if runners else {}
-        self.sandbox = next(iter(offered), SandboxKind.DOCKER)
+    def __init__(self, needs: BaseNeeds, images: ImageTable, runners: Sequence[Runner]) -> None:
+        self.needs, self._images, self._runners = needs, images, runners
+        self.sandbox = next(iter(runners[0].sandboxes if runners else ()), SandboxKind.DOCKER)
         self._has_images = self.sandbox is SandboxKind.DOCKER
+        self._asked = images.named(needs.os) if needs.os else None
+        self._cuda_image = images.with_cuda(needs.cuda, needs.flavour, self._asked)
+        self._newest_gcc = cuda.newest_gcc(needs.tools.nvcc) if needs.tools.nvcc else None
 
-    def glibc(self, needs: BaseNeeds) -> int:
+    def glibc(self) -> int:
         """The minor version of the glibc that the cell's wheels will run on."""
-        system, _ = self._root(needs)
+        system, _ = self._root()
         hosts = [runner.glibc for runner in self._runners if len(numbers(runner.glibc)) > 1]
         if hosts and not self._has_images:
             return min(numbers(glibc)[1] for glibc in hosts)
         return numbers(system.glibc if system else _ASSUMED_GLIBC)[1]
 
-    def obstacle(self, needs: BaseNeeds) -> Hole | None:
-        """Why no base can meet these needs, if so."""
-        if needs.os and not self._has_images:
-            wanted = self._images.named(needs.os)
-            others = [r for r in self._runners if self._images.find(r.os) != wanted]
-            if others:
+    def obstacle(self) -> Hole | None:
+        """Why no base can meet the needs, if so."""
+        for runner in self._runners:
+            if self._asked and not self._has_images and self._images.find(runner.os) != self._asked:
                 return Hole(
                     Verdict.UNRUNNABLE,
-                    f"Without Docker a cell runs on the host's os, and {others[0].name} has "
-                    f"{others[0].os or 'another'}, not {wanted.name}. Use --sandbox docker.",
+                    f"Without Docker a cell runs on the host's os, and {runner.name} has "
+                    f"{runner.os or 'another'}, not {self._asked.name}. Use --sandbox docker.",
                 )
-        newest = _newest_gcc(needs)
-        if newest and needs.gcc and int(needs.gcc) > newest:
+        gcc, newest = self.needs.tools.gcc, self._newest_gcc
+        if newest and gcc and int(gcc) > newest:
             return Hole(
                 Verdict.UNBUILDABLE,
-                f"gcc {needs.gcc} is too new for the nvcc of CUDA {needs.cuda}, which takes gcc "
+                f"gcc {gcc} is too new for the nvcc of CUDA {self.needs.cuda}, which takes gcc "
                 f"{newest} at most.",
             )
         return None
 
-    def base(self, needs: BaseNeeds, *, preinstalled: bool) -> Base:
-        system, image = self._root(needs)
-        gcc, usual = (
-            needs.gcc,
-            system.gcc if system else None,
-        )  # `usual` is the os's default compiler
-        newest = _newest_gcc(needs)
+    def base(self, *, preinstalled: bool) -> Base:
+        (system, image), tools, newest = self._root(), self.needs.tools, self._newest_gcc
+        usual = system.gcc if system else None  # the os's default compiler
+        gcc = tools.gcc
         if not gcc and newest and (not usual or int(usual) > newest):
             gcc = str(newest)
-        is_devel = needs.flavour == "devel"
-        image_has_gcc = is_devel and self._cuda_image(needs) and gcc in (None, usual)
+        base = replace(tools, image=image, gcc=gcc)
+        image_has_gcc = self.needs.flavour == "devel" and self._cuda_image and gcc in (None, usual)
         # A host with a preinstalled environment is often offline, and has its own compiler.
-        from_apt = (
-            needs.compiles
-            and self._has_images
-            and not image_has_gcc
-            and (image or not preinstalled)
-        )
-        template, build_args = None, {}
-        if from_apt and system and (version := gcc or usual) and version in system.apt_gcc:
-            image = image or self._default_image
+        has_own_gcc = image_has_gcc or (preinstalled and not image)
+        if not tools.compiles or not self._has_images or has_own_gcc:
+            return base
+        if system and (version := gcc or usual) and version in system.apt_gcc:
             template = (DOCKERFILES / "base.Dockerfile").read_text(encoding="utf-8")
-            build_args = {"GCC": version}
-        elif from_apt and needs.os:
-            gcc = gcc or usual  # from conda-forge, but still the one that this os would have
-        return Base(
-            image=image,
-            template=template,
-            build_args=build_args,
-            compiles=needs.compiles,
-            gcc=gcc,
-            nvcc=(needs.cuda or "any") if needs.nvcc else None,
-            cuda_libraries=(needs.cuda or "any") if needs.libraries else None,
-            cudnn=needs.cudnn,
-        )
+            image = image or self._images.default
+            return replace(base, image=image, template=template, build_args={"GCC": version})
+        # From conda-forge, but still the one that an os which was asked for would have.
+        return replace(base, gcc=gcc or usual) if self._asked else base
 
-    def _root(self, needs: BaseNeeds) -> tuple[OsImage | None, str | None]:
+    def _root(self) -> tuple[OsImage | None, str | None]:
         """The os, where it is known, and the image, unless it is the default one."""
         if not self._has_images:
             return self._images.find(self._runners[0].os), None
-        if found := self._cuda_image(needs):
-            return found
-        if needs.os:
-            system = self._images.named(needs.os)
-            return system, self._images.image(system)
-        return self._images.find(self._default_image), None
-
-    def _cuda_image(self, needs: BaseNeeds) -> tuple[OsImage, str] | None:
-        if not needs.cuda or not needs.flavour:
-            return None
-        system = self._images.named(needs.os) if needs.os else None
-        return self._images.with_cuda(needs.cuda, needs.flavour, system)
-
-
-def _newest_gcc(needs: BaseNeeds) -> int | None:
-    """The limit that nvcc sets, if the cell uses it."""
-    return cuda.newest_gcc(needs.cuda) if needs.cuda and needs.nvcc else None
+        if self._cuda_image:
+            return self._cuda_image
+        if self._asked:
+            return self._asked, self._images.image(self._asked)
+        return self._images.find(self._images.default), None

@@ -3,10 +3,10 @@
 import hashlib
 import re
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from bisectrix.catalog.index.archives import ZIP_DAMAGE, read_member
 from bisectrix.catalog.index.files import File, Target, parse_filename
 from bisectrix.catalog.index.metadata import (
     Metadata,
@@ -14,8 +14,8 @@ from bisectrix.catalog.index.metadata import (
     omitted_requirements,
     parse_requirements,
 )
+from bisectrix.catalog.matrix.pythons import nearest
 from bisectrix.knowledge import pythons
-from bisectrix.knowledge.versions import numbers
 from bisectrix.model.errors import BadInput
 from bisectrix_runner.contract import Wheel, content_key
 
@@ -38,13 +38,9 @@ class OwnWheel:
             with zipfile.ZipFile(path) as archive:
                 names, size = archive.namelist(), sum(x.file_size for x in archive.infolist())
                 [info] = {n[:-6] for n in names if re.fullmatch(r"[^/]+\.dist-info/WHEEL", n)}
-                about, metadata = (
-                    archive.open(f"{info}/{name}")
-                    .read(_MAX_METADATA_BYTES)
-                    .decode(errors="replace")
-                    for name in ("WHEEL", "METADATA")
-                )
-        except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, RuntimeError):
+                about = read_member(archive, f"{info}/WHEEL", _MAX_METADATA_BYTES)
+                metadata = read_member(archive, f"{info}/METADATA", _MAX_METADATA_BYTES)
+        except (*ZIP_DAMAGE, ValueError):
             raise BadInput(f"That is not a wheel, or it is damaged. {_CURE}", "wheel") from None
         except OSError as error:
             raise BadInput(f"Cannot read {path.name}: {error.strerror}. {_CURE}", "wheel") from None
@@ -67,7 +63,7 @@ class OwnWheel:
         if not fitting:
             message = f"{self.file.filename} is for no Python on Linux. Build it on Linux."
             raise BadInput(message, "wheel")
-        return min(fitting, key=lambda one: abs(numbers(one)[1] - numbers(wanted)[1]))
+        return nearest(fitting, wanted)
 
     def for_lock(self, job_id: str) -> Wheel:
         """Its key is the job's, so no other job finds its environment or its runs."""

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bisectrix.catalog.index import files
-from bisectrix.catalog.index.history import ReleaseHistory
+from bisectrix.catalog.index.indexes import Indexes
 from bisectrix.catalog.index.merged import MergedIndex
-from bisectrix.catalog.index.snapshot import CUTOFF_DELAY
+from bisectrix.catalog.lock.builds import BuildWheel
 from bisectrix.catalog.lock.locks import LockResult, Locks
 from bisectrix.catalog.lock.requirements import LockRequest
 from bisectrix.catalog.lock.resolver import NoSolution
-from bisectrix.catalog.plan.bases import BaseNeeds, Bases, base_needs
+from bisectrix.catalog.matrix.images import ImageTable
+from bisectrix.catalog.plan.bases import BaseChoice, base_needs
 from bisectrix.catalog.plan.gpus import choose_gpu
 from bisectrix.catalog.plan.own_wheel import OwnWheel
 from bisectrix.knowledge import cuda, packages, pythons
@@ -32,60 +33,58 @@ from bisectrix.model.cell import (
 from bisectrix.model.evidence import Hole
 from bisectrix.model.plan import Plan, Traits
 from bisectrix.model.request import JobRequest
-from bisectrix_runner.contract import Lock, Needs, Preinstalled, Runner
+from bisectrix_runner.contract import Needs, Preinstalled, Runner
 
 
 @dataclass(frozen=True)
 class Planner:
     """For one cell of one job."""
 
-    history: ReleaseHistory
-    locks: Locks
-    bases: Bases
+    indexes: Indexes
+    images: ImageTable
     request: JobRequest
     traits: Traits
     package: str | None
     cell: Cell
     runners: Sequence[Runner]
-    own_wheel: OwnWheel | None = None
+    build_wheel: BuildWheel
+    own_wheel: OwnWheel | None
 
     def plan(self) -> Plan | Hole:
         if self._cuda and not cuda.exists(self._cuda):
             return Hole(Verdict.UNBUILDABLE, f"There is no CUDA {self._cuda}.")
         # First the checks that need no lock, since a lock needs the index.
-        needs = base_needs(self.cell, self.request, self.traits, self._gpus, ())
-        gpu = choose_gpu(self._gpu_needs(None), self.runners) if self._gpus else None
-        if hole := gpu if isinstance(gpu, Hole) else self.bases.obstacle(needs):
+        base = self._base(())
+        gpu = choose_gpu(self._gpu_needs(base, None), self.runners) if self._gpus else None
+        if hole := gpu if isinstance(gpu, Hole) else base.obstacle():
             return hole
         try:
             # The base's glibc limits the wheels, but the wheels may then need an older base.
-            locked = self._lock(glibc := self.bases.glibc(needs))
-            needs = base_needs(self.cell, self.request, self.traits, self._gpus, locked.files)
-            if self.bases.glibc(needs) < glibc:
-                locked = self._lock(self.bases.glibc(needs))
+            locked = self._lock(glibc := base.glibc())
+            base = self._base(locked.files)
+            if base.glibc() < glibc:
+                locked = self._lock(base.glibc())
         except NoSolution as failure:
             return Hole(Verdict.UNBUILDABLE, str(failure))
-        return self.bases.obstacle(needs) or self._plan_with(locked, needs)
+        return base.obstacle() or self._plan_with(locked, base)
 
-    def _plan_with(self, locked: LockResult, needs: BaseNeeds) -> Plan | Hole:
+    def _plan_with(self, locked: LockResult, base: BaseChoice) -> Plan | Hole:
+        lock, needs, preinstalled = locked.lock, base.needs, self._preinstalled
         bundled = files.bundled_cuda(file for file in locked.files if not file.is_preinstalled)
         version = needs.cuda if bundled in (None, cuda.CPU) else bundled
-        torch = next(
-            (w.version for w in locked.wheels if w.name == "torch" and version == bundled), None
-        )
-        gpu_needs = self._gpu_needs(version)
+        torch = lock.versions.get("torch") if version == bundled else None
+        gpu_needs = self._gpu_needs(base, version)
         gpu = choose_gpu(gpu_needs, self.runners, version, torch) if self._gpus else None
         if isinstance(gpu, Hole):
             return gpu
         notes = list(locked.notes)
         if self._cuda and bundled not in (None, self._cuda):
             notes.append(f"The wheels include CUDA {bundled}, the closest that they are built for.")
-        elif needs.cuda and not (bundled or needs.flavour or needs.libraries):
+        elif needs.cuda and not (bundled or needs.flavour or needs.tools.cuda_libraries):
             notes.append(f"Nothing in this test uses CUDA {needs.cuda}.")
-        preinstalled = self._preinstalled
         return Plan(
-            lock=Lock(self._python, locked.wheels, preinstalled.identity if preinstalled else None),
-            base=self.bases.base(needs, preinstalled=bool(preinstalled)),
+            lock=replace(lock, preinstalled=preinstalled.identity if preinstalled else None),
+            base=base.base(preinstalled=bool(preinstalled)),
             variables=self._variables(),
             gpu_kind=gpu,
             min_driver=gpu_needs.min_driver if gpu else None,
@@ -100,11 +99,6 @@ class Planner:
     @property
     def _gpus(self) -> int:
         return self.request.gpus or int(GPU in self.cell.axes)
-
-    @property
-    def _python(self) -> str:
-        default = self._preinstalled.python if self._preinstalled else pythons.OWN
-        return self.cell.axes.get(PYTHON) or default
 
     @property
     def _preinstalled(self) -> Preinstalled | None:
@@ -123,9 +117,13 @@ class Planner:
     def _is_installed(self, name: str, release: str) -> bool:
         return name in self._installed and self._installed[name].is_release(release)
 
-    def _gpu_needs(self, cuda_version: str | None) -> Needs:
+    def _base(self, locked: Sequence[files.File]) -> BaseChoice:
+        needs = base_needs(self.cell, self.request, self.traits, self._gpus, locked)
+        return BaseChoice(needs, self.images, self.runners)
+
+    def _gpu_needs(self, base: BaseChoice, cuda_version: str | None) -> Needs:
         driver = cuda.minimum(cuda_version, "driver") if cuda_version else None
-        return Needs(self.bases.sandbox, self._gpus, self.cell.axes.get(GPU), driver)
+        return Needs(base.sandbox, self._gpus, self.cell.axes.get(GPU), driver)
 
     def _variables(self) -> dict[str, str]:
         """An empty value on an env.NAME axis leaves the variable unset."""
@@ -138,7 +136,8 @@ class Planner:
         failure = None
         for index in self._indexes():
             try:
-                locked = self.locks.lock(self._lock_request(index, glibc), index)
+                locks = Locks(index, self.indexes.archives, self.build_wheel)
+                locked = locks.lock(self._lock_request(index, glibc))
                 _check_cuda(locked, self._cuda)
                 return locked
             except NoSolution as error:
@@ -150,26 +149,20 @@ class Planner:
 
     def _indexes(self) -> list[MergedIndex]:
         """Those to try, in order."""
-        indexes = self.history.indexes
+        main = MergedIndex(self.indexes.main)
         for name, release in (*self.cell.values, *self.cell.pins):
-            if self._needs_prerelease_index(name, release):
-                for index in self.history.prerelease_indexes(name, self._cuda):
-                    if index.has(name, release):
+            is_nightly = packages.has_cuda_label(name) and parse_version(release).is_prerelease
+            if is_nightly and not (
+                self._is_installed(name, release) or main.files_of(name, release)
+            ):
+                for index in self.indexes.prerelease_indexes(name, self._cuda):
+                    if index.files_of(name, release):
                         return [index]
-        main = MergedIndex(indexes.main)
         if not self._cuda:
             return [main]
-        variant = indexes.variant(cuda.label_of(self._cuda))
+        variant = self.indexes.variant(self._cuda)
         # PyPI's wheel is shared with cells that name no CUDA, but an operator's mirror comes first.
-        return [variant, main] if indexes.has_own_torch_index else [main, variant]
-
-    def _needs_prerelease_index(self, name: str, release: str) -> bool:
-        return (
-            packages.has_cuda_label(name)
-            and parse_version(release).is_prerelease
-            and not self._is_installed(name, release)
-            and not MergedIndex(self.history.indexes.main).has(name, release)
-        )
+        return [variant, main] if self.indexes.has_own_torch_index else [main, variant]
 
     def _lock_request(self, index: MergedIndex, glibc: int) -> LockRequest:
         releases, cutoff = {}, math.inf
@@ -181,8 +174,9 @@ class Planner:
                 if package == self.package and not today and not self._is_installed(name, release):
                     cutoff = _cutoff(release, index.files(name))
         build_tools = table("packages")["build_tools"] if self.traits.compiles else []
+        python = self._preinstalled.python if self._preinstalled else pythons.OWN
         request = LockRequest(
-            target=files.Target(self._python, glibc),
+            target=files.Target(self.cell.axes.get(PYTHON) or python, glibc),
             cutoff=cutoff,
             requirements=tuple(self.request.with_),
             today=today,
@@ -208,7 +202,7 @@ class Planner:
             if fits and self._is_installed(name, release):
                 return name
         for name in names:
-            if index.has(name, release):
+            if index.files_of(name, release):
                 return name
         raise NoSolution(f"{package} {release} has no wheel for CUDA {asked or 'of any version'}.")
 
@@ -228,10 +222,9 @@ def _cutoff(release: str, listed: list[files.File]) -> float:
     """A .postN may come years later with the same code, so it gets its base release's cut-off."""
     groups, version = files.by_release(listed), parse_version(release)
     base = parse_version(re.sub(r"\.post\d+$", "", version.public))
-    uploaded = files.first_upload(groups.get(base, [])) or files.first_upload(
-        groups.get(version, [])
-    )
-    return uploaded + CUTOFF_DELAY if uploaded else math.inf
+    dates = (files.first_upload(groups.get(each, [])) for each in (base, version))
+    uploaded = next(filter(None, dates), None)
+    return uploaded + files.CUTOFF_DELAY if uploaded else math.inf
 
 
 def _check_cuda(locked: LockResult, asked: str | None) -> None:
@@ -243,7 +236,7 @@ def _check_cuda(locked: LockResult, asked: str | None) -> None:
     if labelled and bundled != asked:
         name, version = labelled[0].name, labelled[0].version
         raise NoSolution(f"{name} {version} has no wheel for CUDA {asked}.", [name])
-    loaded = (packages.system_libraries(wheel.name, wheel.version) for wheel in locked.wheels)
+    loaded = (packages.system_libraries(wheel.name, wheel.version) for wheel in locked.lock.wheels)
     for built in filter(None, [bundled, *(each.cuda for each in loaded if each)]):
         if asked != cuda.CPU and numbers(built)[:1] != numbers(asked)[:1]:
             raise NoSolution(f"These releases are built for CUDA {built}, and not for {asked}.")

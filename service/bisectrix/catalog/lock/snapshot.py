@@ -3,17 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import NamedTuple
 
-from bisectrix.catalog.index.files import File, Target, by_release, pythons_with_wheels
+from bisectrix.catalog.index.files import (
+    File,
+    Target,
+    buildable,
+    by_release,
+    is_quick_to_build,
+    pythons_with_wheels,
+)
 from bisectrix.catalog.index.merged import STABLE, MergedIndex
-
-# A release's cut-off is this long after its upload, since packages that are released together,
-# such as torch and torchvision, reach the index some days apart.
-CUTOFF_DELAY = timedelta(days=7).total_seconds()
-# A larger archive of a compiled package, such as NumPy's, is slow to build and usually fails.
-_SMALL_SOURCE_BYTES = 1 << 20
+from bisectrix.knowledge.packages import has_cuda_label
+from bisectrix.knowledge.versions import major_minor
 
 
 class Relaxation(NamedTuple):
@@ -63,6 +65,24 @@ class Snapshot:
             return [installed, *(file for file in found if file.release != installed.release)]
         return found
 
+    def why_no_wheel(self, name: str) -> str:
+        version, target, index = self.exact.get(name), self.target, self.index
+        files = index.files_of(name, version) if version else index.files(name)
+        what = f"{name} {version}" if version else name
+        if not files:
+            variant = (
+                f" with a +{index.label} build" if index.variant and has_cuda_label(name) else ""
+            )
+            return f"The index has no {what}{variant}."
+        if glibcs := [file.glibc or 0 for file in files if Target(target.python).fit(file)]:
+            return (
+                f"{what} needs glibc 2.{min(glibcs)}, and this base has 2.{target.glibc}. "
+                "Choose a newer os."
+            )
+        others = [each for each in pythons_with_wheels(files) if each != major_minor(target.python)]
+        hint = f" It has wheels for {', '.join(others)}." if others else ""
+        return f"{what} has no wheel for Python {target.python} on Linux.{hint}"
+
     def _files(self, name: str) -> list[File]:
         files = self.index.files(name)
         return [f for f in files if (f.filename if f.is_wheel else name) not in self.unusable]
@@ -81,10 +101,9 @@ class Snapshot:
         existing = by_release(file for file in files if (file.uploaded or 0) <= until)
         for group in reversed(existing.values()):
             file = self.target.best(group)
-            has_wheels = has_wheels or bool(
-                file or _is_compiled(group) or pythons_with_wheels(group)
-            )
-            if not file and (_is_quick_to_build(group) if any_kind else not has_wheels):
+            is_compiled = any(each.is_compiled for each in group)
+            has_wheels = has_wheels or bool(file or is_compiled or pythons_with_wheels(group))
+            if not file and (is_quick_to_build(group) if any_kind else not has_wheels):
                 file = self._sdist(group)
             if file and file.is_wheel:
                 # One for each label: every torch nightly pins its own triton, as 3.6.0+git9844da95.
@@ -99,18 +118,3 @@ class Snapshot:
         return next(
             (f for f in files if f.is_source and self.target.allows(f.requires_python)), None
         )
-
-
-def buildable(files: Sequence[File]) -> bool:
-    """Whether a release may be built from source: not if it has compiled wheels for Linux."""
-    has_linux_wheels = any(file.is_compiled and file.glibc is not None for file in files)
-    return _is_quick_to_build(files) and not has_linux_wheels
-
-
-def _is_quick_to_build(files: Sequence[File]) -> bool:
-    sizes = [file.size or 0 for file in files if file.is_source]
-    return bool(sizes) and (not _is_compiled(files) or min(sizes) < _SMALL_SOURCE_BYTES)
-
-
-def _is_compiled(files: Sequence[File]) -> bool:
-    return any(file.is_compiled for file in files)
