@@ -23,10 +23,10 @@ from bisectrix.model.finding import Finding
 from bisectrix.model.job import JobCell, State
 from bisectrix.model.request import JobRequest
 from bisectrix.settings import load_settings
-from bisectrix.store.bug_tables import BugRow, SightingRow
 from bisectrix.store.cells import CellRecord
 from bisectrix.store.database import Database
 from bisectrix.store.runs import RunStore
+from bisectrix.store.tables import BugRow, SightingRow
 from bisectrix_runner.contract import Ending, Lock, Run, Wheel
 from tests.support.index import Index
 from tests.support.service import Service

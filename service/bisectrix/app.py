@@ -1,6 +1,5 @@
 """The one place that wires the parts together. Each is made, and imported, when first needed."""
 
-import os
 import secrets
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -101,13 +100,13 @@ class App(ExitStack):
         from bisectrix.http.application import create_application
         from bisectrix.http.server import listen, run_server
         from bisectrix.http.service import Service
-        from bisectrix.jobs.queue.claims import Claims
+        from bisectrix.jobs.queue.claims import claim_service
         from bisectrix.watch.watcher import Watcher
 
         settings, database = self.settings, self.database
         with ExitStack() as running:
             # Claimed before the port and the pool, so that a second service names its real trouble.
-            with Claims(settings.home).of_service():
+            with claim_service(settings.home):
                 listener = running.enter_context(listen(settings))
                 service = Service(settings, database, self.jobs, self.pool)
                 bot = Bot(settings, database, self.jobs)
@@ -141,6 +140,6 @@ class App(ExitStack):
         path = self.settings.home / "ray-token"
         if not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-                file.write(secrets.token_hex(32) + "\n")
+            path.touch(mode=0o600)
+            path.write_text(secrets.token_hex(32) + "\n")
         return path.read_text().strip()

@@ -10,7 +10,6 @@ from typing import TypeVar
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_MIN_PAUSE_SECONDS = 0.1  # however often it is woken
 _STOP_SECONDS = 5  # work that hangs on a request is safe to leave behind
 
 
@@ -21,9 +20,10 @@ def repeating(
     seconds: float,
     woken: threading.Event,
     delay: float = 0,
+    rest: float = 0.1,
 ) -> Iterator[None]:
     """Calls `work` after `delay`, and again after each pause of `seconds`, which `woken` cuts
-    short. The event that `work` is given tells it to stop.
+    short, though not below `rest`. The event that `work` is given tells it to stop.
     """
     stopping = threading.Event()
 
@@ -35,7 +35,7 @@ def repeating(
                 work(stopping)
             except Exception:
                 log.exception("%s failed, and will be tried again", name)
-            if not stopping.wait(_MIN_PAUSE_SECONDS):
+            if not stopping.wait(rest):
                 woken.wait(min(seconds, threading.TIMEOUT_MAX))
 
     thread = threading.Thread(target=repeat, name=name, daemon=True)

@@ -1,9 +1,10 @@
 """Jobs with chosen cells and findings, stored as a command in another process would store them."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 from bisectrix.bugs.filing import JobsAndBugs
-from bisectrix.jobs.queue.claims import Claims
+from bisectrix.jobs.queue.claims import claim_job
 from bisectrix.model.cell import Verdict
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.finding import Finding
@@ -52,8 +53,13 @@ def seed(
         symptom = {"kind": "failure", "name": name, "message": message}
         pattern = request.expect and {"kind": "pattern", "regex": request.expect}
         fields["reproduction"] = {"symptom": pattern or symptom}
-    claims = Claims(database.path.parent)
-    with claims.of_command(lambda: store.add(request, request.title or script, package)) as job_id:
+    with ExitStack() as claim:
+        job_id = store.add(
+            request,
+            request.title or script,
+            package,
+            on_id=lambda new: claim.enter_context(claim_job(database.path.parent, new)),
+        )
         store.start(job_id)
         if output:
             RunStore(database).add(job_id, job_id, Run(Ending.EXITED, 0, stdout=output))

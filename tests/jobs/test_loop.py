@@ -366,6 +366,4 @@ def test_a_cell_shows_the_logs_of_its_own_job(bench):
             worker.ended.wait()
     for job_id in (one.job_id, other.job_id):
         [cell] = bench.jobs.store.get(job_id).cells
-        assert [
-            run.stdout for run in bench.jobs._services.cells.detail(job_id, cell.number).runs
-        ] == [job_id]
+        assert [run.stdout for run in bench.jobs.store.cell(job_id, cell.number).runs] == [job_id]

@@ -2,7 +2,7 @@ import pytest
 
 from bisectrix.model.finding import Kind
 from bisectrix.model.job import State
-from bisectrix.store.job_search import JobFilter, JobSearch
+from bisectrix.store.job_reader import JobFilter, JobReader
 from tests.http.seeded import seed
 
 FILTERS = {
@@ -26,6 +26,6 @@ def test_jobs_are_found(database, wanted, expected):
     finding = {"kind": "never_worked", "summary": "Never worked.", "signature": "SIGSEGV"}
     seed(database, "b", "ff", finding=finding)
     seed(database, "c", "pf", package="cog", error="KeyError: 'x'")
-    search = JobSearch(database)
+    search = JobReader(database)
     assert "".join(job.title[0] for job in search.find(JobFilter(**wanted), 10)) == expected
     assert search.packages() == ["cog", "toy"]

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from bisectrix.model.finding import Finding
+from bisectrix.model.job import State
 from bisectrix.model.notes import ForOperator
 from bisectrix.model.request import JobRequest
 from bisectrix.redaction.addresses import Addresses
@@ -25,7 +26,8 @@ def test_a_comment_has_the_public_notes_and_never_the_indexs_address(database):
     notes = [f"Nothing is at {index}/toy/.", ForOperator(f"Ask the backroom about {index}.")]
     jobs.publish(job_id, {"notes": notes, "progress": {"doing": f"Waiting for {index}"}})
     comments = markdown(jobs.get(job_id))
-    jobs.succeed(job_id, Finding(kind="inconclusive", summary=f"{index} is empty.", notes=notes))
+    finding = Finding(kind="inconclusive", summary=f"{index} is empty.", notes=notes)
+    jobs.finish(job_id, State.DONE, finding=finding.model_dump(mode="json"))
     comments += markdown(jobs.get(job_id))
     assert "Nothing is at" in comments and "backroom" in jobs.get(job_id).notes[1]
     assert "mirror.test" not in comments and "backroom" not in comments

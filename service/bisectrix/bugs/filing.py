@@ -9,30 +9,30 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import delete, exists, func, insert, update
+from sqlalchemy import delete, insert, update
 from sqlmodel import Session, col, select
 
-from bisectrix.bugs.identity import agrees_with, has_symptom, is_new_bug
+from bisectrix.bugs.identity import agrees_with, defining_jobs, has_symptom, is_new_bug
 from bisectrix.bugs.marks import Marks
-from bisectrix.bugs.rows import Filed, defining, rows_of
+from bisectrix.bugs.rows import rows_of
 from bisectrix.bugs.sightings import Sighting, read_job, script_key
 from bisectrix.model.grid import GridRow
-from bisectrix.model.job import Job, State
+from bisectrix.model.job import Job
 from bisectrix.model.symptom import Costlier, Symptom
 from bisectrix.model.visitors import public_cell, public_finding
 from bisectrix.redaction.addresses import Addresses
-from bisectrix.store.bug_tables import (
+from bisectrix.store.cells import natural
+from bisectrix.store.database import Database
+from bisectrix.store.jobs import JobStore
+from bisectrix.store.tables import (
     FACET,
     PUBLIC,
     BugRow,
     GridEntryRow,
     GridMarkRow,
+    JobRow,
     SightingRow,
 )
-from bisectrix.store.cells import natural
-from bisectrix.store.database import Database
-from bisectrix.store.jobs import JobStore
-from bisectrix.store.tables import JobRow
 
 _MOST_ERRORS, _LONGEST_ERROR = 12, 300  # of one row, for the search
 _OLD_JOBS_AT_ONCE = 200
@@ -54,9 +54,8 @@ class JobsAndBugs(JobStore):
         script, found = script_key(job.as_run, package), list[Symptom]()
         with self._database.read() as session:
             filed = _load(session, SightingRow.script == script, SightingRow.job_id != job.id)
-        filed = [one for one in filed if one.sighting.shows_bug and one.is_public >= job.public]
-        for bug_id in dict.fromkeys(one.bug_id for one in filed if one.sighting.is_member):
-            known = defining([one for one in filed if one.is_in(bug_id)])
+        readable = [one for one in filed if one.shows_bug and one.is_public >= job.public]
+        for known in defining_jobs(readable):
             has_bug = Marks(known, package).known
             start = min((natural(one) for one in has_bug if has_bug[one]), default=None)
             is_inside = job.mode == "grid" or (start and releases and natural(releases[0]) >= start)
@@ -65,12 +64,10 @@ class JobsAndBugs(JobStore):
                 found.append(known.looked_for)
         return found
 
-    def _after_end(self, session: Session, row: JobRow) -> None:
-        """A job that was cut short may not have found out what its bug is."""
-        if stored := session.get(SightingRow, row.id):
-            _name_in_finding(session, stored)
-        if row.state == State.DONE and row.package and not row.options.get("verify"):
-            _file(session, row, is_old=False)
+    def _after_done(self, session: Session, row: JobRow) -> None:
+        """A job that was cut short is not filed: it may not have found out what its bug is."""
+        if row.package and not row.options.get("verify"):
+            announce(session, _file(session, row, is_old=False), after=row.number or 0)
 
     @contextmanager
     def _changing_readers(self, session: Session, row: JobRow) -> Iterator[None]:
@@ -85,15 +82,9 @@ class JobsAndBugs(JobStore):
         announce(session, bug_id, after=row.number or 0)
 
 
-def move(session: Session, job_ids: Collection[str], bug_id: str) -> None:
-    for stored in session.exec(select(SightingRow).where(col(SightingRow.job_id).in_(job_ids))):
-        stored.bug_id = bug_id
-        _name_in_finding(session, stored)
-
-
 def new_bug(session: Session) -> str:
     bug_id = secrets.token_hex(6)
-    session.exec(insert(BugRow).values(id=bug_id, title_is_public=False))
+    session.exec(insert(BugRow).values(id=bug_id))
     return bug_id
 
 
@@ -119,45 +110,42 @@ def refresh(session: Session, bug_ids: Collection[str]) -> None:
                     row.title = bug.title
                 row.finding = row.finding and row.finding.model_copy(update={"bug": bug_id})
                 entries[prefix + package] = row
-        keys = {key for one in filed if one.is_in(bug_id) for key in one.sighting.keys}
+        keys = {key for one in filed if one.is_in(bug_id) for key in one.keys}
         _store_entries(session, bug_id, entries, keys)
         _save(session, filed)
         if not filed and not bug.merged_into:
-            session.exec(delete(BugRow).where(col(BugRow.id) == bug_id))
+            session.exec(delete(BugRow).filter_by(id=bug_id))
 
 
-def _file(session: Session, row: JobRow, *, is_old: bool) -> None:
-    script, sighting = read_job(session, row, row.package or "")
+def _file(session: Session, row: JobRow, *, is_old: bool) -> str | None:
+    """Gives the id of its bug."""
+    job = read_job(session, row)
     stored = session.get(SightingRow, row.id) or SightingRow(job_id=row.id, script="", content="")
     affected = _bugs_of(session, stored.script)
     if stored.content:
-        sighting.filed_as = Sighting.model_validate_json(stored.content).filed_as
-    stored.script, stored.title, stored.source_url = script, sighting.title, sighting.source_url
-    stored.content = sighting.model_dump_json(exclude_defaults=True)
+        job.filed_as = Sighting.model_validate_json(stored.content).filed_as
+    stored.script, stored.title, stored.source_url = job.script, job.title, job.source_url
+    stored.content = job.model_dump_json(exclude_defaults=True)
     session.add(stored)
-    filed = _load(session, SightingRow.script == script)
+    filed = _load(session, SightingRow.script == job.script)
     # The others that have no bug yet, since this job may have the pass that they lacked.
-    unfiled = (one for one in filed if not one.bug_id or one.sighting.job_id == row.id)
-    for one in sorted(unfiled, key=lambda one: one.sighting.job_id != row.id):
-        if one.sighting.failing and (bug_id := _bug_of(session, one, filed, is_old=is_old)):
-            one.bug_id, one.sighting.is_member = bug_id, True
-            one.sighting.filed_as = one.sighting.looked_for
+    unfiled = (one for one in filed if not one.bug or one.job_id == row.id)
+    for one in sorted(unfiled, key=lambda one: one.job_id != row.id):
+        if one.failing and (bug_id := _bug_of(session, one, filed, is_old=is_old)):
+            one.bug, one.is_member, one.filed_as = bug_id, True, one.looked_for
     _save(session, filed)
-    refresh(session, affected | _bugs_of(session, script))
-    if not is_old:
-        announce(session, stored.bug_id, after=row.number or 0)
+    refresh(session, affected | _bugs_of(session, job.script))
+    return stored.bug_id
 
 
-def _bug_of(session: Session, one: Filed, filed: Sequence[Filed], *, is_old: bool) -> str | None:
-    job = one.sighting
+def _bug_of(session: Session, job: Sighting, filed: list[Sighting], *, is_old: bool) -> str | None:
     # A job that is judged again stays where it was, since a person may have put it there.
-    if one.bug_id and has_symptom(session, job, job.filed_as):
-        return one.bug_id
-    for bug_id in dict.fromkeys(other.bug_id for other in filed if other.sighting.is_member):
-        known = defining([other for other in filed if other.is_in(bug_id)])
+    if job.bug and has_symptom(session, job, job.filed_as):
+        return job.bug
+    for known in defining_jobs(filed):
         if has_symptom(session, job, known.looked_for):
-            return bug_id
-    if not is_new_bug(job, [other.sighting for other in filed]):
+            return known.bug
+    if not is_new_bug(job, filed):
         return None
     mark, keys = GridMarkRow, [] if is_old else job.keys
     alike = select(GridEntryRow.content).join(mark).order_by(col(GridEntryRow.id))
@@ -165,11 +153,8 @@ def _bug_of(session: Session, one: Filed, filed: Sequence[Filed], *, is_old: boo
     for content in session.exec(alike.where(col(mark.value).in_(keys))).all():
         if agrees_with(job, row := GridRow.model_validate_json(content)):
             return row.bug
-    others = exists().where(
-        col(SightingRow.bug_id) == one.bug_id, col(SightingRow.job_id) != job.job_id
-    )
-    is_alone = one.bug_id and not session.exec(select(others)).one()
-    return one.bug_id if is_alone else new_bug(session)
+    its_jobs = session.exec(select(SightingRow.job_id).filter_by(bug_id=job.bug).limit(2))
+    return job.bug if its_jobs.all() == [job.job_id] else new_bug(session)
 
 
 def _bugs_of(session: Session, script: str) -> set[str]:
@@ -177,29 +162,23 @@ def _bugs_of(session: Session, script: str) -> set[str]:
     return set(filter(None, session.exec(query))) if script else set()
 
 
-def _load(session: Session, *conditions: Any) -> list[Filed]:
-    query = select(SightingRow, JobRow.number, JobRow.public).join(JobRow).where(*conditions)
-    found = session.exec(query.order_by(col(JobRow.finished_at).nulls_last()))
-    return [
-        Filed(
-            Sighting.model_validate_json(row.content), row.script, row.bug_id, number or 0, public
-        )
-        for row, number, public in found
-    ]
+def _load(session: Session, *conditions: Any) -> list[Sighting]:
+    """The last to end comes last."""
+    query = select(SightingRow, JobRow.number, JobRow.public, JobRow.owner).join(JobRow)
+    query = query.where(*conditions).order_by(col(JobRow.finished_at).nulls_last())
+    found = []
+    for row, number, public, owner in session.exec(query):
+        found.append(job := Sighting.model_validate_json(row.content))
+        job.script, job.bug = row.script, row.bug_id or ""
+        job.number, job.is_public, job.owner = number or 0, public, owner
+    return found
 
 
-def _save(session: Session, filed: Sequence[Filed]) -> None:
-    for one in filed:
-        stored, job = session.get_one(SightingRow, one.sighting.job_id), one.sighting
+def _save(session: Session, filed: Sequence[Sighting]) -> None:
+    for job in filed:
+        stored = session.get_one(SightingRow, job.job_id)
         stored.content = job.model_dump_json(exclude_defaults=True)
-        stored.bug_id, stored.shows_bug = one.bug_id, job.is_member and job.shows_bug
-        if session.is_modified(stored):
-            _name_in_finding(session, stored)
-
-
-def _name_in_finding(session: Session, stored: SightingRow) -> None:
-    named = func.json_set(JobRow.finding, "$.bug", stored.bug_id if stored.shows_bug else None)
-    session.exec(update(JobRow).where(col(JobRow.id) == stored.job_id).values(finding=named))
+        stored.bug_id, stored.shows_bug = job.bug or None, job.is_member and job.shows_bug
 
 
 def _store_entries(session: Session, bug_id: str, rows: dict[str, GridRow], keys: set[str]) -> None:

@@ -20,10 +20,10 @@ from bisectrix.model.cell import ENV_PREFIX
 from bisectrix.model.errors import BadInput
 from bisectrix.model.grid import GridCell, GridRow
 from bisectrix.report.words import axis_value, counted, shortened
-from bisectrix.store.bug_tables import FACET, PUBLIC, GridEntryRow, GridMarkRow, SightingRow
 from bisectrix.store.cells import natural
 from bisectrix.store.database import Database, Store, distinct
-from bisectrix.store.job_search import MOST_WORDS
+from bisectrix.store.job_reader import MOST_WORDS
+from bisectrix.store.tables import FACET, PUBLIC, GridEntryRow, GridMarkRow, SightingRow
 
 _BATCH = 200
 _JUDGED = [FACET + Effect.AFFECTS, FACET + Effect.PASSES]

@@ -19,6 +19,20 @@ from bisectrix.model.symptom import ChangedOutput, Symptom
 from bisectrix.store.cells import natural
 
 
+def defining_jobs(same_script: Sequence[Sighting]) -> list[Sighting]:
+    """For each bug of a script, the job whose symptom is the bug's.
+
+    Which of two outputs is the wrong one is best known to a person, and else from older releases.
+    """
+
+    def rank(job: Sighting) -> tuple[object, ...]:
+        is_told = job.has_claims or job.names_its_bug
+        return not job.shows_bug, not is_told, [*map(natural, job.releases[:1])], job.number
+
+    bug_ids = dict.fromkeys(job.bug for job in same_script if job.is_member)
+    return [min((job for job in same_script if job.is_in(one)), key=rank) for one in bug_ids]
+
+
 def has_symptom(session: Session, job: Sighting, known: Symptom | None) -> bool:
     """For a bug of the job's own script: whether its symptom picks out the same cells."""
     if is_same_symptom(job.looked_for, known) or is_inverted(session, job, known):

@@ -14,10 +14,9 @@ from bisectrix.model.errors import BadInput, NotFound
 from bisectrix.model.finding import Stretch
 from bisectrix.model.grid import Bug, GridCell, GridRow
 from bisectrix.redaction.stand_ins import without_secrets
-from bisectrix.store.bug_tables import PUBLIC, BugRow, GridEntryRow, SightingRow
 from bisectrix.store.database import Database, Store
 from bisectrix.store.job_reader import jobs_of_bug
-from bisectrix.store.tables import JobRow
+from bisectrix.store.tables import PUBLIC, BugRow, GridEntryRow, JobRow, SightingRow
 
 
 class Bugs(Store):
@@ -55,12 +54,10 @@ class Bugs(Store):
                 raise BadInput(f"These are bugs of {packages}. Name a bug of one package.", "into")
             if bug.bug == target.bug:
                 return
-            its_jobs = select(SightingRow.job_id).where(SightingRow.bug_id == bug.bug)
-            filing.move(session, session.exec(its_jobs).all(), target.bug)
-            filing.refresh(session, [target.bug])
-            gone = col(BugRow.id) == bug.bug, col(BugRow.merged_into) == bug.bug
-            session.exec(update(BugRow).where(gone[0] | gone[1]).values(merged_into=target.bug))
-            filing.refresh(session, [bug.bug])
+            session.exec(update(SightingRow).filter_by(bug_id=bug.bug).values(bug_id=target.bug))
+            gone = (col(BugRow.id) == bug.bug) | (col(BugRow.merged_into) == bug.bug)
+            session.exec(update(BugRow).where(gone).values(merged_into=target.bug))
+            filing.refresh(session, [target.bug, bug.bug])
             filing.announce(session, target.bug)
 
     def split(self, bug_id: str, job_ids: Collection[str]) -> str:
@@ -70,7 +67,8 @@ class Bugs(Store):
             if not job_ids or not {*job_ids} < {job.id for job in bug.jobs}:
                 raise BadInput("Choose some of this bug's jobs, but not all of them.", "jobs")
             filing.announce(session, bug.bug)
-            filing.move(session, job_ids, new_id := filing.new_bug(session))
+            new_id, chosen = filing.new_bug(session), col(SightingRow.job_id).in_(job_ids)
+            session.exec(update(SightingRow).where(chosen).values(bug_id=new_id))
             filing.refresh(session, [bug.bug, new_id])
             return new_id
 

@@ -1,11 +1,10 @@
 """Puts a bug's row together from the jobs that one kind of reader may see."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from sqlmodel import Session
 
-from bisectrix.bugs.identity import is_inverted
+from bisectrix.bugs.identity import defining_jobs, is_inverted
 from bisectrix.bugs.marks import settings_of
 from bisectrix.bugs.sightings import Sighting, judged_by, without_doubted
 from bisectrix.model.cell import ENV_PREFIX, Dependencies, Verdict
@@ -14,56 +13,24 @@ from bisectrix.model.grid import GridCell, GridRow
 from bisectrix.store.cells import in_order, natural
 
 
-@dataclass
-class Filed:
-    """A sighting, and where it is filed."""
-
-    sighting: Sighting
-    script: str
-    bug_id: str | None
-    number: int  # the job's place in the order of arrival
-    is_public: bool
-
-    def is_in(self, bug_id: str | None) -> bool:
-        return self.bug_id == bug_id and self.sighting.is_member
-
-
-def defining(members: Sequence[Filed]) -> Sighting:
-    """Of one script's jobs, the one whose symptom is the bug's.
-
-    Which of two outputs is the wrong one is best known to a person, and else from older releases.
-    """
-
-    def rank(one: Filed) -> tuple[object, ...]:
-        job = one.sighting
-        is_told = job.has_claims or job.names_its_bug
-        return not job.shows_bug, not is_told, [*map(natural, job.releases[:1])], one.number
-
-    return min(members, key=rank).sighting
-
-
-def rows_of(session: Session, bug_id: str, filed: Sequence[Filed]) -> Iterator[tuple[str, GridRow]]:
+def rows_of(session: Session, bug_id: str, filed: list[Sighting]) -> Iterator[tuple[str, GridRow]]:
     """Under its package and under a guilty dependency. `filed` has the last to end last."""
-    members = [one for one in filed if one.is_in(bug_id)]
-    showing = sorted((one for one in members if one.sighting.shows_bug), key=lambda x: x.number)
+    members = [job for job in filed if job.is_in(bug_id)]
+    showing = sorted((job for job in members if job.shows_bug), key=lambda job: job.number)
     if not showing:
         return
     own, seen = [], []
-    for script in dict.fromkeys(one.script for one in members):
-        symptom = defining([one for one in members if one.script == script]).looked_for
-        for one in (one for one in filed if one.script == script):
-            job = one.sighting
-            if one.is_in(bug_id) and not is_inverted(session, job, symptom):
+    for script in dict.fromkeys(job.script for job in members):
+        [known] = defining_jobs([job for job in members if job.script == script])
+        for job in (job for job in filed if job.script == script):
+            if job.is_in(bug_id) and not is_inverted(session, job, known.looked_for):
                 own.append(job)
-            elif cells := judged_by(session, job, symptom):
-                job = job.model_copy(update={"cells": cells, "finding": None})
-            else:
-                continue
-            seen.append(job)
-    first, package = showing[0].sighting, showing[0].sighting.package
-    links = (one.sighting.source_url for one in showing)
-    common = {"bug": bug_id, "title": first.title, "job_count": len(showing)}
-    common |= {"source_url": next(filter(None, links), None)}
+                seen.append(job)
+            elif cells := judged_by(session, job, known.looked_for):
+                seen.append(job.model_copy(update={"cells": cells, "finding": None}))
+    first, package = showing[0], showing[0].package
+    link = next((job.source_url for job in showing if job.source_url), None)
+    common = {"bug": bug_id, "title": first.title, "job_count": len(showing), "source_url": link}
     lead = _lead(own, _merged(seen))
     seen = [job.model_copy(update={"cells": _undoubted(job, own, lead)}) for job in seen]
     yield package, _row(seen, package, lead).model_copy(update=common)

@@ -56,6 +56,15 @@ class Sighting(GridRow):
     is_member: bool = False  # it looked for the bug that it is filed under, and some run had it
     dropped_runs: bool = False  # its own runs contradicted the stored ones
     filed_as: _Symptom | None = None  # what it looked for when that was last so
+    # These are read from the tables' columns.
+    bug: str = Field("", exclude=True)  # empty while it is filed under none
+    script: str = Field("", exclude=True)  # its key
+    number: int = Field(0, exclude=True)  # the job's place in the order of arrival
+    is_public: bool = Field(False, exclude=True)
+    owner: str | None = Field(None, exclude=True)
+
+    def is_in(self, bug_id: str) -> bool:
+        return self.bug == bug_id and self.is_member
 
     @property
     def failing(self) -> list[GridCell]:
@@ -109,8 +118,8 @@ def marks_of_job(job: Job, axis: str) -> Marks:
     return Marks(row, axis)
 
 
-def read_job(session: Session, row: JobRow, package: str) -> tuple[str, Sighting]:
-    """The key of its script, and its sighting."""
+def read_job(session: Session, row: JobRow) -> Sighting:
+    package = row.package or ""
     secrets, stored = old_jobs.secrets_of(session, row), row.finding or row.earlier_finding
     finding = Finding.model_validate(stored) if stored else None
     every = [cell for cell in cells.of_job(session, row.id) if not cell.cell.is_follow_up]
@@ -138,6 +147,7 @@ def read_job(session: Session, row: JobRow, package: str) -> tuple[str, Sighting
         releases=sorted(releases, key=natural),
         cells=own,
         package=package,
+        script=script,
         looked_for=symptom,
         options=len([*variables, *conditions, *filter(dict(request).get, PLATFORM_AXES)]),
         has_claims=bool(request.good or request.bad),
@@ -149,7 +159,7 @@ def read_job(session: Session, row: JobRow, package: str) -> tuple[str, Sighting
     evidence = _evidence(session, row.id, sighting.failing)
     sighting.may_be_a_mistake = known.may_be_a_mistake(symptom, evidence)
     sighting.keys = _keys(finding, known.error_traces(symptom, evidence))
-    return script, old_jobs.masked(sighting, secrets)
+    return old_jobs.masked(sighting, secrets)
 
 
 def judged_by(session: Session, sighting: Sighting, symptom: Symptom | None) -> list[GridCell]:

@@ -102,7 +102,7 @@ class Callbacks:
 
     async def _send(self, client: httpx.AsyncClient, job: Job) -> str | None:
         """Gives what went wrong if it is worth another try, and otherwise None."""
-        url = await to_thread.run_sync(self._jobs.callback_url, job.id) or ""
+        url = (await to_thread.run_sync(self._jobs.row, job.id)).callback_url or ""
         try:
             # The operator's list may have changed since the job was accepted.
             self.check(url)

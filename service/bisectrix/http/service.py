@@ -24,7 +24,7 @@ from bisectrix.redaction.addresses import Addresses
 from bisectrix.settings import Settings
 from bisectrix.store.callbacks import CallbackStore
 from bisectrix.store.database import Database
-from bisectrix.store.job_search import JobSearch
+from bisectrix.store.job_reader import JobReader
 from bisectrix.store.jobs import Sender
 from bisectrix.store.tokens import TokenStore
 from bisectrix_runner.pools.interface import Pool
@@ -38,7 +38,7 @@ CALLER_NAME = ContextVar("caller_name", default="")  # of the request that is be
 class Readable:
     """What one kind of caller may read. A route takes it as `auth.Reading`."""
 
-    jobs: JobSearch
+    jobs: JobReader
     grid: GridStore
     bugs: Bugs
 
@@ -52,7 +52,7 @@ class Service:
         self.tokens = TokenStore(database)
         self.with_token, self.for_visitors = (
             Readable(
-                JobSearch(database, Addresses(settings), public_only=public_only),
+                JobReader(database, Addresses(settings), public_only=public_only),
                 GridStore(database, public_only=public_only),
                 Bugs(database, public_only=public_only),
             )

@@ -1,7 +1,7 @@
 """All that the CLI, the pages and the bots do with jobs."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from io import BytesIO
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.jobs.queue.admission import Admission, Admitted
-from bisectrix.jobs.queue.claims import Claims
+from bisectrix.jobs.queue.claims import claim_job, end_abandoned
 from bisectrix.jobs.queue.scheduler import Scheduler
 from bisectrix.jobs.queue.worker import JobWorker
 from bisectrix.jobs.setup.services import Services
@@ -26,6 +26,7 @@ from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.jobs import Sender
+from bisectrix.store.releases import index_key
 from bisectrix_runner.pools.interface import Pool
 
 _DEFINE_THE_BUG = {"expect", "slower_than", "more_memory_than", "script", "reported"}
@@ -38,11 +39,11 @@ class Jobs:
         self, settings: Settings, database: Database, catalog: Catalog, pool: Pool
     ) -> None:
         self._services = services = Services(settings, database, catalog, pool)
+        self._settings = settings
         self.store, self.files = services.jobs, services.files
         self.keeper = Keeper(self.files.add, settings.max_files_size)
         self._admission = Admission(services)
-        self._claims = Claims(settings.home)
-        self._scheduler = Scheduler(services, self._claims)
+        self._scheduler = Scheduler(services)
 
     def subscribe(self, listener: Callable[[str], None]) -> None:
         """It gets a job's id after each change made by this process, and must return at once."""
@@ -88,15 +89,9 @@ class Jobs:
         own_repo = own_repo or self.store.get(job_id).request.own_repo
         return request.model_copy(update={"own_repo": own_repo, "public": False})
 
-    @contextmanager
-    def serving(self) -> Iterator[None]:
+    def serving(self) -> AbstractContextManager[None]:
         """Run the queue. Jobs that are unfinished at the end go on at the next start."""
-        with self._claims.of_service():
-            self._scheduler.start()
-            try:
-                yield
-            finally:
-                self._scheduler.close()
+        return self._scheduler.running()
 
     @contextmanager
     def running(
@@ -109,9 +104,13 @@ class Jobs:
         if not is_owners:
             self._check_repository(request.model_copy(update={"own_repo": None}))
         admitted = self._admission.admit(request, served=not is_owners, name=name)
-        self._claims.end_abandoned(self.store)
-        self.files.sweep(self._services.settings.keep_files_days)
-        with self._claims.of_command(lambda: self._add(request, admitted)) as job_id:
+        home = self._settings.home
+        end_abandoned(home, self.store)
+        self.files.sweep(self._settings.keep_files_days)
+        with ExitStack() as claim:
+            job_id = self._add(
+                request, admitted, on_id=lambda new: claim.enter_context(claim_job(home, new))
+            )
             worker = JobWorker(self._services, job_id, waits_out_outages=False, is_owners=is_owners)
             worker.start()
             try:
@@ -126,14 +125,12 @@ class Jobs:
         self.store.state_and_revision(job_id)
         if self.store.finish(job_id, State.CANCELLED):
             self._scheduler.stop_job(job_id)
-            self.files.remove_wheel(job_id)
             self._services.announce_change(job_id)
 
     def delete(self, job_id: str) -> None:
         with self.files.deleting(job_id):
             self.store.delete(job_id)
         self._scheduler.stop_job(job_id)
-        self.files.remove_wheel(job_id)
         self._services.announce_change(job_id)
 
     def set_public(self, job_id: str, public: bool) -> None:
@@ -144,10 +141,9 @@ class Jobs:
         """Judge an ended job again with a cell's verdict set by a person, or with that undone."""
         if overrule and overrule.verdict not in (Verdict.PASS, Verdict.FAIL, Verdict.OTHER):
             raise BadInput("A verdict can be overruled to pass, fail or other.", "verdict")
-        self._check_same_index(job_id)
-        self.files.paths(self.store.get(job_id).request.attachments)
+        self._check_can_run_again(job_id, self.store.get(job_id).request)
         self.store.overrule(job_id, number, without_secrets(overrule))
-        self._queued(job_id)
+        self._services.announce_change(job_id)
 
     def revise(self, job_id: str, changes: Mapping[str, object], why: str | None) -> None:
         """Run an ended job again, with these options changed (None removes one).
@@ -164,16 +160,15 @@ class Jobs:
                 "the script again without that line.",
                 "expect",
             )
-        self._check_same_index(job_id)
-        self.files.paths(request.attachments)
+        self._check_can_run_again(job_id, request)
         self.store.revise(job_id, request, why, keep_symptom=not changes.keys() & _DEFINE_THE_BUG)
-        self._queued(job_id)
+        self._services.announce_change(job_id)
 
     def _submit(
         self, request: JobRequest, sender: Sender, on_id: Callable[[str], object] | None = None
     ) -> str:
         job_id = self._add(request, self.check(request, sender.script_name), sender, on_id)
-        self._queued(job_id)
+        self._services.announce_change(job_id)
         return job_id
 
     def _add(
@@ -183,7 +178,7 @@ class Jobs:
         sender: Sender | None = None,
         on_id: Callable[[str], object] | None = None,
     ) -> str:
-        settings, redacted = self._services.settings, admitted.redacted
+        settings, redacted = self._settings, admitted.redacted
         replaced = {name: self.files.add(BytesIO(x)) for name, x in redacted.attachments.items()}
         attachments = admitted.request.attachments | replaced
         if sender:
@@ -195,8 +190,8 @@ class Jobs:
             sender,
             settings.max_queued,
             on_id,
-            admitted.warnings,
-            notes=redacted.notes,
+            warnings=admitted.warnings,
+            revisions=redacted.notes,
             callback_url=given.callback_url,
         )
         uploads = [*sender.uploads] if sender else []
@@ -207,22 +202,19 @@ class Jobs:
         return job_id
 
     def _check_repository(self, request: JobRequest) -> None:
-        settings = self._services.settings
         if request.own_repo:
             raise BadInput("own_repo is for the command line. Give an address as repo.", "own_repo")
-        if request.repo and not is_allowed(request.repo, settings):
-            hosts = ", ".join(settings.repo_hosts) or "none"
+        if request.repo and not is_allowed(request.repo, self._settings):
+            hosts = ", ".join(self._settings.repo_hosts) or "none"
             message = f"repo must be an https:// address on one of this service's hosts: {hosts}."
             raise BadInput(message, "repo")
 
-    def _check_same_index(self, job_id: str) -> None:
-        """A name on another index may be another package, whose runs would replace the job's."""
-        if self._services.releases.used_another_index(job_id, self._services.settings):
+    def _check_can_run_again(self, job_id: str, request: JobRequest) -> None:
+        watch = self._services.releases.get(job_id)
+        # A name on another index may be another package, whose runs would replace the job's.
+        if watch and watch.index_key != index_key(self._settings):
             raise Conflict(
                 f"Job {job_id} used another package index than this service does, so it cannot be "
                 "judged again here. Run it again as a new job, or serve with its index."
             )
-
-    def _queued(self, job_id: str) -> None:
-        self._scheduler.wake()
-        self._services.announce_change(job_id)
+        self.files.paths(request.attachments)

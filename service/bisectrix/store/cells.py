@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
 from packaging.version import InvalidVersion, Version
+from pydantic import TypeAdapter
 from sqlalchemy import delete, exists
 from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import Session, col, select
@@ -14,12 +15,10 @@ from bisectrix.model.errors import NotFound
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.job import CellDetail, JobCell
 from bisectrix.store import runs
-from bisectrix.store.database import Store
-from bisectrix.store.tables import CellRow, JobRow, PlanRow, RunRow
-from bisectrix_runner.contract import Base, Lock, Run, Wheel, content_key
+from bisectrix.store.tables import CellRow, PlanRow, RunRow
+from bisectrix_runner.contract import Base, Lock, content_key
 
-# Each job inherits the cells of those before it, so only an early end makes older ones matter.
-_EARLIER_JOBS = 4
+_LOCK = TypeAdapter(Lock)
 _Cell = TypeVar("_Cell", bound=JobCell)
 
 
@@ -33,39 +32,21 @@ class CellRecord:
     trials: Sequence[int] = ()
 
 
-class CellStore(Store):
-    def detail(self, job_id: str, number: int, *, with_runs: bool = True) -> CellDetail:
-        with self._database.read() as session:
-            return detail_of(session, job_id, number, with_runs=with_runs)
-
-    def of_earlier_jobs(self, setup_key: str, job_id: str) -> list[JobCell]:
-        """What the latest other jobs with the same set-up went through."""
-        jobs = select(JobRow.id).where(JobRow.setup_key == setup_key, JobRow.id != job_id)
-        jobs = jobs.order_by(col(JobRow.number).desc()).limit(_EARLIER_JOBS)
-        query = select(CellRow).where(col(CellRow.job_id).in_(jobs)).order_by(col(CellRow.number))
-        return [cell_of(row) for row in self._rows(query)]
-
-
 def detail_of(session: Session, job_id: str, number: int, *, with_runs: bool = True) -> CellDetail:
     row = _row(session, job_id, number)
     plan = session.get(PlanRow, row.plan_id) if row.plan_id else None
+    own = col(RunRow.trial).in_(row.trials or ())  # other jobs have runs with this key too
     return CellDetail(
         cell=cell_of(row),
-        lock=_lock(plan) if plan else None,
+        lock=_LOCK.validate_python(plan.lock) if plan else None,
         base=Base(**plan.base) if plan else None,
         variables=row.variables,
-        runs=_runs_of(session, row) if with_runs else [],
+        runs=runs.with_key(session, row.run_key, own) if with_runs and row.run_key else [],
     )
 
 
-def _runs_of(session: Session, row: CellRow) -> list[Run]:
-    """Other jobs have runs with this key too."""
-    own = col(RunRow.trial).in_(row.trials or ())
-    return runs.with_key(session, row.run_key, own) if row.run_key else []
-
-
 def cell_of(row: CellRow) -> JobCell:
-    return JobCell.model_validate(row.model_dump() | {"patch": row.patch or {}})
+    return JobCell.model_validate(row.model_dump(exclude_none=True))
 
 
 def of_job(session: Session, job_id: str) -> list[JobCell]:
@@ -76,11 +57,11 @@ def of_job(session: Session, job_id: str) -> list[JobCell]:
 def in_order(cells: list[_Cell], first_axis: str | None) -> list[_Cell]:
     """Oldest release first, then by the other axes."""
 
-    def position(cell: JobCell) -> object:
+    def position(cell: JobCell) -> list[Any]:
         names = sorted(cell.axes, key=lambda name: (name != first_axis, name))
         return [cell.dependencies, *(natural(cell.axes[name]) for name in names)]
 
-    return sorted(cells, key=position)  # type: ignore[arg-type]
+    return sorted(cells, key=position)
 
 
 def put(session: Session, job_id: str, records: Sequence[CellRecord]) -> None:
@@ -117,11 +98,6 @@ def _keep_plan(session: Session, lock: Lock, base: Base) -> str:
     key = content_key(content)
     session.exec(insert(PlanRow).values(id=key, **content).on_conflict_do_nothing())
     return key
-
-
-def _lock(plan: PlanRow) -> Lock:
-    fields = dict(plan.lock)
-    return Lock(wheels=tuple(Wheel(**wheel) for wheel in fields.pop("wheels")), **fields)
 
 
 def natural(value: str) -> tuple[bool, Any]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import psutil
 from filelock import FileLock
-from sqlalchemy import Connection, QueuePool, UpdateBase, create_engine, func
+from sqlalchemy import QueuePool, UpdateBase, create_engine, func
 from sqlalchemy.exc import DatabaseError, IntegrityError
 from sqlmodel import Session, select
 from sqlmodel.sql.expression import SelectOfScalar
@@ -106,11 +106,12 @@ class Database:
         # Read from the file names, since importing Alembic costs every command a fifth of a second.
         known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
         with FileLock(self.path.with_suffix(".migrating")), self.engine.connect() as connection:
-            journal = "DELETE" if self.is_on_network else "WAL"
-            connection.exec_driver_sql(f"PRAGMA journal_mode={journal}")
+            sql = connection.exec_driver_sql
+            sql(f"PRAGMA journal_mode={'DELETE' if self.is_on_network else 'WAL'}")
             with closing(self._connect()) as plain:
                 unpack_files(plain, self.path.parent)
-            current = _revision(connection)
+            has_tables = sql("PRAGMA table_info(alembic_version)").all()
+            current = has_tables and sql("SELECT version_num FROM alembic_version").scalar()
             if current == known[-1]:
                 return
             if current and current not in known:
@@ -123,7 +124,7 @@ class Database:
 
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            sql("BEGIN IMMEDIATE")
             command.upgrade(config, "head")
             connection.commit()
 
@@ -170,9 +171,3 @@ def _file_system_of(folder: Path) -> str:
     kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
     folder = folder.resolve()
     return next((kinds[place] for place in (folder, *folder.parents) if place in kinds), "")
-
-
-def _revision(connection: Connection) -> str | None:
-    if not connection.exec_driver_sql("PRAGMA table_info(alembic_version)").all():
-        return None
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()

@@ -8,8 +8,8 @@ from sqlalchemy import Index, delete, text, update
 from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import Field, SQLModel, col, select
 
-from bisectrix.store.columns import json_column
 from bisectrix.store.database import Store, now
+from bisectrix.store.tables import json_column
 
 _REMEMBERED = timedelta(days=30)  # GitHub redelivers for three days
 

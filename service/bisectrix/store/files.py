@@ -19,6 +19,7 @@ from sqlalchemy import delete
 from sqlmodel import col, or_, select
 
 from bisectrix.model.errors import BadInput, Unavailable
+from bisectrix.model.job import UNFINISHED
 from bisectrix.model.sizes import format_size
 from bisectrix.store.backup import FILES_FOLDER
 from bisectrix.store.database import Database, Store, now
@@ -124,6 +125,7 @@ class FileStore(Store):
         yield
         self._execute(delete(UploadRow).where(col(UploadRow.job_id) == job_id))
         self.release(hashes)
+        self.remove_wheel(job_id)
 
     @contextmanager
     def holding(self) -> Iterator[set[str]]:
@@ -178,6 +180,6 @@ class FileStore(Store):
         if keep_days:
             recent = or_(ended.is_(None), ended > now() - timedelta(days=keep_days))
             attached = attached.join(JobRow).where(recent)
-        unfinished = select(JobRow.id).where(col(JobRow.state).in_(("queued", "running")))
+        unfinished = select(JobRow.id).where(col(JobRow.state).in_(UNFINISHED))
         wheels = (_WHEEL + job_id for job_id in self._rows(unfinished))
         return {*self._rows(attached), *wheels}.union(*self._held.values())

@@ -10,9 +10,8 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import Field, SQLModel, col, select
 
 from bisectrix.model.job import State
-from bisectrix.store.columns import json_column
 from bisectrix.store.database import Store
-from bisectrix.store.tables import JobRow
+from bisectrix.store.tables import JobRow, json_column
 
 
 class IssueRow(SQLModel, table=True):

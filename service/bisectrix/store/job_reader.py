@@ -1,49 +1,47 @@
-"""Reads jobs as they may be shown: to someone with a token, or to a visitor."""
+"""Reads and finds jobs as they may be shown: to someone with a token, or to a visitor."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, exists, func, or_
 from sqlmodel import Session, col, select
-from sqlmodel.sql.expression import SelectOfScalar
 
 from bisectrix.model.errors import NotFound
-from bisectrix.model.job import BugJob, CellDetail, Job, JobCell, JobSummary, State
+from bisectrix.model.finding import Kind
+from bisectrix.model.job import UNFINISHED, BugJob, CellDetail, Job, JobCell, JobSummary, State
 from bisectrix.model.visitors import public_cell, public_job
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.redaction.requests import Redacted
 from bisectrix.store import cells, old_jobs
-from bisectrix.store.bug_tables import SightingRow
-from bisectrix.store.database import Database, Store
+from bisectrix.store.database import Database, Store, distinct
 from bisectrix.store.files import FileStore
-from bisectrix.store.tables import JobRow, ReproducerRow
+from bisectrix.store.tables import CellRow, JobRow, ReproducerRow, SightingRow
 
 _Job = TypeVar("_Job", bound=JobSummary)
 REPRODUCER_FIELDS = {"script", "files", "binary_files"}
+MOST_WORDS = 10  # of one search; further ones are ignored
+_SEARCHED_OF_SCRIPT = 10_000  # characters
 _MAY_BE_POSTED = ("finding", "progress", "notes", "operator_notes")
-_MOST_EARLIER_JOBS = 50
+_MOST_EARLIER_JOBS, _MOST_CHECKS = 50, 20
+# A person may move a job to another bug, so its finding is given the bug's id when it is read.
+_BUG = select(SightingRow.bug_id).where(SightingRow.job_id == JobRow.id, SightingRow.shows_bug)
+_JOBS = select(JobRow).add_columns(_BUG.label("bug"))
 # Each submission runs this, and building a statement costs several times as much as running it.
 _WHOLE = (
-    select(JobRow)
-    .add_columns(*(getattr(ReproducerRow, name) for name in sorted(REPRODUCER_FIELDS)))
+    _JOBS.add_columns(*(getattr(ReproducerRow, name) for name in sorted(REPRODUCER_FIELDS)))
     .join(ReproducerRow)
     .where(col(JobRow.id) == bindparam("id"))
 )
 
 
-def jobs_of_bug(
-    session: Session, bug_id: str | None, *conditions: Any, most: int | None = None
-) -> list[BugJob]:
-    """Those that showed it, oldest first."""
-    query = select(
-        SightingRow.job_id, SightingRow.title, SightingRow.source_url, SightingRow.script
-    )
-    query = query.where(SightingRow.bug_id == bug_id, SightingRow.shows_bug, *conditions)
-    whole = query.add_columns(col(JobRow.public), col(JobRow.created_at)).join(JobRow)
-    rows = session.connection().execute(whole.order_by(col(JobRow.number)).limit(most))
-    return [BugJob(**dict(zip(BugJob.model_fields, row, strict=True))) for row in rows]
+@dataclass(frozen=True)
+class JobFilter:
+    words: str = ""  # each is in the id, title, link, script, answer, function or an error
+    package: str | None = None
+    state: State | None = None
+    kind: Kind | None = None
 
 
 class JobReader(Store):
@@ -54,14 +52,15 @@ class JobReader(Store):
     ) -> None:
         super().__init__(database)
         self.public_only = public_only
+        self._readable = [col(JobRow.public).is_(True)] if public_only else []
         self._addresses = addresses or Addresses()
         self._files = FileStore(database)
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as session:
             row, job = self._whole(session, job_id)
-            if job.revision and (seen := session.get(SightingRow, job_id)) and seen.shows_bug:
-                job.bug, earlier = seen.bug_id, col(JobRow.number) < row.number
+            if job.bug:
+                earlier = col(JobRow.number) < row.number
                 job.same_bug_as = jobs_of_bug(
                     session, job.bug, earlier, *self._readable, most=_MOST_EARLIER_JOBS
                 )
@@ -92,22 +91,69 @@ class JobReader(Store):
                 return State(found[0]), found[1]
         raise self._missing(job_id)
 
-    def newest(
-        self, limit: int, offset: int = 0, *, state: State | None = None
-    ) -> list[JobSummary]:
-        query = select(JobRow).order_by(col(JobRow.number).desc()).limit(limit).offset(offset)
-        return self._summaries(query.where(JobRow.state == state) if state else query)
+    def find(self, wanted: JobFilter, limit: int, offset: int = 0) -> list[JobSummary]:
+        """Newest first."""
+        equal = (
+            (col(JobRow.package), wanted.package),
+            (col(JobRow.state), wanted.state),
+            (_of_finding("kind"), wanted.kind),
+        )
+        conditions = [column == value for column, value in equal if value]
+        conditions += map(self._has_word, wanted.words.casefold().split()[:MOST_WORDS])
+        return self._summaries(conditions, limit, offset)
 
-    @property
-    def _readable(self) -> Sequence[Any]:
-        return [col(JobRow.public).is_(True)] if self.public_only else []
+    def newest(self, limit: int, *, state: State | None = None) -> list[JobSummary]:
+        return self.find(JobFilter(state=state), limit)
 
-    def _summaries(self, query: SelectOfScalar[JobRow]) -> list[JobSummary]:
+    def checks_of(self, job_id: str) -> list[JobSummary]:
+        """The newest jobs that tried a build on this one's bug."""
+        # They have its reproducer, which has an index.
+        reproducer = select(JobRow.reproducer_id).where(JobRow.id == job_id).correlate(None)
+        has_reproducer = JobRow.reproducer_id == reproducer.scalar_subquery()
+        is_check = func.json_extract(JobRow.options, "$.verify.job") == job_id
+        return self._summaries([has_reproducer, is_check], _MOST_CHECKS)
+
+    def packages(self) -> list[str]:
         with self._database.read() as session:
-            return [
-                self._shown(session, row, JobSummary.model_validate(row, from_attributes=True))
-                for row in session.exec(query.where(*self._readable)).all()
-            ]
+            if not self.public_only:
+                return distinct(session, col(JobRow.package))
+            query = select(JobRow.package).where(*self._readable).distinct()
+            return sorted(filter(None, session.exec(query)))
+
+    def doing(self) -> dict[str, str | None]:
+        """What each running job last said of itself, by its id."""
+        query = select(JobRow.id, func.json_extract(JobRow.progress, "$.doing"))
+        with self._database.read() as session:
+            return dict(session.exec(query.where(JobRow.state == State.RUNNING)).all())
+
+    def count_unfinished(self) -> int:
+        unfinished = col(JobRow.state).in_(UNFINISHED)
+        return self._rows(select(func.count()).where(unfinished, *self._readable))[0]
+
+    def _has_word(self, word: str) -> Any:
+        """A visitor must not learn, by what matches, an old job's secret or an operator's text."""
+
+        def is_in(text: Any) -> Any:
+            return func.instr(func.casefold(text), word) > 0
+
+        parts: list[Any] = [JobRow.id, JobRow.title, JobRow.package, JobRow.source_url]
+        parts += map(_of_finding, ("summary", "signature", "change.functions", "fix.functions"))
+        script = select(func.substr(ReproducerRow.script, 1, _SEARCHED_OF_SCRIPT))
+        parts.append(script.where(ReproducerRow.id == JobRow.reproducer_id).scalar_subquery())
+        in_cell = exists().where(col(CellRow.job_id) == JobRow.id, is_in(CellRow.detail))
+        if self.public_only:
+            in_cell = in_cell.where(col(CellRow.runs) > 0)
+        else:
+            parts.append(JobRow.error)
+        in_job = is_in(func.printf("%s " * len(parts), *parts))
+        found = or_(in_job, (col(JobRow.mode) == "grid") & in_cell)
+        return found & col(JobRow.has_stand_ins) if self.public_only else found
+
+    def _summaries(self, wanted: Sequence[Any], limit: int, offset: int = 0) -> list[JobSummary]:
+        query = _JOBS.where(*wanted, *self._readable).order_by(col(JobRow.number).desc())
+        with self._database.read() as session:
+            rows = session.connection().execute(query.limit(limit).offset(offset)).all()
+            return [self._shown(session, row, JobSummary(**row._asdict())) for row in rows]
 
     def _row(self, session: Session, job_id: str) -> JobRow:
         if row := session.exec(select(JobRow).where(JobRow.id == job_id, *self._readable)).first():
@@ -120,22 +166,18 @@ class JobReader(Store):
         if row is None or (self.public_only and not row.public):
             raise self._missing(job_id)
         found = cells.of_job(session, job_id) if row.revision else []  # 0: it has not begun
-        reproducer = {name: getattr(row, name) for name in REPRODUCER_FIELDS}
         published = [one for one in found if not one.cell.is_experiment]
-        return row, Job.model_validate(
-            {
-                **row._asdict(),
-                "request": row.options | reproducer | {"public": row.public},
-                "cells": cells.in_order(published, row.over or row.package),
-                "experiments": [one for one in found if one.cell.is_experiment],
-                "notes": row.notes + row.revisions,
-                "operator_notes": row.operator_notes or [],
-                "hub": row.hub or [],
-                "warnings": row.warnings or [],
-            }
+        fields = {name: value for name, value in row._asdict().items() if value is not None}
+        return row, Job(
+            **fields | {"notes": row.notes + row.revisions},
+            request=row.options | {name: fields[name] for name in (*REPRODUCER_FIELDS, "public")},
+            cells=cells.in_order(published, row.over or row.package),
+            experiments=[one for one in found if one.cell.is_experiment],
         )
 
-    def _shown(self, session: Session, row: JobRow, job: _Job) -> _Job:
+    def _shown(self, session: Session, row: Any, job: _Job) -> _Job:
+        if job.finding:
+            job.finding.bug = row.bug
         if not row.has_stand_ins:
             fields, secrets = dict(job), self._secrets(session, row)
             fields.pop("request", None)
@@ -166,3 +208,19 @@ class JobReader(Store):
             cure = "If it is a private one, sign in or send a token."
             return NotFound(f"There is no public job with that id. {cure}")
         return NotFound(f"There is no job {job_id[:40]!r}. `bisectrix show` lists the jobs.")
+
+
+def jobs_of_bug(
+    session: Session, bug_id: str, *conditions: Any, most: int | None = None
+) -> list[BugJob]:
+    """Those that showed it, oldest first."""
+    query = select(JobRow.id, JobRow.public, JobRow.created_at).join(SightingRow)
+    query = query.where(SightingRow.bug_id == bug_id, SightingRow.shows_bug, *conditions)
+    reproducer: Any = col(SightingRow.script).label("reproducer")
+    whole = query.add_columns(col(SightingRow.title), col(SightingRow.source_url), reproducer)
+    rows = session.connection().execute(whole.order_by(col(JobRow.number)).limit(most))
+    return [BugJob(**row._asdict()) for row in rows]
+
+
+def _of_finding(field: str) -> Any:
+    return func.json_extract(JobRow.finding, f"$.{field}")

@@ -9,38 +9,31 @@ from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, func, insert, or_
-from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from bisectrix.model.errors import Conflict, QueueFull
 from bisectrix.model.evidence import Overrule
-from bisectrix.model.finding import Finding
-from bisectrix.model.job import Job, State
+from bisectrix.model.job import UNFINISHED, Job, JobCell, State
 from bisectrix.model.notes import operator_notes
 from bisectrix.model.request import JobRequest
 from bisectrix.model.symptom import Reproduction
-from bisectrix.store import callbacks, cells, old_jobs, releases
+from bisectrix.store import callbacks, cells, old_jobs, runs
 from bisectrix.store.database import now
 from bisectrix.store.job_reader import REPRODUCER_FIELDS, JobReader
-from bisectrix.store.tables import (
-    CellRow,
-    FileUseRow,
-    JobRow,
-    ReproducerRow,
-    RunRow,
-    RunUseRow,
-)
+from bisectrix.store.releases import SeenReleasesRow
+from bisectrix.store.tables import CellRow, FileUseRow, JobRow, ReproducerRow
 from bisectrix_runner.contract import content_key
 
 UNTITLED = "A reproducer for "  # and its package, until its error is known
 _LONGEST_TITLE = 120
-_UNFINISHED = (State.QUEUED, State.RUNNING)
+# Each job inherits the cells of those before it, so only an early end makes older ones matter.
+_EARLIER_JOBS = 4
 
 # Each submission runs these, and building a statement costs several times as much as running it.
 _ADD = insert(JobRow)
 _KEEP_REPRODUCER = insert(ReproducerRow).prefix_with("OR IGNORE")
 _COUNT_UNFINISHED = select(func.count()).where(
-    or_(*(col(JobRow.state) == state for state in _UNFINISHED)), JobRow.owner == bindparam("owner")
+    or_(*(col(JobRow.state) == state for state in UNFINISHED)), JobRow.owner == bindparam("owner")
 )
 
 
@@ -72,152 +65,152 @@ class JobStore(JobReader):
         sender: Sender | None = None,
         most: int = 0,
         on_id: Callable[[str], object] | None = None,
-        warnings: Sequence[str] = (),
-        *,
-        notes: Sequence[str] = (),
-        callback_url: str | None = None,
+        **columns: Any,
     ) -> str:
         """Gives its id. With a sender it is queued, unless the sender has `most` unfinished.
 
-        `on_id` gets a new job's id before anybody else can see the job. `notes` say what was
-        changed in the request, and `callback_url` is that option as it was given.
+        `on_id` gets a new job's id before anybody else can see the job.
         """
+        job_id = secrets.token_hex(6)
         with self._database.write(durable=True) as session:
-            if sender and (earlier := _retried(session, request, sender)):
-                return earlier
-            if sender and _count_unfinished(session, sender.owner) >= most:
-                raise QueueFull(
-                    f"{sender.owner} has {most} unfinished jobs. Wait for one, or cancel one."
-                )
-            key = sender.idempotency_key if sender else None
-            job_id = secrets.token_hex(6)
-            values = {
+            if sender:
+                key, owner = sender.idempotency_key, {"owner": sender.owner}
+                request_key = key and content_key(_dump(request))
+                if earlier := _with_key(session, sender):
+                    if earlier.request_key == request_key:
+                        return earlier.id
+                    cause = f"That idempotency key made job {earlier.id}, from another request."
+                    raise Conflict(f"{cause} Use a new key.")
+                if session.connection().execute(_COUNT_UNFINISHED, owner).scalar_one() >= most:
+                    cause = f"{sender.owner} has {most} unfinished jobs."
+                    raise QueueFull(f"{cause} Wait for one, or cancel one.")
+                columns |= {**owner, "idempotency_key": key, "request_key": request_key}
+            if request.verify:
+                checked = self._row(session, request.verify.job)
+                its_secrets = self._secrets(session, checked)
+                columns["reproduction"] = old_jobs.masked(checked.reproduction, its_secrets)
+            columns |= _request_columns(session, request) | {
                 "id": job_id,
-                "state": State.QUEUED,
                 "served": sender is not None,
-                "owner": sender.owner if sender else None,
-                "idempotency_key": key,
-                "request_key": _request_key(request) if key else None,
                 "mode": "grid" if request.is_grid else "bisect",
                 "package": package,
                 "title": title,
                 "source_url": request.source_url,
-                "reproducer_id": _keep_reproducer(session, request),
-                "options": _options(request),
-                **dict.fromkeys(("releases", "yanked", "notes"), ()),
-                "revisions": list(notes),
                 "public": bool(request.public),
-                "has_stand_ins": True,
-                "callback_url": callback_url or request.callback_url,
-                "warnings": list(warnings),
-                "stats": {},
-                "reproduction": request.verify and self._symptom_of(session, request.verify.job),
                 "created_at": now(),
             }
-            session.connection().execute(_ADD, values)
-            session.add_all(
-                FileUseRow(job_id=job_id, sha256=one) for one in set(request.attachments.values())
-            )
+            session.connection().execute(_ADD, columns)
+            for sha256 in set(request.attachments.values()):
+                session.add(FileUseRow(job_id=job_id, sha256=sha256))
             if on_id:
                 on_id(job_id)
             if sender and request.callback_url:
                 callbacks.owe(session, job_id)
             return job_id
 
+    def row(self, job_id: str) -> JobRow:
+        with self._database.read() as session:
+            return self._row(session, job_id)
+
     def as_stored(self, job_id: str) -> Job:
         """To run it, never to show it: a job of an earlier release still has its secrets."""
         with self._database.read() as session:
             return self._whole(session, job_id)[1]
 
+    def reasons_for_dropping(self, job_id: str) -> list[str]:
+        return self.row(job_id).dropped or []
+
+    def reproduction(self, job_id: str) -> Reproduction | None:
+        stored = self.row(job_id).reproduction
+        return Reproduction.model_validate(stored) if stored else None
+
     def made_with(self, sender: Sender) -> str | None:
         """The job that has the sender's idempotency key."""
         with self._database.read() as session:
             found = _with_key(session, sender)
-        return found[0] if found else None
+        return found.id if found else None
 
-    def count_by_state(self) -> dict[State, int]:
+    def count_by_state(self) -> dict[str, int]:
         query = select(JobRow.state, func.count()).group_by(JobRow.state)
         with self._database.read() as session:
-            return {State(state): count for state, count in session.exec(query)}
+            return dict(session.exec(query).all())
 
     def unfinished(self, *, served: bool) -> list[Unfinished]:
         """Oldest first."""
-        query = select(JobRow.id, JobRow.owner, JobRow.mode).order_by(col(JobRow.number))
-        query = query.where(col(JobRow.state).in_(_UNFINISHED), JobRow.served == served)
+        query = select(JobRow.id, JobRow.owner, col(JobRow.mode) == "grid")
+        query = query.where(col(JobRow.state).in_(UNFINISHED), JobRow.served == served)
         with self._database.read() as session:
-            return [
-                Unfinished(id, owner, mode == "grid") for id, owner, mode in session.exec(query)
-            ]
+            return [Unfinished(*row) for row in session.exec(query.order_by(col(JobRow.number)))]
+
+    def cells_of_earlier_jobs(self, setup_key: str, job_id: str) -> list[JobCell]:
+        """What the latest other jobs with the same set-up went through."""
+        jobs = select(JobRow.id).where(JobRow.setup_key == setup_key, JobRow.id != job_id)
+        jobs = jobs.order_by(col(JobRow.number).desc()).limit(_EARLIER_JOBS)
+        query = select(CellRow).where(col(CellRow.job_id).in_(jobs)).order_by(col(CellRow.number))
+        return [cells.cell_of(row) for row in self._rows(query)]
 
     def start(self, job_id: str) -> bool:
         """False if it was cancelled or deleted meanwhile."""
-        return self._update(job_id, _UNFINISHED, {"state": State.RUNNING})
+        with self._database.write() as session:
+            return bool(_update(session, job_id, {"state": State.RUNNING}, UNFINISHED))
 
     def publish(
         self, job_id: str, fields: Mapping[str, Any], changed: Sequence[cells.CellRecord] = ()
     ) -> bool:
         """Record a running job's progress. False, with nothing written, if it no longer runs."""
+        declared = {"operator_notes": operator_notes(fields["notes"])} if "notes" in fields else {}
+        columns = self._without_addresses({**fields, **declared})
+        stats = columns.pop("stats", {})
         records = [replace(one, cell=self._cell_without_addresses(one.cell)) for one in changed]
-        return self._update(
-            job_id, (State.RUNNING,), fields, lambda session, _: cells.put(session, job_id, records)
-        )
-
-    def finish(self, job_id: str, state: State, **fields: Any) -> bool:
-        """False if it had already ended. Only a cancellation can end a job that is queued."""
-        allowed = _UNFINISHED if state is State.CANCELLED else (State.RUNNING,)
-
-        def end(session: Session, row: JobRow) -> None:
-            if state is State.CANCELLED:
-                row.finding = _answer_after_cancel(row)
-            elif state is State.DONE:
-                _name_after_error(session, row)
-            row.progress = None
-            self._after_end(session, row)
-
-        return self._update(job_id, allowed, {"state": state, "finished_at": now(), **fields}, end)
-
-    def succeed(self, job_id: str, finding: Finding | None) -> None:
-        self.finish(job_id, State.DONE, finding=finding and finding.model_dump(mode="json"))
-
-    def fail(self, job_id: str, error: str) -> None:
-        """It keeps its earlier finding, and counts as done if it was only trying new releases."""
-        error = self._addresses.without_credentials(error)
         with self._database.write() as session:
-            standing = releases.postpone(session, job_id, error)
-            query = select(JobRow.earlier_finding).where(JobRow.id == job_id)
-            earlier = session.exec(query).first()
-        if standing:
-            self.finish(job_id, State.DONE, finding=standing)
-        else:
-            self.finish(job_id, State.FAILED, error=error, finding=earlier)
-
-    def owner(self, job_id: str) -> str | None:
-        with self._database.read() as session:
-            return self._row(session, job_id).owner
-
-    def callback_url(self, job_id: str) -> str | None:
-        with self._database.read() as session:
-            return self._row(session, job_id).callback_url
-
-    def set_public(self, job_id: str, public: bool) -> None:
-        with self._database.write(durable=True) as session:
-            row = self._row(session, job_id)
-            if row.public != public:
-                with self._changing_readers(session, row):
-                    row.public, row.revision = public, row.revision + 1
-
-    def reasons_for_dropping(self, job_id: str) -> list[str]:
-        with self._database.read() as session:
-            return self._row(session, job_id).dropped or []
-
-    def reproduction(self, job_id: str) -> Reproduction | None:
-        with self._database.read() as session:
-            stored = self._row(session, job_id).reproduction
-            return Reproduction.model_validate(stored) if stored else None
+            if row := _update(session, job_id, columns):
+                row.stats = row.stats | stats  # runs are counted where they are stored
+                cells.put(session, job_id, records)
+            return bool(row)
 
     def keep_cells(self, job_id: str, numbers: Sequence[int]) -> None:
         with self._database.write() as session:
             cells.keep_only(session, job_id, numbers)
+
+    def amend(self, job_id: str, request: JobRequest, *, starts_over: bool) -> bool:
+        """Change a running job's request. To start over, it keeps only its runs and counts."""
+        with self._database.write() as session:
+            if not (row := _update(session, job_id, {})):
+                return False
+            _set_request(session, row, request)
+            if starts_over:
+                row.package, row.releases, row.reproduction = request.package, [], None
+                cells.keep_only(session, job_id, ())
+                session.exec(delete(SeenReleasesRow).filter_by(job_id=job_id))
+            return True
+
+    def finish(self, job_id: str, state: State, **fields: Any) -> bool:
+        """False if it had already ended. Only a cancellation can end a job that is queued."""
+        allowed = UNFINISHED if state is State.CANCELLED else (State.RUNNING,)
+        fields = self._without_addresses({"state": state, "finished_at": now(), **fields})
+        with self._database.write() as session:
+            if not (row := _update(session, job_id, fields, allowed)):
+                return False
+            if state is State.CANCELLED:
+                row.finding = _answer_after_cancel(row)
+            elif state is State.DONE:
+                _name_after_error(session, row)
+                self._after_done(session, row)
+            row.progress = None
+        self._files.remove_wheel(job_id)
+        return True
+
+    def fail(self, job_id: str, error: str) -> None:
+        """It keeps its earlier finding, and counts as done if it was only trying new releases."""
+        with self._database.write() as session:
+            watch, standing = session.get(SeenReleasesRow, job_id), None
+            if watch and watch.pending:
+                watch.trouble, standing = self._addresses.without_credentials(error), watch.finding
+            earlier = session.exec(select(JobRow.earlier_finding).filter_by(id=job_id)).first()
+        if standing:
+            self.finish(job_id, State.DONE, finding=standing)
+        else:
+            self.finish(job_id, State.FAILED, error=error, finding=earlier)
 
     def revise(
         self, job_id: str, request: JobRequest, why: str | None, *, keep_symptom: bool
@@ -229,72 +222,54 @@ class JobStore(JobReader):
             row.reproduction = row.reproduction if keep_symptom else None
             row.revisions = [*row.revisions, why] if why else row.revisions
 
-    def amend(self, job_id: str, request: JobRequest, *, starts_over: bool) -> bool:
-        """Change a running job's request. To start over, it keeps only its runs and counts."""
-
-        def amend(session: Session, row: JobRow) -> None:
-            _set_request(session, row, request)
-            if starts_over:
-                row.package, row.releases, row.reproduction = request.package, [], None
-                cells.keep_only(session, job_id, ())
-                seen = releases.SeenReleasesRow
-                session.exec(delete(seen).where(col(seen.job_id) == job_id))
-
-        return self._update(job_id, (State.RUNNING,), {}, amend)
-
     def overrule(self, job_id: str, number: int, overrule: Overrule | None) -> None:
         """Likewise, with a verdict overruled, or with that undone."""
         with self._database.write(durable=True) as session:
             _reopened(session, self._row(session, job_id))
             cells.set_overrule(session, job_id, number, overrule)
 
+    def set_public(self, job_id: str, public: bool) -> None:
+        with self._database.write(durable=True) as session:
+            row = self._row(session, job_id)
+            if row.public != public:
+                with self._changing_readers(session, row):
+                    row.public, row.revision = public, row.revision + 1
+
     def delete(self, job_id: str) -> None:
         """With its script and its logs, unless another job has the same ones."""
         with self._database.write(durable=True) as session:
             row = self._row(session, job_id)
-            other = aliased(RunUseRow)
-            shared = exists().where(col(other.key) == RunUseRow.key, col(other.job_id) != job_id)
-            own_keys = select(RunUseRow.key).where(RunUseRow.job_id == job_id, ~shared)
-            session.exec(delete(RunRow).where(col(RunRow.key).in_(own_keys)))
+            runs.release(session, job_id)
             cells.keep_only(session, job_id, ())
             with self._changing_readers(session, row):
                 session.delete(row)
             _leave_reproducer(session, row.reproducer_id)
         self._database.scrub()
 
-    def _after_end(self, session: Session, row: JobRow) -> None:
+    def _after_done(self, session: Session, row: JobRow) -> None:
         """In the transaction that ends the job."""
 
     def _changing_readers(self, session: Session, row: JobRow) -> AbstractContextManager[None]:
         """Around its deletion, and around making it public or private."""
         return nullcontext()
 
-    def _symptom_of(self, session: Session, job_id: str) -> dict[str, Any] | None:
-        row = self._row(session, job_id)
-        return old_jobs.masked(row.reproduction, self._secrets(session, row))
 
-    def _update(
-        self,
-        job_id: str,
-        allowed: Sequence[State],
-        fields: Mapping[str, Any],
-        also: Callable[[Session, JobRow], None] | None = None,
-    ) -> bool:
-        declared = {"operator_notes": operator_notes(fields["notes"])} if "notes" in fields else {}
-        fields = self._without_addresses({**fields, **declared})
-        with self._database.write() as session:
-            row = session.exec(select(JobRow).where(JobRow.id == job_id)).first()
-            if row is None or row.state not in allowed:
-                return False
-            row.sqlmodel_update({**fields, "revision": row.revision + 1})
-            if also:
-                also(session, row)
-            return True
+def _update(
+    session: Session,
+    job_id: str,
+    fields: Mapping[str, Any],
+    allowed: Sequence[State] = (State.RUNNING,),
+) -> JobRow | None:
+    """None, with nothing changed, unless the job is in one of these states."""
+    row = session.exec(select(JobRow).filter_by(id=job_id)).first()
+    if row is None or row.state not in allowed:
+        return None
+    return row.sqlmodel_update({**fields, "revision": row.revision + 1})
 
 
 def _reopened(session: Session, row: JobRow) -> JobRow:
     job_id = row.id
-    if row.state in _UNFINISHED:
+    if row.state in UNFINISHED:
         raise Conflict(f"Job {job_id} is still {row.state}. Wait for it to end, or cancel it.")
     if row.options.get("verify"):
         raise Conflict(f"Job {job_id} tried a build that is not kept. Verify that build again.")
@@ -340,49 +315,29 @@ def _name_after_error(session: Session, row: JobRow) -> None:
         row.title = title_of(error) if error else row.title
 
 
-def _count_unfinished(session: Session, owner: str) -> int:
-    return session.connection().execute(_COUNT_UNFINISHED, {"owner": owner}).scalar_one()
-
-
-def _request_key(request: JobRequest) -> str:
-    return content_key(request.model_dump(mode="json", exclude_defaults=True))
-
-
-def _with_key(session: Session, sender: Sender) -> tuple[str, str | None] | None:
+def _with_key(session: Session, sender: Sender) -> JobRow | None:
     if not sender.idempotency_key:
         return None
-    query = select(JobRow.id, JobRow.request_key).where(
-        JobRow.owner == sender.owner, JobRow.idempotency_key == sender.idempotency_key
-    )
+    query = select(JobRow).filter_by(owner=sender.owner, idempotency_key=sender.idempotency_key)
     return session.exec(query).first()
 
 
-def _retried(session: Session, request: JobRequest, sender: Sender) -> str | None:
-    found = _with_key(session, sender)
-    if found and found[1] != _request_key(request):
-        raise Conflict(
-            f"That idempotency key made job {found[0]}, from another request. Use a new key."
-        )
-    return found[0] if found else None
+def _dump(request: JobRequest, *apart: str) -> dict[str, Any]:
+    return request.model_dump(mode="json", exclude_defaults=True, exclude=set(apart))
 
 
-def _options(request: JobRequest) -> dict[str, Any]:
-    apart = {*REPRODUCER_FIELDS, "public"}
-    return request.model_dump(mode="json", exclude_defaults=True, exclude=apart)
+def _request_columns(session: Session, request: JobRequest) -> dict[str, Any]:
+    """Stores its reproducer, which jobs share."""
+    content = request.model_dump(include=REPRODUCER_FIELDS)
+    key = content_key(content, *[request.attachments] * bool(request.attachments))
+    session.connection().execute(_KEEP_REPRODUCER, {"id": key, **content})
+    return {"reproducer_id": key, "options": _dump(request, *REPRODUCER_FIELDS, "public")}
 
 
 def _set_request(session: Session, row: JobRow, request: JobRequest) -> None:
     former = row.reproducer_id
-    row.reproducer_id, row.options = _keep_reproducer(session, request), _options(request)
-    if former != row.reproducer_id:
-        _leave_reproducer(session, former)
-
-
-def _keep_reproducer(session: Session, request: JobRequest) -> str:
-    content = request.model_dump(include=REPRODUCER_FIELDS)
-    key = content_key(content, *[request.attachments] * bool(request.attachments))
-    session.connection().execute(_KEEP_REPRODUCER, {"id": key, **content})
-    return key
+    row.sqlmodel_update(_request_columns(session, request))
+    _leave_reproducer(session, former)
 
 
 def _leave_reproducer(session: Session, key: str) -> None:

@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import and_, exists, func, or_
-from sqlmodel import Field, Session, SQLModel, col, select
+from sqlmodel import Field, SQLModel, col, select
 
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import State
 from bisectrix.settings import Settings
-from bisectrix.store.columns import json_column
 from bisectrix.store.database import Store
 from bisectrix.store.issues import IssueJobRow, IssueRow
-from bisectrix.store.tables import JobRow
+from bisectrix.store.tables import JobRow, json_column
 from bisectrix_runner.contract import content_key
 
 
@@ -45,17 +44,15 @@ def index_key(settings: Settings) -> str:
 
 
 class ReleaseStore(Store):
-    def begin(self, job_id: str, settings: Settings, published: Sequence[str]) -> list[str]:
+    def begin(self, job_id: str, settings: Settings, published: list[str]) -> list[str]:
         """The releases that the job has seen. Only its first call records any."""
         with self._database.write() as session:
             if row := session.get(SeenReleasesRow, job_id):
                 return row.seen
+            row = SeenReleasesRow(job_id=job_id, index_key=index_key(settings), seen=published)
             if session.exec(select(JobRow.number).where(JobRow.id == job_id)).first():
-                seen = list(published)
-                session.add(
-                    SeenReleasesRow(job_id=job_id, index_key=index_key(settings), seen=seen)
-                )
-            return list(published)
+                session.add(row)
+            return published
 
     def open(self) -> list[OpenJob]:
         """Each open issue's job, and the newest of any other jobs with one script. Newest first."""
@@ -93,14 +90,6 @@ class ReleaseStore(Store):
         with self._database.read() as session:
             return session.get(SeenReleasesRow, job_id)
 
-    def pending(self, job_id: str) -> list[str]:
-        row = self.get(job_id)
-        return (row and row.pending) or []
-
-    def used_another_index(self, job_id: str, settings: Settings) -> bool:
-        row = self.get(job_id)
-        return row is not None and row.index_key != index_key(settings)
-
     def mark_pending(self, job_id: str, releases: Sequence[str], finding: Finding | None) -> bool:
         """Note that the job is about to try these. False if none of them is new any more."""
         with self._database.write() as session:
@@ -117,11 +106,3 @@ class ReleaseStore(Store):
             if row := session.get(SeenReleasesRow, job_id):
                 row.seen = list(dict.fromkeys([*row.seen, *releases]))
                 row.pending = row.finding = row.trouble = None
-
-
-def postpone(session: Session, job_id: str, error: str) -> dict[str, Any] | None:
-    """For a job that failed while it tried new releases: the finding that it had before."""
-    if (row := session.get(SeenReleasesRow, job_id)) and row.pending:
-        row.trouble = error
-        return row.finding
-    return None

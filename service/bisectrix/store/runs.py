@@ -1,30 +1,21 @@
 """Runs: facts, found by the key of what was run, and shared by all jobs."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, and_, case, delete, exists, func, or_, tuple_, update
 from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
-from bisectrix.model.job import State
+from bisectrix.model.job import UNFINISHED
 from bisectrix.store.database import Store, now
 from bisectrix.store.tables import JobRow, RunRow, RunUseRow
 from bisectrix_runner.contract import Ending, Run, StepRecord
 
-_FACTS = (
-    "exit_code",
-    "signal",
-    "stdout",
-    "stderr",
-    "seconds",
-    "peak_memory",
-    "runner",
-    "facts",
-    "job_id",
-    "trial",
-)
+# The fields of a run that are stored as they are.
+_FACTS = RunRow.model_fields.keys() & {field.name for field in fields(Run)} - {"ending", "steps"}
 _STEPS = TypeAdapter(tuple[StepRecord, ...])
 _EXPIRY_BATCH = 500  # so that no other writer waits long
 
@@ -65,16 +56,14 @@ class RunStore(Store):
         dropped = case(
             (col(RunRow.job_id) == job_id, is_early), else_=col(RunRow.dropped_by).is_(None)
         )
-        marked = update(RunRow).where(col(RunRow.key) == key, dropped).values(dropped_by=job_id)
-        with self._database.write() as session:
-            session.exec(marked)
+        self._execute(update(RunRow).filter_by(key=key).where(dropped).values(dropped_by=job_id))
 
     def expire(self, before: datetime) -> int:
         """Delete old runs with their logs. Findings and verdicts stay."""
         in_use = exists().where(
             col(RunUseRow.key) == RunRow.key,
             col(RunUseRow.job_id) == JobRow.id,
-            col(JobRow.state).in_((State.QUEUED, State.RUNNING)),
+            col(JobRow.state).in_(UNFINISHED),
         )
         old = select(RunRow.key, RunRow.trial).where(RunRow.created_at < before, ~in_use)
         batch = tuple_(col(RunRow.key), col(RunRow.trial)).in_(old.limit(_EXPIRY_BATCH))
@@ -98,6 +87,14 @@ def with_key(session: Session, key: str, *conditions: ColumnElement[bool]) -> li
         )
         for row in session.exec(query)
     ]
+
+
+def release(session: Session, job_id: str) -> None:
+    """Deletes the runs that only this job relies on."""
+    other = aliased(RunUseRow)
+    shared = exists().where(col(other.key) == RunUseRow.key, col(other.job_id) != job_id)
+    own_keys = select(RunUseRow.key).where(RunUseRow.job_id == job_id, ~shared)
+    session.exec(delete(RunRow).where(col(RunRow.key).in_(own_keys)))
 
 
 def _use(session: Session, job_id: str, key: str) -> bool:

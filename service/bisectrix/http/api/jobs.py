@@ -21,7 +21,7 @@ from bisectrix.model.finding import Kind
 from bisectrix.model.job import Job, JobSummary, State
 from bisectrix.report.badge import badge
 from bisectrix.report.markdown import markdown
-from bisectrix.store.job_search import JobFilter
+from bisectrix.store.job_reader import JobFilter
 
 router = APIRouter(prefix=f"{PREFIX}/jobs", tags=["jobs"], responses=documented(404))
 

@@ -10,7 +10,7 @@ from bisectrix.http.auth import Reading
 from bisectrix.http.pages.rendering import page
 from bisectrix.model.finding import Kind
 from bisectrix.model.job import State
-from bisectrix.store.job_search import JobFilter
+from bisectrix.store.job_reader import JobFilter
 
 router = APIRouter()
 _PAGE = 25

@@ -78,7 +78,7 @@ class CellRunner:
         # Not the releases that only another job's index had. Nightlies are on no job's list.
         earlier = [
             one
-            for one in self._services.cells.of_earlier_jobs(setup.key, self._job.id)
+            for one in self._services.jobs.cells_of_earlier_jobs(setup.key, self._job.id)
             if setup.request.nightlies or one.axes.get(setup.survey.over) in values
         ]
         if space.cpu_wheels is CpuWheels.NO and not any(CUDA in cell.axes for cell in space.line):

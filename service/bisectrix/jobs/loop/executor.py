@@ -2,21 +2,22 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.cell import Cell
 from bisectrix.model.errors import Unavailable
-from bisectrix.model.finding import Finding, Remaining
+from bisectrix.model.finding import Remaining
 from bisectrix.model.job import Job, JobProgress, Transfer
 from bisectrix.store.cells import CellRecord
 from bisectrix_runner.contract import Needs, NoRun, Obstacle, Outcome, Progress, Run, Stage, Task
-from bisectrix_runner.obstacles import CancelFlag
+
+_LOSSES = (Obstacle.LOST, Obstacle.CANCELLED)  # the second, if this job did not ask for it
 
 
 class Stopped(Exception):
@@ -26,24 +27,23 @@ class Stopped(Exception):
 class JobExecutor:
     """Safe to call from any thread."""
 
-    def __init__(self, services: Services, job: Job) -> None:
+    def __init__(self, services: Services, job: Job, stopped: threading.Event) -> None:
         self._services, self.job_id, self._before = services, job.id, job.stats
-        self._owner = services.jobs.owner(job.id) or ""
+        self._owner = services.jobs.row(job.id).owner or ""
         self._began = time.monotonic()
         self._deadline = self._began + (job.request.max_seconds or services.settings.max_seconds)
-        self._stopped = threading.Event()
-        self._halted = threading.Event()  # no new task may start
+        self._stopped = stopped
+        # Set while no task may start, and work on this machine, such as a clone, should end.
+        self.halted = threading.Event()
         # For work that may never be needed. If it fails, it is done again when it is.
         self.background = ThreadPoolExecutor(2, "bisectrix-ahead")
         self._lock = threading.Lock()
-        self._executed = self._lost = 0
+        self._lost = 0
         self._reused: dict[str, int] = {}  # other jobs' runs, by key
         self._built: set[str] = set()
-        self._doing = JobProgress(doing="Reading the index")
-        self.finding_so_far: Finding | None = None
-        self._under_way: Counter[Cell] = Counter()
+        self.progress = JobProgress(doing="Reading the index")
         self._submitted: dict[Future[Outcome], Cell | None] = {}  # less those that were stopped
-        self._transfers: dict[str, Progress] = {}
+        self._transfers: dict[str, Progress | None] = {}
         self.changed = True  # since the progress was last saved
         self._saved = 0.0
         services.running_jobs.add(job.id)
@@ -52,14 +52,9 @@ class JobExecutor:
     def out_of_time(self) -> bool:
         return time.monotonic() >= self._deadline
 
-    @property
-    def halted(self) -> CancelFlag:
-        """Set while work on this machine, such as a clone, should end."""
-        return self._halted
-
-    def stop(self) -> None:
-        self._stopped.set()
-        self._halt()
+    def halt(self) -> None:
+        self.halted.set()
+        self._services.pool.cancel(self.job_id)
 
     def check_stopped(self) -> None:
         if self._stopped.is_set():
@@ -67,16 +62,16 @@ class JobExecutor:
 
     def close(self) -> None:
         self._services.running_jobs.discard(self.job_id)
-        self.stop()
+        self.halt()
         self.background.shutdown(cancel_futures=True)
 
     def abandon(self, futures: Collection[Future[Any]]) -> None:
         """End the tasks that these are waiting for. Later ones can start."""
         if running := [future for future in futures if not future.done() and not future.cancel()]:
-            self._halt()
+            self.halt()
             wait(running)
             if not self._stopped.is_set():
-                self._halted.clear()
+                self.halted.clear()
 
     def stop_runs(self, cells: Collection[Cell]) -> None:
         with self._lock:
@@ -99,73 +94,56 @@ class JobExecutor:
 
     def run(self, cell: Cell, task: Task, key: str) -> Outcome:
         """Execute the task and store its run."""
-        with self._lock:
-            self._under_way[cell] += 1
-        self.changed = True
-        try:
-            outcome = self.execute(task, cell)
-            if isinstance(outcome, Run):
-                with self._lock:
-                    outcome = self._services.runs.add(self.job_id, key, outcome)
-                    self._executed += 1
-            return outcome
-        finally:
-            with self._lock:
-                self._under_way -= Counter([cell])
+        outcome = self.execute(task, cell)
+        if isinstance(outcome, Run):
+            return self._services.runs.add(self.job_id, key, outcome)
+        return outcome
 
     def execute(self, task: Task, cell: Cell | None = None) -> Outcome:
         """A run, or why there can never be one. Lost attempts are repeated, up to a point."""
         with self._services.catalog.keeping_downloads(task.lock):
-            return self._execute(replace(task, owner=self._owner), cell)
-
-    def _execute(self, task: Task, cell: Cell | None) -> Outcome:
-        pool = self._services.pool
-        for retry in range(self._services.settings.retries + 1):
-            if self._halted.wait(min(0.25 * 2**retry, 15) if retry else 0):
-                raise Stopped
-            future = pool.submit(task, lambda progress: self._note(task, progress))
-            if self._halted.is_set():  # it may have been submitted just after the cancellation
-                pool.cancel(self.job_id)
-            with self._lock:
-                self._submitted[future] = cell
-            outcome = future.result()
-            with self._lock:
-                is_stopped = future not in self._submitted
-                self._submitted.pop(future, None)
-            self._forget_transfer(task)
-            if isinstance(outcome, NoRun) and outcome.obstacle is Obstacle.CANCELLED:
-                if is_stopped or self._halted.is_set():
+            for retry in range(self._services.settings.retries + 1):
+                if self.halted.wait(min(0.25 * 2**retry, 15) if retry else 0):
                     raise Stopped
-            elif not isinstance(outcome, NoRun) or outcome.obstacle is not Obstacle.LOST:
-                return outcome
-            reason = outcome.reason
-            with self._lock:
-                self._lost += 1
+                outcome = self._attempt(replace(task, owner=self._owner), cell)
+                if isinstance(outcome, Run) or outcome.obstacle not in _LOSSES:
+                    return outcome
+                reason = outcome.reason
+                with self._lock:
+                    self._lost += 1
         raise Unavailable(reason)
 
+    def _attempt(self, task: Task, cell: Cell | None) -> Outcome:
+        future = self._services.pool.submit(task, partial(self._note, task))
+        if self.halted.is_set():  # it may have been submitted just after the cancellation
+            self._services.pool.cancel(self.job_id)
+        with self._lock:
+            self._submitted[future], self.changed = cell, True
+        outcome = future.result()
+        with self._lock:
+            is_stopped = future not in self._submitted or self.halted.is_set()
+            self._submitted.pop(future, None)
+        self._show(task.lock.key, None)
+        if is_stopped and isinstance(outcome, NoRun) and outcome.obstacle is Obstacle.CANCELLED:
+            raise Stopped
+        return outcome
+
     def build_environment(self, task: Task) -> None:
-        if not self._halted.is_set():
+        if not self.halted.is_set():
             task = replace(task, owner=self._owner)
-            built = self._services.pool.prepare(task, lambda progress: self._note(task, progress))
-            built.add_done_callback(lambda _: self._forget_transfer(task))
+            built = self._services.pool.prepare(task, partial(self._note, task))
+            built.add_done_callback(lambda _: self._show(task.lock.key, None))
 
     def set_progress(self, doing: str, remaining: Remaining | None) -> None:
-        self._doing, self.changed = JobProgress(doing=doing, remaining=remaining), True
+        self.progress.doing, self.progress.remaining, self.changed = doing, remaining, True
 
     @contextmanager
     def transfer(self, key: str) -> Iterator[Callable[[Progress], None]]:
         """Shows a download of the service's own beside those of the runners."""
-
-        def show(progress: Progress) -> None:
-            with self._lock:
-                self._transfers[key] = progress
-            self.changed = True
-
         try:
-            yield show
+            yield partial(self._show, key)
         finally:
-            with self._lock:
-                self._transfers.pop(key, None)
+            self._show(key, None)
 
     def has_unsaved_progress(self, seconds: float) -> bool:
         """And the last save is at least so old."""
@@ -173,36 +151,27 @@ class JobExecutor:
 
     def save_progress(self, cells: Sequence[CellRecord] = (), **fields: Any) -> None:
         self.changed, self._saved = False, time.monotonic()
-        with self._lock:  # a run stored meanwhile would have its count overwritten
+        with self._lock:
             fields |= {"stats": self._stats(), "progress": self._progress()}
             if not self._services.jobs.publish(self.job_id, fields, cells):
                 raise Stopped
         self._services.announce_change(self.job_id)
 
-    def _halt(self) -> None:
-        self._halted.set()
-        self._services.pool.cancel(self.job_id)
-
     def _note(self, task: Task, progress: Progress) -> None:
-        with self._lock:
-            if progress.stage is Stage.BUILT:
-                self._built.add(progress.subject)
-            if progress.stage is Stage.BUILDING and progress.subject == task.lock.key:
-                progress = replace(progress, subject="an environment")
-            if progress.stage in (Stage.DOWNLOADING, Stage.BUILDING):
-                self._transfers[task.lock.key] = progress
-            else:
-                self._transfers.pop(task.lock.key, None)
-        self.changed = True
+        if progress.stage is Stage.BUILT:
+            self._built.add(progress.subject)
+        if progress.stage is Stage.BUILDING and progress.subject == task.lock.key:
+            progress = replace(progress, subject="an environment")
+        is_transfer = progress.stage in (Stage.DOWNLOADING, Stage.BUILDING)
+        self._show(task.lock.key, progress if is_transfer else None)
 
-    def _forget_transfer(self, task: Task) -> None:
+    def _show(self, key: str, progress: Progress | None) -> None:
         with self._lock:
-            self._transfers.pop(task.lock.key, None)
+            self._transfers[key], self.changed = progress, True
 
     def _stats(self) -> dict[str, float]:
         before = self._before
         return {
-            "runs_executed": before.runs_executed + self._executed,
             "runs_reused": sum(self._reused.values()) if self._reused else before.runs_reused,
             "environments_built": before.environments_built + len(self._built),
             "runs_lost": before.runs_lost + self._lost,
@@ -210,11 +179,8 @@ class JobExecutor:
         }
 
     def _progress(self) -> dict[str, Any]:
-        transfers = {one.subject: Transfer(**vars(one)) for one in self._transfers.values()}
-        running = [cell.axes | dict(cell.pins) for cell in sorted(self._under_way)]
-        now = {
-            "running": running,
-            "transfers": list(transfers.values()),
-            "finding": self.finding_so_far,
-        }
-        return self._doing.model_copy(update=now).model_dump(mode="json")
+        transfers = {one.subject: Transfer(**vars(one)) for one in self._transfers.values() if one}
+        cells = sorted({cell for cell in self._submitted.values() if cell})
+        self.progress.running = [cell.axes | dict(cell.pins) for cell in cells]
+        self.progress.transfers = list(transfers.values())
+        return self.progress.model_dump(mode="json")

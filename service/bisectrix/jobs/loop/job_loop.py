@@ -46,7 +46,8 @@ class JobLoop:
     ) -> None:
         self._services, self._job, self._executor = services, job, executor
         executor.save_progress()
-        if job.package and services.releases.pending(job.id):
+        watch = services.releases.get(job.id)
+        if job.package and watch and watch.pending:
             # Another process may have seen the new release, and this one has its own cache.
             services.catalog.releases(job.package, cuda=job.request.cuda, fresh=True)
         self._setup = setup = JobSetup.of(services, patched_request(job.request, Patch()))
@@ -110,7 +111,7 @@ class JobLoop:
                     return finding.model_copy(update={"links": links, "standalone": alone})
 
     def _probe(self, probe: Probe, running: dict[Future[object], Cell]) -> None:
-        self._executor.finding_so_far = probe.so_far
+        self._executor.progress.finding = probe.so_far
         self._executor.set_progress(probe.doing, probe.remaining)
         self._cells.prepare(probe.likely_next, self._space)
         try:
@@ -173,8 +174,7 @@ class JobLoop:
         runs = (run for observed in self._cells.evidence().values() for run in observed.runs)
         excerpts = [_EXCERPT] if any(run.is_excerpt for run in runs) else []
         self._save(**self._description(*notes, *excerpts, *self._hub.notes))
-        if (numbers := self._records.numbers_to_keep()) is not None:
-            self._services.jobs.keep_cells(self._job.id, numbers)
+        self._services.jobs.keep_cells(self._job.id, self._records.judged_numbers())
 
     def _description(self, *notes: str) -> dict[str, Any]:
         survey = self._setup.survey

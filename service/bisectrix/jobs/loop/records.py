@@ -42,10 +42,8 @@ class CellRecords:
             if before.get(cell) != judgement
         ]
 
-    def numbers_to_keep(self) -> list[int] | None:
-        """Of the cells that still have a verdict; None if all the stored ones do."""
-        kept = [self._numbers[cell] for cell in self._judged]
-        return kept if len(kept) < len(self._numbers) else None
+    def judged_numbers(self) -> list[int]:
+        return [self._numbers[cell] for cell in self._judged]
 
     def _record(self, cell: Cell, judgement: Judgement, observed: Observed) -> CellRecord:
         if cell not in self._numbers:

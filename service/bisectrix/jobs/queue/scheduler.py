@@ -1,19 +1,19 @@
 """Starts the service's queued jobs, fairly, and resumes those that a restart interrupted."""
 
-import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 
-from bisectrix.jobs.queue.claims import Claims
+from bisectrix.background import repeating
+from bisectrix.jobs.queue.claims import claim_service, end_abandoned
 from bisectrix.jobs.queue.worker import JobWorker
 from bisectrix.jobs.setup.services import Services
 from bisectrix.store.database import now
 from bisectrix.store.jobs import Unfinished
 
-log = logging.getLogger(__name__)
 _IDLE_SECONDS = 1.0  # another process may queue a job, and cannot wake us
 _CLEANUP_SECONDS = 30
 _REST_SECONDS = 0.02  # a burst of submissions is looked at in batches
@@ -47,65 +47,53 @@ def next_to_start(
     return chosen
 
 
-class Scheduler(threading.Thread):
-    def __init__(self, services: Services, claims: Claims) -> None:
-        super().__init__(name="bisectrix-scheduler", daemon=True)
-        self._services = services
-        self._claims = claims
-        self._next_cleanup = 0.0
-        services.listeners.append(self._wake_if_ended)
+class Scheduler:
+    def __init__(self, services: Services) -> None:
+        self._services, self._settings = services, services.settings
         self._workers: dict[str, JobWorker] = {}
         self._woken = threading.Event()
-        self._closing = threading.Event()
+        services.listeners.append(self._wake)
 
-    def wake(self) -> None:
-        self._woken.set()
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with claim_service(self._settings.home):
+            try:
+                with (
+                    repeating("The queue", self._start, _IDLE_SECONDS, self._woken, rest=0),
+                    repeating("The clean-up", self._clean_up, _CLEANUP_SECONDS, threading.Event()),
+                ):
+                    yield
+            finally:
+                for worker in self._workers.values():
+                    worker.stop()
+                for worker in self._workers.values():
+                    worker.join()
 
     def stop_job(self, job_id: str) -> None:
         if worker := self._workers.get(job_id):
             worker.stop()
 
-    def close(self) -> None:
-        self._closing.set()
-        self.wake()
-        self.join()
-        for worker in self._workers.values():
-            worker.stop()
-        for worker in self._workers.values():
-            worker.join()
-
-    def run(self) -> None:
-        while not self._closing.is_set():
-            self._woken.clear()
-            began = time.thread_time()
-            try:
-                self._start_jobs()
-                self._clean_up()
-            except Exception:
-                log.exception("The queue could not be read")
-            # A long queue is read less often, so that it takes at most a thirtieth of a core.
-            time.sleep(min(_REST_SECONDS + 30 * (time.thread_time() - began), _IDLE_SECONDS))
-            self._woken.wait(_IDLE_SECONDS)
-
-    def _start_jobs(self) -> None:
+    def _start(self, stopping: threading.Event) -> None:
+        began = time.thread_time()
         self._workers = {
             job_id: worker for job_id, worker in self._workers.items() if not worker.ended.is_set()
         }
         unfinished = self._services.jobs.unfinished(served=True)
-        for job in next_to_start(unfinished, self._workers, self._services.settings.active_jobs):
+        for job in next_to_start(unfinished, self._workers, self._settings.active_jobs):
             worker = JobWorker(self._services, job.id, waits_out_outages=True)
             worker.start()  # first, or a thread that cannot start would hold its job for ever
             self._workers[job.id] = worker
+        # A long queue is read less often, so that it takes at most a thirtieth of a core.
+        stopping.wait(min(_REST_SECONDS + 30 * (time.thread_time() - began), _IDLE_SECONDS))
 
-    def _clean_up(self) -> None:
-        if time.monotonic() >= self._next_cleanup:
-            self._next_cleanup = time.monotonic() + _CLEANUP_SECONDS
-            self._claims.end_abandoned(self._services.jobs)
-            self._services.files.sweep(self._services.settings.keep_files_days)
-            if days := self._services.settings.keep_logs_days:
-                self._services.runs.expire(now() - timedelta(days=days))
+    def _clean_up(self, _: threading.Event) -> None:
+        end_abandoned(self._settings.home, self._services.jobs)
+        self._services.files.sweep(self._settings.keep_files_days)
+        if days := self._settings.keep_logs_days:
+            self._services.runs.expire(now() - timedelta(days=days))
 
-    def _wake_if_ended(self, job_id: str) -> None:
+    def _wake(self, job_id: str) -> None:
+        """When a job is queued or has ended. A failure may mean that the database is in trouble."""
         worker = self._workers.get(job_id)
-        if worker and worker.ended.is_set() and not worker.error:
-            self.wake()
+        if not worker or (worker.ended.is_set() and not worker.error):
+            self._woken.set()

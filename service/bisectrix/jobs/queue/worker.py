@@ -11,7 +11,7 @@ from bisectrix.jobs.queue.attempts import best_finding
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.errors import BadInput, BisectrixError, NotFound, Unavailable
 from bisectrix.model.finding import Finding
-from bisectrix.model.job import Job
+from bisectrix.model.job import Job, State
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.search.finding.build import no_answer
 
@@ -41,14 +41,16 @@ class JobWorker(threading.Thread):
         """The job's state stays as it is, so a service goes on with it after a restart."""
         self._stopping.set()
         if executor := self._executor:
-            executor.stop()
+            executor.halt()
 
     def run(self) -> None:
         store = self._services.jobs
         try:
             if store.start(self.job_id):
-                store.succeed(self.job_id, self._run_with_retries())
-                self._services.files.remove_wheel(self.job_id)
+                finding = self._run_with_retries()
+                store.finish(
+                    self.job_id, State.DONE, finding=finding and finding.model_dump(mode="json")
+                )
         except (Stopped, NotFound, CancelledError):  # the last: the catalog was closed
             pass
         except Exception as error:
@@ -67,16 +69,17 @@ class JobWorker(threading.Thread):
         return self._run_once()
 
     def _run_once(self) -> Finding | None:
-        self._await_runner()
+        deadline = time.monotonic() + self._services.settings.runner_wait
+        while not self._services.pool.runners() and time.monotonic() < deadline:
+            self._wait("Waiting for a runner to join", _RUNNER_POLL_SECONDS)
         return best_finding(self._services, self.job_id, self._search, self._wait)
 
     def _search(self, job: Job) -> Finding | None:
         if job.request.nothing_to_run:
             return no_answer(job.package, job.request.nothing_to_run)
-        self._executor = executor = JobExecutor(self._services, job)
+        self._executor = executor = JobExecutor(self._services, job, self._stopping)
         try:
-            if self._stopping.is_set():
-                raise Stopped
+            executor.check_stopped()
             return JobLoop(self._services, job, executor, is_owners=self._is_owners).run()
         except BadInput as error:
             reported = job.request.reported
@@ -97,15 +100,9 @@ class JobWorker(threading.Thread):
             )
         try:
             self._services.jobs.fail(self.job_id, message)
-            self._services.files.remove_wheel(self.job_id)
         except Exception:
             # The job stays unfinished, for another try.
             log.exception("Job %s could not be ended", self.job_id)
-
-    def _await_runner(self) -> None:
-        deadline = time.monotonic() + self._services.settings.runner_wait
-        while not self._services.pool.runners() and time.monotonic() < deadline:
-            self._wait("Waiting for a runner to join", _RUNNER_POLL_SECONDS)
 
     def _wait(self, doing: str, seconds: float) -> None:
         running = self._services.jobs.publish(self.job_id, {"progress": {"doing": doing}})

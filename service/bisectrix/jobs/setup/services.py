@@ -9,7 +9,6 @@ from bisectrix.catalog.catalog import Catalog
 from bisectrix.model.errors import NotFound
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.settings import Settings
-from bisectrix.store.cells import CellStore
 from bisectrix.store.database import Database
 from bisectrix.store.files import FileStore
 from bisectrix.store.releases import ReleaseStore
@@ -25,7 +24,6 @@ class Services:
     ) -> None:
         self.settings, self.catalog, self.pool = settings, catalog, pool
         self.jobs = JobsAndBugs(database, Addresses(settings))
-        self.cells = CellStore(database)
         self.runs = RunStore(database)
         self.releases = ReleaseStore(database)
         self.files = FileStore(database)

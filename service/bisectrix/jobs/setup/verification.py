@@ -32,7 +32,7 @@ def verification_request(
     bad, package, filename = _newest_failing(job, failing), job.package, None
     cell = bad.cell
     if wheel:
-        own, lock = OwnWheel.read(wheel), services.cells.detail(job_id, bad.number).lock
+        own, lock = OwnWheel.read(wheel), services.jobs.cell(job_id, bad.number).lock
         package, filename = package_of(own.file.name), own.file.filename
         if package != job.package and not (lock and own.file.name in lock.versions):
             raise BadInput(
