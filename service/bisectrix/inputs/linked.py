@@ -30,6 +30,10 @@ _STORAGE = re.compile(
 _PATH = r"/(?:user-attachments|[\w.-]++/[\w.-]++)/files/\d++/[^\s()<>\[\]\"'`?#/]++"
 _MOST_FILES, _MOST_REDIRECTS = 10, 3
 _SECONDS = 120  # for them all, since the bot's other deliveries wait meanwhile
+_TOO_MUCH = (
+    f"The attached files take over {{}}, or over {_SECONDS} s to download. Ask for the least data "
+    "that shows the bug."
+)
 
 
 @contextmanager
@@ -69,22 +73,16 @@ def _download(
     room, deadline = settings.max_files_size, time.monotonic() + _SECONDS
     with httpx.Client(timeout=15, verify=ssl.create_default_context()) as http:
         for number, (name, url) in enumerate(links.items()):
-            path = folder / str(number)
             try:
-                if _save(http, httpx.URL(url), site, path, room, deadline):
-                    files[name], room = path, room - path.stat().st_size
+                with (folder / str(number)).open("wb") as file:
+                    for chunk in _chunks_at(http, httpx.URL(url), site):
+                        if (room := room - len(chunk)) < 0 or time.monotonic() > deadline:
+                            raise BadInput(_TOO_MUCH.format(format_size(settings.max_files_size)))
+                        file.write(chunk)
+                        files[name] = Path(file.name)
             except httpx.HTTPError as error:
                 raise Unavailable(f"Cannot download the attached {name}: {error}") from None
-            except _TooMuch:
-                raise BadInput(
-                    f"The attached files take over {format_size(settings.max_files_size)}, or over "
-                    f"{_SECONDS} s to download. Ask for the least data that shows the bug."
-                ) from None
     return files
-
-
-class _TooMuch(Exception):
-    pass
 
 
 def _site_of(api: str) -> httpx.URL:
@@ -108,28 +106,20 @@ def _links(text: str, site: httpx.URL) -> dict[str, str]:
     return dict(list(links.items())[-_MOST_FILES:])
 
 
-def _save(
-    http: httpx.Client, url: httpx.URL, site: httpx.URL, path: Path, room: int, deadline: float
-) -> bool:
+def _chunks_at(http: httpx.Client, url: httpx.URL, site: httpx.URL) -> Iterator[bytes]:
+    """None for a file that is gone, private or elsewhere."""
     for _ in range(_MOST_REDIRECTS + 1):
         if not _is_githubs(url, site):
-            return False
+            return
         # Not compressed, so that no small answer can unpack to a large one.
         with http.stream("GET", url, headers={"Accept-Encoding": "identity"}) as response:
-            if response.has_redirect_location:
-                url = url.join(response.headers["location"])
-                continue
             if response.is_server_error or response.status_code == 429:
                 response.raise_for_status()
-            if not response.is_success or url.path.startswith("/login"):
-                return False
-            with path.open("wb") as file:
-                for chunk in response.iter_raw():
-                    if file.tell() + len(chunk) > room or time.monotonic() > deadline:
-                        raise _TooMuch
-                    file.write(chunk)
-            return True
-    return False
+            if response.is_success and not url.path.startswith("/login"):
+                yield from response.iter_raw()
+            if not response.has_redirect_location:
+                return
+            url = url.join(response.headers["location"])
 
 
 def _is_githubs(url: httpx.URL, site: httpx.URL) -> bool:

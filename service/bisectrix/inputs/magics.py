@@ -8,10 +8,10 @@ import ast
 import re
 import shlex
 import textwrap
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from bisectrix.inputs.awaits import with_awaits_run
 from bisectrix.inputs.commands import read_commands
 from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.statements import statements_of
@@ -19,6 +19,7 @@ from bisectrix.inputs.script.syntax import nodes_of, tree_of
 from bisectrix.inputs.script.typography import straightened
 from bisectrix.knowledge.tables import table
 from bisectrix.model.errors import BadInput
+from bisectrix.model.parsing import parse_python
 from bisectrix_runner.contract import Language
 
 _INSTALLERS = ("pip", "conda", "mamba", "micromamba", "uv")
@@ -35,6 +36,7 @@ _COLAB = re.compile(
 )
 # Front ends read these before the kernel gets the cell.
 _COMMENTS_BEFORE_CELL_MAGIC = re.compile(r"\A(?:[ \t]*+(?:#.*)?\n)++(?=%%)")
+_OWN_SCOPE = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 
 
 def with_helpers(script: str) -> str:
@@ -59,7 +61,7 @@ class Cells:
         """A notebook shows the value of a cell's last expression, which may be the wrong result."""
         source = _COLAB.sub(r"\1pass  # \2", _COMMENTS_BEFORE_CELL_MAGIC.sub("", source))
         typed = [source, *straightened(source, Language.PYTHON)][: 1 if self.is_pasted else None]
-        forms = [with_awaits_run(_transformed(one)) for one in typed]
+        forms = [_with_awaits_run(_transformed(one)) for one in typed]
         code = next(filter(tree_of, forms), forms[0]).rstrip()
         shows_value = shows_value and not code.endswith(";")
         for last in statements_of(code)[-1:] if shows_value else ():
@@ -146,3 +148,42 @@ def _transformed(source: str) -> str:
 def _text(text: str) -> str:
     """An expression for it, in which `$name` and `{name}` stand for the notebook's variables."""
     return f"_filled({text!r})" if re.search(r"[${]\w", text) else repr(text)
+
+
+def _with_awaits_run(code: str) -> str:
+    """Each statement that waits becomes a coroutine which sets the same names, on one loop."""
+    try:
+        body = parse_python(code).body if "await" in code or "async" in code else []
+    except (SyntaxError, ValueError, RecursionError):
+        return code
+    if not any(map(_waits, body)):
+        return code
+    return "\n".join(_as_coroutine(n) if _waits(n) else ast.unparse(n) for n in body) + "\n"
+
+
+def _as_coroutine(node: ast.stmt) -> str:
+    if isinstance(node, ast.Expr):
+        node = ast.Return(node.value)
+    elif isinstance(node, ast.AnnAssign) and node.value:  # a global cannot be annotated
+        node = ast.Assign([node.target], node.value, lineno=node.lineno)
+    used = (one for one in _in_scope(node) if isinstance(one, ast.Name))
+    names = sorted({one.id for one in used if isinstance(one.ctx, ast.Store)})
+    function = parse_python("async def _step(): pass").body[0]
+    assert isinstance(function, ast.AsyncFunctionDef)
+    function.body = [ast.Global(names), node] if names else [node]
+    return f"{ast.unparse(function)}\n_await(_step())"
+
+
+def _waits(node: ast.stmt) -> bool:
+    return any(
+        isinstance(one, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(one, "is_async", False)
+        for one in _in_scope(node)
+    )
+
+
+def _in_scope(node: ast.AST) -> Iterator[ast.AST]:
+    pending = [node]
+    while pending:
+        if not isinstance(one := pending.pop(), _OWN_SCOPE):
+            yield one
+            pending += ast.iter_child_nodes(one)

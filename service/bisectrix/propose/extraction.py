@@ -69,9 +69,8 @@ def extraction_of(
     complaints = [error for error in errors if not error.is_wanted]
     found = Extraction(runnable=False, title=_title(blocks))
     found.error = complaints[0].text if complaints else None
-    found.text = "\n".join(
-        b.text if b.label is None else f"```\n{b.text}\n```" for b in blocks if b.text
-    )
+    fenced = (b.text if b.label is None else f"```\n{b.text}\n```" for b in blocks if b.text)
+    found.text = "\n".join(fenced)
     variables, maybe_variables = variables_of(blocks, code.commands)
     modules = []
     if reproducers:
@@ -82,9 +81,8 @@ def extraction_of(
     clues.imported.extend(dict.fromkeys(filter(None, map(distribution_of, modules))))
 
     listed = parsed(requirements_in(attached.get(REQUIREMENTS, "")))
-    installs = {
-        package_named(n): one for n, one in parsed(code.commands.installs[:_MAX_MODULES]).items()
-    }
+    typed = parsed(code.commands.installs[:_MAX_MODULES])
+    installs = {package_named(name): requirement for name, requirement in typed.items()}
     installs = listed | installs if len(listed) <= MOST_BY_HAND else installs
     known = clues.packages().union(installs, filter(None, [found.package])) - PLATFORM
     environment = ReporterEnvironment(blocks, known, listed | installs)
@@ -144,9 +142,7 @@ def _add_reproducer(found: Extraction, one: Reproducer, attached: dict[str, str]
     found.language, found.script, found.files = one.language, one.script, one.files
     found.repairs, found.alternatives = one.repairs, one.alternatives
     if one.language is Language.SHELL:
-        found.env = {
-            name: value for name, value in found.env.items() if f"{name}=" not in one.script
-        }
+        found.env = {k: v for k, v in found.env.items() if f"{k}=" not in one.script}
     traits = traits_of(one.script, one.language, one.files | attached)
     # A script that takes a GPU only if there is one needs it when the error came from there.
     is_gpu_error = re.search(r"CUDA|cuDNN|CUBLAS|cuda:\d", found.error or "")
@@ -203,9 +199,7 @@ def _add_environment(
     found.environment = facts | {name: versions[name] for name in relevant[:_MAX_VERSIONS]}
     bounds = {name: str(one.specifier) for name, one in installs.items()}
     bounds |= {name: f"=={version}" for name, version in versions.items()}
-    bounds = {
-        name: bound for name, bound in bounds.items() if name not in (found.package, *PLATFORM)
-    }
+    bounds = {name: bounds[name] for name in bounds if name not in (found.package, *PLATFORM)}
     found.pins = [name + bound for name, bound in bounds.items() if bound]
     implied = ["torch"] if runs_on_torch(found.package or "") else []
     for name in dict.fromkeys([*installs, *imported, *implied]):

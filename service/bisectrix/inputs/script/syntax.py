@@ -31,9 +31,9 @@ _BRACES = r"\{(?:" + STRING + r"|[^{}]|INNER){0,300}+\}"
 _FIELD = _BRACES.replace("INNER", _BRACES.replace("INNER", _BRACES.replace("|INNER", "")))
 _F_STRING = (
     r"""\b(?P<prefix>(?i:r?[ft]|[ft]r))(?P<quote>(?P<triple>"{3}|'{3})|["'])"""
-    r"(?:\\[^{}]|\{\{|"
-    + _FIELD
-    + r"|(?!(?P=quote))[^{\n]|(?(triple)\n|(?!)))*+(?P<end>(?P=quote))?"
+    rf"(?:\\[^{{}}]|\{{\{{|{_FIELD}|"  # an escape, a doubled brace or a field
+    r"(?!(?P=quote))(?(triple)[^{]|[^{\n]))*+"  # or any other character
+    r"(?P<end>(?P=quote))?"  # one that is never closed matches too, so it is scanned only once
 )
 _PARAMETERS = r"\[(?:[^\[\]]|\[(?:[^\[\]]|\[[^\[\]]*+\])*+\])*+\]"
 # The minor version that brought a form, the form, and an older one with the same names in it.

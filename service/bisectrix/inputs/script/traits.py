@@ -10,14 +10,16 @@ from bisectrix.inputs.script.calls import Call, calls_in
 from bisectrix.inputs.script.gpus import MAX_GPUS, gpus_used, may_use_gpu, takes_whole_gpu
 from bisectrix.inputs.script.hub_calls import hub_uses
 from bisectrix.inputs.script.names import names_of
-from bisectrix.inputs.script.pythons import oldest_minor
-from bisectrix.inputs.script.syntax import dotted, keywords_of, literal, trees_of
+from bisectrix.inputs.script.syntax import dotted, holds, keywords_of, nodes_of, trees_of
 from bisectrix.knowledge.names import needs_gpu
 from bisectrix.knowledge.tables import table
 from bisectrix.model.plan import Traits
 from bisectrix_runner.contract import Language
 
-STANDARD_LIBRARY = sys.stdlib_module_names | set(table("pythons")["sometimes_standard"])
+_STANDARD_LIBRARY = sys.stdlib_module_names | set(table("pythons")["sometimes_standard"])
+_SINCE = {name: int(minor) for minor, new in table("pythons")["new_names"].items() for name in new}
+_NEW_SYNTAX = {ast.NamedExpr: 8, ast.Match: 10, ast.TryStar: 11}
+_GENERIC_BUILTINS = ("dict", "frozenset", "list", "set", "tuple", "type")
 _COMPILER = re.compile(r"(?<![\w.+-])(gcc|g\+\+|c\+\+|cc|nvcc)(?:-\d+)?(?=\s|$)")
 _BUILDERS = re.compile(
     r"torch\.compile|torch\._inductor\.(aot\w*|compile)|.*\.(load_inline|cythonize)|"
@@ -45,13 +47,10 @@ def traits_of(script: str, language: Language, files: Mapping[str, str]) -> Trai
     optional: dict[str, bool] = {}
     for tree in trees:
         for module, handled in _imports(tree):
-            if (top := module.partition(".")[0]) not in STANDARD_LIBRARY and top not in own:
+            if (top := module.partition(".")[0]) not in _STANDARD_LIBRARY and top not in own:
                 optional[module] = handled and optional.get(module, True)
     command_text = shell.without_comments("\n".join(commands))
-    started = [
-        _first_text(c.node.args[0]) for c in calls if _LAUNCHERS.fullmatch(c.name) and c.node.args
-    ]
-    compilers = set(_COMPILER.findall("\n".join([command_text, *started])))
+    compilers = set(_COMPILER.findall("\n".join([command_text, *map(_started_by, calls)])))
     if language is Language.CUDA or any(map(_builds_cuda, calls)):
         compilers.add("nvcc")
     runs_kernels = "nvcc" in compilers and (
@@ -70,7 +69,7 @@ def traits_of(script: str, language: Language, files: Mapping[str, str]) -> Trai
         takes_whole_gpu=takes_whole_gpu([script, *sources, *commands], optional),
         compiles=bool(compilers) or any(map(_uses_a_builder, trees)),
         compiles_cuda="nvcc" in compilers,
-        oldest_minor=max(map(oldest_minor, trees), default=0),
+        oldest_minor=max(y for tree in trees for node in ast.walk(tree) for y in _minors(node)),
         hub=tuple(hub_uses(calls, paths)),
     )
 
@@ -119,19 +118,40 @@ def _survives_import_error(handler: ast.ExceptHandler) -> bool:
     return bool(caught & _CATCHES_IMPORTS) and not exits and not isinstance(last, ast.Raise)
 
 
+def _minors(node: ast.AST) -> Iterator[int]:
+    """The Y of each Python 3.Y that brought its syntax or its standard names, or 0."""
+    yield _NEW_SYNTAX.get(type(node), 0)
+    match node:
+        case ast.Import(names=aliases):
+            yield from (_SINCE.get(alias.name, 0) for alias in aliases)
+        case ast.ImportFrom(module=str(module), names=aliases):
+            yield _SINCE.get(module, 0)
+            yield from (_SINCE.get(f"{module}.{alias.name}", 0) for alias in aliases)
+        case ast.Attribute(value=owner, attr=name):
+            yield _SINCE.get(f".{name}", 0)
+            yield _SINCE.get(dotted(node), 0) if isinstance(owner, ast.Name) else 0
+        case ast.arguments(posonlyargs=[_, *_]):
+            yield 8
+        case ast.FormattedValue(conversion=114):  # !r, which is also all that f"{x=}" leaves
+            yield 8
+        case ast.Subscript(value=ast.Name(id=name)) if name in _GENERIC_BUILTINS:
+            yield 9
+        case ast.BinOp(op=ast.BitOr(), right=ast.Constant(value=None)):
+            yield 10
+    if annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
+        yield 10 * holds(annotation, ast.BitOr)
+
+
 def _uses_a_builder(tree: ast.Module) -> bool:
     names = names_of(tree)
     used = (node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.Attribute))
     return any(map(_BUILDERS.fullmatch, map(names.in_full, used)))
 
 
-def _first_text(command: ast.expr) -> str:
-    match command:
-        case ast.List(elts=[first, *_]) | ast.JoinedStr(values=[first, *_]):
-            return str(literal(first))
-        case ast.Call(func=ast.Attribute(value=first)) | ast.Call(args=[first, *_]):
-            return str(literal(first))
-    return str(literal(command))
+def _started_by(call: Call) -> str:
+    """The first text in the command, if the call runs one."""
+    commands = call.node.args[:1] if _LAUNCHERS.fullmatch(call.name) else []
+    return "".join(str(one.value) for node in commands for one in nodes_of(node, ast.Constant)[:1])
 
 
 def _builds_cuda(call: Call) -> bool:

@@ -6,6 +6,7 @@ A fence's label is only a hint: templates label output as code.
 import ast
 import re
 import textwrap
+from collections.abc import Iterator
 
 from bisectrix.inputs.commands import Commands, read_commands
 from bisectrix.inputs.files import Script, language_of
@@ -37,6 +38,8 @@ _OUTCOME = re.compile(
 _DIRECTIVE = re.compile(r"\s*+# *+(?:include|define|undef|if|ifn?def|pragma)\b")
 _SHELL_LABELS = re.compile(r"(?:(?:ba|z)?sh|shell|console|terminal|cmd)\b")
 _OTHER_LABELS = re.compile(r"(?:diff|patch|docker(?:file)?|ya?ml|json|toml|ini|csv)\b")
+_OTHER_STARTS = ("FROM ", "diff --git", "--- a/")
+_IMPORT = re.compile(r"(?m)^(?:import|from) \w")
 _ASKS_VERSION = re.compile(
     r"__version__|\bversion\b|show_(?:config|versions|runtime)|environment_info|collect_env"
 )
@@ -62,19 +65,13 @@ class ReportCode:
         starts_python = looks.starts_python(looks.bare(first))
         if name and not language_of(name) and not starts_python:
             self.files.setdefault(name, text + "\n")
-        if (
-            not first
-            or _OTHER_LABELS.match(label)
-            or first.startswith(("FROM ", "diff --git", "--- a/"))
-        ):
+        if not first or _OTHER_LABELS.match(label) or first.startswith(_OTHER_STARTS):
             return
         is_python = starts_python and not re.match(r"\w++=\S|for .*; *do", looks.bare(first))
         is_hinted = _SHELL_LABELS.match(label) or SHELL_COMMAND.match(first)
         is_shell = looks.is_command(first) or (is_hinted and not is_python)
         # As when an install line stands above the script.
-        python_follows = re.search(r"(?m)^(?:import|from) \w", text) and not re.search(
-            r"<<| -c |\bcat ", text
-        )
+        python_follows = _IMPORT.search(text) and not re.search(r"<<| -c |\bcat ", text)
         may_be_c = first.rstrip().endswith((";", "{")) or not is_python
         is_cell = looks.MAGIC.match(first) and "import " in text
         if transcripts.is_transcript(text):
@@ -104,9 +101,8 @@ class ReportCode:
         self.files |= {path: body + "\n" for path, body in commands.listings.items()}
         if not _is_shell_script(block, commands, source):
             for program in dict.fromkeys(commands.programs):
-                self._add_python(
-                    Snippet(block, program, ["Took the code out of the shell command."])
-                )
+                repairs = ["Took the code out of the shell command."]
+                self._add_python(Snippet(block, program, repairs))
             for path, listing in commands.listings.items():
                 if path.endswith(".py"):
                     self._add_python(Snippet(block, listing), path)
@@ -142,10 +138,8 @@ class ReportCode:
         self._lines_left -= undo_copy_damage(snippet, self._lines_left)
         snippet.name = name if language_of(name or "") is Language.PYTHON else None
         snippet.role = roles.role_of(block, snippet.source)
-        is_own_session = snippet.entries and not roles.is_workaround(
-            f"{block.heading} {block.lead}"
-        )
-        if is_own_session and snippet.role is Role.ASIDE:
+        is_workaround = roles.is_workaround(f"{block.heading} {block.lead}")
+        if snippet.entries and snippet.role is Role.ASIDE and not is_workaround:
             snippet.role = Role.CANDIDATE
         if snippet.role is Role.CANDIDATE:
             self.commands.add(read_commands("\n".join(commands)))
@@ -166,21 +160,15 @@ class ReportCode:
         known = "".join("".join(snippet.source.split()) for snippet in self.snippets)
         spans: dict[str, None] = {}
         position = None
-        for block in blocks:
-            for sentence in sentences_in(block.text) if block.label is None else ():
-                parts = [] if roles.is_workaround(sentence) else sentence.split("`")[:40]
-                for number in range(1, len(parts) - 1, 2):
-                    code, before = parts[number].strip(), parts[number - 1][-120:]
-                    code = next(python_sources(code), code) if " -c " in code else code
-                    is_new = "".join(code.split()) not in known and not BEFORE_VALUE.search(before)
-                    if not is_new or len(spans) >= _MAX_SNIPPETS or not (tree := tree_of(code)):
-                        continue
-                    if re.match(r"import |from |\w++ = ", code):
-                        spans[code] = None
-                        is_program = names_of(tree).imports and runs_something(tree)
-                        position = block.position if is_program else position
-                    elif _is_a_whole_call(tree) and _OUTCOME.search(" ".join(parts[number + 1 :])):
-                        spans[code], position = None, block.position
+        for at, code, after in _inline_code(blocks):
+            is_wanted = len(spans) < _MAX_SNIPPETS and "".join(code.split()) not in known
+            if not is_wanted or not (tree := tree_of(code)):
+                continue
+            if re.match(r"import |from |\w++ = ", code):
+                spans[code] = None
+                position = at if names_of(tree).imports and runs_something(tree) else position
+            elif _is_a_whole_call(tree) and _OUTCOME.search(after):
+                spans[code], position = None, at
         if position is not None:
             block = Block("\n".join(spans), "", position=position)
             repairs = ["Took the code out of the sentences."]
@@ -208,6 +196,18 @@ def _is_shell_script(block: Block, commands: Commands, source: str) -> bool:
         return False
     is_typed = SHELL_PROMPT.match(block.text) or any(map(SHELL_COMMAND.match, start.split("\n")))
     return bool(is_typed or (roles.is_announced(block) and not roles.is_called_output(block)))
+
+
+def _inline_code(blocks: list[Block]) -> Iterator[tuple[int, str, str]]:
+    """What stands in backticks and is no value, with its position and the rest of its sentence."""
+    for block in blocks:
+        for sentence in sentences_in(block.text) if block.label is None else ():
+            parts = [] if roles.is_workaround(sentence) else sentence.split("`")[:40]
+            for number in range(1, len(parts) - 1, 2):
+                code = parts[number].strip()
+                code = next(python_sources(code), code) if " -c " in code else code
+                if not BEFORE_VALUE.search(parts[number - 1][-120:]):
+                    yield block.position, code, " ".join(parts[number + 1 :])
 
 
 def _is_a_whole_call(tree: ast.Module) -> bool:

@@ -20,6 +20,7 @@ from bisectrix_runner.contract import Language
 
 _MAX_ALTERNATIVES, _MAX_REPRODUCERS = 8, 8
 _STARTS_A_FILE = re.compile(r"\bpython[\d.]* (?:-\w+ )*(?:\./)?([\w-]+\.py)\b")
+_LOOPS_OR_COMPARES = re.compile(r"\b(?:for|while|cmp|diff) ")
 _AS_PACKAGE = r"(?im)(?<![\w.]){0}[`*]* ?(?:==|v|version:? )?\d+\.\d|install \W?{0}\b|^{0}$"
 _CONTEXT = 50_000  # how much of the report decides what a name like `pl` means
 
@@ -149,9 +150,7 @@ def _is_helper(snippet: Snippet, snippets: list[Snippet]) -> bool:
         return False
     for user in snippets:
         if user.name != name and _refers_to(user.source[:_CONTEXT], name):
-            repeats = user.source.count(name) > 1 or re.search(
-                r"\b(?:for|while|cmp|diff) ", user.source
-            )
+            repeats = user.source.count(name) > 1 or _LOOPS_OR_COMPARES.search(user.source)
             # A command that only starts the file once adds nothing to it.
             if repeats or user.language is not Language.SHELL or not language_of(name):
                 return True

@@ -158,9 +158,9 @@ class _Reader:
         if side is not Side.WRONG:
             side = self._side_by_version(block) or side
         side = side or side_of_heading(block.heading) or self._by_version(block.heading)
-        after = block.after
-        if _POINTS_BACK.match(after) and not after.endswith(":") and not (side and side.is_good):
-            verdict = side_of(next(sentences_in(after), ""))
+        points_back = _POINTS_BACK.match(block.after) and not block.after.endswith(":")
+        if points_back and not (side and side.is_good):
+            verdict = side_of(next(sentences_in(block.after), ""))
             return Side.WRONG if verdict in (Side.WRONG, Side.EXPECTED) else side or verdict
         return side
 

@@ -52,9 +52,7 @@ def tool_runs(
     owners = {one: name for name in tools for one in [name, *tools[name].get("programs", ())]}
     typed = {command: owners.get(program) for command, program in _commands(blocks, owners)}
     launches = [command for command, owner in typed.items() if not owner][:_MOST_COMMANDS]
-    stated = [command for command, owner in typed.items() if owner and owner == package][
-        :_MOST_COMMANDS
-    ]
+    stated = [one for one, owner in typed.items() if owner and owner == package][:_MOST_COMMANDS]
     # One launch is the script's own command line, which the extraction has already.
     is_in_prose = any(f"`{one}`" in block.text for one in launches for block in blocks)
     scripts = ["\n".join(launches)] if len(launches) > 1 or is_in_prose else []
@@ -138,11 +136,8 @@ class _Inputs:
             text = snippet.source + "\n" if snippet and not tree_of(block.text) else block.text
             is_python = snippet or (_PYTHON_LABEL.match(block.label or "") and tree_of(text))
             # The files in which the tool looks for such a block of settings.
-            start = f"{block.label}\n{block.text[:2000]}"
-            settings = [
-                one for one, mark in tool.get("files", {}).items() if re.search(mark, start)
-            ]
-            if settings:
+            start, marks = f"{block.label}\n{block.text[:2000]}", tool.get("files", {})
+            if settings := [one for one in marks if re.search(marks[one], start)]:
                 self._named.setdefault(name or settings[0], text)
             elif is_python and name and name.endswith(".py"):
                 self._named.setdefault(name, text)
