@@ -266,6 +266,7 @@ class StepRecord:
     caught: tuple[Raised, ...] = ()  # by the script
     in_child: Raised | None = None  # ended a Python that this step started
     exit_code: int = 0  # of a command
+    in_threads: tuple[Raised, ...] = ()  # ended other threads while this step ran
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ It may be loaded as a plugin of pytest, which warns of that unless told PYTEST_D
 """
 
 import _ast
+import _thread
 import os
 import sys
 import warnings
@@ -165,7 +166,16 @@ class Observer:
             self.send("warning", f"{category.__name__}: {text_of(str, message)}")
             show_warning(message, category, *place, **more)
 
+        def on_thread_error(failure: "Any") -> None:
+            show_thread_error(failure)
+            if failure.exc_type is not SystemExit:
+                self.send("thread", described(failure.exc_value))
+
         warnings.showwarning = on_warning
+        # Since Python 3.8, `threading` takes its hook from here when it is imported.
+        show_thread_error = vars(_thread).get("_excepthook")  # type: Any
+        if show_thread_error:
+            vars(_thread)["_excepthook"] = on_thread_error
         if b"pytest.main(" in self.source:
             vars(own)["pytest_configure"] = self.join_pytest
             os.environ["PYTEST_PLUGINS"] = "_bisectrix_observer"

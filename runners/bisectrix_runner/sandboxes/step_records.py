@@ -78,6 +78,8 @@ def _with_record(step: StepRecord, kind: str, data: Any) -> StepRecord:
             return replace(step, raised=step.raised or _raised(data))
         case "seen":
             return replace(step, caught=(*step.caught, _raised(data))[:16])
+        case "thread":
+            return replace(step, in_threads=(*step.in_threads, _raised(data))[:16])
         case "child":
             return replace(step, in_child=step.in_child or _raised(data))
     return step
