@@ -2,8 +2,9 @@
 
 from bisectrix.judge.costs import costs_of
 from bisectrix.judge.masks import masked_lines, printed, tokens_of
-from bisectrix.judge.outcomes import Signature, errors_of, outcomes_of, signature_of, whole_run
+from bisectrix.judge.outcomes import errors_of, outcome_of, outcomes_of, signature_of
 from bisectrix.judge.quotes import PART, holds
+from bisectrix.judge.signatures import Signature
 from bisectrix.judge.text import excerpt, matching_line, one_line, plain
 from bisectrix.model.finding import Outputs
 from bisectrix.model.sizes import format_size
@@ -65,16 +66,11 @@ def describe_outcome(symptom: Symptom | None, run: Run, error: Signature | None)
         case ChangedOutput():
             return f"Prints {_changed_line(symptom, printed(run)) or 'less'}"
         case Mismatch(steps=names):
-            texts = (
-                outcomes_of(run)[n].readable for n in dict.fromkeys(names) if n in outcomes_of(run)
-            )
+            steps_run = outcomes_of(run)
+            texts = (steps_run[n].readable for n in dict.fromkeys(names) if n in steps_run)
             return "Prints " + " and ".join(one_line(text, 90) for text in texts)
         case MissingError(expected=expected, step=name):
-            refusals = [
-                e
-                for e in outcomes_of(run).get(name, whole_run(run)).errors
-                if e.raised or e.is_finding
-            ]
+            refusals = [e for e in outcome_of(run, name).errors if e.raised or e.is_finding]
             return str(refusals[0]) if refusals else f"Raises no {expected or 'error'}"
         case Costlier(measure=measure) if not error and (costs := costs_of([run], measure)):
             return f"Takes {_amount(costs[0], measure)}"
@@ -125,10 +121,8 @@ def _brief(quotes: list[tuple[str, ...]]) -> str:
 
 def _telling_text(quoted: QuotedStep, run: Run) -> str:
     """The quote that the step prints, else its lines that the bug does not have."""
-    step = outcomes_of(run).get(quoted.step, whole_run(run))
-    if held := [
-        quote for quote in (*quoted.expected, *quoted.wrong[:1]) if holds(step.text, quote, True)
-    ]:
+    step = outcome_of(run, quoted.step)
+    if held := [q for q in (*quoted.expected, *quoted.wrong[:1]) if holds(step.text, q, True)]:
         return _brief([tuple(held)])
     usual = set(quoted.printed.split("\n"))
     for text in (step.readable, step.text):  # perhaps only what `print` gives has changed

@@ -12,15 +12,15 @@ import regex
 from bisectrix.judge.costs import has_time
 from bisectrix.judge.errors import is_exception_or_crash, words_of
 from bisectrix.judge.masks import masked_lines, printed
-from bisectrix.judge.outcomes import Signature, outcomes_of, whole_run
+from bisectrix.judge.outcomes import all_errors_of, outcome_of, outcomes_of, whole_run
 from bisectrix.judge.quotes import has_same_words, holds
 from bisectrix.judge.report import Piece, Precision, Report
 from bisectrix.judge.setup_failures import NO_TIME
 from bisectrix.judge.text import one_line
-from bisectrix.judge.verdicts import BUG, PASS, Detection, Judge
+from bisectrix.judge.verdicts import BUG, PASS, Detection, Judge, prints_expected
 from bisectrix.model.finding import Doubt
 from bisectrix.model.reading import Side
-from bisectrix.model.symptom import Failure, MissingError, Pattern, QuotedStep, WrongOutput
+from bisectrix.model.symptom import Failure, MissingError, Pattern, WrongOutput
 from bisectrix.model.wording import sentence, span
 from bisectrix_runner.contract import Run
 
@@ -46,8 +46,20 @@ def doubts_about(
     judge: Judge, before: Sequence[Seen], bad: Sequence[Seen], after: Sequence[Seen], has_pass: bool
 ) -> list[Doubt]:
     """`before` and `after` have the release nearest to the bug first. `has_pass` is of any cell."""
-    edges = _Edges(judge, before, [one for one in bad if one.found is BUG], after, has_pass)
-    reasons = {"bug": edges.about_the_bug(), "start": edges.about_start(), "fix": edges.about_fix()}
+    good, fixed = ([o for o in side if o.found is PASS][:_NEIGHBOURS] for side in (before, after))
+    everywhere = [] if has_pass else [one for one in bad if one.found is BUG]
+    if fixed:
+        about_fix = _may_be_wrong_too(judge, fixed[0], fixed)
+    elif after:  # the fix may be a clear error in place of a crash or a wrong result
+        releases, error = span([one.release for one in after]), judge.other(after[0].run)
+        about_fix = sentence(f"On {releases} the script goes wrong in another way: {error}")
+    else:
+        about_fix = _about_other_changes(judge, everywhere) if everywhere else None
+    reasons = {
+        "bug": everywhere and _about_the_bug(judge, everywhere[0].run),
+        "start": good and _about_start(judge, good, fixed),
+        "fix": about_fix,
+    }
     return [
         Doubt.model_validate({"claim": claim, "why": why}) for claim, why in reasons.items() if why
     ]
@@ -57,12 +69,13 @@ def doubt_about_a_fix(
     judge: Judge, run: Run, bad: Sequence[Run], good: Sequence[Run]
 ) -> str | None:
     """For somebody's own build, whose `run` lacks the bug. The others are of published releases."""
-    symptom, usual = judge.symptom, {e.name for one in (*good, *bad) for e in _exceptions(one)}
-    is_wished = isinstance(symptom, MissingError)
-    if new := [e for e in _exceptions(run) if e.name not in usual and not is_wished]:
+    symptom = judge.symptom
+    usual = {error.name for one in (*good, *bad) for error in all_errors_of(one) if error.raised}
+    new = [error for error in all_errors_of(run) if error.raised and error.name not in usual]
+    if new and not isinstance(symptom, MissingError):
         return sentence(f"it raises an error that no release does: {new[0]}")
-    if isinstance(symptom, WrongOutput) and not judge.prints_expected(run):
-        is_right = good and all(has_same_result(step, run, good[0]) for step in symptom.steps)
+    if isinstance(symptom, WrongOutput) and not prints_expected(symptom, run):
+        is_right = good and _agree(judge, run, good[0])
         said = judge.reason(run)
         return None if is_right else f"it p{said[1:]}, and nothing says that this is right."
     if isinstance(symptom, Pattern) and bad and good:
@@ -86,148 +99,99 @@ def speaks_against_the_bug(report: Report, run: Run) -> bool:
 
     An output that is neither the quoted one nor the expected one may be the bug in another format.
     """
-    steps = outcomes_of(run)
 
-    def is_printed(piece: Piece, quote: str) -> bool:
-        return holds(steps.get(piece.statement, whole_run(run)).text, quote)
+    def is_printed(piece: Piece, instead: str = "") -> bool:
+        return holds(outcome_of(run, piece.statement).text, instead or piece.quote)
 
     values = [p for p in report.pieces if p.source != "words" and p.precision is Precision.WHOLE]
-    gotten = [p for p in values if p.source == "output" and p.is_gotten]
-    if any(is_printed(p, p.quote) for p in gotten if p.side is Side.WRONG):
+    gotten = [p for p in report.gotten if p.precision is Precision.WHOLE]
+    if any(is_printed(p) for p in gotten if p.side is Side.WRONG):
         return False
-    wished = (p for p in values if p.side is Side.EXPECTED)
-    opposites = ((p, _OPPOSITE[p.quote]) for p in gotten if p.quote in _OPPOSITE)
-    if any(is_printed(p, p.quote) for p in wished) or any(
-        is_printed(*pair) and not is_printed(pair[0], pair[0].quote) for pair in opposites
-    ):
+    if any(is_printed(p) for p in values if p.side is Side.EXPECTED):
+        return True
+    unprinted = (p for p in gotten if p.quote in _OPPOSITE and not is_printed(p))
+    if any(is_printed(p, instead=_OPPOSITE[p.quote]) for p in unprinted):
         return True
     raises = any(is_exception_or_crash(error.text) for error in report.errors)
     return raises or (not gotten and report.wished_error is None and "assert" in report.code)
 
 
-def _exceptions(run: Run) -> list[Signature]:
-    return [error for step in outcomes_of(run).values() for error in step.errors if error.raised]
-
-
-@dataclass(frozen=True)
-class _Edges:
-    judge: Judge
-    before: Sequence[Seen]
-    bad: Sequence[Seen]
-    after: Sequence[Seen]
-    has_pass: bool
-
-    def about_the_bug(self) -> str | None:
-        """A sandbox has no network and none of the reporter's files, whatever error they quote."""
-        symptom = self.judge.symptom
-        error = self.bad and self.judge.error_in(self.bad[0].run)
-        if self.has_pass or not error or not isinstance(symptom, Failure):
-            return None
-        if error.setup and error.setup != NO_TIME and symptom.is_quoted:
-            return (
-                "The script fails on every release tried, but perhaps only because it lacks "
-                f"{error.setup.lack} here ({error})."
-            )
-        if error.is_at_import and not symptom.is_quoted:
-            return f"The script stops at an import on every release tried ({error})."
+def _about_the_bug(judge: Judge, run: Run) -> str | None:
+    """A sandbox has no network and none of the reporter's files, whatever error they quote."""
+    symptom, error = judge.symptom, judge.error_in(run)
+    if not error or not isinstance(symptom, Failure):
         return None
-
-    def about_start(self) -> str | None:
-        good, fixed, symptom = _passing(self.before), _passing(self.after), self.judge.symptom
-        if not good or any(one.is_called_good and self._agree(one, good[0]) for one in good):
-            return None
-        if isinstance(symptom, MissingError) and fixed and not self._agree(good[0], fixed[0]):
-            return (
-                f"{good[0].release} refuses it too, but with another error than {fixed[0].release}."
-            )
-        if not isinstance(symptom, WrongOutput) or self.judge.prints_expected(good[0].run):
-            return None
-        if fixed:
-            is_right = self._agree(good[0], fixed[0])
-        else:
-            wants_another = any(step.expected for step in symptom.steps)
-            is_right = not wants_another and all(self._agree(good[0], one) for one in good)
-        is_right = is_right and not _rewords_it(symptom, good[0].run)
-        return None if is_right else self._may_be_wrong_too(good[0])
-
-    def about_fix(self) -> str | None:
-        fixed, symptom = _passing(self.after), self.judge.symptom
-        if self.after and not fixed:
-            # The fix may be a clear error in place of a crash or a wrong result.
-            releases, first = span([one.release for one in self.after]), self.after[0]
-            return sentence(
-                f"On {releases} the script goes wrong in another way: {self.judge.other(first.run)}"
-            )
-        if not fixed:
-            return self._about_other_changes()
-        if not isinstance(symptom, WrongOutput) or self.judge.prints_expected(fixed[0].run):
-            return None
-        is_settled = all(self._agree(fixed[0], one) for one in fixed)
-        is_settled = is_settled and not _rewords_it(symptom, fixed[0].run)
-        return None if is_settled else self._may_be_wrong_too(fixed[0])
-
-    def _about_other_changes(self) -> str | None:
-        """If the newest release has the quote and yet differs, the fix may be in what differs."""
-        symptom = self.judge.symptom
-        if not self.bad or self.has_pass:
-            return None
-        first, last = next((one for one in self.bad if one.is_reporters), self.bad[0]), self.bad[-1]
-        if isinstance(symptom, Failure) and symptom.is_quoted:
-            words = [words_of(self.judge.reason(one.run)) for one in (first, last)]
-            differs = words[0] != words[1]
-        elif isinstance(symptom, WrongOutput | MissingError):
-            lines = [masked_lines(printed(one.run)) for one in (first, last)]
-            differs = lines[0] != lines[1] and not _differ_only_in_times(first.run, last.run)
-            is_warned = whole_run(last.run).survived and not whole_run(first.run).survived
-            differs = differs or bool(is_warned and isinstance(symptom, MissingError))
-        else:
-            return None
-        why = (
-            f"{last.release} still shows what the report quotes, but the rest of its output is "
-            f"not that of {first.release}."
+    if error.setup and error.setup != NO_TIME and symptom.is_quoted:
+        return (
+            "The script fails on every release tried, but perhaps only because it lacks "
+            f"{error.setup.lack} here ({error})."
         )
-        return why if differs else None
-
-    def _may_be_wrong_too(self, one: Seen) -> str:
-        said = self.judge.reason(one.run)
-        return f"{one.release} {said[0].lower()}{said[1:]}, which may be right or wrong."
-
-    def _agree(self, one: Seen, other: Seen) -> bool:
-        symptom = self.judge.symptom
-        if not isinstance(symptom, WrongOutput):
-            names = (self.judge.reason(seen.run).partition(":")[0] for seen in (one, other))
-            return len(set(names)) == 1
-        return all(has_same_result(step, one.run, other.run) for step in symptom.steps)
+    if error.is_at_import and not symptom.is_quoted:
+        return f"The script stops at an import on every release tried ({error})."
+    return None
 
 
-def has_same_result(step: QuotedStep, one: Run, other: Run) -> bool:
-    ours, theirs = _text_of(step, one), _text_of(step, other)
-    if any(holds(ours, quote) != holds(theirs, quote) for quote in step.wrong):
-        return False
-    quote = max(step.wrong or step.expected or [""], key=len)
-    more_lines = step.printed.count("\n") - quote.count("\n")
-    is_long = len(step.printed) > _LONG_OUTPUT * len(quote) or more_lines > _MANY_LINES
-    return is_long or has_same_words(ours, theirs)
+def _about_start(judge: Judge, good: list[Seen], fixed: list[Seen]) -> str | None:
+    symptom, last = judge.symptom, good[0]
+    if any(one.is_called_good and _agree(judge, one.run, last.run) for one in good):
+        return None
+    if isinstance(symptom, MissingError) and fixed and not _agree(judge, last.run, fixed[0].run):
+        return f"{last.release} refuses it too, but with another error than {fixed[0].release}."
+    wants_another = isinstance(symptom, WrongOutput) and any(s.expected for s in symptom.steps)
+    return _may_be_wrong_too(judge, last, fixed[:1] or ([] if wants_another else good))
 
 
-def _text_of(step: QuotedStep, run: Run) -> str:
-    return outcomes_of(run).get(step.step, whole_run(run)).text
+def _may_be_wrong_too(judge: Judge, one: Seen, witnesses: list[Seen]) -> str | None:
+    """An output that the report does not give is taken as right only if the witnesses agree."""
+    symptom = judge.symptom
+    if not isinstance(symptom, WrongOutput) or prints_expected(symptom, one.run):
+        return None
+    is_confirmed = witnesses and all(_agree(judge, one.run, other.run) for other in witnesses)
+    if is_confirmed and not _rewords_it(symptom, one.run):
+        return None
+    return f"{one.release} p{judge.reason(one.run)[1:]}, which may be right or wrong."
+
+
+def _about_other_changes(judge: Judge, bad: list[Seen]) -> str | None:
+    """If the newest release has the quote and yet differs, the fix may be in what differs."""
+    symptom, differs = judge.symptom, False
+    first, last = next((one for one in bad if one.is_reporters), bad[0]), bad[-1]
+    if isinstance(symptom, Failure) and symptom.is_quoted:
+        differs = words_of(judge.reason(first.run)) != words_of(judge.reason(last.run))
+    elif isinstance(symptom, WrongOutput | MissingError):
+        old, new = printed(first.run), printed(last.run)
+        differs = masked_lines(old) != masked_lines(new) and not holds(old, new)  # not just times
+        is_warned = whole_run(last.run).survived and not whole_run(first.run).survived
+        differs = differs or bool(is_warned and isinstance(symptom, MissingError))
+    why = (
+        f"{last.release} still shows what the report quotes, but the rest of its output is "
+        f"not that of {first.release}."
+    )
+    return why if differs else None
+
+
+def _agree(judge: Judge, one: Run, other: Run) -> bool:
+    """Whether two runs without the bug have the same result."""
+    if not isinstance(judge.symptom, WrongOutput):
+        return judge.reason(one).partition(":")[0] == judge.reason(other).partition(":")[0]
+    for step in judge.symptom.steps:
+        ours, theirs = outcome_of(one, step.step).text, outcome_of(other, step.step).text
+        if any(holds(ours, quote) != holds(theirs, quote) for quote in step.wrong):
+            return False
+        quote = max(step.wrong or step.expected or [""], key=len)
+        more_lines = step.printed.count("\n") - quote.count("\n")
+        is_long = len(step.printed) > _LONG_OUTPUT * len(quote) or more_lines > _MANY_LINES
+        if not is_long and not has_same_words(ours, theirs):
+            return False
+    return True
 
 
 def _rewords_it(bug: WrongOutput, run: Run) -> bool:
     """Whether a tool still prints the quoted message, in slightly other words."""
     for step in bug.steps if "shell" in run.facts else ():
-        usual, lines = set(step.printed.split("\n")), _text_of(step, run).split("\n")[-500:]
+        lines = outcome_of(run, step.step).text.split("\n")[-500:]
+        new = set(lines).difference(step.printed.split("\n"))
         for words in (words_of(quote) for quote in step.wrong if "\n" not in quote):
-            shared = (len(words & words_of(line)) for line in lines if line not in usual)
-            if len(words) > 3 and max(shared, default=0) >= 0.8 * len(words):
+            if len(words) > 3 and any(len(words & words_of(x)) >= 0.8 * len(words) for x in new):
                 return True
     return False
-
-
-def _differ_only_in_times(one: Run, other: Run) -> bool:
-    return holds(printed(one), printed(other))
-
-
-def _passing(side: Sequence[Seen]) -> list[Seen]:
-    return [one for one in side if one.found is PASS][:_NEIGHBOURS]

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from enum import IntEnum
 from functools import lru_cache
 
-from bisectrix.judge.outcomes import TIMED_OUT, Signature, missing_name
+from bisectrix.judge.setup_failures import TIMED_OUT
+from bisectrix.judge.signatures import Signature, missing_name
 from bisectrix.judge.text import SIGNAL_WORDS
 from bisectrix.model.symptom import Failure
 
@@ -46,10 +47,9 @@ def likeness(quoted: str, error: Signature) -> Likeness:
     whole = f"{error.name} {raised.message} {raised.causes}" if raised else str(error)
     if not words_of(message):
         is_whole = not error.message and quoted.endswith(":")  # a traceback's last line
-        return (
-            Likeness.NONE if name != error.name else Likeness.SAME if is_whole else Likeness.CLASS
-        )
-    if _is_within(message, whole, name == error.name) or _is_within(error.message, message, False):
+        found = Likeness.SAME if is_whole else Likeness.CLASS
+        return found if name == error.name else Likeness.NONE
+    if _is_within(message, whole, name == error.name) or _is_within(error.message, message):
         return Likeness.SAME
     is_reworded = name in ("", error.name) and _is_reworded(message, error.message)
     return Likeness.REWORDED if is_reworded else Likeness.NONE
@@ -59,7 +59,7 @@ def is_message_in(text: str, error: Signature) -> bool:
     return _is_within(error.message, text, error.name in text)
 
 
-def _is_within(message: str, text: str, has_same_class: bool) -> bool:
+def _is_within(message: str, text: str, has_same_class: bool = False) -> bool:
     """Word for word. A quote that ends in an ellipsis may have been cut inside a word."""
     words = _spelt(re.sub(r"\w*(?:\.\.\.|\u2026)\W*$", "", _ADVICE.sub("", message)))
     is_telling = words.count(" ") > (1 if has_same_class else _LEAST_WORDS)
@@ -151,8 +151,7 @@ def is_form_of_quoted(bug: Failure, other: Failure) -> bool:
         return False
     if bug.name == other.name and is_similar(bug.message, other.message):
         return True
-    texts = bug.message, other.message
-    return _is_within(texts[0], texts[1], False) or _is_within(texts[1], texts[0], False)
+    return _is_within(bug.message, other.message) or _is_within(other.message, bug.message)
 
 
 def wording(failure: Failure) -> str:

@@ -17,8 +17,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from bisectrix.judge.choose.choice import Certainty, Choice
-from bisectrix.judge.outcomes import Signature, errors_of
+from bisectrix.judge.outcomes import errors_of
 from bisectrix.judge.quotes import PART
+from bisectrix.judge.signatures import Signature
 from bisectrix.judge.verdicts import BUG, PASS, Judge
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.parsing import parse_python
@@ -99,15 +100,11 @@ def _tree(script: str) -> ast.Module | None:
 
 def _is_the_scripts(error: Signature) -> bool:
     """It comes from a `raise` or an `assert` outside every package, as in a callback."""
-    frames = error.raised.frames if error.raised else ()
     is_statement = error.name == "AssertionError" or not error.is_raised_in_c
-    return bool(frames) and not frames[-1].module and is_statement and not _is_standard(error)
-
-
-def _is_standard(error: Signature) -> bool:
-    """The package called the standard library, and that raised it."""
-    last = error.raised.frames[-1].path if error.raised else ""
-    return bool(error.function) and bool(re.search(r"/lib/python3[\d.]*/", last))
+    if not is_statement or not error.frames or error.frames[-1].module:
+        return False
+    # The package may have called the standard library, and that raised it.
+    return not (error.function and re.search(r"/lib/python3[\d.]*/", error.frames[-1].path))
 
 
 def _own_flow(tree: ast.Module) -> Iterator[ast.AST]:

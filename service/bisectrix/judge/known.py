@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bisectrix.judge.descriptions import describe_symptom
 from bisectrix.judge.errors import families, wording
-from bisectrix.judge.outcomes import Signature
+from bisectrix.judge.signatures import Signature
 from bisectrix.judge.verdicts import BUG, Judge
 from bisectrix.model.cell import Cell
 from bisectrix.model.errors import BadInput
@@ -66,8 +66,7 @@ def error_traces(symptom: Symptom | None, evidence: Evidence) -> set[tuple[str, 
         return {(symptom_key(symptom), "")}
     traces = set()
     for error in _errors(symptom, evidence):
-        frames = error.raised.frames if error and error.raised else ()
-        if error and (inside := [f"{one.module}:{one.function}" for one in frames if one.module]):
+        if error and (inside := [f"{f.module}:{f.function}" for f in error.frames if f.module]):
             traces.add((" ".join([error.name, *inside]), wording(error.failure)))
         else:  # a failed assertion of the script is a wrong output too
             traces.add((error.name if error and error.name != "AssertionError" else "", ""))

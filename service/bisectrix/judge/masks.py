@@ -6,13 +6,15 @@ else varies, such as a time, must be seen to differ between two runs of one cell
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Set
 from functools import lru_cache
 from itertools import zip_longest
 
 from bisectrix.judge.costs import NUMBER
 from bisectrix.judge.text import per_run, plain, without_echoes
+from bisectrix.model.cell import Cell
+from bisectrix.model.evidence import Observed
+from bisectrix.model.symptom import Printout
 from bisectrix_runner.contract import Run
 
 # Loose enough for another BLAS or order of summation in float32.
@@ -38,30 +40,34 @@ _TOKEN = re.compile(
 Position = tuple[int, int]  # of a token: its line and its place in it; -1 stands for a whole line
 
 
-@dataclass(frozen=True)
-class Output:
-    lines: tuple[tuple[str, ...], ...]  # as tokens
-    versions: Mapping[str, str]  # of its cell: "22.0" may be a version or a result
-
-    def differences(self, other: "Output") -> set[Position]:
-        if self.lines is other.lines:
-            return set()
-        both = {(version, other.versions.get(name)) for name, version in self.versions.items()}
-
-        def same(ours: str, theirs: str) -> bool:
-            pair = tuple(token.strip("'").partition("+")[0] for token in (ours, theirs))
-            return ours == theirs or pair in both or same_value(ours, theirs)
-
-        found: set[Position] = set()
-        for line, (ours, theirs) in enumerate(zip_longest(self.lines, other.lines, fillvalue=())):
-            if len(ours) != len(theirs):
-                found.add((line, -1))
-            elif ours != theirs:
-                found |= {(line, n) for n in range(len(ours)) if not same(ours[n], theirs[n])}
-        return found
+def printout(cell: Cell, observed: Observed, run: Run) -> Printout:
+    return Printout(text=printed(run), versions={**cell.axes, **observed.versions})
 
 
-def overlap(ours: frozenset[Position] | set[Position], theirs: set[Position]) -> set[Position]:
+def differences(one: Printout, other: Printout) -> set[Position]:
+    if one.text == other.text:
+        return set()
+    both = {(version, other.versions.get(name)) for name, version in one.versions.items()}
+
+    def same(ours: str, theirs: str) -> bool:
+        is_version = (as_version(ours), as_version(theirs)) in both
+        return ours == theirs or is_version or same_value(ours, theirs)
+
+    found: set[Position] = set()
+    pairs = zip_longest(masked_lines(one.text), masked_lines(other.text), fillvalue=())
+    for line, (ours, theirs) in enumerate(pairs):
+        if len(ours) != len(theirs):
+            found.add((line, -1))
+        elif ours != theirs:
+            found |= {(line, n) for n in range(len(ours)) if not same(ours[n], theirs[n])}
+    return found
+
+
+def as_version(token: str) -> str:
+    return token.strip("'").partition("+")[0]
+
+
+def overlap(ours: Set[Position], theirs: Set[Position]) -> set[Position]:
     """Those of `theirs` that are also in `ours`."""
     lines = {line for line, _ in ours}
     return {
@@ -73,7 +79,6 @@ def overlap(ours: frozenset[Position] | set[Position], theirs: set[Position]) ->
 
 @lru_cache(64)
 def masked_lines(text: str) -> tuple[tuple[str, ...], ...]:
-    """Equal texts give one and the same object, which is then quick to compare."""
     lines = (line.rpartition("\r")[2] for line in without_echoes(plain(text)).split("\n"))
     kept = (line for line in lines if line.strip() and not _WARNING_OR_PROGRESS.search(line[:2000]))
     return tuple(map(tokens_of, kept))

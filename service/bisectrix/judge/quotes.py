@@ -14,7 +14,6 @@ from bisectrix.judge.costs import NUMBER
 from bisectrix.judge.masks import same_value, tokens_of, unwrapped
 
 PART = "..."
-_BREAK = "\n"
 _IS_NUMBER = re.compile(f"-?{NUMBER}").fullmatch
 # These differ between machines or between runs, whatever the release.
 _MASKS = (
@@ -71,9 +70,9 @@ def has_same_words(one: str, other: str) -> bool:
 
 
 def numbers_in(text: str) -> list[float]:
-    """Without those in names, devices and shapes' labels, such as `cuda:0`."""
-    found = re.findall(rf"(?<![\w.:])-?(?:{NUMBER}|nan|inf)(?![\w:])", text)
-    return [float(number) for number in found]
+    """Without those that name something: `cuda:0`, `float32`, `Thread-1`, `Node#2`, `axis[0]`."""
+    text = re.sub(r"(?<=[A-Za-z])(?:\[\d+\]|[-#]\d+\b)", "", text)
+    return list(map(float, re.findall(rf"(?<![\w.:])-?(?:{NUMBER}|nan|inf)(?![\w:])", text)))
 
 
 def word_count(text: str) -> int:
@@ -135,12 +134,12 @@ def _is_shown_as(quoted: str, printed: str, exactly: bool) -> bool:
     bare = unwrapped(quoted), unwrapped(printed)
     if exactly:
         return bare[0] == bare[1] and same_value(quoted, printed)
-    if bare[0] == bare[1] or not all(map(_IS_NUMBER, bare)):
+    # Two whole numbers may be too large for a float to tell apart.
+    are_whole = all(one.lstrip("-").isdigit() for one in bare)
+    if bare[0] == bare[1] or are_whole or not all(map(_IS_NUMBER, bare)):
         return bare[0] == bare[1]
     mantissa, _, exponent = bare[0].lower().partition("e")
     decimals = mantissa.partition(".")[2]
     is_rounded = decimals and len(mantissa.replace(".", "").lstrip("-0")) >= 2
     step = 10.0 ** (min(int(exponent[:5] or 0), 300) - len(decimals)) if is_rounded else 0.0
-    if bare[0].lstrip("-").isdigit() and bare[1].lstrip("-").isdigit():
-        return False  # two whole numbers may be too large for a float to tell apart
     return abs(float(bare[0]) - float(bare[1])) <= step / 2 or same_value(*bare)

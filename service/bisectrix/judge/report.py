@@ -10,13 +10,15 @@ from itertools import islice
 from typing import Literal
 
 from bisectrix.judge.errors import Likeness, error_type, is_message_in, likeness
-from bisectrix.judge.outcomes import TIMED_OUT, Signature
 from bisectrix.judge.quotes import PART, word_count
+from bisectrix.judge.setup_failures import TIMED_OUT
 from bisectrix.judge.sides import clauses_of, sentences_in
+from bisectrix.judge.signatures import Signature
 from bisectrix.judge.tracebacks import EXCEPTION_NAME
 from bisectrix.model.reading import Passage, Quote, QuoteKind, Side
 from bisectrix_runner.contract import Raised
 
+GOOD_SIDES = [side for side in Side if side.is_good]
 _MOST_PIECES, _MOST_LINES = 3000, 80
 _LOCATION = re.compile(r"^\S+:\d+:(?:\d+:?)? ")  # before a checker's message
 _LEAD_IN = re.compile(r"^(?:[>=-]*>|Out ?\[\d*\]:|#) *")
@@ -52,6 +54,10 @@ _ABOUT_THE_FORM = re.compile(
     r"quoting|format\w*|repr|pretty|latex|printer|printing|indent\w*|newlines?|order\w*|sort\w*|"
     r"tuples?|d?type|shape|nested|syntax)\b"
 )
+# A complaint of one, or a title that speaks of one. A report may also merely show a warning.
+_ABOUT_A_WARNING = re.compile(
+    r"(?i)\A.*warn|\b(?:no|spurious|unexpected|unnecessary|false|without an?y?) (?:\w+ )?warn"
+)
 _STARTS_A_PROGRAM = re.compile(r"subprocess|os\.system|importlib")
 _SAYS_IT_FAILS = re.compile(
     r"(?i)error|exception|traceback|segfault|\b(?:fail|crash|rais|throw|br[eo]a?k|no longer|stop)"
@@ -82,17 +88,22 @@ class Piece:
     # Also a value in a sentence, or words that may be output that was pasted without a fence.
     source: Literal["output", "error", "value", "words"]
 
-    @property
-    def is_gotten(self) -> bool:
-        """The report gives it as what happens."""
-        return self.side in (Side.WRONG, Side.ACTUAL) or (bool(self.statement) and not self.side)
 
-
-@dataclass(frozen=True)
 class Report:
-    passages: tuple[Passage, ...]
-    code: str = ""  # that is run; what the report has of it is no sign of the bug
-    is_guess: bool = False  # that code may not be what the report is about
+    def __init__(
+        self, passages: tuple[Passage, ...], code: str = "", is_guess: bool = False
+    ) -> None:
+        self.passages = passages
+        self.code = code  # that is run; what the report has of it is no sign of the bug
+        self.is_guess = is_guess  # that code may not be what the report is about
+        # Those that it complains of.
+        self.errors = [p for p in passages if p.kind == "error" and p.side not in GOOD_SIDES]
+        prose = "\n".join(one.text for one in passages if one.kind == "prose")
+        self.is_about_form = bool(_ABOUT_THE_FORM.search(prose))
+        self.is_about_the_message = bool(_ABOUT_THE_MESSAGE.search(prose))
+        self.is_about_a_warning = bool(_ABOUT_A_WARNING.search(prose))
+        self.says_that_it_fails = bool(_SAYS_IT_FAILS.search(prose))
+        self.says_that_paths_differ = bool(_PATHS_DIFFER.search(prose))
 
     @cached_property
     def pieces(self) -> list[Piece]:
@@ -102,19 +113,10 @@ class Report:
         return list(islice(dict.fromkeys(found), _MOST_PIECES))
 
     @cached_property
-    def errors(self) -> list[Passage]:
-        """Those that it complains of."""
-        errors = (one for one in self.passages if one.kind == "error")
-        return [one for one in errors if not (one.side and one.side.is_good)]
-
-    @cached_property
     def gotten(self) -> list[Piece]:
         """The output that it shows as what happens."""
-        return [piece for piece in self.pieces if piece.source == "output" and piece.is_gotten]
-
-    @cached_property
-    def prose(self) -> str:
-        return "\n".join(one.text for one in self.passages if one.kind == "prose")
+        outputs = (piece for piece in self.pieces if piece.source == "output")
+        return [p for p in outputs if p.side not in GOOD_SIDES and (p.side or p.statement)]
 
     @cached_property
     def wished_error(self) -> str | None:
@@ -131,36 +133,12 @@ class Report:
         names = re.findall(rf"(?<![\w.]){EXCEPTION_NAME}\b", " ".join([*wishes, *wanted])[:4000])
         return (error_type(names[0]) or "") if names else ""
 
-    @property
-    def is_about_form(self) -> bool:
-        return bool(_ABOUT_THE_FORM.search(self.prose))
-
-    @property
-    def is_about_the_message(self) -> bool:
-        return bool(_ABOUT_THE_MESSAGE.search(self.prose))
-
     @cached_property
     def uses_no_package(self) -> bool:
         """The code is plain Python, such as the input of a checker, and starts no other program."""
         imported = {*re.findall(r"(?m)^\s*(?:import|from) (\w+)", self.code)} - {"pytest"}
         is_plain = imported <= sys.stdlib_module_names and not _STARTS_A_PROGRAM.search(self.code)
         return bool(self.code) and is_plain
-
-    @property
-    def says_that_it_fails(self) -> bool:
-        return bool(_SAYS_IT_FAILS.search(self.prose))
-
-    @property
-    def says_that_paths_differ(self) -> bool:
-        return bool(_PATHS_DIFFER.search(self.prose))
-
-    @property
-    def is_about_a_warning(self) -> bool:
-        """It does not merely show one."""
-        complaint = (
-            r"(?i)\b(?:no|spurious|unexpected|unnecessary|false|without an?y?) (?:\w+ )?warn"
-        )
-        return bool(re.search(complaint, self.prose) or re.match("(?i).*warn", self.prose))
 
     def shows_output_of(self, statement: str) -> bool:
         return any(piece.statement == statement for piece in self.gotten)
@@ -175,13 +153,8 @@ class Report:
         has_traceback = any(" " in error.text for error in self.errors)
         return bool(_RAISES_NOTHING.search(sentence)) and not is_wish and not has_traceback
 
-    def __hash__(self) -> int:
-        return id(self)  # `report_of` makes each only once
 
-
-@lru_cache(64)
-def report_of(passages: tuple[Passage, ...], code: str, is_guess: bool) -> Report:
-    return Report(passages, code, is_guess)
+report_of = lru_cache(64)(Report)  # each step of a search asks for it again
 
 
 def passages_of(quote: Quote) -> tuple[Passage, ...]:
@@ -200,9 +173,6 @@ def passages_of(quote: Quote) -> tuple[Passage, ...]:
 def _quote_of(
     report: Report, error: Signature, _: Raised | None
 ) -> tuple[Likeness, Passage | None]:
-    def is_elsewhere(passage: Passage) -> bool:
-        return bool(passage.statement and error.step) and passage.statement != statement_of(error)
-
     def like(passage: Passage) -> Likeness:
         if passage.kind == "error":
             return likeness(passage.text, error)
@@ -211,18 +181,17 @@ def _quote_of(
         is_held = is_message_in(passage.text, error) and not is_message_in(report.code, error)
         return Likeness.SAME if is_held else Likeness.NONE
 
-    ranked = [
-        (found, passage.kind == "error", not is_elsewhere(passage), -number)
-        for number, passage in enumerate(report.passages)
-        if (found := like(passage))
-    ]
-    best = max(ranked, default=None)
-    return (best[0], report.passages[-best[-1]]) if best else (Likeness.NONE, None)
+    def rank(passage: Passage) -> tuple[Likeness, bool, bool]:
+        is_beside = not error.step or passage.statement in ("", statement_of(error.step))
+        return like(passage), passage.kind == "error", is_beside
+
+    best = max(filter(like, report.passages), key=rank, default=None)
+    return (like(best), best) if best else (Likeness.NONE, None)
 
 
-def statement_of(outcome: Signature | str) -> str:
+def statement_of(step: str) -> str:
     """A step's code, without the number that tells a repeated statement from the first."""
-    return (outcome if isinstance(outcome, str) else outcome.step).partition("  # ")[0]
+    return step.partition("  # ")[0]
 
 
 def _pieces(passage: Passage, code: set[str]) -> Iterator[Piece]:
@@ -264,9 +233,8 @@ def _in_prose(clause: str, side: Side | None, statement: str) -> Iterator[Piece]
             quotes = list(_in_line(span))
         for quote, precision in quotes:
             yield Piece(quote, precision, side, statement, "value" if span in values else "words")
-    if is_missed := re.search(
-        r"(?i)(?:not|n't) (?:be )?(?:emit|report|detect|flag|trigger)", clause
-    ):
+    is_missed = re.search(r"(?i)(?:not|n't) (?:be )?(?:emit|report|detect|flag|trigger)", clause)
+    if is_missed:
         side = Side.WRONG if re.search(r"(?i)\bshould", clause) else Side.EXPECTED
     if is_missed or re.search(r"(?i)false.(?:positive|negative)", clause):
         for name in _NAME_OF_A_MESSAGE.findall(clause.replace("false-", "")):

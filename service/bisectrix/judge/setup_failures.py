@@ -1,7 +1,10 @@
 """Recognises failures that come from where a script runs, not from the package under test."""
 
 import re
+import sys
 from dataclasses import dataclass
+
+from bisectrix_runner.contract import Ending, Raised
 
 
 @dataclass(frozen=True)
@@ -12,15 +15,24 @@ class SetupFailure:
 
 NO_GPU = SetupFailure("a GPU", "Run it with --gpus 1 on a machine that has one.")
 NO_TIME = SetupFailure("time", "Raise --timeout, or widen --range to a release that finishes.")
-NO_MEMORY = SetupFailure("memory", "Raise --memory, or make the script's data smaller.")
-NO_DISK = SetupFailure("disk space", "Have the script write less.")
-NO_PROCESSES = SetupFailure("processes", "Have the script start fewer processes and threads.")
-NO_ROOM_FOR_OUTPUT = SetupFailure("room for its output", "Have the script print less.")
+_NO_MEMORY = SetupFailure("memory", "Raise --memory, or make the script's data smaller.")
+_NO_DISK = SetupFailure("disk space", "Have the script write less.")
 NO_TESTS = SetupFailure("a test that runs", "Check the tests' names, and why any were skipped.")
 # Nobody who is online sees this one, so it is not the bug even where other releases pass.
 NO_HUB = SetupFailure("the network", "Runs have none: name its models and data sets with --hub.")
 _NO_INPUT = SetupFailure("a person's input", "Put the values in the script.")
-_NO_VARIABLE = SetupFailure("a variable", "Set it with --env.")
+BROKEN_SCRIPT = SetupFailure("a working script", "Make it run on its own, then try again.")
+_NO_PROCESSES = SetupFailure("processes", "Have the script start fewer processes and threads.")
+_NO_ROOM = SetupFailure("room for its output", "Have the script print less.")
+
+TIMED_OUT = "Timed out"
+LIMITS = {
+    Ending.TIMED_OUT: (TIMED_OUT, NO_TIME),
+    Ending.OUT_OF_MEMORY: ("Ran out of memory", _NO_MEMORY),
+    Ending.OUT_OF_DISK: ("Ran out of disk space", _NO_DISK),
+    Ending.TOO_MANY_PROCESSES: ("Started too many processes", _NO_PROCESSES),
+    Ending.TOO_MUCH_OUTPUT: ("Printed too much output", _NO_ROOM),
+}
 
 # The first match wins. A pattern's group, where it has one, fills the {} of the lack.
 _RULES = [
@@ -86,13 +98,20 @@ _RULES = [
         r"EOFError: EOF when reading a line|no display name|the following arguments are required",
         _NO_INPUT,
     ),
-    (r"\bMemoryError\b|Cannot allocate memory", NO_MEMORY),
-    (r"No space left on device", NO_DISK),
+    (r"\bMemoryError\b|Cannot allocate memory", _NO_MEMORY),
+    (r"No space left on device", _NO_DISK),
     (r"^Skipped: ", NO_TESTS),
 ]
 _COMPILED = [(re.compile(pattern), failure) for pattern, failure in _RULES]
 
-BROKEN_SCRIPT = SetupFailure("a working script", "Make it run on its own, then try again.")
+_NAME = r"[A-Za-z][\w.-]{0,60}\w"
+_INSTALL = re.compile(rf"pip3? install (?:-[\w-]+ )*['\"`]?({_NAME}(?:\[[\w,-]{{1,60}}\])?)")
+_EXTRA = re.compile(rf"[Ii]nstall ({_NAME}) with the ['\"`]?([\w-]{{1,40}})['\"`]? extra")
+_NAMED = re.compile(
+    rf"No module named '(\w{{1,60}})'|(?:optional dependency|[Rr]equirement|metadata was found for"
+    rf"|requires the|[Pp]lease install|The) ['\"`]?({_NAME})"
+    rf"|({_NAME})['\"`]? is (?:required|not installed)"
+)
 
 
 def setup_failure(error: str) -> SetupFailure | None:
@@ -103,17 +122,33 @@ def setup_failure(error: str) -> SetupFailure | None:
     return None
 
 
-def hub_name_as_folder(function: str | None, message: str) -> SetupFailure | None:
-    """In offline mode, some releases take the name of a model for a folder."""
-    name = r"No such file or directory: '\w[\w.-]*+(?:/[\w.-]++)?(?<!\.json)(?<!\.txt)'$"
-    is_loading = (function or "").endswith(":from_pretrained")
-    return NO_HUB if is_loading and re.search(name, message) else None
-
-
-def missing_input(stderr: str) -> SetupFailure | None:
-    """Only the last frame tells these from any other IndexError or KeyError."""
+def behind_exception(raised: Raised, function: str, stderr: str) -> SetupFailure | None:
+    """`function` is the one of a package that raised it."""
+    is_mistake = raised.name in ("NameError", "SyntaxError", "IndentationError", "TabError")
+    if is_mistake and raised.frames and raised.frames[-1].in_script:
+        return BROKEN_SCRIPT
+    # In offline mode, some releases take the name of a model for a folder.
+    name = r"(?m)No such file or directory: '\w[\w.-]*+(?:/[\w.-]++)?(?<!\.json)(?<!\.txt)'$"
+    if function.endswith(":from_pretrained") and re.search(name, raised.message):
+        return NO_HUB
+    if found := setup_failure(f"{raised.name}: {raised.message}"):
+        return found
+    # Only the last frame tells these two from any other IndexError or KeyError.
     ending = stderr[-2000:]
     if re.search(r"\bargv\[.*\n(?:[ ~^]+\n)?IndexError: list index.*\s*$", ending):
         return _NO_INPUT
-    unset = r'\bos(?:>|\.py)", line \d+, in __getitem__\n(?: .*\n)*KeyError: .*\s*$'
-    return _NO_VARIABLE if re.search(unset, ending) else None
+    if re.search(r'\bos(?:>|\.py)", line \d+, in __getitem__\n(?: .*\n)*KeyError: .*\s*$', ending):
+        return SetupFailure("a variable", "Set it with --env.")
+    # Libraries wrap a failed download or a missing driver in errors of their own.
+    cause = None if raised.name == "AssertionError" else setup_failure(raised.causes)
+    return cause if cause and cause.lack in ("a GPU", "the network") else None
+
+
+def package_named_in(error: str) -> str | None:
+    """The requirement or the module that an error asks for."""
+    if extra := _EXTRA.search(error):
+        return f"{extra[1]}[{extra[2]}]"
+    found = _INSTALL.search(error) or _NAMED.search(error)
+    name = found and next(filter(None, found.groups()))
+    # What another Python has built in is a stranger's package on the index.
+    return None if name in sys.stdlib_module_names else name

@@ -94,8 +94,5 @@ def clauses_of(line: str, section: Side | None) -> Iterator[tuple[str, Side | No
 
 
 def _of_a_result(clause: str) -> Side | None:
-    return (
-        Side.ACTUAL
-        if re.search(r"\b(?:returns|gives|prints|yields|outputs|produces)\b", clause)
-        else None
-    )
+    is_result = re.search(r"\b(?:returns|gives|prints|yields|outputs|produces)\b", clause)
+    return Side.ACTUAL if is_result else None

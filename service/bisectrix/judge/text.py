@@ -84,18 +84,13 @@ def without_echoes(text: str) -> str:
     return "\n".join(kept)
 
 
-def everything_printed(run: Run) -> str:
-    """Both streams without quoted source, and the words that a shell would add for its signal."""
+@per_run
+def matching_line(run: Run, pattern: str) -> str | None:
+    """The line on which `pattern` first matches the output, or what a shell says of a signal."""
     parts = [without_echoes(plain(stream)) for stream in (run.stdout, run.stderr)]
     if run.signal:
         parts.append(f"{SIGNAL_WORDS.get(run.signal, 'Signal')} ({run.signal})")
-    return "\n".join(part.removesuffix("\n") for part in parts if part)
-
-
-@per_run
-def matching_line(run: Run, pattern: str) -> str | None:
-    """The line on which `pattern` first matches the run's output."""
-    text = everything_printed(run)
+    text = "\n".join(part.removesuffix("\n") for part in parts if part)
     try:
         match = regex.search(pattern, text, regex.MULTILINE, timeout=_MATCH_SECONDS)
     except (TimeoutError, MemoryError):

@@ -5,7 +5,7 @@ The text is a stranger's, so every repeat here is bounded or never gives charact
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -83,14 +83,18 @@ class Found(NamedTuple):
 
 
 def secrets_in(text: str, *, by_name: bool = True, is_settings: bool = False) -> list[Found]:
-    """In order, and apart from each other. A file of settings has values where code has names."""
+    """A file of settings has values where code has names."""
     found = [*_by_form(text), *_by_place(text), *(_by_name(text, is_settings) if by_name else ())]
-    apart: list[Found] = []
+    return apart(one for one in found if names.may_be_secret(text[one.start : one.end]))
+
+
+def apart(found: Iterable[Found]) -> list[Found]:
+    """In order. Of two that overlap, the one that starts first stays, else the longer."""
+    kept: list[Found] = []
     for one in sorted(found, key=lambda one: (one.start, -one.end, not one.name)):
-        is_new = not apart or one.start >= apart[-1].end
-        if is_new and names.may_be_secret(text[one.start : one.end]):
-            apart.append(one)
-    return apart
+        if not kept or one.start >= kept[-1].end:
+            kept.append(one)
+    return kept
 
 
 def may_be_a_token(folder: str) -> bool:

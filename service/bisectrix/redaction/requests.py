@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -43,19 +44,27 @@ class Redacted:
 def redact(request: JobRequest, attached: Mapping[str, Path]) -> Redacted:
     """The caller stores the new `attachments`, and puts their hashes in the request."""
     encoded = {name: base64.b64decode(text) for name, text in request.binary_files.items()}
-    decoded = {
-        "binary_files": _texts(encoded),
-        "attachments": _texts(_smallest(attached)),
-    }
+    decoded = {"binary_files": _texts(encoded), "attachments": _texts(_smallest(attached))}
     texts = {kind: {name: own[name][0] for name in own} for kind, own in decoded.items()}
     # Among the other strings, so that one walk covers them all.
-    whole, search = request.model_copy(update=texts), _Search()
+    whole, stand_ins, find = request.model_copy(update=texts), StandIns(), functools.cache(_find)
     unread = _unread_credentials(request, whole)
-    with_strings(whole, search.learn)
-    if not search.stand_ins and not unread:
-        return Redacted(request, search.stand_ins)
+    stand_ins.learn(whole, find)
+    if not stand_ins and not unread:
+        return Redacted(request, stand_ins)
+    # By secret, its first place: in the reproducer, and elsewhere.
+    inside, outside = dict[str, str](), dict[str, str]()
+
+    def replace(text: str, keys: Keys) -> str:
+        places = stand_ins.places(text, find(text, keys))
+        told = inside if _REPRODUCER.intersection(keys) else outside
+        for one in places:
+            if len(told) < _MOST_LISTED and (secret := text[one.start : one.end]) not in told:
+                told[secret] = stand_ins.masked(_place(text, keys, one))
+        return stand_ins.replace(text, places)
+
     kept = {kind: _without(getattr(whole, kind), unread) for kind in _FILE_FIELDS}
-    new = with_strings(whole.model_copy(update=kept), search.replace)
+    new = with_strings(whole.model_copy(update=kept), replace)
     changed = {
         kind: {
             name: text.encode(decoded[kind][name][1], "surrogateescape")
@@ -65,41 +74,19 @@ def redact(request: JobRequest, attached: Mapping[str, Path]) -> Redacted:
         for kind in decoded
     }
     inline = {name: base64.b64encode(one).decode() for name, one in changed["binary_files"].items()}
-    inside = dict.fromkeys([*request.replaced_secrets, *search.inside.values()])
+    listed = dict.fromkeys([*request.replaced_secrets, *inside.values()])
     changes = {
         "binary_files": _without(request.binary_files, unread) | inline,
         "attachments": _without(request.attachments, unread),
-        "replaced_secrets": list(inside)[:_MOST_LISTED],
+        "replaced_secrets": list(listed)[:_MOST_LISTED],
     }
-    notes = _notes(list((search.outside | search.inside).values()), unread)
-    return Redacted(new.model_copy(update=changes), search.stand_ins, notes, changed["attachments"])
-
-
-class _Search:
-    """All strings are read first, since one may name a secret that another only holds."""
-
-    def __init__(self) -> None:
-        self.stand_ins = StandIns()
-        self.inside: dict[str, str] = {}  # by secret: the first place where the reproducer has it
-        self.outside: dict[str, str] = {}
-        self._found: dict[tuple[str, Keys], list[Found]] = {}
-
-    def learn(self, text: str, keys: Keys) -> str:
-        self._found[text, keys] = found = [] if keys == ("replaced_secrets",) else _find(text, keys)
-        for start, end, _ in found:
-            self.stand_ins.add(text[start:end])
-        return text
-
-    def replace(self, text: str, keys: Keys) -> str:
-        places = self.stand_ins.places(text, self._found[text, keys])
-        told = self.inside if _REPRODUCER.intersection(keys) else self.outside
-        for one in places:
-            if len(told) < _MOST_LISTED and (secret := text[one.start : one.end]) not in told:
-                told[secret] = self.stand_ins.masked(_place(text, keys, one))
-        return self.stand_ins.replace(text, places)
+    notes = _notes(list((outside | inside).values()), unread)
+    return Redacted(new.model_copy(update=changes), stand_ins, notes, changed["attachments"])
 
 
 def _find(text: str, keys: Keys) -> list[Found]:
+    if keys == ("replaced_secrets",):
+        return []
     name, is_file = keys[-1], len(keys) > 1 and keys[-2] in _FILE_FIELDS
     is_credentials = is_file and bool(_CREDENTIALS_FILE.search(name))
     is_settings = is_credentials or (is_file and bool(_SETTINGS_FILE.search(name)))
@@ -123,10 +110,10 @@ def _place(text: str, keys: Keys, found: Found) -> str:
         where = keys[-1]
     elif len(keys) == 2 and keys[0] in ("env", "axes"):
         return f"the variable {keys[1].removeprefix('env.')}"
+    elif keys[0] == "reported" and keys[-1] != "script":
+        where = "the report"
     else:
-        where = (
-            "the report" if keys[0] == "reported" and keys[-1] != "script" else f"the {keys[-1]}"
-        )
+        where = f"the {keys[-1]}"
     line = text.count("\n", 0, found.start) + 1
     return f"{found.name} in " * bool(found.name) + f"line {line} of " * ("\n" in text) + where
 
@@ -150,12 +137,9 @@ def _unread_credentials(request: JobRequest, whole: JobRequest) -> list[str]:
         is_named = re.search(rf"(?i)(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z])", code)
         return bool(is_named or (word.lower() == ".env" and _READS_ENV.search(code)))
 
-    read = {word for word in {one[one.lastindex or 0] for one in found.values()} if is_read(word)}
-    return [
-        name
-        for name, one in found.items()
-        if one[one.lastindex or 0] not in read and not (one[2] and name in code)
-    ]
+    words = {name: one[one.lastindex or 0] for name, one in found.items()}
+    read = set(filter(is_read, set(words.values())))
+    return [n for n, word in words.items() if word not in read and not (found[n][2] and n in code)]
 
 
 def _notes(places: list[str], unread: list[str]) -> list[str]:

@@ -1,18 +1,20 @@
 """Replaces each secret with a stand-in of the same shape, the same one wherever it is."""
 
 import dataclasses
+import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import Enum
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from bisectrix.redaction.patterns import Found, secrets_in
+from bisectrix.redaction.patterns import Found, apart, secrets_in
 
 _T = TypeVar("_T")
 Keys = tuple[str, ...]  # the fields and keys that lead to a string
+Finder = Callable[[str, Keys], list[Found]]
 
 # What tells the kind of a secret, and code may look at. Of a JWT, only the signature is secret.
 _PREFIX = re.compile(
@@ -63,6 +65,10 @@ class StandIns:
     def __bool__(self) -> bool:
         return bool(self._known)
 
+    def learn(self, value: object, find: Finder) -> None:
+        """All strings are read before any is changed: one may name a secret that another holds."""
+        with_strings(value, lambda text, keys: self.replace(text, find(text, keys)))
+
     def add(self, secret: str) -> str:
         """Gives its stand-in. A stand-in is its own, so a second pass changes nothing."""
         if secret not in self._known:
@@ -78,11 +84,15 @@ class StandIns:
 
     def places(self, text: str, found: list[Found], *, is_code: bool = True) -> list[Found]:
         """Those `found`, and wherever else a known secret is. In order, and apart."""
-        apart: list[Found] = []
-        for one in sorted([*found, *self._copies(text, is_code)], key=lambda f: (f.start, -f.end)):
-            if not apart or one.start >= apart[-1].end:
-                apart.append(one)
-        return apart
+        copies = []
+        for secret in (one for one in self._sought if one in text):
+            pattern = re.escape(secret)
+            if is_code and re.fullmatch(r"[A-Za-z_]{1,15}|\d{1,7}|.{1,5}", secret):
+                pattern = f"(?<=[\"']){pattern}(?=[\"'])"  # bare, it may be a name or a number
+            elif len(secret) < 12:
+                pattern = f"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])"
+            copies += [Found(*match.span()) for match in re.finditer(pattern, text)]
+        return apart([*found, *copies])
 
     def replace(self, text: str, places: list[Found]) -> str:
         parts, done = [], 0
@@ -99,27 +109,18 @@ class StandIns:
 
         return with_strings(value, mask) if self else value
 
-    def _copies(self, text: str, is_code: bool) -> Iterator[Found]:
-        for secret in (one for one in self._sought if one in text):
-            pattern = re.escape(secret)
-            if is_code and re.fullmatch(r"[A-Za-z_]{1,15}|\d{1,7}|.{1,5}", secret):
-                pattern = f"(?<=[\"']){pattern}(?=[\"'])"  # bare, it may be a name or a number
-            elif len(secret) < 12:
-                pattern = f"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])"
-            yield from (Found(*match.span()) for match in re.finditer(pattern, text))
-
 
 def without_secrets(value: _T, *, by_name: bool = True) -> _T:
     """For a few texts that are no part of a request, such as a comment or a reason."""
-    stand_ins, found = StandIns(), dict[str, list[Found]]()
 
-    def learn(text: str, keys: Keys) -> str:
+    @functools.cache
+    def find(text: str, keys: Keys) -> list[Found]:
         # In a regular expression, what follows a name is a pattern.
-        found[text] = secrets_in(text, by_name=by_name and keys[-1:] != ("expect",))
-        return stand_ins.replace(text, found[text])
+        return secrets_in(text, by_name=by_name and keys[-1:] != ("expect",))
 
-    with_strings(value, learn)
-    return with_strings(value, lambda t, _: stand_ins.replace(t, stand_ins.places(t, found[t])))
+    known = StandIns()
+    known.learn(value, find)
+    return with_strings(value, lambda t, keys: known.replace(t, known.places(t, find(t, keys))))
 
 
 def _stand_in(secret: str, number: int) -> str:

@@ -24,6 +24,7 @@ class Choice:
     certainty: Certainty = Certainty.NONE
     comparison: Comparison = field(default_factory=Comparison)  # if outputs were compared
     timed_pair: tuple[Cell, ...] = ()  # for a slowdown: the fast cell and the slow one
+    needs_today: bool = False  # a failure that shows only with today's dependencies
 
     @property
     def runs_to_compare(self) -> int:

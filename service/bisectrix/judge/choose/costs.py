@@ -3,11 +3,11 @@
 import math
 from itertools import chain
 
+from bisectrix.judge.choose.choice import Certainty, Choice
 from bisectrix.judge.choose.outputs import clean_runs
 from bisectrix.judge.costs import MEASURES, costs_of
 from bisectrix.model.cell import Cell
 from bisectrix.model.lines import MAIN, Lines, TriedCell, Variation
-from bisectrix.model.space import Criteria
 from bisectrix.model.symptom import Costlier, Measure
 from bisectrix_runner.contract import Run
 
@@ -18,10 +18,9 @@ _Timed = tuple[float, Cell]  # a cell's fastest run
 _Timings = dict[int, _Timed]  # of one line, by position, oldest first
 
 
-def find_costlier(
-    criteria: Criteria, lines: Lines, cells: list[TriedCell]
-) -> tuple[Costlier, tuple[Cell, Cell]] | None:
+def find_costlier(lines: Lines, cells: list[TriedCell]) -> Choice:
     """Written in terms of time. Memory is compared in the same way."""
+    criteria = lines.space.criteria
     ratio = criteria.slower_than or criteria.more_memory_than or 1
     clean = [run for tried in cells for run in clean_runs(tried)]
     clock: Measure = _clock(clean) if criteria.slower_than else "memory"
@@ -41,8 +40,9 @@ def find_costlier(
         # The asked ratio, lowered to below the slow time, but never under half way (on a
         # logarithmic scale) from the fast time.
         seconds = max(min(ratio * fast[0], _MARGIN * slow[0]), math.sqrt(ratio) * fast[0])
-        return Costlier(threshold=seconds, measure=clock), (fast[1], slow[1])
-    return None
+        symptom = Costlier(threshold=seconds, measure=clock)
+        return Choice(symptom, Certainty.SURE, timed_pair=(fast[1], slow[1]))
+    return Choice()
 
 
 def _may_be_reported(lines: Lines, clock: Measure, fast: _Timed, slow: _Timed) -> bool:

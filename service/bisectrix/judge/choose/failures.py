@@ -4,14 +4,15 @@ The failure on the reporter's release comes first, then one that follows a pass,
 test or a command that fails on every release gives way to one that does not.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from bisectrix.judge.choose.choice import Certainty, Choice
 from bisectrix.judge.errors import Family, families
-from bisectrix.judge.outcomes import Signature, errors_of, outcomes_of, signature_of
+from bisectrix.judge.outcomes import errors_of, outcomes_of, signature_of
 from bisectrix.judge.setup_failures import NO_HUB
+from bisectrix.judge.signatures import Signature
 from bisectrix.knowledge.names import modules_of
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.lines import MAIN, TODAY, Lines, Place, TriedCell, Variation
@@ -35,22 +36,17 @@ class _Suspect:
     def is_steady(self) -> bool:
         return self.places.total() >= _STEADY_SHARE * self.runs
 
-    @property
-    def is_fluke(self) -> bool:
-        return self.places.total() == 1 and self.runs >= FLUKE_RUNS
+    def is_at(self, position: int | None) -> bool:
+        return any(place.position == position for place in self.places)
 
 
 def likeliest_failure(
     lines: Lines, tried: list[TriedCell], wanted: frozenset[str] = frozenset()
-) -> tuple[Choice, bool]:
-    """Also whether it shows only with today's dependencies. The `wanted` steps fail rightly."""
+) -> Choice:
+    """The `wanted` steps fail rightly."""
     usual = wanted | _usual_failures([run for one in tried for run in one.observed.runs])
-
-    def first_unusual(run: Run) -> Signature | None:
-        return next((error for error in errors_of(run) if error.step not in usual), None)
-
-    found = _Ranking(lines, tried, first_unusual).best(usual)
-    if usual - wanted and found[0].certainty <= Certainty.TOO_OLD:
+    found = _Ranking(lines, tried, lambda run: _first_unusual(run, usual)).best(usual)
+    if usual - wanted and found.certainty <= Certainty.TOO_OLD:
         return _Ranking(lines, tried, signature_of).best(wanted)
     return found
 
@@ -77,49 +73,45 @@ def _usual_failures(runs: list[Run]) -> frozenset[str]:
     )
 
 
+def _first_unusual(run: Run, usual: frozenset[str]) -> Signature | None:
+    return next((error for error in errors_of(run) if error.step not in usual), None)
+
+
 class _Ranking:
     def __init__(
         self, lines: Lines, tried: list[TriedCell], error_of: Callable[[Run], Signature | None]
     ) -> None:
         self._claim = lines.bad
-        self._own_modules = {
-            name.partition(".")[0] for name in modules_of(lines.space.package or "")
-        }
+        modules = modules_of(lines.space.package or "")
+        self._own_modules = {name.partition(".")[0] for name in modules}
         self._oldest_run = tried[0].place.position if tried else 0
-        self._oldest_pass: dict[Variation, int] = {}
-        self._newest_pass: dict[Variation, int] = {}
-        self._passing: set[int] = set()
+        self._passes = defaultdict[Variation, list[int]](list)  # positions, the oldest first
         errors = (error_of(run) for one in tried for run in one.observed.runs)
         family_of = families(error.failure for error in errors if error)
         suspects: dict[Family, _Suspect] = {}
         for place, runs in ((one.place, one.observed.runs) for one in tried):
             for run in runs:
-                signature = error_of(run)
-                if not signature:
-                    self._oldest_pass.setdefault(place.variation, place.position)
-                    self._newest_pass[place.variation] = place.position
-                    self._passing.add(place.position)
+                if not (signature := error_of(run)):
+                    self._passes[place.variation].append(place.position)
                     continue
                 suspect = suspects.setdefault(family_of[signature.failure], _Suspect(signature))
                 suspect.runs += 0 if place in suspect.places else len(runs)
                 suspect.places[place] += 1
                 suspect.signature = signature
         self._suspects = list(suspects.values())
+        self._passing = {position for line in self._passes.values() for position in line}
 
-    def best(self, tolerated: frozenset[str]) -> tuple[Choice, bool]:
+    def best(self, tolerated: frozenset[str]) -> Choice:
         eligible = list(filter(self._is_eligible, self._suspects))
         steady = [s for s in eligible if s.is_steady and any(map(self._follows_a_pass, s.places))]
-        pairs = [
-            (suspect, place)
-            for suspect in eligible
-            if not (steady and self._is_background(suspect))
-            for place in suspect.places
-        ]
+        if steady:  # what strikes now and then from the oldest release on, no release brought
+            eligible = [one for one in eligible if one.is_steady or not one.is_at(self._oldest_run)]
+        pairs = [(suspect, place) for suspect in eligible for place in suspect.places]
         if not pairs:
-            return Choice(), False
+            return Choice()
         suspect, place = max(pairs, key=lambda pair: self._rank(*pair))
         failure = suspect.signature.as_symptom(tolerated=tolerated)
-        return Choice(failure, self._certainty(suspect)), place.variation == TODAY
+        return Choice(failure, self._certainty(suspect), needs_today=place.variation == TODAY)
 
     def _rank(self, suspect: _Suspect, place: Place) -> tuple[int, ...]:
         """Compared in order: an earlier entry decides whatever the later ones say."""
@@ -130,7 +122,7 @@ class _Ranking:
             # Old releases often break under today's dependencies for reasons of their own.
             follows_a_pass = follows_a_pass and not self._has_real_failure_of_the_day()
         return (
-            not suspect.is_fluke,
+            suspect.places.total() > 1 or suspect.runs < FLUKE_RUNS,  # no fluke
             is_claimed and of_the_day,  # on the reporter's release
             follows_a_pass,  # a regression, rather than something that never worked
             of_the_day,
@@ -148,12 +140,14 @@ class _Ranking:
         )
 
     def _follows_a_pass(self, place: Place) -> bool:
-        if self._oldest_pass.get(place.variation, place.position) < place.position:
+        if (passes := self._passes[place.variation]) and passes[0] < place.position:
             return True
         return place.variation != MAIN and place.position in self._passing
 
-    def _is_claimed(self, suspect: _Suspect) -> bool:
-        return any(place.position == self._claim for place in suspect.places)
+    def _precedes_a_pass(self, suspect: _Suspect) -> bool:
+        """Wherever it was seen, a later release passes."""
+        lines = ((place, self._passes[place.variation]) for place in suspect.places)
+        return all(passes and place.position < passes[-1] for place, passes in lines)
 
     def _is_too_old(self, suspect: _Suspect) -> bool:
         lacks = suspect.signature.missing_name or suspect.signature.setup
@@ -165,42 +159,27 @@ class _Ranking:
         is_foreign = signature.is_at_import and modules and not modules & self._own_modules
         return bool(signature.setup or is_foreign)
 
-    def _is_background(self, suspect: _Suspect) -> bool:
-        """It strikes now and then from the oldest release on, so no release brought it."""
-        return not suspect.is_steady and any(p.position == self._oldest_run for p in suspect.places)
-
     def _is_eligible(self, suspect: _Suspect) -> bool:
         if suspect.signature.setup == NO_HUB:
             return False
         if not self._passing:
             # Until something passes, the script itself may be what is wrong.
             newest = max(place.position for place in suspect.places)
-            return not self._is_setup(suspect.signature) and (
-                self._is_claimed(suspect)
-                or not any(
-                    self._is_setup(other.signature) and place.position >= newest
-                    for other in self._suspects
-                    for place in other.places
-                )
-            )
-        if self._is_claimed(suspect) or not self._is_too_old(suspect):
+            unfit = (other for other in self._suspects if self._is_setup(other.signature))
+            is_unfit_later = any(p.position >= newest for other in unfit for p in other.places)
+            is_shown = suspect.is_at(self._claim) or not is_unfit_later
+            return is_shown and not self._is_setup(suspect.signature)
+        if suspect.is_at(self._claim) or not self._is_too_old(suspect):
             return True
-        # What old releases lack is not what someone reported about a newer one.
-        return self._claim is None and not self._is_a_later_feature(suspect)
-
-    def _is_a_later_feature(self, suspect: _Suspect) -> bool:
-        """The script itself uses the missing name, and later releases have it: that is no bug."""
+        # What old releases lack is not what someone reported about a newer one. Nor is it a bug if
+        # the script itself uses the missing name, and later releases have it.
         name, statements = suspect.signature.missing_name, suspect.signature.statements
-        return bool(name and statements and name in statements[-1]) and all(
-            place.position < self._newest_pass.get(place.variation, 0) for place in suspect.places
-        )
+        is_used = name and statements and name in statements[-1]
+        return self._claim is None and not (is_used and self._precedes_a_pass(suspect))
 
     def _certainty(self, suspect: _Suspect) -> Certainty:
-        if (
-            self._is_claimed(suspect)
-            or any(map(self._follows_a_pass, suspect.places))
-            or any(p.position >= self._newest_pass.get(p.variation, 0) for p in suspect.places)
-        ):
+        is_regression = any(map(self._follows_a_pass, suspect.places))
+        if is_regression or suspect.is_at(self._claim) or not self._precedes_a_pass(suspect):
             return Certainty.SURE
         return Certainty.TOO_OLD if self._is_too_old(suspect) else Certainty.NO_EARLIER_PASS
 
@@ -209,10 +188,7 @@ def choose_grid_failure(evidence: Evidence) -> Failure | None:
     """A grid has no newest release, so its bug is the most telling and frequent failure."""
     runs = [(cell, run) for cell in sorted(evidence) for run in evidence[cell].runs]
     usual = _usual_failures([run for _, run in runs])
-    errors = [
-        (cell, next((e for e in errors_of(run) if e.step not in usual), signature_of(run)))
-        for cell, run in runs
-    ]
+    errors = [(cell, _first_unusual(run, usual) or signature_of(run)) for cell, run in runs]
     family_of = families(error.failure for _, error in errors if error)
     cells = Counter(family for _, family in {(c, family_of[e.failure]) for c, e in errors if e})
     # Beside a passing cell, even a missing module or a full memory is what the grid is about.

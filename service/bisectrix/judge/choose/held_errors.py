@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from bisectrix.judge.choose.samples import Sample, Samples
 from bisectrix.judge.errors import Likeness, is_exception_or_crash
-from bisectrix.judge.outcomes import Outcome, Signature, errors_of
-from bisectrix.judge.report import Report, statement_of
+from bisectrix.judge.outcomes import Outcome, errors_of
+from bisectrix.judge.report import GOOD_SIDES, Report, statement_of
+from bisectrix.judge.signatures import Signature
 from bisectrix.model.reading import Passage
 from bisectrix.model.symptom import Failure, MissingError
 from bisectrix_runner.contract import StepKind
@@ -25,6 +27,11 @@ class _Held:
     def is_warning(self) -> bool:
         return self.is_survived and not self.error.raised
 
+    @property
+    def is_beside(self) -> bool:
+        """The report shows it under the statement that raised it."""
+        return self.passage.statement == statement_of(self.error.step)
+
 
 class HeldErrors:
     def __init__(self, report: Report, samples: Samples) -> None:
@@ -37,16 +44,13 @@ class HeldErrors:
             for like, passage in [report.quote_of(error)]
             if passage
         ]
-
-    @property
-    def is_unmet(self) -> bool:
-        """The report quotes an exception or a crash with its words, and no release has it."""
+        # The report quotes an exception or a crash with its words, and no release has it.
         met = {held.passage for held in self._held if held.likeness > Likeness.CLASS}
-        quoted = [one for one in self._report.errors if is_exception_or_crash(one.text)]
-        return bool(quoted) and not met.intersection(self._report.errors)
+        is_quoted = any(is_exception_or_crash(one.text) for one in report.errors)
+        self.is_unmet = is_quoted and met.isdisjoint(report.errors)
 
     def raised(self, is_telling: bool) -> Failure | None:
-        held = (one for one in self._complaints() if not one.is_warning)
+        held = (one for one in self._complaints if not one.is_warning)
         return self._best(
             one for one in held if one.is_telling == is_telling and one.likeness > Likeness.CLASS
         )
@@ -54,7 +58,7 @@ class HeldErrors:
     def warned(self, is_telling: bool) -> Failure | None:
         """Most quoted warnings are noise around the bug. They count if the report speaks of one."""
         speaks = self._report.is_about_a_warning or (is_telling and not self.is_unmet)
-        held = (one for one in self._complaints() if one.is_warning and speaks)
+        held = (one for one in self._complaints if one.is_warning and speaks)
         return self._best(
             o for o in held if o.is_telling == is_telling and o.passage.kind == "error"
         )
@@ -63,9 +67,9 @@ class HeldErrors:
         """The report names only its class, which a script that does not fit may raise too."""
         return self._best(
             one
-            for one in self._complaints()
+            for one in self._complaints
             if not one.is_warning and one.likeness is Likeness.CLASS and not self.is_unmet
-            if not (one.error.missing_name and not one.error.function) or self._follows_a_pass(one)
+            if not _script_uses_a_missing_name(one.error) or self._follows_a_pass(one)
         )
 
     def missing(self) -> MissingError | None:
@@ -95,12 +99,10 @@ class HeldErrors:
         """The reporter's release of a tool finds nothing in the input, and a later one does."""
         for name, outcomes in self._samples.by_step.items():
             theirs = [
-                sample
-                for sample, step in outcomes.items()
-                if sample.is_reporters and not step.error
+                s.position for s, step in outcomes.items() if s.is_reporters and not step.error
             ]
-            found = [sample for sample, step in outcomes.items() if step.is_findings]
-            is_later = theirs and any(one.position > theirs[0].position for one in found)
+            found = [s.position for s, step in outcomes.items() if step.is_findings]
+            is_later = theirs and found and max(found) > theirs[0]
             if is_later and self._samples.runs_the_package(name):
                 return MissingError(expected="", step=name, tolerated=self._samples.tolerated)
         return None
@@ -111,15 +113,14 @@ class HeldErrors:
         is_plain = wished and not self._report.errors and not all(map(errors_of, runs))
         return MissingError(expected=wished) if wished and is_plain else None
 
+    @cached_property
     def _complaints(self) -> list[_Held]:
         """Not the errors that the report calls right, or shows for another statement."""
         return [
             one
             for one in self._held
-            if not (one.passage.side and one.passage.side.is_good)
-            and not (
-                one.is_telling and self._is_refused_elsewhere(one.error) and not self._is_own(one)
-            )
+            if one.passage.side not in GOOD_SIDES
+            and not self._is_shown_for_contrast(one)
             and not self._is_what_the_reporter_misses(one)
             and not self._is_the_tools_output(one)
             # All that a sandbox lacks fails in much the same words.
@@ -130,11 +131,14 @@ class HeldErrors:
         """What a checker finds is no error of its own, nor is an input that fails everywhere."""
         error = held.error
         is_of_the_tool = self._samples.runs_the_package(error.step)
-        frames = error.raised.frames if error.raised else ()
-        is_in_the_input = bool(frames) and not frames[-1].module
-        is_plain_python = self._report.uses_no_package and is_in_the_input and not is_of_the_tool
-        if (is_plain_python or self._samples.is_run_by_the_package(error)) and not held.is_telling:
-            return True
+        if error.frames and not error.frames[-1].module and not held.is_telling:
+            # The package started the script's own code, as a test is, or has no part in it at all.
+            starter = (
+                (error.frames[0].module or "").lstrip("_") if error.frames[-1].in_script else ""
+            )
+            is_started = starter.startswith(f"{self._samples.package}/")
+            if is_started or (self._report.uses_no_package and not is_of_the_tool):
+                return True
         is_of_the_input = not error.raised or not (error.function or held.is_telling)
         return error.is_finding and is_of_the_tool and is_of_the_input
 
@@ -152,7 +156,7 @@ class HeldErrors:
 
     def _is_refused_elsewhere(self, error: Signature) -> bool:
         """Whether the report quotes it for another statement than the one that raised it."""
-        passage, own = self._report.quote_of(error)[1], statement_of(error)
+        passage, own = self._report.quote_of(error)[1], statement_of(error.step)
         if passage and passage.statement not in ("", own) and self._report.shows_output_of(own):
             return True
         return any(
@@ -160,10 +164,11 @@ class HeldErrors:
             for one in self._held
         )
 
-    def _is_own(self, held: _Held) -> bool:
-        own = statement_of(held.error)
+    def _is_shown_for_contrast(self, held: _Held) -> bool:
+        own = statement_of(held.error.step)
         is_theirs = held.sample.is_reporters and not self._report.shows_output_of(own)
-        return is_theirs or held.passage.statement == own
+        is_own = is_theirs or held.is_beside
+        return held.is_telling and not is_own and self._is_refused_elsewhere(held.error)
 
     def _is_what_the_reporter_misses(self, held: _Held) -> bool:
         outcomes = self._samples.by_step[held.error.step]
@@ -180,20 +185,17 @@ class HeldErrors:
 
     def _best(self, held: Iterable[_Held]) -> Failure | None:
         def rank(one: _Held) -> tuple[int, ...]:
-            is_beside = one.passage.statement == statement_of(one.error)
-            is_quoted = one.passage.kind == "error"
             return (
                 one.likeness,
                 not one.error.is_finding,
-                is_quoted,
-                is_beside,
+                one.passage.kind == "error",
+                one.is_beside,
                 one.sample.is_reporters,
                 not one.is_survived,
                 one.sample.position,
             )
 
-        best = max(held, key=rank, default=None)
-        if not best:
+        if not (best := max(held, key=rank, default=None)):
             return None
         return best.error.as_symptom(
             is_quoted=True,
@@ -206,16 +208,18 @@ class HeldErrors:
     def _earlier_forms(self, bug: _Held) -> tuple[Failure, ...]:
         """Another error of the same step, on an earlier release that the reporter calls bad."""
         outcomes = self._samples.by_step[bug.error.step].items()
-        first = min(
-            one.sample.position for one in self._held if one.error.failure == bug.error.failure
-        )
+        first = min(o.sample.position for o in self._held if o.error.failure == bug.error.failure)
         return tuple(
             step.error.failure
             for sample, step in outcomes
             if sample.is_reporters and sample.position < first and step.error
-            if not step.error.setup and not (step.error.missing_name and not step.error.function)
+            if not step.error.setup and not _script_uses_a_missing_name(step.error)
             if all(o.error for s, o in outcomes if sample.position < s.position < first)
         )
+
+
+def _script_uses_a_missing_name(error: Signature) -> bool:
+    return bool(error.missing_name and not error.function)
 
 
 def _refusal(step: Outcome) -> Signature | None:

@@ -10,10 +10,19 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from bisectrix.judge.costs import has_time
-from bisectrix.judge.masks import Output, Position, masked_lines, overlap, printed
+from bisectrix.judge.masks import (
+    Position,
+    as_version,
+    differences,
+    masked_lines,
+    overlap,
+    printed,
+    printout,
+)
 from bisectrix.judge.outcomes import signature_of
+from bisectrix.judge.verdicts import Detection, Judge
 from bisectrix.model.cell import Cell
-from bisectrix.model.lines import MAIN, TODAY, Lines, TriedCell, Variation
+from bisectrix.model.lines import MAIN, TODAY, Lines, Place, TriedCell, Variation
 from bisectrix.model.symptom import ChangedOutput, Printout
 from bisectrix_runner.contract import Run
 
@@ -35,111 +44,101 @@ def clean_runs(tried: TriedCell) -> list[Run]:
     return [run for run in tried.observed.runs if not signature_of(run)]
 
 
-class _OutputReader:
-    """Reads outputs, leaving out the tokens that differ between runs of one cell."""
-
-    def __init__(self, cells: list[TriedCell]) -> None:
-        self.unstable: set[Position] = set()
-        self.unstable_cell: Cell | None = None
-        self._unprinted = _versions_never_printed(cells)
-        for tried in cells:
-            first = self.first(tried)
-            rest = (
-                Output(masked_lines(printed(run)), first.versions) for run in clean_runs(tried)[1:]
-            )
-            if differing := {at for other in rest for at in first.differences(other)}:
-                self.unstable |= differing
-                texts = {n: "".join(tokens) for n, tokens in enumerate(first.lines)}
-                if not all(has_time(texts.get(line, "")) for line, _ in differing):
-                    self.unstable_cell = tried.cell
-
-    def first(self, tried: TriedCell) -> Output:
-        versions = {n: v for n, v in _versions(tried).items() if n not in self._unprinted}
-        return Output(masked_lines(printed(clean_runs(tried)[0])), versions)
-
-    def difference(self, ours: Output, theirs: Output) -> set[Position]:
-        found = ours.differences(theirs)
-        return found - overlap(self.unstable, found)
-
-    def change(self, lines: Lines, good: TriedCell, bad: TriedCell) -> ChangedOutput:
-        before, after = self.first(good), self.first(bad)
-        return ChangedOutput(
-            good=Printout(text=printed(clean_runs(good)[0]), versions=dict(before.versions)),
-            bad=Printout(text=printed(clean_runs(bad)[0]), versions=dict(after.versions)),
-            positions=frozenset(self.difference(before, after)),
-            over=lines.space.over,
-            before=lines.values_before(bad.place.position),
-        )
-
-
-def _versions(tried: TriedCell) -> dict[str, str]:
-    return {**tried.cell.axes, **tried.observed.versions}
-
-
-def _versions_never_printed(cells: list[TriedCell]) -> set[str]:
-    """A printed version shows in every cell or in many; else "2.0" is a result."""
-    missed, shown = set(), set()
-    for tried in cells:
-        tokens = _words_in(printed(clean_runs(tried)[0]))
-        missed |= {name for name, v in _versions(tried).items() if v not in tokens}
-        shown |= {(name, v) for name, v in _versions(tried).items() if v in tokens}
-    counts = Counter(name for name, _ in shown)
-    return {name for name in missed if counts[name] < _BEYOND_CHANCE}
+def judge_releases(change: ChangedOutput, tried: list[TriedCell]) -> dict[int | None, Detection]:
+    """By position. A release counts with its first line that ran cleanly."""
+    check = Judge(change, {one.cell: one.observed for one in tried}).check
+    clean = filter(clean_runs, reversed(tried))
+    return {one.place.position: check(one.cell, clean_runs(one)[0]) for one in clean}
 
 
 def compare_outputs(lines: Lines, cells: list[TriedCell]) -> Comparison:
-    cells = [tried for tried in cells if clean_runs(tried)]
-    reader = _OutputReader(cells)
-    main = [tried for tried in cells if tried.place.variation == MAIN]
-    kinds = _kinds(reader, main)
+    cells = list(filter(clean_runs, cells))
+    outputs = _first_outputs(cells)
+    unstable, unstable_cell = _unstable(cells, outputs)
+
+    def difference(one: Place, other: Place) -> set[Position]:
+        found = differences(outputs[one], outputs[other])
+        return found - overlap(unstable, found)
+
+    def change(good: Place, bad: Place) -> ChangedOutput:
+        return ChangedOutput(
+            good=outputs[good],
+            bad=outputs[bad],
+            positions=frozenset(difference(good, bad)),
+            over=lines.space.over,
+            before=lines.values_before(bad.position),
+        )
+
+    main = [place for place in outputs if place.variation == MAIN]
+    kinds: list[Place] = []  # for each release, the first that prints the same
+    for place in main:
+        earlier = dict.fromkeys(kinds)
+        kinds.append(next((one for one in earlier if not difference(place, one)), place))
+        if kinds[-1] == place and len(earlier) == _MAX_KINDS:
+            return Comparison(None, _MAX_KINDS, True, unstable_cell)
     count = len(set(kinds))
-    if len(kinds) < len(main) or (count > 2 and count > len(main) / 2 + 1):
-        return Comparison(None, count, True, reader.unstable_cell)
+    if count > 2 and count > len(main) / 2 + 1:
+        return Comparison(None, count, True, unstable_cell)
     if count > 1:
         good, bad = _sides(lines, main, kinds)
-        change = reader.change(lines, main[good], main[bad])
-        return Comparison(change, count, False, reader.unstable_cell)
-    on_main = {tried.place.position: tried for tried in main}
+        return Comparison(change(main[good], main[bad]), count, False, unstable_cell)
+    twins = ((Place(MAIN, place.position), place) for place in outputs)
     differing = [
-        (twin, tried)
-        for tried in cells
-        if tried.place.variation != MAIN
-        and (twin := on_main.get(tried.place.position))
-        and reader.difference(reader.first(twin), reader.first(tried))
+        (twin, place) for twin, place in twins if twin in outputs and difference(twin, place)
     ]
-    if today := [pair for pair in differing if pair[1].place.variation == TODAY]:
-        pair = next((p for p in today if p[1].place.position == lines.bad), today[-1])
-        return Comparison(reader.change(lines, *pair), count, False, reader.unstable_cell, TODAY)
-    variation = differing[-1][1].place.variation if differing else None
-    return Comparison(None, count, False, reader.unstable_cell, variation)
+    if today := [pair for pair in differing if pair[1].variation == TODAY]:
+        pair = next((pair for pair in today if pair[1].position == lines.bad), today[-1])
+        return Comparison(change(*pair), count, False, unstable_cell, TODAY)
+    variation = differing[-1][1].variation if differing else None
+    return Comparison(None, count, False, unstable_cell, variation)
 
 
-def _kinds(reader: _OutputReader, main: list[TriedCell]) -> list[int]:
-    """A number for each release's output; cut short when there are too many."""
-    samples: list[Output] = []
-    kinds = []
-    for output in map(reader.first, main):
-        same = (n for n, sample in enumerate(samples) if not reader.difference(output, sample))
-        kind = next(same, len(samples))
-        if kind == _MAX_KINDS:
-            break
-        if kind == len(samples):
-            samples.append(output)
-        kinds.append(kind)
-    return kinds
+def _first_outputs(cells: list[TriedCell]) -> dict[Place, Printout]:
+    """Each with the versions that the script prints.
+
+    A printed version shows in every cell or in many; else "2.0" is a result.
+    """
+    outputs = {one.place: printout(one.cell, one.observed, clean_runs(one)[0]) for one in cells}
+    missed, shown = set(), set()
+    for output in outputs.values():
+        words = _words_in(output.text)
+        missed |= {name for name, version in output.versions.items() if version not in words}
+        shown |= {(name, version) for name, version in output.versions.items() if version in words}
+    counts = Counter(name for name, _ in shown)
+    unprinted = {name for name in missed if counts[name] < _BEYOND_CHANCE}
+    for output in outputs.values():
+        for name in unprinted.intersection(output.versions):
+            del output.versions[name]
+    return outputs
 
 
-def _sides(lines: Lines, main: list[TriedCell], kinds: list[int]) -> tuple[int, int]:
+def _unstable(
+    cells: list[TriedCell], outputs: dict[Place, Printout]
+) -> tuple[set[Position], Cell | None]:
+    """The tokens that differ between runs of one cell, and a cell where they are no times."""
+    unstable, cell = set[Position](), None
+    for tried in cells:
+        first = outputs[tried.place]
+        for text in {printed(run) for run in clean_runs(tried)} - {first.text}:
+            differing = differences(first, Printout(text=text, versions=first.versions))
+            unstable |= differing
+            texts = dict(enumerate(map("".join, masked_lines(first.text))))
+            if not all(has_time(texts.get(line, "")) for line, _ in differing):
+                cell = tried.cell
+    return unstable, cell
+
+
+def _sides(lines: Lines, main: list[Place], kinds: list[Place]) -> tuple[int, int]:
     """Indexes of a release with the good output and of one with the bad."""
-    index_of = {tried.place.position: index for index, tried in enumerate(main)}
+    index_of = {place.position: index for index, place in enumerate(main)}
     good, bad = (None if c is None else index_of.get(c) for c in (lines.good, lines.bad))
     if good is not None and bad is not None and kinds[good] == kinds[bad]:
         good = bad = None
     changes = [index for index in range(1, len(kinds)) if kinds[index] != kinds[index - 1]]
-    if bad is not None and (before := [index for index in changes if index <= bad]):
-        if kinds[bad] != kinds[0]:
-            return before[-1] - 1, before[-1]
-    elif good is not None and bad is None and (after := [i for i in changes if i > good]):
+    if bad is not None and kinds[bad] != kinds[0]:
+        start = max(index for index in changes if index <= bad)
+        return start - 1, start
+    if good is not None and bad is None and (after := [i for i in changes if i > good]):
         return after[0] - 1, after[0]
     # An output that gives way to the one before it was a bug, and was fixed.
     undone = [i for i in changes if kinds[i - 1] in kinds[i:] and kinds[i] != kinds[0]]
@@ -152,4 +151,4 @@ def _sides(lines: Lines, main: list[TriedCell], kinds: list[int]) -> tuple[int, 
 
 @lru_cache(64)
 def _words_in(text: str) -> frozenset[str]:
-    return frozenset(t.strip("'").partition("+")[0] for line in masked_lines(text) for t in line)
+    return frozenset(as_version(token) for line in masked_lines(text) for token in line)

@@ -5,8 +5,9 @@ from collections import Counter
 
 from bisectrix.judge.doubts import speaks_against_the_bug
 from bisectrix.judge.masks import printed
-from bisectrix.judge.outcomes import Signature, errors_of, signature_of
+from bisectrix.judge.outcomes import errors_of, signature_of
 from bisectrix.judge.setup_failures import BROKEN_SCRIPT, NO_GPU, NO_TIME
+from bisectrix.judge.signatures import Signature
 from bisectrix.judge.text import excerpt, output_tail
 from bisectrix.judge.verdicts import BUG, OTHER, PASS
 from bisectrix.model.cell import GPU, Cell

@@ -9,7 +9,6 @@ from itertools import chain, islice
 
 from bisectrix.judge.choose.choice import Certainty
 from bisectrix.judge.outcomes import errors_of
-from bisectrix.judge.requirements import missing_package
 from bisectrix.judge.setup_failures import NO_GPU
 from bisectrix.knowledge.names import distribution_of
 from bisectrix.model.evidence import Evidence
@@ -101,7 +100,7 @@ def _repaired(space: Space, evidence: Evidence, state: SearchState, position: in
             and _is_quoted(state)
         ):
             return state
-        lacked = next(filter(None, map(missing_package, errors)), None)
+        lacked = next(filter(None, (error.missing_package for error in errors)), None)
         requirement = distribution_of(lacked) if lacked and lacked.isidentifier() else lacked
         added = adjustments.requirements
         if requirement and requirement not in added and len(added) < _MOST_REQUIREMENTS:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bisectrix.judge.outcomes import Signature, errors_of, whole_run
+from bisectrix.judge.outcomes import errors_of, whole_run
+from bisectrix.judge.signatures import Signature
 from bisectrix.judge.text import plain
 from bisectrix.judge.tracebacks import FRAME
 from bisectrix.model.facts import ChangedFile, ChangedFunction

@@ -11,8 +11,9 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from bisectrix.judge.masks import Output, masked_lines, printed
+from bisectrix.judge.masks import differences, printed
 from bisectrix.judge.outcomes import signature_of
+from bisectrix.model.symptom import Printout
 from bisectrix_runner.contract import Ending, Run
 
 revision = "0013"
@@ -82,11 +83,11 @@ def _changed_output(job: Any, excerpts: Any, bad: Any, cells: Any) -> dict[str, 
     runs = _runs(good), _runs(bad)
     texts = [printed(r[0]) for r in runs] if all(runs) else [excerpts["good"], excerpts["bad"]]
     versions = json.loads(good.axes), axes
-    before, after = map(Output, map(masked_lines, texts), versions)
-    positions = before.differences(after)
+    before, after = (Printout(text=t, versions=v) for t, v in zip(texts, versions, strict=True))
+    positions = differences(before, after)
     for output, own in zip((before, after), runs, strict=True):
         for run in own[1:]:  # what differs between the runs of one release is chance
-            positions -= output.differences(Output(masked_lines(printed(run)), output.versions))
+            positions -= differences(output, Printout(text=printed(run), versions=output.versions))
     if not positions:
         return None
     return {
