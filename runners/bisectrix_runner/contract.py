@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
 # Raise it when a runner of the previous version would misread a task; such a runner is refused.
-CONTRACT_VERSION = 6
+CONTRACT_VERSION = 7
 
 
 def content_key(*parts: object) -> str:

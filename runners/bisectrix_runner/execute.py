@@ -46,9 +46,8 @@ from bisectrix_runner.obstacles import (
     CancelFlag,
     LostError,
     NoRunError,
-    StarvedError,
     UnrunnableError,
-    explain_os_error,
+    no_run_for,
     stop_if_cancelled,
 )
 from bisectrix_runner.sandboxes.available import Sandboxes
@@ -149,10 +148,12 @@ class Executor:
             if _may_get_ready(task):
                 cell.sandbox.get_ready(cell.launch(task), cell.root)
 
-        return self._catching_errors(prepare, cancel)
+        return self._catching_errors(prepare, on_progress, cancel)
 
     def execute(self, task: Task, on_progress: OnProgress, cancel: threading.Event) -> Outcome:
-        return self._catching_errors(lambda lease: self._run(task, lease, on_progress), cancel)
+        return self._catching_errors(
+            lambda lease: self._run(task, lease, on_progress), on_progress, cancel
+        )
 
     def sweep(self) -> None:
         """Removes the containers, cgroups and temporary folders of processes that were killed."""
@@ -175,26 +176,21 @@ class Executor:
         cores = min(host.default_slots(), self._config.slots or sys.maxsize)
         return cores - len(self._calls) - len(self._compiler.under_way)
 
-    def _catching_errors(self, work: Callable[[Lease], T], cancel: CancelFlag) -> T | NoRun:
-        with Lease(self._config, cancel) as lease:
+    def _catching_errors(
+        self, work: Callable[[Lease], T], on_progress: OnProgress, cancel: CancelFlag
+    ) -> T | NoRun:
+        with Lease(self._config, cancel, on_progress) as lease:
             try:
                 self._calls.add(lease)
                 stop_if_cancelled(lease.cancel)
                 return work(lease)
-            except NoRunError as error:
-                failure = error
-            except OSError as error:
-                failure = LostError(explain_os_error(error))
             except Exception as error:
-                log.exception("The runner failed")
-                failure = LostError(f"The runner failed: {error!r}. Please report it.")
+                failure = no_run_for(error, self._name)
             finally:
                 self._calls.remove(lease)
             if failure.obstacle is not Obstacle.CANCELLED and not lease.is_intact(every_file=True):
-                failure = LostError(CACHE_DELETED)
-            return NoRun(
-                failure.obstacle, failure.reason, self._name, isinstance(failure, StarvedError)
-            )
+                return NoRun(Obstacle.LOST, CACHE_DELETED, self._name)
+            return failure
 
     @contextlib.contextmanager
     def _scratch_removed_later(self) -> Iterator[Path]:
@@ -285,7 +281,7 @@ class Executor:
             mounts = Layer()
             if mounted_files:
                 folder = stack.enter_context(self._scratch_removed_later())
-                fetch_files(mounted_files, task.group, folder, lease, on_progress)
+                fetch_files(mounted_files, task.group, folder, lease)
                 lease.make_room()
                 mounts = mount_layer(task, cell.environment, folder)
             if task.needs.gpus:

@@ -1,10 +1,13 @@
 """The errors that end a task without a run, and helpers for wording their reasons."""
 
 import errno
+import logging
 import re
 from typing import Protocol
 
 from bisectrix_runner.contract import NoRun, Obstacle
+
+log = logging.getLogger(__name__)
 
 FULL_DISK = (
     "The disk that holds the cache is full, or would have less free than BISECTRIX_MIN_FREE_DISK. "
@@ -23,17 +26,17 @@ _QUERY = re.compile(r"(://[^\s?]+)\?[^\s)`'\"]+")
 
 
 class NoRunError(Exception):
-    """The executor turns it into a NoRun. `Obstacle` says what each subclass means."""
+    """`no_run_for` turns it into a NoRun. `Obstacle` says what each subclass means."""
 
-    def __init__(self, obstacle: Obstacle, reason: str) -> None:
-        self.obstacle = obstacle
+    obstacle: Obstacle
+
+    def __init__(self, reason: str) -> None:
         self.reason = without_credentials(reason)
         super().__init__(self.reason)
 
 
 class LostError(NoRunError):
-    def __init__(self, reason: str) -> None:
-        super().__init__(Obstacle.LOST, reason)
+    obstacle = Obstacle.LOST
 
 
 class StarvedError(LostError):
@@ -41,13 +44,24 @@ class StarvedError(LostError):
 
 
 class UnbuildableError(NoRunError):
-    def __init__(self, reason: str) -> None:
-        super().__init__(Obstacle.UNBUILDABLE, reason)
+    obstacle = Obstacle.UNBUILDABLE
 
 
 class UnrunnableError(NoRunError):
-    def __init__(self, reason: str) -> None:
-        super().__init__(Obstacle.UNRUNNABLE, reason)
+    obstacle = Obstacle.UNRUNNABLE
+
+
+class CancelledError(NoRunError):
+    obstacle = Obstacle.CANCELLED
+
+
+def no_run_for(error: Exception, runner: str = "") -> NoRun:
+    if isinstance(error, NoRunError):
+        return NoRun(error.obstacle, error.reason, runner, isinstance(error, StarvedError))
+    if isinstance(error, OSError):
+        return no_run_for(LostError(explain_os_error(error)), runner)
+    log.error("The runner %s failed", runner, exc_info=error)
+    return no_run_for(LostError(f"The runner failed: {error!r}. Please report it."), runner)
 
 
 class CancelFlag(Protocol):
@@ -56,7 +70,7 @@ class CancelFlag(Protocol):
 
 def stop_if_cancelled(cancel: CancelFlag) -> None:
     if cancel.is_set():
-        raise NoRunError(CANCELLED.obstacle, CANCELLED.reason)
+        raise CancelledError(CANCELLED.reason)
 
 
 def explain_os_error(error: OSError) -> str:

@@ -12,7 +12,7 @@ import pytest
 
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Ending, Obstacle, Run, SandboxKind, Stage
-from bisectrix_runner.pools.interface import PoolError
+from bisectrix_runner.pools.pool import PoolError
 from bisectrix_runner.pools.ray.agent import Agent
 from bisectrix_runner.pools.ray.pool import RayPool
 from tests.runner.support import mount_of
@@ -159,6 +159,6 @@ def test_a_service_joins_a_cluster_with_its_token(cluster):
     guest = cluster.service(machine, **joining)
     assert "works for another service" in until(lambda: refusals(guest), LONG)[0]
     # The cluster stays, as one that others manage would, while its first service lets go.
-    owner._roster._watch = lambda *_: None
-    owner._roster._remove(*owner._roster._hosts)
+    owner._watch = lambda *_: None
+    owner._schedule.hosts[0].executor.has_failed = True
     assert guest.submit(a_task("x"), ignore).result(LONG).runner == "shared"

@@ -9,9 +9,9 @@ from bisectrix.cli.runner import runner
 from bisectrix.model.errors import BadInput
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Runner, SandboxKind
-from bisectrix_runner.pools.interface import PoolError
-from bisectrix_runner.pools.ray.addresses import parse_address
+from bisectrix_runner.pools.pool import PoolError
 from bisectrix_runner.pools.ray.agent import Agent
+from bisectrix_runner.pools.ray.joining import parse_address
 from bisectrix_runner.pools.ray.pool import RayPool
 from tests.support.fake_executor import FakeExecutor
 

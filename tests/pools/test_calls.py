@@ -13,8 +13,7 @@ import pytest
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Ending, Lock, NoRun, Obstacle, Run, Stage, Wheel
 from bisectrix_runner.pools.ray import rpc
-from bisectrix_runner.pools.ray.roster import RemoteExecutor
-from bisectrix_runner.pools.ray.runner_api import RunnerApi
+from bisectrix_runner.pools.ray.calls import RemoteExecutor, RunnerApi
 from bisectrix_runner.pools.ray.shipping import read_batches
 from tests.runner.support import mount_of
 from tests.support.fake_executor import FakeExecutor, a_runner, a_task, until
@@ -49,7 +48,7 @@ class Pair:
         self.runner, self.cache, self.seen = Installer(), folder / "cache", []
         self.api = RunnerApi(self.runner, a_runner(), RunnerConfig(self.cache))
         self.actor_dies, self.failed, self.batches = False, [], 0
-        self.executor = RemoteExecutor(sockets / "driver", "node", None, self.failed.append)
+        self.executor = RemoteExecutor((sockets / "driver", "node"), None, self.failed.append)
         self._agent = sockets / "agent"
         self.wheels = folder / "a folder"
         self.wheels.mkdir()
@@ -138,7 +137,7 @@ def test_a_dead_actor_loses_the_run_and_ends_it_on_the_runner(pair):
         until(lambda: pair.runner.started)
         assert pair.api._calls
         pair.actor_dies = True
-    assert (outcome.result().obstacle, pair.failed) == (Obstacle.LOST, [pair.executor])
+    assert (outcome.result().obstacle, pair.failed) == (Obstacle.LOST, [pair.executor.host])
     until(lambda: not pair.api._calls)  # "slow" ends only when it is cancelled
 
 
@@ -177,7 +176,8 @@ def test_the_service_sends_no_file_outside_the_task(tmp_path):
 
 
 def test_a_new_socket_folder_removes_only_the_abandoned(tmp_path, monkeypatch):
-    monkeypatch.setattr(rpc, "_parent", lambda: tmp_path)
+    monkeypatch.setattr(rpc, "_LONGEST_PARENT", 1000)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     for name in ("bx-ray-abandoned", "unrelated"):
         (tmp_path / name / "inner").mkdir(parents=True)
     (tmp_path / "bx-ray-link").symlink_to("unrelated")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bisectrix_runner.contract import Gpu
-from bisectrix_runner.pools.records import PoolHost, QueuedTask
+from bisectrix_runner.pools.records import Host, QueuedTask
 from bisectrix_runner.pools.schedule import Schedule
 from tests.support.fake_executor import a_runner, a_task, ignore
 
@@ -17,14 +17,14 @@ class Pool:
 
     def __init__(self, gpus=1, memory=80, slots=32, **runner):
         cards = tuple(Gpu(f"GPU-{n}", "H100", "9.0", memory * GIB) for n in range(gpus))
-        self.host = PoolHost(None, replace(a_runner(slots=slots, **runner), gpus=cards))
+        self.host = Host(None, replace(a_runner(slots=slots, **runner), gpus=cards))
         self.schedule = Schedule()
         self.schedule.hosts.append(self.host)
 
     def submit(self, count, group, **more):
         for _ in range(count):
-            queued = QueuedTask(a_task("", group, **{"gpus": 1, **more}), ignore)
-            self.schedule.add(queued, frozenset())
+            task = a_task("", group, **{"gpus": 1, **more})
+            self.schedule.add(queued := QueuedTask(task, ignore, task.needs))
             self.host.ready.add(queued.build_key)
         self.schedule.begin()
         return self.running()
@@ -36,7 +36,7 @@ class Pool:
         return self.running()
 
     def running(self):
-        return "".join(work.group for work in self.host.runs)
+        return "".join(work.queued.group for work in self.host.runs)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import pytest
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import NoRun, Obstacle, Run, Stage
 from bisectrix_runner.pools.local import LocalPool
+from bisectrix_runner.pools.pool import MAX_PREFETCHES
 from bisectrix_runner.pools.records import QueuedTask
-from bisectrix_runner.pools.schedule import MAX_PREFETCHES, USUAL_BUILDS
+from bisectrix_runner.pools.schedule import USUAL_BUILDS
 from tests.support.fake_executor import FakeExecutor, a_runner, a_task, ignore, until
 
 

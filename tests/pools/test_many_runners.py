@@ -1,4 +1,4 @@
-"""Which runner the dispatcher picks, and how long it waits for one that has left."""
+"""Which runner the pool picks, and how long it waits for one that has left."""
 
 import time
 from dataclasses import replace
@@ -7,19 +7,21 @@ from types import SimpleNamespace
 import pytest
 
 from bisectrix_runner.contract import Lock, NoRun, Obstacle, SandboxKind
-from bisectrix_runner.pools import dispatch
+from bisectrix_runner.pools import pool
+from bisectrix_runner.pools.records import Host
 from tests.support.fake_executor import SANDBOX, FakeExecutor, a_runner, a_task, ignore, until
 
 PATIENCE = 300
 LOST = NoRun(Obstacle.LOST, "The engine went away.")
 
 
-class Fleet(dispatch.Dispatcher):
+class Fleet(pool.Pool):
     skipped = 0.0
 
     def join(self, name, has=(), **more):
         runner = a_runner(name, environments=frozenset(Lock(one).key for one in has), **more)
-        return self.add(FakeExecutor(runner), runner)
+        self.add(host := Host(FakeExecutor(runner), runner))
+        return host
 
     def send(self, script, **more):
         return self.submit(a_task(script, **more), ignore)
@@ -32,7 +34,7 @@ class Fleet(dispatch.Dispatcher):
 @pytest.fixture
 def fleet(monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + fleet.skipped)
-    monkeypatch.setattr(dispatch, "time", clock)
+    monkeypatch.setattr(pool, "time", clock)
     fleet = Fleet(PATIENCE)
     yield fleet
     fleet.close()
@@ -104,7 +106,7 @@ def test_a_task_waits_for_the_one_runner_that_fits_it(fleet):
 
 def test_the_wait_for_a_runner_has_an_end(fleet):
     fleet.join("cpu")
-    fleet.expect(a_runner("gpu", gpus=["T4"]))
+    fleet.remove(fleet.join("gpu", gpus=["T4"]))
     waiting = fleet.send("x", gpus=1, gpu_kind="T4")
     fleet.skip(PATIENCE)
     assert waiting.result(0).obstacle is Obstacle.LOST

@@ -14,7 +14,7 @@ from bisectrix_runner import first_import
 from bisectrix_runner.contract import Lock, Observe, Obstacle, Stage
 from bisectrix_runner.environments import entries, wheels
 from bisectrix_runner.environments.entries import link_file
-from bisectrix_runner.obstacles import NoRunError, tail_of
+from bisectrix_runner.obstacles import LostError, tail_of
 from tests.runner.support import (
     MB,
     PYTHON,
@@ -143,9 +143,9 @@ def test_a_listed_wheel_that_the_index_lacks_is_unbuildable(
 
 
 def test_a_reason_holds_no_password_or_signature():
-    error = NoRunError(Obstacle.LOST, "Failed: `https://me:p@ss@host/a.whl?token=x` (why?)")
+    error = LostError("Failed: `https://me:p@ss@host/a.whl?token=x` (why?)")
     assert error.reason == "Failed: `https://host/a.whl` (why?)"
-    assert NoRunError(Obstacle.LOST, "https://host/t/s3cret/conda").reason == "https://host/conda"
+    assert LostError("https://host/t/s3cret/conda").reason == "https://host/conda"
     assert "hunter2" not in tail_of("https://me:hunter2@host/a.whl", 20)
 
 

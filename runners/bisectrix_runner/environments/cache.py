@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 from cachetools.func import ttl_cache
 
 from bisectrix_runner.config import RunnerConfig
+from bisectrix_runner.contract import OnProgress, Progress, Stage
 from bisectrix_runner.environments.entries import RECORD, CacheEntry, CacheKind, Notes, discard
 from bisectrix_runner.locks import exclusively, is_still_at, try_lock
 from bisectrix_runner.obstacles import (
@@ -131,11 +132,13 @@ class Cache:
 
 
 class Lease:
-    """The entries that one task uses. None of them is evicted until it ends."""
+    """One task's use of the cache. None of the entries that it gets is evicted until it ends."""
 
-    def __init__(self, config: RunnerConfig, cancel: CancelFlag) -> None:
+    def __init__(
+        self, config: RunnerConfig, cancel: CancelFlag, report: OnProgress = lambda _: None
+    ) -> None:
         self.config, self.cache = config, config.cache
-        self.cancel = cancel
+        self.cancel, self.report = cancel, report
         self.has_built = False
         self._held: list[tuple[CacheEntry, int]] = []
 
@@ -154,6 +157,9 @@ class Lease:
         copy = Lease(self.config, cancel)
         copy._held = [(entry, os.dup(descriptor)) for entry, descriptor in self._held]
         return copy
+
+    def downloading(self, name: str, total: int | None = None, done: int | None = None) -> None:
+        self.report(Progress(Stage.DOWNLOADING, name, done, total))
 
     def make_room(self, size: int = 0) -> None:
         """Evicts what it can, so that so many more bytes fit the budget and the disk."""

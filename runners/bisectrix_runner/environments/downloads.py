@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bisectrix_runner.contract import MountedFile, OnProgress, Progress, Stage, content_key
+from bisectrix_runner.contract import MountedFile, content_key
 from bisectrix_runner.environments.cache import FILES, Lease
 from bisectrix_runner.environments.entries import link_file
 from bisectrix_runner.locks import exclusively
@@ -73,7 +73,6 @@ def fetch_files(
     group: str,
     folder: Path,
     lease: Lease,
-    on_progress: OnProgress,
     download: Download = _from_their_urls,
 ) -> None:
     """Links each file of a mount to `folder/<sha256>`, after downloading what the cache lacks.
@@ -84,7 +83,7 @@ def fetch_files(
 
     def report(file: MountedFile, done: int) -> None:
         if done > CHUNK_BYTES:  # not for each of a thousand small files
-            on_progress(Progress(Stage.DOWNLOADING, file.path, done))
+            lease.downloading(file.path, done=done)
 
     wanted = {one.sha256: one for one in files if one.sha256 is not None}
     store, missing = lease.cache / FILES, {}

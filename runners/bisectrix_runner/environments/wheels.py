@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bisectrix_runner.contract import Obstacle, OnProgress, Progress, Stage, Wheel, content_key
+from bisectrix_runner.contract import OnProgress, Progress, Stage, Wheel, content_key
 from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.downloads import read_url, save
 from bisectrix_runner.environments.entries import CacheEntry, CacheKind, Notes
@@ -136,8 +136,8 @@ class _WheelInstaller:
         with file.open("rb") as copy:
             is_a_page = copy.read(64).lstrip().startswith(b"<")  # such as a proxy's login page
         # The same wrong file twice is what the index holds, so trying again will not help.
-        raise NoRunError(
-            Obstacle.LOST if is_a_page or digests[0] != digests[1] else Obstacle.UNBUILDABLE,
+        failure = LostError if is_a_page or digests[0] != digests[1] else UnbuildableError
+        raise failure(
             f"{wheel.filename} has the hash {digests[-1][:12]}, and its index promised "
             f"{(wheel.sha256 or '')[:12]}. It was not installed. Check the index and any proxy.",
         )

@@ -3,37 +3,30 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 
 from bisectrix_runner.config import RunnerConfig
-from bisectrix_runner.contract import OnProgress, Outcome, Task
 from bisectrix_runner.execute import Executor
-from bisectrix_runner.pools.dispatch import Dispatcher
-from bisectrix_runner.pools.records import PoolHost
+from bisectrix_runner.pools.pool import Pool
+from bisectrix_runner.pools.records import Host
 
 DESCRIPTION_SECONDS = 5.0  # how long a runner's description counts as fresh
 
 
-class LocalPool(Dispatcher):
+class LocalPool(Pool):
     def __init__(
         self, config: RunnerConfig, make_executor: Callable[[RunnerConfig], Executor] = Executor
     ) -> None:
         super().__init__()
         self._executor = make_executor(config)
         self._describing = threading.Lock()
-        self._host: PoolHost | None = None
+        self._host: Host | None = None
         self._described = 0.0
-        self._used = False
         self._sweep = threading.Thread(target=self._executor.sweep, daemon=True)
         self._sweep.start()
 
-    def submit(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
-        self._used = True
-        return super().submit(task, on_progress)
-
     def close(self) -> None:
         super().close()
-        if self._used:
+        if self._has_worked:  # a command that ran nothing does not wait for Docker
             self._sweep.join()
         self._executor.close()
 
@@ -42,7 +35,8 @@ class LocalPool(Dispatcher):
         with self._describing:
             host = self._host
             if host is None:
-                self._host = self.add(self._executor, self._executor.describe())
+                self._host = Host(self._executor, self._executor.describe())
+                self.add(self._host)
             elif time.monotonic() - self._described < DESCRIPTION_SECONDS:
                 return
             self._described = time.monotonic()

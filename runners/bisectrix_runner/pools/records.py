@@ -1,71 +1,64 @@
-"""The dispatcher's records: tasks that wait, runners, and what each runner is doing."""
+"""The pool's records: tasks that wait, runners, and what each runner is doing."""
 
 import itertools
-import logging
-import threading
 import time
 from collections import deque
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from threading import Event
+from typing import Protocol
 
-from bisectrix_runner.contract import (
-    Needs,
-    OnProgress,
-    Outcome,
-    Progress,
-    Runner,
-    Task,
-    content_key,
-)
-from bisectrix_runner.gpu_sharing import Place, places_for, sharer_of
-from bisectrix_runner.pools.interface import Activity, AnyExecutor, RunnerStatus
+from bisectrix_runner.contract import Needs, OnProgress, Outcome, Runner, Task, content_key
+from bisectrix_runner.gpu_sharing import Place, Sharer, places_for, sharer_of
 
-log = logging.getLogger(__name__)
 next_turn = itertools.count().__next__
 
 
+class AnyExecutor(Protocol):
+    """An executor, on this machine or another."""
+
+    def describe(self) -> Runner: ...
+
+    def prepare(self, task: Task, on_progress: OnProgress, cancel: Event, /) -> Outcome | None: ...
+
+    def execute(self, task: Task, on_progress: OnProgress, cancel: Event, /) -> Outcome | None: ...
+
+
 class QueuedTask:
-    """A submitted task, with the future for its outcome.
+    """A submitted task, with the future for its outcome."""
 
-    With `alone`, it is scheduled as if it had asked to run alone, and executed as it was submitted.
-    """
-
-    def __init__(self, task: Task, on_progress: OnProgress, *, alone: bool = False) -> None:
-        self.submitted = task
-        self.task = replace(task, needs=replace(task.needs, alone=True)) if alone else task
+    def __init__(self, task: Task, on_progress: OnProgress, needs: Needs) -> None:
+        self.task, self.on_progress = task, on_progress
+        self.needs = needs  # by which it is placed; the pool may add to the task's own
+        self.group = task.group
         self.owner = f"owner {task.owner}" if task.owner else f"group {task.group}"
-        self.on_progress = on_progress
-        self.key = task.key
-        self.environment = task.lock.key
+        self.key, self.environment = task.key, task.lock.key
         # One call of `prepare` serves all tasks with the same key.
         self.build_key = content_key(
-            self.environment, repr(task.base), task.default_base, task.needs.sandbox, task.imports
+            self.environment, repr(task.base), task.default_base, needs.sandbox, task.imports
         )
-        self.sharer = sharer_of(self.task)
+        self.avoid: frozenset[str] = frozenset()  # the runners that lost it before
         self.turn = next_turn()
         self.future: Future[Outcome] = Future()
-        self.future.set_running_or_notify_cancel()  # only Pool.cancel may end it
-
-
-@dataclass(eq=False)
-class TaskQueue:
-    """The waiting tasks of one group that have the same needs, by build key, oldest first."""
-
-    owner: str
-    group: str
-    needs: Needs
-    avoid: frozenset[str]  # the runners that lost these tasks before
-    by_build: dict[str, deque[QueuedTask]] = field(default_factory=dict)
-    unplaceable_since: float | None = None  # when the last runner that fits left
+        self.future.set_running_or_notify_cancel()  # only the pool may end it
 
     @property
-    def first(self) -> QueuedTask:
-        return next(iter(self.by_build.values()))[0]
+    def sharer(self) -> Sharer:
+        return None if self.needs.alone else sharer_of(self.task)
 
     @property
-    def waiting(self) -> list[QueuedTask]:
-        return [queued for waiting in self.by_build.values() for queued in waiting]
+    def queue_key(self) -> object:
+        """Equal for the tasks of one group that may go to the same runners."""
+        return self.owner, self.group, self.needs, self.avoid
+
+
+# The waiting tasks that have one queue key, by build key and oldest first. It is never empty.
+Queue = dict[str, deque[QueuedTask]]
+
+
+def first_in(queue: Queue) -> QueuedTask:
+    return next(iter(queue.values()))[0]
 
 
 class WorkKind(Enum):
@@ -76,44 +69,27 @@ class WorkKind(Enum):
 
 
 @dataclass(eq=False)
-class Assignment:
+class Work:
     """A run or a build in progress on a runner."""
 
     kind: WorkKind
     queued: QueuedTask
-    host: "PoolHost"
+    host: "Host"
     place: Place = ()  # where the runner will put it, unless another process has those GPUs
-    cancel: threading.Event = field(default_factory=threading.Event)
+    cancel: Event = field(default_factory=Event)
     began: float = field(default_factory=time.monotonic)
-    progress: Progress | None = None
-
-    @property
-    def group(self) -> str:
-        return self.queued.task.group
-
-    def report(self, progress: Progress) -> None:
-        self.progress = progress
-        try:
-            self.queued.on_progress(progress)
-        except Exception:
-            log.exception("A progress callback failed")
-
-    def activity(self) -> Activity:
-        doing = "running" if self.kind is WorkKind.RUN else "preparing"
-        if self.progress:
-            doing = f"{self.progress.stage} {self.progress.subject}".strip()
-        return Activity(self.group, doing, time.monotonic() - self.began)
+    progress: str = ""  # the newest, in words
 
 
 @dataclass(eq=False)
-class PoolHost:
+class Host:
     """A runner in the pool, and what it is doing."""
 
     executor: AnyExecutor
     runner: Runner
     draining: bool = False
-    runs: list[Assignment] = field(default_factory=list)
-    builds: list[Assignment] = field(default_factory=list)
+    runs: list[Work] = field(default_factory=list)
+    builds: list[Work] = field(default_factory=list)
     # Build keys. They are kept only while a task needs them, since the cache may evict any build.
     ready: set[str] = field(default_factory=set)
     failed: set[str] = field(default_factory=set)
@@ -124,11 +100,11 @@ class PoolHost:
     def is_kept_quiet(self) -> bool:
         """For a run that must be alone, now or next. A build would take cores from it."""
         tasks = (self.reserved_for, *(work.queued for work in self.runs))
-        return any(queued.task.needs.alone for queued in tasks if queued)
+        return any(queued.needs.alone for queued in tasks if queued)
 
     @property
     def free_slots(self) -> int:
-        if any(work.queued.task.needs.alone for work in self.runs):
+        if any(work.queued.needs.alone for work in self.runs):
             return 0
         return self.runner.slots - len(self.runs)
 
@@ -138,21 +114,20 @@ class PoolHost:
 
     def room_for(self, queued: QueuedTask) -> int:
         """How many runs like this one could start now."""
-        needs = queued.task.needs
+        needs = queued.needs
         if needs.alone:
             return int(not self.runs and not self.builds)
         return min(self.free_slots, len(self.places_for(queued))) if needs.gpus else self.free_slots
 
     def places_for(self, queued: QueuedTask) -> list[Place]:
         running = ((work.queued.sharer, work.place) for work in self.runs)
-        per_run = self.runner.gpu_memory_per_run.get(queued.task.group, 0)
-        return places_for(queued.task.needs, queued.sharer, self.runner.gpus, running, per_run)
+        per_run = self.runner.gpu_memory_per_run.get(queued.group, 0)
+        return places_for(queued.needs, queued.sharer, self.runner.gpus, running, per_run)
 
-    def has_or_builds(self, build_key: str) -> bool:
-        return build_key in self.ready or any(
-            work.queued.build_key == build_key for work in self.builds
+    def has_environment(self, queued: QueuedTask) -> bool:
+        return queued.build_key in self.ready or queued.environment in self.runner.environments
+
+    def has_or_builds(self, queued: QueuedTask) -> bool:
+        return queued.build_key in self.ready or any(
+            work.queued.build_key == queued.build_key for work in self.builds
         )
-
-    def status(self) -> RunnerStatus:
-        activities = tuple(work.activity() for work in self.runs + self.builds)
-        return RunnerStatus(self.runner, activities, self.draining)

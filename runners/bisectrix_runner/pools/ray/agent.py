@@ -8,12 +8,11 @@ from collections.abc import Callable
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import content_key
 from bisectrix_runner.execute import Executor
-from bisectrix_runner.pools.interface import PoolError
-from bisectrix_runner.pools.ray import addresses
-from bisectrix_runner.pools.ray.messages import own_versions
+from bisectrix_runner.pools.pool import PoolError
+from bisectrix_runner.pools.ray import joining
+from bisectrix_runner.pools.ray.calls import RunnerApi
 from bisectrix_runner.pools.ray.process import SOCKET, JoinRefused, NodeSpec, node_process
 from bisectrix_runner.pools.ray.rpc import POLL_SECONDS, RpcServer, socket_folder
-from bisectrix_runner.pools.ray.runner_api import RunnerApi
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
@@ -31,10 +30,10 @@ class Agent:
         host: str | None = None,
         make_executor: Callable[[RunnerConfig], Executor] = Executor,
     ) -> None:
-        self._versions = own_versions()
-        self._address = addresses.parse_address(address)
-        self._token = addresses.checked_token(token)
-        self._host = addresses.own_address(host) if host else None
+        self._versions = joining.own_versions()
+        self._address = joining.parse_address(address)
+        self._token = joining.checked_token(token)
+        self._host = joining.own_address(host) if host else None
         self._cache = config.cache
         self._executor = make_executor(config)
         self.runner = self._executor.describe()
@@ -76,7 +75,7 @@ class Agent:
         return self._leaving or (self._api.draining and not self._api.has_service)
 
     def _join_once(self) -> None:
-        host, cluster = addresses.reach(self._address, self._host)
+        host, cluster = joining.reach(self._address, self._host)
         spec = NodeSpec(self.runner.name, host, cluster, self._versions, slots=self.runner.slots)
         node_log = self._cache / "logs" / f"ray-{content_key(spec.name)[:8]}.log"
         # The node ends first. That cancels the calls in progress, which the server then waits for.

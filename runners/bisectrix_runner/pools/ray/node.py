@@ -11,18 +11,19 @@ import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import ray
 from cachetools import TTLCache
 from ray.exceptions import AuthenticationError, RayError
 
-from bisectrix_runner.pools.interface import PoolError
-from bisectrix_runner.pools.ray.actor import SLOTS, ActorHandles
-from bisectrix_runner.pools.ray.messages import CONTRACT, ClusterState, why_incompatible
+from bisectrix_runner.contract import Runner
+from bisectrix_runner.pools.pool import PoolError
+from bisectrix_runner.pools.ray import rpc
+from bisectrix_runner.pools.ray.calls import RunnerState
+from bisectrix_runner.pools.ray.joining import CONTRACT, why_incompatible
 from bisectrix_runner.pools.ray.process import ERROR, SOCKET, JoinRefused, NodeSpec, kill_session
 from bisectrix_runner.pools.ray.quiet_start import ClusterStore, QuietNode, connect_driver
-from bisectrix_runner.pools.ray.rpc import RpcServer
 from bisectrix_runner.pools.ray.tls import shake_hands
 
 # These keys, and the JSON under them, are read across versions: never change them.
@@ -31,6 +32,10 @@ _CONTRACT_LABEL = "bisectrix/contract"
 _SECONDS_LISTED_AS_REFUSED = 3600
 _SECONDS_TO_WAIT_FOR_SERVICE = 30  # its cluster answers a little before it is ready
 _POLL_SECONDS = 0.5
+# A runner's node has only this resource, so Ray places nobody else's work on it.
+_SLOTS = "bisectrix_slots"
+# Beside a thread for each run: those for builds, for `watch` and for short calls.
+_SPARE_THREADS = 32
 
 
 def main() -> NoReturn:
@@ -81,7 +86,7 @@ def _run_runner_node(spec: NodeSpec, folder: Path) -> NoReturn:
         if time.monotonic() > deadline:
             raise PoolError("The cluster has no service yet. Start `bisectrix serve --pool ray`.")
         time.sleep(_POLL_SECONDS)
-    node = QuietNode(spec, folder, {_CONTRACT_LABEL: spec.versions[CONTRACT]}, {SLOTS: spec.slots})
+    node = QuietNode(spec, folder, {_CONTRACT_LABEL: spec.versions[CONTRACT]}, {_SLOTS: spec.slots})
     while True:
         time.sleep(_POLL_SECONDS)
         node.check_alive()
@@ -106,20 +111,62 @@ def _run_service_node(spec: NodeSpec, folder: Path) -> NoReturn:
     store = _connect(spec)
     connect_driver(spec, folder)
     store.put(_SERVICE, spec.versions)
-    RpcServer(folder / SOCKET, ServiceDriver(spec, store))
+    rpc.RpcServer(folder / SOCKET, ServiceDriver(spec, store))
     while True:
         time.sleep(_POLL_SECONDS)
         node.check_alive()
 
 
-class ServiceDriver(ActorHandles):
-    """What the service can ask of its node."""
+class RunnerActor:
+    """Passes each call on to the agent's `RunnerApi`, which cancels its work if the actor dies."""
+
+    def call(self, method: str, *arguments: object) -> Iterator[object]:
+        values = rpc.stream(Path(os.environ[rpc.SOCKET_VARIABLE]), method, *arguments)
+        yield from (value for value in values if value is not None)
+
+
+class ServiceDriver:
+    """What the service can ask of its node. When that ends, so do the actors that it owns."""
 
     def __init__(self, spec: NodeSpec, store: ClusterStore) -> None:
-        super().__init__()
         self._versions, self._store = spec.versions, store
+        self._class: Any = ray.remote(RunnerActor)
+        self._actors: dict[str, Any] = {}
 
-    def watch_cluster(self) -> Iterator[ClusterState]:
+    def watch(self, node_id: str) -> Iterator[RunnerState | None]:
+        """Creates the node's actor, which lives until it fails or the caller hangs up."""
+        nodes = ray.nodes()  # type: ignore[no-untyped-call]
+        node = next(one for one in nodes if one["NodeID"] == node_id)
+        slots = int(node["Resources"][_SLOTS])
+        try:
+            actor = self._class.options(
+                name=node_id,  # unique in the cluster, so a runner works for one service
+                namespace="bisectrix",
+                label_selector={"ray.io/node-id": node_id},
+                num_cpus=0,
+                resources={_SLOTS: slots},
+                max_concurrency=slots + _SPARE_THREADS,
+            ).remote()
+        except ValueError:  # the name is in use
+            if node_id not in self._actors:
+                yield RunnerState(Runner(node["NodeName"], {}), taken=True)
+            return
+        self._actors[node_id] = actor
+        try:
+            states = actor.call.remote("watch")
+            while True:
+                is_ready = ray.wait([states], timeout=rpc.POLL_SECONDS)[0]
+                yield ray.get(next(states)) if is_ready else None
+        finally:
+            ray.kill(actor)  # this also fails its other calls
+            del self._actors[node_id]
+
+    def call(self, node_id: str, method: str, *arguments: object) -> Iterator[object]:
+        """Raises Ray's error if the actor or its node dies. No call is retried."""
+        yield from map(ray.get, self._actors[node_id].call.remote(method, *arguments))
+
+    def watch_cluster(self) -> Iterator[tuple[set[str], dict[str, str]]]:
+        """The id of each runner's node, and by name why any other runner could not join."""
         refused = TTLCache[str, str](maxsize=1024, ttl=_SECONDS_LISTED_AS_REFUSED)
         while True:
             with suppress(RayError):  # a slow answer is no reason to drop every run
@@ -133,5 +180,5 @@ class ServiceDriver(ActorHandles):
             }
             for name in runners.values():
                 refused.pop(name, None)  # it has been upgraded
-            yield ClusterState(frozenset(runners), dict(refused))
+            yield set(runners), dict(refused)
             time.sleep(_POLL_SECONDS)

@@ -12,14 +12,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisectrix_runner.pools.interface import PoolError
-from bisectrix_runner.pools.ray.messages import Versions
+from bisectrix_runner.pools.pool import PoolError
+from bisectrix_runner.pools.ray.joining import Versions
+from bisectrix_runner.pools.ray.rpc import SOCKET_VARIABLE
 from bisectrix_runner.pools.ray.tls import write_certificates
 from bisectrix_runner.scratch import process_status
 
 # In a node's folder: the socket of the service's driver or of a runner's agent, and why it ended.
 SOCKET, ERROR = "rpc", "error"
-SOCKET_VARIABLE = "BISECTRIX_AGENT_SOCKET"
 # An operator's own RAY_* variables win over these.
 _TUNING = {
     # A runner is dead after five failed checks: 5 s if it was killed, 25 s if it was cut off.
@@ -106,18 +106,14 @@ def node_process(
 
 def kill_session(session: int) -> None:
     """Kills every other process of a node. Ray gives its workers process groups of their own."""
-    while members := [pid for pid in _session_members(session) if pid != os.getpid()]:
+    while True:
+        pids = {int(folder.name) for folder in Path("/proc").glob("[0-9]*")} - {os.getpid()}
+        if not (members := [pid for pid in pids if process_status(pid)[3:4] == [str(session)]]):
+            return
         for pid in members:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.02)
-
-
-def _session_members(session: int) -> Iterator[int]:
-    for folder in Path("/proc").glob("[0-9]*"):
-        fields = process_status(int(folder.name))
-        if fields and int(fields[3]) == session:
-            yield int(folder.name)
 
 
 def _environment(spec: NodeSpec, folder: Path, token: str) -> dict[str, str]:

@@ -14,7 +14,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray._raylet import GcsClient, build_address  # type: ignore[attr-defined]
 
-from bisectrix_runner.pools.interface import PoolError
+from bisectrix_runner.pools.pool import PoolError
 from bisectrix_runner.pools.ray.process import NodeSpec
 
 _NAMESPACE = b"bisectrix"

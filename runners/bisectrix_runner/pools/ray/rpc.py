@@ -19,6 +19,7 @@ from bisectrix_runner.locks import try_lock
 
 POLL_SECONDS = 0.1
 DISCONNECTED = (EOFError, OSError)  # raised when the method failed or the other process has gone
+SOCKET_VARIABLE = "BISECTRIX_AGENT_SOCKET"  # where an actor finds its agent
 _PREFIX = "bx-ray-"
 # A socket's path has at most 107 bytes, and Ray takes about 70 of them.
 _LONGEST_PARENT = 20
@@ -77,7 +78,8 @@ def socket_folder() -> Iterator[Path]:
 
     It is locked while in use. Making one also removes those whose owners were killed.
     """
-    parent = _parent()
+    preferred = tempfile.gettempdir()
+    parent = Path(preferred if len(os.fsencode(preferred)) <= _LONGEST_PARENT else "/tmp")
     for other in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if (lock := try_lock(other, flags=os.O_DIRECTORY)) is not None:
@@ -92,8 +94,3 @@ def socket_folder() -> Iterator[Path]:
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         os.close(lock)
-
-
-def _parent() -> Path:
-    preferred = tempfile.gettempdir()
-    return Path(preferred if len(os.fsencode(preferred)) <= _LONGEST_PARENT else "/tmp")

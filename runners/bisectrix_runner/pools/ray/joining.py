@@ -1,12 +1,19 @@
-"""Checks addresses and tokens first, since a bad one makes Ray retry for minutes or crash."""
+"""Checks addresses, tokens and versions first: a bad one makes Ray retry for minutes or crash."""
 
 import ipaddress
+import platform
 import socket
+import sys
 import time
+from collections.abc import Mapping
+from importlib import metadata
 from urllib.parse import urlsplit
 
-from bisectrix_runner.pools.interface import PoolError
+from bisectrix_runner import contract
+from bisectrix_runner.pools.pool import PoolError
 
+Versions = Mapping[str, str]
+CONTRACT = "Bisectrix contract"
 _DEFAULT_PORT = 6379
 _SHORTEST_TOKEN = 16
 
@@ -76,3 +83,31 @@ def check_port(host: str, port: int) -> None:
                     "what holds it, or choose another with BISECTRIX_RAY_PORT."
                 ) from None
         time.sleep(0.1)
+
+
+def own_versions() -> Versions:
+    try:
+        ray = metadata.version("ray")
+    except metadata.PackageNotFoundError:
+        raise PoolError(
+            "Many machines need Ray, which is not installed. Run `pip install '.[ray]'` in a clone."
+        ) from None
+    return {
+        CONTRACT: str(contract.CONTRACT_VERSION),
+        "Ray": ray,
+        "Python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "the processor": platform.machine(),  # the service chooses wheels for its own
+    }
+
+
+def why_incompatible(name: str, runner: Versions, service: Versions) -> str | None:
+    parts = [part for part in service if runner.get(part) != service[part]]
+    if not parts:
+        return None
+    has = " and ".join(f"{part} {runner.get(part, 'unknown')}" for part in parts)
+    wanted = " and ".join(f"{part} {service[part]}" for part in parts)
+    return (
+        f"The runner {name} has {has}, and the service has {wanted}. Install the service's "
+        f"release of bisectrix[ray] on the runner, with Ray {service['Ray']} and "
+        f"Python {service['Python']}."
+    )
