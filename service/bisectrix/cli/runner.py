@@ -39,7 +39,7 @@ def runner(
 ) -> None:
     """Add this machine to a service's pool. Ctrl-C lets its runs end; a second one stops them."""
     from bisectrix.settings import load_settings
-    from bisectrix_runner.pools.interface import PoolError
+    from bisectrix_runner.pools.pool import PoolError
     from bisectrix_runner.pools.ray.agent import Agent
 
     settings = load_settings(ray_address=join, slots=slots, sandbox=sandbox)

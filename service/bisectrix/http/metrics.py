@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from bisectrix.model.job import State
 from bisectrix.store.jobs import JobStore
-from bisectrix_runner.pools.interface import Pool, RunnerStatus
+from bisectrix_runner.pools.pool import Pool, RunnerStatus
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
 _RUNNER_STATES = ("refused", "sick", "draining", "ready")

@@ -27,7 +27,7 @@ from bisectrix.store.database import Database
 from bisectrix.store.job_reader import JobReader
 from bisectrix.store.jobs import Sender
 from bisectrix.store.tokens import TokenStore
-from bisectrix_runner.pools.interface import Pool
+from bisectrix_runner.pools.pool import Pool
 
 _T = TypeVar("_T")
 _SLOW_THREADS, _SLOW_THREADS_EACH = 16, 4

@@ -27,7 +27,7 @@ from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.jobs import Sender
 from bisectrix.store.releases import index_key
-from bisectrix_runner.pools.interface import Pool
+from bisectrix_runner.pools.pool import Pool
 
 _DEFINE_THE_BUG = {"expect", "slower_than", "more_memory_than", "script", "reported"}
 

@@ -24,7 +24,7 @@ from bisectrix.store.job_reader import JobReader
 from bisectrix.store.jobs import Sender
 from bisectrix.store.sweeps import EntryRow, SweepStore
 from bisectrix_runner.contract import content_key
-from bisectrix_runner.pools.interface import Pool
+from bisectrix_runner.pools.pool import Pool
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2

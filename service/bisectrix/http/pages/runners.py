@@ -10,7 +10,7 @@ from bisectrix.jobs.queue.scheduler import next_to_start
 from bisectrix.model.job import JobSummary, State
 from bisectrix.report.words import counted
 from bisectrix.store.jobs import Unfinished
-from bisectrix_runner.pools.interface import PoolStatus
+from bisectrix_runner.pools.pool import PoolStatus
 
 router = APIRouter()
 _SHOWN = 50

@@ -13,7 +13,7 @@ from bisectrix.store.database import Database
 from bisectrix.store.files import FileStore
 from bisectrix.store.releases import ReleaseStore
 from bisectrix.store.runs import RunStore
-from bisectrix_runner.pools.interface import Pool
+from bisectrix_runner.pools.pool import Pool
 
 log = logging.getLogger(__name__)
 
