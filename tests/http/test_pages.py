@@ -147,7 +147,7 @@ def test_a_strangers_text_stays_text(site):
     script = f"import os, toy\nos.write(2, {printed!r})\nraise ValueError({MARKUP!r})\n"
     title = f"=1+1 {MARKUP}"
     job = site.run(
-        script, title=title, axes={"toy": ["1.2"], "env.A": [MARKUP, "@b"]}, python="3.11"
+        script, title=title, axes={"toy": ["1.2"], "env.A": [MARKUP, "@b;=1"]}, python="3.11"
     )
     path = f"/jobs/{job['id']}"
     grids = [
@@ -165,7 +165,7 @@ def test_a_strangers_text_stays_text(site):
     ElementTree.fromstring(site.client.get(f"/api/v1{path}/badge.svg").text)
     table = site.client.get("/api/v1/grid.csv?package=toy&columns=env.A&q=alert").text
     heads, row = csv.reader(io.StringIO(table))
-    assert "'@b" in heads
+    assert "'@b;'=1" in heads
     assert row[0] == f"'{title}"
 
 

@@ -19,7 +19,8 @@ from bisectrix.bugs.sightings import published_releases
 from bisectrix.model.cell import ENV_PREFIX
 from bisectrix.model.errors import BadInput
 from bisectrix.model.grid import GridCell, GridRow
-from bisectrix.report.words import axis_value, counted, shortened
+from bisectrix.model.wording import counted
+from bisectrix.report.words import axis_value, shortened
 from bisectrix.store.cells import natural
 from bisectrix.store.database import Database, Store, distinct
 from bisectrix.store.job_reader import MOST_WORDS

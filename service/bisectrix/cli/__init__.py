@@ -11,7 +11,7 @@ import typer
 
 from bisectrix import __version__
 from bisectrix.cli import cache, jobs, records, runner, service
-from bisectrix.cli.options import Command, with_job_options
+from bisectrix.cli.options import Command, flag, with_job_options
 from bisectrix.cli.shared import Exit, say
 from bisectrix.model.errors import BisectrixError, Unavailable
 
@@ -38,7 +38,8 @@ def build_commands(job_options: bool = True) -> typer.Typer:
     """
     commands = typer.Typer(
         help="Find the first release of a Python package in which a reproducer fails.",
-        callback=_options,
+        callback=_version,
+        invoke_without_command=True,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -53,18 +54,10 @@ def build_commands(job_options: bool = True) -> typer.Typer:
     return commands
 
 
-def _show_version(wanted: bool) -> None:
+def _version(wanted: Annotated[bool, flag("--version", "Print the version.")] = False) -> None:
     if wanted:
         print(f"bisectrix {__version__}")
         raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
 
 
 def main() -> None:

@@ -6,12 +6,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from bisectrix.app import App
-from bisectrix.cli.progress import live_progress, show_warnings
+from bisectrix.cli.progress import live_progress
 from bisectrix.cli.shared import say
 from bisectrix.model.errors import BadInput, BisectrixError
-from bisectrix.model.job import Job
+from bisectrix.model.job import Job, seconds_between_updates
 from bisectrix.model.request import JobRequest
-from bisectrix.update_interval import seconds_between_updates
 
 if TYPE_CHECKING:
     from bisectrix.client import ServiceClient
@@ -36,7 +35,7 @@ def run(
         ):
             try:
                 job, seen = store.get(worker.job_id), None
-                show_warnings(job)
+                _show_warnings(job)
                 while not worker.ended.wait(seconds_between_updates(len(job.cells))):
                     if (version := store.state_and_revision(job.id)) != seen:
                         job, seen = store.get(job.id), version
@@ -59,7 +58,7 @@ def run(
 
 def on_server(client: "ServiceClient", job: Job, as_json: bool) -> Job:
     say(f"Submitted: {client.address}/jobs/{job.id}", err=True)
-    show_warnings(job)
+    _show_warnings(job)
     try:
         with live_progress() as show:
             while not job.state.is_final:
@@ -74,6 +73,11 @@ def on_server(client: "ServiceClient", job: Job, as_json: bool) -> Job:
             print(job.model_dump_json(indent=2))
         raise
     return job
+
+
+def _show_warnings(job: Job) -> None:
+    for warning in job.warnings:
+        say(f"Warning: {warning}", err=True)
 
 
 def ignore_signals() -> None:

@@ -10,62 +10,55 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from bisectrix.cli.shared import say
-from bisectrix.cli.style import COLOURS, text, verdict
+from bisectrix.cli.result import COLOURS, text, verdict
 from bisectrix.model.job import Job, JobProgress
 from bisectrix.model.sizes import format_size
+from bisectrix.model.wording import counted
 from bisectrix.report import words
 
 _MOST_LINES = 6
 _MIN_SHOWN_BYTES = 10 << 20  # a smaller download gets no line
+_Line = tuple[object, str, Text]  # what it is about, the state of that, and its text
 
 
 @contextmanager
 def live_progress() -> Iterator[Callable[[Job], None]]:
-    console = Console(stderr=True, highlight=False)
+    console, printed = Console(stderr=True, highlight=False), dict[object, str]()
+
+    def print_news(lines: Iterator[_Line]) -> None:
+        for subject, state, line in lines:
+            if printed.get(subject) != state:
+                printed[subject] = state
+                console.print(line, soft_wrap=True)
+
     if not console.is_terminal or console.is_dumb_terminal:
-        yield _LinePrinter(console).show
+        yield lambda job: print_news(_lines(job))
         return
     spinner = Spinner("dots", "Reading the index")
     with Live(spinner, console=console, transient=True, redirect_stdout=False) as live:
-        printer = _LinePrinter(live.console)
 
         def show(job: Job) -> None:
-            printer.show_answer(job)
+            print_news(_answer_so_far(job))
             live.update(_view(job, spinner))
 
         yield show
 
 
-def show_warnings(job: Job) -> None:
-    for warning in job.warnings:
-        say(f"Warning: {warning}", err=True)
+def _lines(job: Job) -> Iterator[_Line]:
+    for cell in job.cells + job.experiments:
+        label = words.cell_label(cell, job.over or job.package)
+        yield cell.number, cell.verdict, text(f"  {label}: ") + verdict(cell)
+    yield from _answer_so_far(job)
+    yield "doing", _doing(job), text(_doing(job))
+    for transfer in job.progress.transfers if job.progress else ():
+        if (transfer.bytes_total or 0) > _MIN_SHOWN_BYTES:
+            line = f"  {transfer.stage} {transfer.subject}"
+            yield line, line, text(line, "dim")
 
 
-class _LinePrinter:
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self._printed: dict[object, str] = {}
-
-    def show(self, job: Job) -> None:
-        for cell in job.cells + job.experiments:
-            label = words.cell_label(cell, job.over or job.package)
-            self._print_once(cell.number, cell.verdict, text(f"  {label}: ") + verdict(cell))
-        self.show_answer(job)
-        self._print_once("doing", _doing(job), text(_doing(job)))
-        for transfer in job.progress.transfers if job.progress else ():
-            if (transfer.bytes_total or 0) > _MIN_SHOWN_BYTES:
-                line = f"  {transfer.stage} {transfer.subject}"
-                self._print_once(line, line, text(line, "dim"))
-
-    def show_answer(self, job: Job) -> None:
-        if finding := job.progress and job.progress.finding:
-            self._print_once("answer", finding.summary, text(f"So far: {finding.summary}", "bold"))
-
-    def _print_once(self, subject: object, state: str, line: Text) -> None:
-        if self._printed.get(subject) != state:
-            self._printed[subject] = state
-            self._console.print(line, soft_wrap=True)
+def _answer_so_far(job: Job) -> Iterator[_Line]:
+    if finding := job.progress and job.progress.finding:
+        yield "answer", finding.summary, text(f"So far: {finding.summary}", "bold")
 
 
 def _doing(job: Job) -> str:
@@ -80,7 +73,7 @@ def _doing(job: Job) -> str:
 
 def _view(job: Job, spinner: Spinner) -> RenderableType:
     progress = job.progress or JobProgress()
-    runs = words.counted(job.stats.runs_executed + job.stats.runs_reused, "run")
+    runs = counted(job.stats.runs_executed + job.stats.runs_reused, "run")
     spinner.update(text=text(_doing(job), "bold") + text(f"  {runs}", "not bold dim"))
     activity = Table.grid(padding=(0, 1))
     for transfer in progress.transfers[:_MOST_LINES]:

@@ -12,11 +12,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from bisectrix.cli.shared import say
-from bisectrix.cli.style import text, verdict
-from bisectrix.model.cell import ENV_PREFIX
+from bisectrix.model.cell import ENV_PREFIX, Verdict
 from bisectrix.model.finding import Commit, Finding, Kind
-from bisectrix.model.job import CellDetail, Job, JobSummary, State
+from bisectrix.model.job import CellDetail, Job, JobCell, JobSummary, State
 from bisectrix.model.sizes import format_size
+from bisectrix.model.wording import counted
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.report import table, words
 from bisectrix.report.change import ShownChange, shown_changes
@@ -27,6 +27,23 @@ from bisectrix_runner.contract import Run
 _OUTPUT_LINES, _DIFF_LINES = 12, 14
 _COLUMN_WIDTH = 17
 _DIFF_STYLES = {"+": "green", "-": "red"}
+COLOURS = {
+    Verdict.PASS: "green",
+    Verdict.FAIL: "bold red",
+    Verdict.FLAKY: "magenta",
+    Verdict.OTHER: "yellow",
+    Verdict.UNBUILDABLE: "dim",
+    Verdict.UNRUNNABLE: "dim",
+}
+
+
+def text(content: str, style: str = "") -> Text:
+    """All that Rich prints goes through this, so none of it is read as markup or as codes."""
+    return Text(words.plain(content), style)
+
+
+def verdict(cell: JobCell) -> Text:
+    return text(words.verdict_label(cell), COLOURS[cell.verdict])
 
 
 def has_answer(job: Job) -> bool:
@@ -115,8 +132,8 @@ def _answer(job: Job) -> Iterator[RenderableType]:
             yield text(f"\n{title}\n", "bold")
             yield text(code.rstrip("\n"))
     costs = (
-        f"{words.counted(stats.runs_executed, 'run')} executed, {stats.runs_reused} reused, "
-        f"{words.counted(stats.environments_built, 'environment')} built, {stats.seconds:.1f} s"
+        f"{counted(stats.runs_executed, 'run')} executed, {stats.runs_reused} reused, "
+        f"{counted(stats.environments_built, 'environment')} built, {stats.seconds:.1f} s"
     )
     yield text(f"\nJob {job.id}: {costs}. To repeat it:", "dim")
 

@@ -8,7 +8,8 @@ from bisectrix.app import App
 from bisectrix.cli.shared import finish, say
 from bisectrix.github.bot import Bot
 from bisectrix.model.errors import BadInput, Conflict
-from bisectrix.report.words import counted, headline, listed
+from bisectrix.model.wording import counted
+from bisectrix.report.words import headline, listed
 from bisectrix.settings import Settings
 from bisectrix.watch.watcher import Rerun, Watcher
 

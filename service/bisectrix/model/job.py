@@ -91,6 +91,11 @@ class JobProgress(BaseModel):
     finding: Finding | None = Field(None, description="What is sure so far; the job adds to it.")
 
 
+def seconds_between_updates(cell_count: int) -> float:
+    """Saving or showing a job reads all its cells, so a large job is updated less often."""
+    return max(0.2, cell_count / 500)
+
+
 class BugJob(BaseModel):
     """A job that showed a known bug."""
 

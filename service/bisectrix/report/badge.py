@@ -5,8 +5,9 @@ from html import escape
 
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, State
+from bisectrix.model.wording import counted
 from bisectrix.report.conditions import phrases
-from bisectrix.report.words import counted, kind_label, plain, printed_outputs, shortened
+from bisectrix.report.words import kind_label, plain, printed_outputs, shortened
 
 _RED, _GREEN, _AMBER, _BLUE, _GREY = "#c62828", "#2e7d32", "#9a6700", "#1565c0", "#616161"
 _LETTER_WIDTH, _PADDING = 6.5, 12  # pixels; the first is about the mean for Verdana at 11

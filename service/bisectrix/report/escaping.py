@@ -1,4 +1,7 @@
-"""Escapes users' text for GitHub's Markdown, by setting as code all that could mention or link."""
+"""Escapes users' text for spreadsheets, and for GitHub's Markdown.
+
+In Markdown, all that could mention or link is set as code.
+"""
 
 import re
 from urllib.parse import quote
@@ -10,6 +13,13 @@ _HARMLESS = re.compile(r"(?:[^\W_]|[-.,;:'\"()/+=%?\u2013\u2014\u2019\u2026\u219
 # Addresses, issue and commit references, and emoji.
 _LINKED = re.compile(r"//|www\.|\b(?:gh|cve|ghsa)-|\b[0-9a-f]{7}|:[^:]+:", re.IGNORECASE)
 _THREAD_HOST = re.compile(r"(?i)(?<=://)(?:www\.)?github\.com(?=/.*/(?:issues|pull|discussions)/)")
+# Where a spreadsheet would see a formula start. In many countries, it splits a line at semicolons.
+_FORMULA = re.compile('(?:^\\s*|(?<=;))"*[-=+@\uff1d\uff0b\uff0d\uff20]')
+
+
+def in_spreadsheet(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running what follows as a formula."""
+    return _FORMULA.sub(r"'\g<0>", text)
 
 
 def code(text: str) -> str:

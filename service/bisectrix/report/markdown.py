@@ -12,6 +12,7 @@ from bisectrix.model.patched import readings_of
 from bisectrix.model.request import JobRequest
 from bisectrix.model.sweep import Status
 from bisectrix.model.visitors import public_job
+from bisectrix.model.wording import counted
 from bisectrix.report import table, words
 from bisectrix.report.change import change_details, change_markdown
 from bisectrix.report.command import command
@@ -137,7 +138,7 @@ def _facts(job: Job, decision: Decision | None) -> Iterator[str]:
     if finding and job.request.range and not job.request.nothing_to_run:
         yield f"Only the releases {code(job.request.range)} were considered."
     if overruled := [cell for cell in job.cells + job.experiments if cell.overrule]:
-        yield f"A maintainer overruled {words.counted(len(overruled), 'verdict')}."
+        yield f"A maintainer overruled {counted(len(overruled), 'verdict')}."
 
 
 def _is_unread(job: Job) -> bool:
@@ -193,7 +194,7 @@ def _ends(output: str) -> str:
 
 def _footer(job: Job, url: str | None) -> str:
     runs = sum(cell.runs for cell in job.cells + job.experiments)
-    parts = ["Bisectrix", words.counted(runs, "run") * bool(runs), url and link("Logs", url)]
+    parts = ["Bisectrix", counted(runs, "run") * bool(runs), url and link("Logs", url)]
     return f"<sub>{' · '.join(filter(None, parts))}</sub>"
 
 

@@ -11,12 +11,10 @@ from bisectrix.model.job import Job, State
 from bisectrix.model.sweep import Row, Status, Sweep
 from bisectrix.model.visitors import UNFINISHED, public_finding
 from bisectrix.report.decision import KEEP_IT_OPEN, decide, for_readers
-from bisectrix.report.escaping import in_table, link
+from bisectrix.report.escaping import in_spreadsheet, in_table, link
 from bisectrix.report.words import headline, plain, shortened
 
 _ISSUE = re.compile(r"https://[\w.:-]+/[\w.-]+/[\w.-]+/issues/(\d+)")
-# Where a spreadsheet would see a formula start. In many countries, it splits a line at semicolons.
-_FORMULA = re.compile('(?:^|(?<=;))(?="*[-=+@\uff1d\uff0b\uff0d\uff20])')
 NOT_RUN = "Try it by hand: it could not be run."
 
 
@@ -96,7 +94,7 @@ def as_markdown(sweep: Sweep) -> str:
 
 def as_csv(sweep: Sweep) -> str:
     def as_text(value: object) -> str:
-        return _FORMULA.sub("'", " ".join(plain(str(value or "")).split()))
+        return in_spreadsheet(" ".join(plain(str(value or "")).split()))
 
     table = io.StringIO()
     writer = csv.writer(table, quoting=csv.QUOTE_ALL)

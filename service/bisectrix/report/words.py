@@ -16,6 +16,7 @@ from bisectrix.model.cell import (
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, JobCell
 from bisectrix.model.reading import Quote, QuoteKind
+from bisectrix.model.wording import counted as counted
 
 SYMBOLS = {
     Verdict.PASS: "✓",
@@ -64,10 +65,6 @@ def plain(text: str) -> str:
 
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def listed(values: Sequence[str], most: int = 6) -> str:

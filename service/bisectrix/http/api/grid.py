@@ -18,9 +18,9 @@ from bisectrix.model import checked
 from bisectrix.model.errors import BadInput
 from bisectrix.model.grid import GridRow
 from bisectrix.report import conditions
+from bisectrix.report.escaping import in_spreadsheet
 
 router = APIRouter(prefix=PREFIX, tags=["grid"])
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _Package = Annotated[checked.PackageName, Query(description="As in torch.")]
 Status = Literal["", "open", "fixed"]
 Sort = Literal["", "jobs", "releases", "title"]
@@ -186,10 +186,6 @@ def _csv_verdict(spot: Spot) -> str:
 
 
 def _csv(lines: list[list[str]]) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a field as a formula."""
     text = io.StringIO()
-    csv.writer(text).writerows(
-        ["'" + field if field.lstrip().startswith(_FORMULA_STARTS) else field for field in line]
-        for line in lines
-    )
+    csv.writer(text).writerows(map(in_spreadsheet, line) for line in lines)
     return text.getvalue()

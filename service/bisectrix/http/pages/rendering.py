@@ -18,6 +18,7 @@ from bisectrix.http.pages.highlighting import highlighted
 from bisectrix.http.pages.messages import headline, with_labels
 from bisectrix.model.options import OPTIONS
 from bisectrix.model.sizes import format_size
+from bisectrix.model.wording import counted
 from bisectrix.report import conditions, words
 
 _SPANS = ((86400, "day"), (3600, "hour"), (60, "minute"))
@@ -47,7 +48,7 @@ def _ago(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
     if seconds > 30 * 86400:
         return f"{moment:%Y-%m-%d}"
-    spans = (words.counted(int(seconds // span), unit) for span, unit in _SPANS if seconds >= span)
+    spans = (counted(int(seconds // span), unit) for span, unit in _SPANS if seconds >= span)
     return next((f"{span} ago" for span in spans), "just now")
 
 
@@ -87,5 +88,5 @@ _templates.filters |= {
     "highlighted": highlighted,
     "json": functools.partial(json.dumps, indent=2, ensure_ascii=False),
     "size": format_size,
-    "counted": words.counted,
+    "counted": counted,
 }

@@ -22,14 +22,13 @@ from bisectrix.model.cell import Cell, Patch
 from bisectrix.model.errors import Unavailable
 from bisectrix.model.facts import Question, WheelPair
 from bisectrix.model.finding import Finding
-from bisectrix.model.job import Job
+from bisectrix.model.job import Job, seconds_between_updates
 from bisectrix.model.notes import ForOperator
 from bisectrix.model.patched import patched_request
 from bisectrix.model.space import Space
 from bisectrix.model.step import Conclusion, DropRuns, GridFilled, Probe
 from bisectrix.report.standalone import standalone
 from bisectrix.search import steps
-from bisectrix.update_interval import seconds_between_updates
 
 _POLL_SECONDS = 0.2
 _PATIENCE, _MOST_PATIENCE_SECONDS = 0.25, 2.0  # the first is a share of the round's time
