@@ -29,6 +29,13 @@ def test_a_file_of_tests_brings_its_conftest(tmp_path):
         assert request_of_script(str(tmp_path / name), [], {}, Keeper(str, 0)).files.keys() == files
 
 
+def test_the_answer_says_that_a_script_was_read_as_windows_1252(cli, index, tmp_path):
+    publish(index, "p")
+    (tmp_path / "a.py").write_bytes("import sample\nprint('\u0434\u0430')\n".encode("cp1251"))
+    notes = cli.json("grid", tmp_path / "a.py", "--axis", "python=3.11")["notes"]
+    assert any("a.py is not UTF-8, so it was read as Windows-1252" in note for note in notes)
+
+
 def test_json_keeps_its_letters_in_an_ascii_locale(cli, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     report = cli.script("```python\nimport sample\nsample.check('Zoë')\n```", "report.md")

@@ -4,6 +4,7 @@ import pytest
 
 from bisectrix.inputs.files import decode, language_of
 from bisectrix.model.errors import BadInput
+from tests.support.notebooks import zipped
 
 TEXT = "name = 'caf\u00e9'\nprint(name)\n"
 SAVED = {
@@ -30,6 +31,20 @@ def test_short_or_odd_text_is_not_taken_for_another_encoding(text, encoding):
     assert decode(text.encode(encoding), "a.py") == text
 
 
+@pytest.mark.parametrize("encoding", ["cp1251", "gbk", "utf-8", "utf-16"])
+def test_a_file_that_is_assumed_to_be_windows_1252_is_named(encoding, as_script, as_report, caplog):
+    data = "import a\na.f('\u0434\u0430')\n".encode(encoding)
+    is_assumed = not encoding.startswith("utf")
+    requests = [
+        as_script("a.py", data),
+        as_script("a.zip", zipped({"repro.py": "import a", "lib/a.py": data})),
+        as_report("It fails.", {"a.py": data}),
+    ]
+    assert [request.not_utf8 for request in requests] == [["a.py"] * is_assumed] * 3
+    decode(data, "report.md")
+    assert ["read as Windows-1252" in line for line in caplog.messages] == [True] * is_assumed
+
+
 def test_a_coding_line_left_behind_in_utf8_is_ignored():
     text = "# coding: gbk\nprint('\u00d7\u00f7')\n"
     assert decode(text.encode(), "a.py") == text
@@ -42,9 +57,10 @@ def test_a_coding_line_left_behind_in_utf8_is_ignored():
         (b"print(1)\0\n", "a.py is not a text file"),
         (TEXT.encode("utf-16-be"), "rare encoding. Save it as UTF-8"),
         ("# coding: koi8-r\n\u0434".encode("koi8-r"), "a.py is in the encoding koi8-r"),
+        ("print('\u3053\u3093\u306b\u3061\u306f\u3002')".encode("shift_jis"), "rare encoding"),
         (b"#" * (1 << 20) + b"\n", "a.py is over 1 MB"),
     ],
-    ids=["binary", "one NUL", "no byte order mark", "a coding line", "large"],
+    ids=["binary", "one NUL", "no byte order mark", "a coding line", "not Windows-1252", "large"],
 )
 def test_refused(data, message):
     with pytest.raises(BadInput, match=message):

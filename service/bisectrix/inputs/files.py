@@ -1,13 +1,16 @@
 """Reads an uploaded or named file: its bytes as text, and its language from its name."""
 
+import logging
 import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from bisectrix.model.checked import MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
+from bisectrix.model.request import MAX_NOT_UTF8
 from bisectrix_runner.contract import Language
 
+log = logging.getLogger(__name__)
 # A PEP 263 line, such as "# coding: latin-1".
 _CODING = re.compile(r"\A((?:[^\n]*\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*)([-\w.]+)", re.ASCII)
 _WESTERN = re.compile(r"utf.?8|latin.?1|iso.?8859.?15?|(?:cp|windows).?1252")
@@ -38,8 +41,14 @@ def language_of(filename: str) -> Language | None:
     return _SUFFIXES.get(PurePath(filename.strip().lower().removesuffix(".txt")).suffix)
 
 
-def decode(data: bytes, name: str, most: int = MAX_SCRIPT_BYTES) -> str:
-    """The text of a file, with Unix line ends."""
+def decode(
+    data: bytes, name: str, most: int = MAX_SCRIPT_BYTES, not_utf8: list[str] | None = None
+) -> str:
+    """The text of a file, with Unix line ends.
+
+    Most legacy encodings pass for Windows-1252, so the user must be told where that is assumed: the
+    name is added to `not_utf8`, for the job's notes, or else a warning is logged.
+    """
     if len(data) > most:
         raise BadInput(f"{name} is over {most >> 20} MB. Cut it down to what shows the bug.")
     if not data:  # the library would warn that it could not be decoded
@@ -48,15 +57,29 @@ def decode(data: bytes, name: str, most: int = MAX_SCRIPT_BYTES) -> str:
 
     # A byte order mark wins over both.
     read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    text, coding = read.unicode_markup or "", _CODING.match(read.unicode_markup or "")
-    declared = coding[2].lower() if coding and read.original_encoding == "windows-1252" else ""
-    if declared and not _WESTERN.fullmatch(declared):
-        raise BadInput(f"{name} is in the encoding {declared[:30]}. Save it as UTF-8.")
+    text, is_western = read.unicode_markup or "", read.original_encoding == "windows-1252"
+    coding = _CODING.match(text)
+    if is_western and coding and not _WESTERN.fullmatch(coding[2].lower()):
+        raise BadInput(f"{name} is in the encoding {coding[2][:30]}. Save it as UTF-8.")
+    # Where neither fits, the library guesses another encoding, or replaces what it cannot read.
+    fits = is_western or str(read.original_encoding).startswith("utf-")
     # A pasted log has a stray control character or two; a binary file is full of them.
-    if "\0" in text or len(_CONTROL.findall(text)) > 2 + len(text) // 50:
+    is_binary = "\0" in text or len(_CONTROL.findall(text)) > 2 + len(text) // 50
+    if is_binary or read.contains_replacement_characters or not fits:
         raise BadInput(f"{name} is not a text file, or is in a rare encoding. Save it as UTF-8.")
+    if is_western and not_utf8 is None:
+        log.warning(note_on_encoding(name))
+    elif is_western and not_utf8 is not None and len(not_utf8) < MAX_NOT_UTF8:
+        not_utf8.append(PurePath(name).name[:200].encode(errors="replace").decode())
     # "\r\r\n" is one line end, left by converting a file twice.
     return re.sub("(?<!\r)\r++\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
+
+
+def note_on_encoding(name: str) -> str:
+    return (
+        f"{name} is not UTF-8, so it was read as Windows-1252. If it is in another encoding, its "
+        "strings were garbled: save it as UTF-8, and try again."
+    )
 
 
 def declare_utf8(script: str) -> str:

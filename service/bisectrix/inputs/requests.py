@@ -29,18 +29,21 @@ def script_request(
     `options`, or else is found among the `files`. `options` win over what the files say.
     """
     with scratch_folder() as scratch:
-        typed = options.get("script")
+        typed, not_utf8 = options.get("script"), list[str]()
         if main and is_bundle(*main):
-            script = script_among(unpacked(dict([main]), scratch, keeper), main[0], scratch)
+            contents = unpacked(dict([main]), scratch, keeper)
+            script = script_among(contents, main[0], scratch, not_utf8)
         elif main:
-            script = script_of(main[0], text_of(*main))
+            script = script_of(main[0], text_of(*main, not_utf8))
         elif isinstance(typed, str):
             script = script_of("The script", typed)
         elif typed is None and files:
-            script, files = script_among(unpacked(files, scratch, keeper), "the files", scratch), {}
+            contents, files = unpacked(files, scratch, keeper), {}
+            script = script_among(contents, "the files", scratch, not_utf8)
         else:
             return parse_request(options)
         given = {name: value for name, value in options.items() if value is not None}
+        given |= {"not_utf8": not_utf8} if not_utf8 else {}
         request = parse_request({"language": script.language} | given | {"script": script.text})
         written = {"files": script.written | request.files}
         request = parse_request(request.model_dump(exclude_defaults=True) | written)
@@ -60,10 +63,10 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def text_of(name: str, path: Path) -> str:
+def text_of(name: str, path: Path, not_utf8: list[str] | None = None) -> str:
     is_large = notebooks.has_notebook_name(name)
     most = notebooks.MAX_NOTEBOOK_BYTES if is_large else MAX_SCRIPT_BYTES
-    return decode(read_start(path, most), name, most)
+    return decode(read_start(path, most), name, most, not_utf8)
 
 
 def script_of(name: str, text: str) -> Script:
@@ -91,9 +94,9 @@ def unpacked(files: Files, scratch: Path, keeper: Keeper) -> dict[str, Path]:
     return found
 
 
-def script_among(files: Files, place: str, scratch: Path) -> Script:
+def script_among(files: Files, place: str, scratch: Path, not_utf8: list[str]) -> Script:
     name = bundle.script_among(files, place)
-    script = script_of(name, text_of(name, files[name]))
+    script = script_of(name, text_of(name, files[name], not_utf8))
     if script.language is Language.SHELL:
         script.text, script.installs = without_set_up(script.text)
     for number, (other, path) in enumerate(bundle.beside(name, files).items()):
@@ -103,7 +106,7 @@ def script_among(files: Files, place: str, scratch: Path) -> Script:
         # Python reads fewer encodings than editors write. Any other file stays as it is.
         if other.endswith(".py") and not _is_readable_by_python(path):
             with suppress(BadInput):
-                text = declare_utf8(text_of(other, path))
+                text = declare_utf8(text_of(other, path, not_utf8))
                 script.files[other] = scratch / f"module-{number}"
                 script.files[other].write_bytes(text.encode())
     return script
@@ -116,4 +119,5 @@ def _is_readable_by_python(path: Path) -> bool:
 
 
 def requirements_text(files: Files) -> str:
-    return "".join(text_of(name, files[name]) for name in files if name.lower() == REQUIREMENTS)
+    """Its encoding needs no note, since only a comment can be other than ASCII."""
+    return "".join(text_of(name, files[name], []) for name in files if name.lower() == REQUIREMENTS)

@@ -25,6 +25,7 @@ from bisectrix.model.verification import Verification
 from bisectrix_runner.contract import Language
 
 MAX_CELLS = 2000
+MAX_NOT_UTF8 = 10
 DEFAULT_RUNS = 600  # of a bisection
 
 
@@ -298,6 +299,9 @@ class JobRequest(BaseModel):
         [],
         max_length=100,
         description="Set by Bisectrix: where the reproducer had a secret, and now has a stand-in.",
+    )
+    not_utf8: list[checked.Line] = Field(
+        [], max_length=MAX_NOT_UTF8, description="Set by Bisectrix: files read as Windows-1252."
     )
 
     @property

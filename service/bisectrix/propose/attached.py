@@ -29,7 +29,8 @@ def report_request(
 ) -> JobRequest:
     """A script among the files is the reproducer if it is named so, or the report has none."""
     given = parse_request({"script": "#"} | {k: options.get(k) for k in ("files", "binary_files")})
-    options, script = {**options, "files": None}, None
+    not_utf8: list[str] = []  # it fills as the files are read
+    options, script = {**options, "files": None, "not_utf8": not_utf8}, None
     if notebooks.is_notebook(report):
         report, script = "", script_of("The report", report)
     with scratch_folder() as scratch:
@@ -42,13 +43,14 @@ def report_request(
         packed = {name: path for name, path in files.items() if name not in as_data}
         files = inline | unpacked(packed, scratch, keeper) | as_data
         if not (report.strip() or script):
-            report = "\n\n".join(text_of(n, files[n]) for n in files if n.lower().endswith(".md"))
+            pages = (name for name in files if name.lower().endswith(".md"))
+            report = "\n\n".join(text_of(name, files[name], not_utf8) for name in pages)
         known = dict.fromkeys(given.binary_files, "")
         request = _read(options, report, script, files, known)
         is_lacking = request.reported and request.reported.why_not
         if not script and any(map(bundle.is_code if is_lacking else bundle.is_named_repro, files)):
             try:
-                script = script_among(files, "the attached files", scratch)
+                script = script_among(files, "the attached files", scratch, not_utf8)
             except BadInput as error:
                 changes = {"readings": [], "why_not": str(error)}
                 return to_request(extract(report).model_copy(update=changes), options)

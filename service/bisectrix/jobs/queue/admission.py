@@ -10,6 +10,7 @@ from cachetools import TTLCache
 
 from bisectrix.background import in_daemon_thread
 from bisectrix.inputs.beside import check_size
+from bisectrix.inputs.files import note_on_encoding
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.inputs.script.read import read_script
 from bisectrix.jobs.queue.examples import is_example
@@ -65,6 +66,7 @@ class Admission:
         check_size(attached.values(), self._services.settings.max_files_size)
         redacted = redact(given, attached)
         given, notes = without_copies(with_listed_package(redacted.request, self._is_listed))
+        notes += map(note_on_encoding, given.not_utf8)
         redacted = replace(redacted, notes=[*redacted.notes, *notes])
         request, traits = read_script(given)
         if request.public is None:
