@@ -9,8 +9,7 @@ import pytest
 
 from bisectrix.changes.git import repository
 from bisectrix.changes.git.command import GitFailed
-from bisectrix.changes.git.history import archive_of
-from bisectrix.changes.git.objects import read_blobs, tree_of
+from bisectrix.changes.git.layout import tag_of
 from bisectrix.changes.git.repository import LocalRepository, RemoteRepository, is_allowed
 from bisectrix.changes.git.suspects import rank_suspects
 from bisectrix.inputs.options import parse_request
@@ -169,10 +168,12 @@ def test_only_the_files_that_are_read_are_fetched(history, git_server, clone):
     history.git("update-ref", "refs/pull/7/head", history.commit("Edit", {"fast.c": "int total;"}))
     remote = clone(max_repo_size="200K")
     last = remote.commit_of("pull/7/head")
-    assert last in rank_suspects(remote.git, f"{first}..{last}", ["total"], "", "")
-    assert b"small" in archive_of(remote.git, last)
+    assert last in rank_suspects(
+        remote.git.patches([f"{first}..{last}"], ["*.c"]), ["total"], "", ""
+    )
+    assert b"small" in remote.git.archive(last)
     with pytest.raises(GitFailed, match="over the limit"):
-        read_blobs(remote.git, [tree_of(remote.git, first)["data.txt"]])
+        remote.git.blobs([remote.git.tree(first)["data.txt"]])
 
 
 def test_the_hashes_are_sha1_where_git_would_choose_sha256(guilty, clone, tmp_path, monkeypatch):
@@ -232,7 +233,7 @@ def test_a_releases_tag_is_found(history, tmp_path, version, tags, expected):
     local = LocalRepository(
         history.folder, tmp_path / "bare", Lease(RunnerConfig(tmp_path), threading.Event())
     )
-    assert local.tag_of("gadget", version) == expected
+    assert tag_of(local.tags, "gadget", version) == expected
 
 
 @pytest.mark.parametrize("option", [{"repo": "https://other.test/a/b"}, {"own_repo": "/srv/repo"}])

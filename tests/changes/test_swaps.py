@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+import threading
 from itertools import combinations
 
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from bisectrix.changes.graft import Graft
 from bisectrix.changes.source import MAX_SOURCE_BYTES, Module, changed_functions
-from bisectrix.changes.wheels.compare import diff_of
+from bisectrix.changes.wheels.compare import Comparison
 from bisectrix.changes.wheels.swap import swapped
 from bisectrix.changes.wheels.unpacked import UnpackedWheel
 from bisectrix.model.facts import CommitNode
@@ -30,6 +31,10 @@ def wheel(folder, **modules):
     for name, text in {"__init__": "", **modules}.items():
         (folder / f"pkg/{name}.py").write_text(text)
     return UnpackedWheel(folder, "1")
+
+
+def diff_of(old, new, parts, error):
+    return Comparison(old.source, new.source, threading.Event()).diff(parts, error)
 
 
 # The host, the donor, the functions to swap, and what must hold afterwards.

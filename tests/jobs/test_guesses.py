@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from bisectrix.changes.across_releases import Traceback, source_changes
+from bisectrix.changes.across_releases import source_changes
 from bisectrix.model.facts import SourceChange
 from bisectrix.report.markdown import markdown
 from bisectrix_runner.contract import Ending, Run
@@ -12,14 +12,14 @@ from tests.support.cli import BUG, FINE, publish
 from tests.support.fake_executor import until
 
 FRAME = '  File "/env/lib/python3.11/site-packages/large/__init__.py", line 3, in check\n'
-WANTED = Traceback((("a.py", "check"),), "the sum is wrong: 3")
+WANTED = [("a.py", "check")], "the sum is wrong: 3"
 
 
 def changes_in(sources, seconds=60):
     def read(release):
         return None if sources[int(release)] is None else {"a.py": sources[int(release)]}
 
-    return source_changes(WANTED, [str(n) for n in range(len(sources))], read, seconds)
+    return source_changes(*WANTED, [str(n) for n in range(len(sources))], read, seconds)
 
 
 def test_only_a_change_of_behaviour_in_the_function_counts():

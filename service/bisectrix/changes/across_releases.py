@@ -1,17 +1,17 @@
 """Finds the releases in which a traceback's functions or its message changed."""
 
 import ast
-import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 from bisectrix.changes.source import Module
 from bisectrix.model.facts import SourceChange
 
+Frames = Sequence[tuple[str, str]]  # each a path in site-packages, and a function
 # The text of those files in a release, by path; None if the release cannot be read cheaply.
 ReadFiles = Callable[[str], Mapping[str, str] | None]
 
@@ -19,34 +19,27 @@ _THREADS = 8
 _LEAST_MESSAGE = 12  # characters; a shorter string is in many messages
 
 
-class Traceback(NamedTuple):
-    frames: tuple[tuple[str, str], ...]  # a path in site-packages and a function, innermost first
-    message: str
-
-
 class _Fingerprint(NamedTuple):
-    functions: bytes
+    functions: list[list[str]]  # the behaviour of each
     has_message: bool
 
 
 def source_changes(
-    wanted: Traceback, releases: Sequence[str], read: ReadFiles, seconds: float
+    frames: Frames, message: str, releases: Sequence[str], read: ReadFiles, seconds: float
 ) -> dict[str, SourceChange]:
     """By release. Halves the list, and takes a stretch with equal ends to have no change.
 
     When the time is up, a change that is not yet placed is shared among its stretch.
     """
     deadline = time.monotonic() + seconds
-
-    @lru_cache(maxsize=32)  # most patch releases have the file of the release before
-    def of_file(path: str, text: str) -> _Fingerprint:
-        return _of_file(wanted, path, text)
+    # Most patch releases have the file of the release before.
+    of_file = lru_cache(maxsize=32)(partial(_of_file, frames, message))
 
     def fingerprint(position: int) -> _Fingerprint | None:
         if time.monotonic() > deadline or (files := read(releases[position])) is None:
             return None
         parts = [of_file(path, text) for path, text in sorted(files.items())]
-        functions = b"".join(part.functions for part in parts)
+        functions = [function for part in parts for function in part.functions]
         return _Fingerprint(functions, any(part.has_message for part in parts))
 
     known: dict[int, _Fingerprint] = {}
@@ -72,21 +65,20 @@ def _differing(known: Mapping[int, _Fingerprint]) -> list[range]:
     return [range(a + 1, b + 1) for a, b in pairwise(sorted(known)) if known[a] != known[b]]
 
 
-def _of_file(wanted: Traceback, path: str, text: str) -> _Fingerprint:
+def _of_file(frames: Frames, message: str, path: str, text: str) -> _Fingerprint:
     module = Module.parse(text.encode())
     if not module:
-        return _Fingerprint(b"", False)
+        return _Fingerprint([], False)
     # A traceback names a method without its class.
-    functions = {function for file, function in wanted.frames if file == path}
+    functions = {function for file, function in frames if file == path}
     names = sorted(name for name in module.definitions if name.rpartition(".")[2] in functions)
     has_message = any(
         isinstance(node, ast.Constant)
         and isinstance(node.value, str)
         and len(node.value) >= _LEAST_MESSAGE
-        and node.value.strip() in wanted.message
+        and node.value.strip() in message
         for name in names
         for definition in module.definitions[name]
         for node in ast.walk(definition)
     )
-    behaviour = repr([module.behaviour_of(name) for name in names])
-    return _Fingerprint(hashlib.sha256(behaviour.encode()).digest(), has_message)
+    return _Fingerprint([module.behaviour_of(name) for name in names], has_message)

@@ -6,7 +6,7 @@ import importlib.util
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,8 @@ MAX_SOURCE_BYTES = 2 << 20
 # Likewise past so many words, signs and line ends: at worst each takes 1 KB to parse.
 _MAX_PIECES = 200_000
 
+# A file of a wheel or a commit, by its path in site-packages. None if there is no such file.
+ReadSource = Callable[[str], bytes | None]
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _BLOCKS = (ast.If, ast.Try, ast.TryStar, ast.ExceptHandler, ast.With)
 

@@ -6,11 +6,10 @@ Question, and the job's loop puts the answer in `Space.facts` for all later step
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Protocol
 
 from bisectrix.model.cell import Cell
-from bisectrix.model.finding import Commit, CommitRange, Main
+from bisectrix.model.finding import Main
 
 # A part is a path in site-packages, or `path:function`. A helper that only the new release has is
 # `path:function<former`, with the function whose place it took, if there is one.
@@ -44,26 +43,19 @@ class WheelPair:
         return self.new.patch.overlay.commit
 
 
-class FileKind(StrEnum):
-    PYTHON = "python"
-    LIBRARY = "library"  # a shared library or an extension module
-    DATA = "data"
-
-
-@dataclass(frozen=True)
-class ChangedFile:
-    path: str  # in site-packages
-    kind: FileKind
-    size: int
-    is_in_both: bool
-
-
 @dataclass(frozen=True)
 class WheelChanges:
-    files: tuple[ChangedFile, ...]  # sorted by path; a trace names them by position
+    """The files that differ, by their paths in site-packages."""
+
+    paths: tuple[str, ...]  # all of them, sorted; a trace names them by position
+    sources: tuple[str, ...]  # the Python files
+    data: tuple[str, ...]
+    # Those that both wheels have. Any other comes along with the libraries that link to it.
+    libraries: tuple[str, ...]
+    library_bytes: int
     # Some modules come both as source and compiled, as Cython and mypyc make them. Those are run
     # from their source whenever Python code is swapped.
-    has_compiled_modules: bool = False
+    has_compiled_modules: bool
 
 
 @dataclass(frozen=True)
@@ -124,39 +116,11 @@ class Facts(Protocol):
     ) -> Mapping[str, SourceChange]:
         """By release. Each frame is a path in site-packages and a function, innermost first."""
 
-    def wheel_changes(self, pair: WheelPair) -> WheelChanges: ...
+    def script(self) -> str:
+        """The request's own, in whichever language."""
 
-    def functions(self, pair: WheelPair, paths: tuple[str, ...]) -> tuple[ChangedFunction, ...]: ...
+    def of_wheels(self, pair: WheelPair, method: str, arguments: tuple[Hashable, ...]) -> object:
+        """What a method of their `WheelComparison` gives."""
 
-    def files_defining(self, pair: WheelPair, name: str) -> tuple[str, ...]:
-        """A few changed files that define it in either wheel. It may be `Class.method`."""
-
-    def new_helpers(self, pair: WheelPair, parts: tuple[str, ...]) -> tuple[str, ...]:
-        """The functions that only the new wheel has, and that these have come to use."""
-
-    def diff(self, pair: WheelPair, parts: tuple[str, ...], error: str, commit: str) -> str:
-        """Between the wheels, or that of a commit. Of a long one, the hunks about the error."""
-
-    def history(self, pair: WheelPair, parts: tuple[str, ...], compiled: bool) -> History:
-        """The commits between the two tags; with `compiled`, also those that only a build shows."""
-
-    def changed_by(self, pair: WheelPair, commit: str) -> tuple[str, ...]:
-        """The functions that it changes, and then its files."""
-
-    def undoing(self, pair: WheelPair, commit: str) -> tuple[str, ...]:
-        """The later commits that take back some of its lines, and first those that take most."""
-
-    def default_branch(self, package: str, release: Cell) -> Branch: ...
-
-    def built_from(self, package: str, nightly: Cell) -> str | None:
-        """The commit that its wheel names."""
-
-    def commits(self, pair: WheelPair, shas: tuple[str, ...]) -> tuple[Commit, ...]: ...
-
-    def suspects(
-        self, pair: WheelPair, names: tuple[str, ...], message: str, within: tuple[str, str] | None
-    ) -> tuple[Commit, ...]:
-        """The commits to compiled code that touch these names, the likeliest first."""
-
-    def nightly_commits(self, pair: WheelPair) -> CommitRange:
-        """The commits of the main branch that two nightlies were made from."""
+    def of_commits(self, pair: WheelPair, method: str, arguments: tuple[Hashable, ...]) -> object:
+        """What a method of their `TagRange` gives."""

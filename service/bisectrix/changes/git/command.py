@@ -1,20 +1,23 @@
 """Runs the `git` program with none of the user's configuration, and within limits."""
 
 import contextlib
+import io
 import os
 import re
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bisectrix.model.errors import Unavailable
 from bisectrix_runner.obstacles import CancelFlag, stop_if_cancelled, tail_of
 
-_SECONDS, _MOST_OUTPUT = 120.0, 256 << 20
+Tree = dict[str, str]  # each regular file's blob, by path
+
+_SECONDS, _MOST_OUTPUT, _MOST_ARCHIVE_BYTES = 120.0, 256 << 20, 64 << 20
 _POLL_SECONDS = 0.1
 # How this machine reaches the network. Credentials, and any other GIT_ variable, are left out.
 _INHERITED = re.compile(
@@ -67,7 +70,7 @@ class Git:
     def run(
         self,
         *arguments: str,
-        stdin: bytes = b"",
+        stdin: Iterable[str] = (),  # its lines
         seconds: float = _SECONDS,
         most_output: int = _MOST_OUTPUT,
         check: Callable[[], None] = lambda: None,
@@ -78,7 +81,7 @@ class Git:
         deadline = time.monotonic() + seconds
         with contextlib.ExitStack() as stack:
             given, output, errors = (stack.enter_context(tempfile.TemporaryFile()) for _ in "123")
-            given.write(stdin)
+            given.writelines(f"{line}\n".encode() for line in stdin)
             given.seek(0)
             try:
                 process = subprocess.Popen(
@@ -109,6 +112,40 @@ class Git:
                 message = tail_of(errors.read().decode(errors="replace"), 300)
                 raise GitFailed(f"git {arguments[0]}: {message.removeprefix('fatal: ')}")
             return output.read()
+
+    def tree(self, commit: str, paths: Iterable[str] = ()) -> Tree:
+        listed = self.run("ls-tree", "-r", "-z", commit, "--", *paths).decode(errors="replace")
+        entries = (line.partition("\t") for line in listed.split("\0"))
+        return {path: about.split()[2] for about, _, path in entries if about.startswith("100")}
+
+    def blobs(self, hashes: Iterable[str]) -> dict[str, bytes]:
+        wanted = list(dict.fromkeys(hashes))
+        self.fetch_blobs(wanted)
+        output = io.BytesIO(self.run("cat-file", "--batch", stdin=wanted))
+        found = {}
+        for name in wanted:
+            if not (size := output.readline().split()[-1]).isdigit():
+                raise GitFailed("The repository lacks some of its files. Give a complete clone.")
+            found[name] = output.read(int(size) + 1)[:-1]
+        return found
+
+    def patches(self, revisions: Sequence[str], paths: Sequence[str]) -> dict[str, str]:
+        """Each commit's message and its changed lines in these paths, the newest commit first."""
+        log = ("log", "--no-merges", "--no-renames", *revisions)
+        changes = self.text(*log, "--raw", "--no-abbrev", "--format=", "--", *paths)
+        self.fetch_blobs(re.findall(r" (?!0{40})([0-9a-f]{40})(?= )", changes))
+        form = ("--patch", "--unified=0", "--format=%x00%H %B")
+        text = self.run(*log, *form, "--", *paths, most_output=128 << 20).decode(errors="replace")
+        return dict(re.findall(r"\x00([0-9a-f]{40}) ([^\x00]*)", text))
+
+    def archive(self, commit: str) -> bytes:
+        """A commit's files, as a source archive."""
+        entries = [line.split() for line in self.text("ls-tree", "-r", commit).split("\n") if line]
+        if any(kind == "commit" for _, kind, *_ in entries):
+            raise GitFailed("The repository has submodules, which are not fetched.")
+        self.fetch_blobs(entry[2] for entry in entries)
+        packed = ("archive", "--format=tar", "--prefix=source/", commit)
+        return self.run(*packed, most_output=_MOST_ARCHIVE_BYTES)
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

@@ -9,18 +9,13 @@ import secrets
 import shutil
 import ssl
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
-
-from bisectrix.changes.git.command import Git, GitFailed, OtherPackage, OverLimit
+from bisectrix.changes.git.command import Git, GitFailed, OverLimit
 from bisectrix.model.sizes import format_size
 from bisectrix.settings import Settings
 from bisectrix_runner.contract import content_key
@@ -32,8 +27,6 @@ from bisectrix_runner.obstacles import without_credentials
 SHA = re.compile(r"[0-9a-f]{40}")
 _REF = re.compile(r"\w[\w./+-]{0,200}", re.ASCII)
 _ADDRESS = re.compile(r"https://([a-z0-9.-]+(?::\d+)?)(?:/[\w.~+-]+)+/?", re.ASCII | re.IGNORECASE)
-_TAG = re.compile(r"(|.*?[-_/@=])[vV]?(\d+(?:[._-]\d+)*[\w.+!-]*)")
-_PLAIN_PREFIXES = ("", "release", "releases", "rel", "version", "ver", "v", "r")
 _NO_SUCH_REF = "couldn't find remote ref"
 _SECONDS_TO_ANSWER = 10
 _SECONDS_TO_REMEMBER_A_LIMIT = 86400  # or each job would spend minutes to reach it again
@@ -46,44 +39,7 @@ def is_allowed(url: str, settings: Settings) -> bool:
     return bool(address and address[1].lower() in hosts)
 
 
-def is_url(place: str) -> bool:
-    return urlsplit(place).scheme in ("https", "http", "git")
-
-
-class GitRepository(ABC):
-    git: Git
-
-    @property
-    @abstractmethod
-    def tags(self) -> list[str]: ...
-
-    @abstractmethod
-    def commit_of(self, ref: str) -> str:
-        """The commit that a tag, a branch or a hash names, with its history at hand."""
-
-    @abstractmethod
-    def default_branch(self) -> tuple[str, str]:
-        """Its name, and its newest commit. Nothing is fetched."""
-
-    def tag_of(self, package: str, version: str) -> str:
-        """As in 1.2, v1.2.0, sympy-1.2 or rel_1_2. A .postN may have no tag of its own."""
-        wanted = Version(Version(version).public)
-        ranked = []
-        for tag in self.tags:
-            parts = _TAG.fullmatch(tag) if len(tag) < 200 else None
-            with suppress(InvalidVersion):
-                found = Version(re.sub(r"(?<=\d)[_-](?=\d)", ".", parts[2]) if parts else "")
-                prefix = canonicalize_name(parts[1] if parts else "").strip("-/@=")
-                is_base = wanted.is_postrelease and found == Version(wanted.base_version)
-                if found == wanted or is_base:
-                    # A repository of several packages has a prefix for each.
-                    ranked.append((is_base, prefix != package, prefix not in _PLAIN_PREFIXES, tag))
-        if not ranked:
-            raise OtherPackage(f"The repository has no tag for {package} {version}.")
-        return min(ranked)[-1]
-
-
-class LocalRepository(GitRepository):
+class LocalRepository:
     """Its objects are read where they are. Only its refs are asked of the repository itself."""
 
     def __init__(self, path: Path, folder: Path, lease: Lease) -> None:
@@ -95,12 +51,10 @@ class LocalRepository(GitRepository):
         if Path(shallow).is_file():
             shutil.copy(shallow, folder / "shallow")
         self.git = Git(folder, lease.cancel, {"GIT_DIR": "."})
-
-    @cached_property
-    def tags(self) -> list[str]:
-        return self._theirs.text("for-each-ref", "--format=%(refname:strip=2)", "refs/tags").split()
+        self.tags = theirs.text("for-each-ref", "--format=%(refname:strip=2)", "refs/tags").split()
 
     def commit_of(self, ref: str) -> str:
+        """The commit that a tag, a branch or a hash names."""
         for name in (ref, f"origin/{ref}"):
             with suppress(GitFailed):
                 named = f"{name}^{{commit}}"
@@ -118,7 +72,7 @@ class LocalRepository(GitRepository):
         raise GitFailed("The repository has no default branch.")
 
 
-class RemoteRepository(GitRepository):
+class RemoteRepository:
     """Only the refs that are asked for are fetched, into one clone that all jobs share.
 
     A file's content is fetched only when it is read. Old contents are most of the size of a
@@ -138,14 +92,11 @@ class RemoteRepository(GitRepository):
                 raise GitFailed(f"{without_credentials(url)} cannot be reached. {error}") from None
             self._url = moved
             listed = self._list_tags()
-        pairs = (line.partition("\t") for line in listed.decode(errors="replace").split("\n"))
-        self._tags = {ref: sha for sha, _, ref in pairs if SHA.fullmatch(sha)}
-
-    @property
-    def tags(self) -> list[str]:
-        return [ref.removeprefix("refs/tags/") for ref in self._tags]
+        self._tags = {ref: sha for sha, ref in re.findall(r"(?m)^([0-9a-f]{40})\t(.*)", listed)}
+        self.tags = [ref.removeprefix("refs/tags/") for ref in self._tags]
 
     def commit_of(self, ref: str) -> str:
+        """The commit that a tag, a branch or a hash names, with its history at hand."""
         if not _REF.fullmatch(ref):
             raise GitFailed(f"{ref[:80]!r} is not the name of a branch, a tag or a commit.")
         # Any other is fetched by its name, since a list of all refs has every pull request.
@@ -163,12 +114,13 @@ class RemoteRepository(GitRepository):
             return self.git.text("rev-parse", "--verify", f"{kept}^{{commit}}")
 
     def default_branch(self) -> tuple[str, str]:
+        """Its name, and its newest commit. Nothing is fetched."""
         listed = self._online().text("ls-remote", "--symref", "origin", "HEAD")
         if not (found := re.match(r"ref: refs/heads/(\S+)\sHEAD\n([0-9a-f]{40})", listed)):
             raise GitFailed("The repository has no default branch.")
         return found[1], found[2]
 
-    def _list_tags(self) -> bytes:
+    def _list_tags(self) -> str:
         """Many tags take their time, so a question with a short answer finds a silent server."""
         git, listing = self._online(), ("ls-remote", "--refs", "--tags", "origin")
         try:
@@ -176,12 +128,12 @@ class RemoteRepository(GitRepository):
         except GitFailed as error:
             if _NO_SUCH_REF not in str(error):
                 raise
-        return git.run(*listing, seconds=self._settings.clone_seconds, most_output=32 << 20)
+        listed = git.run(*listing, seconds=self._settings.clone_seconds, most_output=32 << 20)
+        return listed.decode(errors="replace")
 
     def _fetch_blobs(self, hashes: Iterable[str]) -> None:
-        asked = "".join(f"{one}\n" for one in hashes).encode()
         with exclusively(self._lease.cache / "locks" / self._name, self._lease.cancel):
-            found = self.git.run("cat-file", "--batch-check", stdin=asked).decode()
+            found = self.git.run("cat-file", "--batch-check", stdin=hashes).decode()
             if missing := sorted(set(re.findall(r"(\w+) missing", found))):
                 # Or the server would leave out what belongs to the commits that we have.
                 self._fetch(missing, negotiation="noop")
@@ -217,7 +169,7 @@ class RemoteRepository(GitRepository):
             self._online(negotiation).run(
                 *("fetch", "--quiet", "--keep", "--no-tags", "--no-recurse-submodules"),
                 *("--no-write-fetch-head", "--filter=blob:none", "--stdin", "origin"),
-                stdin="".join(f"{one}\n" for one in wanted).encode(),
+                stdin=wanted,
                 seconds=settings.clone_seconds,
                 check=check_size,
             )
@@ -242,6 +194,9 @@ class RemoteRepository(GitRepository):
                 moved = urljoin(address, response.headers.get("location", "")).removesuffix(page)
             return moved if is_allowed(moved, self._settings) else None
         return None
+
+
+GitRepository = LocalRepository | RemoteRepository
 
 
 def _create(folder: Path, lease: Lease) -> Notes:

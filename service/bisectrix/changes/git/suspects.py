@@ -3,11 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
-
-from bisectrix.changes.git.command import Git
-from bisectrix.changes.git.history import COMPILED_SOURCES
-from bisectrix.changes.git.objects import patches
+from collections.abc import Mapping, Sequence
 
 _MOST_SUSPECTS = 5
 # Each frame further from the fault counts for less, and a name of the script for less than the
@@ -19,7 +15,7 @@ _LEAST_PHRASE = 20  # characters
 
 
 def rank_suspects(
-    git: Git, span: str, names: Sequence[str], message: str, script: str
+    patches: Mapping[str, str], names: Sequence[str], message: str, script: str
 ) -> list[str]:
     """A commit scores for each clue in its message, its paths, its hunks' headings or its lines."""
     calls = re.findall(r"[.\s](\w{4,})\(", script)[::-1]  # the last is the likeliest to fail
@@ -33,7 +29,7 @@ def rank_suspects(
     weights |= dict.fromkeys(phrases, _MESSAGE)
 
     clues = {}
-    for sha, patch in patches(git, [span], COMPILED_SOURCES).items():
+    for sha, patch in patches.items():
         text = patch.lower()
         words = weights.keys() & {word.strip("_") for word in set(re.findall(r"\w+", text))}
         clues[sha] = words | {phrase for phrase in phrases if phrase in text}

@@ -3,14 +3,14 @@
 import ast
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from bisectrix.changes.graft import Graft
-from bisectrix.changes.source import Module
-from bisectrix.changes.wheels.unpacked import UnpackedWheel, kind_of
+from bisectrix.changes.source import Module, ReadSource
+from bisectrix.changes.wheels.unpacked import UnpackedWheel, is_library
 from bisectrix.model.errors import BisectrixError
-from bisectrix.model.facts import FORMERLY, FileKind
+from bisectrix.model.facts import FORMERLY
 
 # By path in site-packages: the content, or a file that has it. None hides the host's file.
 Files = dict[str, bytes | Path | None]
@@ -26,21 +26,18 @@ class CannotSwap(BisectrixError):
 def swapped(host: UnpackedWheel, donor: UnpackedWheel, parts: Sequence[str]) -> Files:
     """With no parts, it changes only what every swap of Python code changes."""
     whole = [part for part in parts if ":" not in part]
-    files = with_functions(host, [part for part in parts if ":" in part], donor.source)
-    files |= {path: donor.file(path) for path in whole}
-    if any(kind_of(path) is FileKind.LIBRARY for path in whole):
+    files = with_functions(host, parts, donor.source) | {path: donor.file(path) for path in whole}
+    if any(map(is_library, whole)):
         # The libraries that a wheel bundles have a hash in their names.
-        needed = (path for path in donor.sizes if kind_of(path) is FileKind.LIBRARY)
+        needed = filter(is_library, donor.sizes)
         return {path: donor.file(path) for path in needed if path not in host.sizes} | files
     _add_missing_modules(files, host, donor)
     return from_source(host) | files
 
 
-def with_functions(
-    host: UnpackedWheel, parts: Iterable[str], read_donor: Callable[[str], bytes | None]
-) -> Files:
+def with_functions(host: UnpackedWheel, parts: Iterable[str], read_donor: ReadSource) -> Files:
     names = defaultdict(list)
-    for path, _, name in (part.partition(":") for part in parts):
+    for path, _, name in (part.partition(":") for part in parts if ":" in part):
         names[path].append(name)
 
     def versions(path: str) -> tuple[Module, Module] | None:
@@ -80,11 +77,6 @@ def from_source(host: UnpackedWheel) -> Files:
     return dict.fromkeys(host.compiled_modules)
 
 
-def traced(host: UnpackedWheel, changed: Sequence[str]) -> Files:
-    """The run then reports which code of these files it executes: see tracer.py."""
-    return from_source(host) | hooked("tracer", changed)
-
-
 def hooked(hook: str, arguments: Sequence[str]) -> Files:
     """Has each Python of the run start that module of this package before anything else."""
     name = f"_bisectrix_{hook}"
@@ -97,9 +89,8 @@ def hooked(hook: str, arguments: Sequence[str]) -> Files:
 
 def _add_missing_modules(files: Files, host: UnpackedWheel, donor: UnpackedWheel) -> None:
     """Those that the swapped code imports, and that only the donor has."""
-    missing = {path for path in donor.sizes if path not in host.sizes and path not in files}
-    missing = {path for path in missing if kind_of(path) is FileKind.PYTHON}
-    pending = [path for path in files if kind_of(path) is FileKind.PYTHON]
+    missing = {path for path in donor.sizes.keys() - {*host.sizes, *files} if path.endswith(".py")}
+    pending = [path for path in files if path.endswith(".py")]
     while pending and missing:
         content = files[path := pending.pop()]
         source = donor.source(path) if isinstance(content, Path) else content

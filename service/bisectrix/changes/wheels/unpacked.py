@@ -9,7 +9,6 @@ from pathlib import Path
 
 from bisectrix.changes.source import MAX_SOURCE_BYTES
 from bisectrix.model.errors import Unavailable
-from bisectrix.model.facts import FileKind
 from bisectrix_runner.contract import Wheel
 from bisectrix_runner.environments import wheels
 from bisectrix_runner.environments.cache import Lease
@@ -23,10 +22,9 @@ _EXTENSION = re.compile(r"(\.(cpython-[\w-]+|abi3))?\.so$")
 _IN_SITE_PACKAGES = re.compile(r"[^/]+\.data/(?:purelib|platlib)/")
 
 
-def kind_of(path: str) -> FileKind:
-    if _LIBRARY.search(path):
-        return FileKind.LIBRARY
-    return FileKind.PYTHON if path.endswith(".py") else FileKind.DATA
+def is_library(path: str) -> bool:
+    """A shared library, or an extension module."""
+    return bool(_LIBRARY.search(path))
 
 
 class UnpackedWheel:
@@ -60,7 +58,7 @@ class UnpackedWheel:
 
     @property
     def compiled_bytes(self) -> int:
-        return sum(size for path, size in self.sizes.items() if kind_of(path) is FileKind.LIBRARY)
+        return sum(size for path, size in self.sizes.items() if is_library(path))
 
     @cached_property
     def compiled_modules(self) -> list[str]:
@@ -79,6 +77,10 @@ class UnpackedWheel:
                 label, _, url = str(line).rpartition(",")
                 found.append((label, url.strip()))
         return found
+
+    def version_py(self, package: str) -> str:
+        """The file in which a nightly names its commit."""
+        return (self.source(f"{package}/version.py") or b"").decode(errors="replace")
 
     def file(self, path: str) -> Path | None:
         return self.folder / path if path in self.sizes else None

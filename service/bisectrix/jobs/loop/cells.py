@@ -10,16 +10,14 @@ from functools import partial
 from itertools import compress
 
 from bisectrix.catalog.plan.own_wheel import OwnWheel
-from bisectrix.changes.wheels.swap import CannotSwap
-from bisectrix.jobs.loop.changes.overlays import mount_of
-from bisectrix.jobs.loop.changes.own_build import OwnPlan, PlanWith, plan_own_build
+from bisectrix.jobs.loop.changes.overlays import plan_with_overlay
 from bisectrix.jobs.loop.changes.workspace import Workspace
 from bisectrix.jobs.loop.hub_mounts import HubMounts
 from bisectrix.jobs.loop.source_build import build_wheel
 from bisectrix.jobs.setup.job_setup import JobSetup
 from bisectrix.jobs.setup.tasks import task_of
 from bisectrix.knowledge.cuda import CPU
-from bisectrix.model.cell import ANY_GPU, CUDA, GPU, Cell, Overlay, OverlayKind, Patch, Verdict
+from bisectrix.model.cell import ANY_GPU, CUDA, GPU, Cell, Patch, Verdict
 from bisectrix.model.errors import BadInput
 from bisectrix.model.evidence import Hole, Observed, Overrule
 from bisectrix.model.job import Job, JobCell
@@ -213,7 +211,7 @@ class CellRunner:
             request, traits, survey = setup.request, setup.traits, setup.survey
             return catalog.plan(request, traits, survey, published, runners, build, own)
 
-        plan, mounts = self._with_overlay(cell.patch.overlay, plan_with)
+        plan, mounts = plan_with_overlay(self._workspace, cell.patch.overlay, plan_with)
         if isinstance(plan, Hole):
             return PlannedCell(plan)
         try:
@@ -223,17 +221,6 @@ class CellRunner:
         task = task_of(self._services, setup, plan, cell.patch, self._job.id)
         task = replace(task, mounts=(*task.mounts, *mounts))
         return PlannedCell(None, plan, task, task.key)
-
-    def _with_overlay(self, overlay: Overlay, plan_with: PlanWith) -> OwnPlan:
-        if overlay.kind is OverlayKind.OWN_BUILD:
-            return plan_own_build(self._workspace, overlay, plan_with)
-        plan = plan_with(None)
-        if isinstance(plan, Hole) or not overlay.kind:
-            return plan, ()
-        try:
-            return plan, (mount_of(self._workspace, overlay, plan.lock),)
-        except CannotSwap as error:
-            return Hole(Verdict.UNBUILDABLE, str(error)), ()
 
     def _setup_of(self, cell: Cell) -> JobSetup:
         reading = Patch(cell.patch.reading, cell.patch.imports, cell.patch.requirements)

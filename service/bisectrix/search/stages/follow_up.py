@@ -13,8 +13,9 @@ from bisectrix.model.notes import joined
 from bisectrix.search.bisect.state import GaveUp, SearchState
 from bisectrix.search.stages.bug_range import BugRange
 from bisectrix.search.stages.change.explain import ChangeResult, find_change
-from bisectrix.search.stages.change.parts import PartsSearch, Transition
+from bisectrix.search.stages.change.parts import PartsSearch
 from bisectrix.search.stages.change.smallest import Parts
+from bisectrix.search.stages.change.transition import Transition
 from bisectrix.search.stages.compile_layers import Layers, compare_backends
 from bisectrix.search.stages.culprit import CulpritResult
 from bisectrix.search.stages.main_branch import MainResult, fix_on_main

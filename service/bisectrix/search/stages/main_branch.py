@@ -19,7 +19,7 @@ from bisectrix.model.symptom import ChangedOutput, Failure, Pattern, Reproductio
 from bisectrix.search.bisect.posterior import KnownRuns, total
 from bisectrix.search.bisect.state import GaveUp, Need, SearchState
 from bisectrix.search.stages.change.explain import ChangeResult, find_change
-from bisectrix.search.stages.change.parts import Transition
+from bisectrix.search.stages.change.transition import Transition, tags_of, wheels_of
 from bisectrix.search.stages.trials import Trials
 from bisectrix.search.stages.verify import check_build
 from bisectrix_runner.contract import Run
@@ -152,7 +152,7 @@ def _tip(state: SearchState, newest: Cell) -> _Tip:
         if nightly := next((str(one) for one in reversed(later) if one.is_devrelease), None):
             cell = newest.with_axes({package: nightly}).with_overlay(Overlay(OverlayKind.PUBLISHED))
             return _Tip(Main(verdict="fail", version=nightly), cell)
-    branch = state.fact(Facts.default_branch, package, newest)
+    branch = tags_of(state, WheelPair(package, newest, newest)).default_branch()
     sha = branch.main.sha or ""
     quick, built = (
         newest.with_overlay(Overlay(kind, package, sha, commit=sha))
@@ -167,7 +167,9 @@ def _described(state: SearchState, tip: _Tip, verdict: str) -> Main:
     main = tip.main.model_copy(update={"verdict": verdict})
     with suppress(GaveUp):
         if tip.quick and main.version:
-            main.sha = state.fact(Facts.built_from, state.space.over, tip.quick)
+            main.sha = wheels_of(
+                state, WheelPair(state.space.over, tip.quick, tip.quick)
+            ).built_from()
     return main
 
 

@@ -42,7 +42,7 @@ class Trials:
     """A stored run is as good as a new one here: the boundary was just confirmed in this job."""
 
     def __init__(self, state: SearchState, known_runs: KnownRuns) -> None:
-        self.state, self.fact = state, state.fact
+        self.state = state
         self._cells = [cell for cell in state.evidence if cell.is_follow_up]
         tallies = (state.tally(cell) for cell in self._cells)
         mixed = [tally for tally in tallies if tally.failures and tally.passes]

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from bisectrix.changes.git.command import GitFailed, OtherPackage
+from bisectrix.changes.git.history import TagRange
 from bisectrix.changes.git.repository import (
     GitRepository,
     LocalRepository,
     RemoteRepository,
     is_allowed,
-    is_url,
 )
+from bisectrix.changes.wheels.compare import WheelComparison
 from bisectrix.changes.wheels.unpacked import UnpackedWheel
 from bisectrix.knowledge.tables import table
 from bisectrix.model.request import JobRequest
@@ -35,37 +38,32 @@ class Repositories:
         self._settings, self._request, self._package = settings, request, package
         self._lease, self._folder = lease, folder
         self._opened: dict[str, GitRepository | GitFailed] = {}
-        self._matched: set[str] = set()  # the packages that the request's repository has served
+        self.tag_range = cache(self._tag_range)
 
-    def first_that(
-        self, package: str, wheel: UnpackedWheel, use: Callable[[GitRepository], _T]
-    ) -> _T:
+    def first_that(self, package: str, wheel: UnpackedWheel, use: Callable[[str], _T]) -> _T:
         """The request's repository may be that of a dependency, so it is tried for those too."""
         given, named = self._request.own_repo or self._request.repo, self._named(package, wheel)
-        if given:
-            try:
-                result = use(self.open(given))
-            except GitFailed as error:
-                is_own = package == self._package
-                if not named or (is_own and not isinstance(error, OtherPackage)):
-                    raise
-                try:
-                    return use(self.open(named))
-                except GitFailed as other:
-                    raise GitFailed(f"{error} {other}" if is_own else str(other)) from None
-            else:
-                self._matched.add(package)
-                return result
-        if not named:
+        if not (place := given or named):
             raise GitFailed(f"The metadata of {package} names no repository. Give one with --repo.")
-        return use(self.open(named))
+        try:
+            return use(place)
+        except GitFailed as error:
+            is_own = package == self._package
+            if not (given and named) or (is_own and not isinstance(error, OtherPackage)):
+                raise
+            try:
+                return use(named)
+            except GitFailed as other:
+                raise GitFailed(f"{error} {other}" if is_own else str(other)) from None
 
-    def site_of(self, package: str, wheel: UnpackedWheel) -> str | None:
-        """Where its commits can be seen on the web."""
-        given = self._request.own_repo or self._request.repo or ""
-        if package in self._matched and given.startswith("https://"):
-            return without_credentials(given).rstrip("/").removesuffix(".git")
-        return self._named(package, wheel)
+    def _tag_range(self, wheels: WheelComparison, tip: str) -> TagRange:
+        def between(place: str) -> TagRange:
+            site = self._named(wheels.package, wheels.new)
+            if place.startswith("https://"):
+                site = without_credentials(place).rstrip("/").removesuffix(".git")
+            return TagRange(self.open(place), wheels.package, wheels.old, wheels.new, tip, site)
+
+        return self.first_that(wheels.package, wheels.new, between)
 
     def _named(self, package: str, wheel: UnpackedWheel) -> str | None:
         if row := table("packages")["upstream"].get(package):
@@ -88,7 +86,7 @@ class Repositories:
 
     def _new(self, place: str) -> GitRepository:
         is_owners = place == self._request.own_repo
-        if is_owners and not is_url(place):
+        if is_owners and urlsplit(place).scheme not in ("https", "http", "git"):
             return LocalRepository(Path(place), self._folder / "repository", self._lease)
         if not is_owners and not is_allowed(place, self._settings):
             raise GitFailed(

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from bisectrix.changes.git.repository import SHA
+from bisectrix.changes.wheels.compare import WheelComparison
 from bisectrix.changes.wheels.swap import Files
 from bisectrix.changes.wheels.unpacked import UnpackedWheel
-from bisectrix.jobs.loop.changes.comparison import WheelComparison, wheel_of
 from bisectrix.jobs.loop.changes.repositories import Repositories
 from bisectrix.jobs.loop.executor import JobExecutor, Stopped
 from bisectrix.jobs.setup.job_setup import JobSetup
 from bisectrix.jobs.setup.services import Services
+from bisectrix.knowledge.packages import package_of
 from bisectrix.model.errors import BisectrixError, Unavailable
-from bisectrix_runner.contract import Lock, Mount, MountedFile, MountPoint, Obstacle
+from bisectrix_runner.contract import Lock, Mount, MountedFile, MountPoint, Obstacle, Wheel
 from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.obstacles import NoRunError, explain_os_error
 from bisectrix_runner.scratch import scratch
@@ -36,14 +36,15 @@ class Workspace(ExitStack):
         self.services, self.setup, self.executor = services, setup, executor
         self.lease = self.enter_context(Lease(services.settings.runner_config(), executor.halted))
         self._lock = threading.Lock()
-        # By a wheel's file name, and the release or the commit that it is compared with.
+        # By a wheel's file name, and the release that it is compared with.
         self._comparisons: dict[tuple[str, str], WheelComparison] = {}
         self._hashes: dict[Path, str] = {}
 
     @cached_property
     def folder(self) -> Path:
         # Leaving `scratch` complains if the cache was deleted, which must not fail the job.
-        return self.enter_context(_ignoring_loss(self.services.settings.cache))
+        self.enter_context(suppress(NoRunError))
+        return self.enter_context(scratch(self.services.settings.cache))
 
     @cached_property
     def repositories(self) -> Repositories:
@@ -74,23 +75,22 @@ class Workspace(ExitStack):
         with self.services.catalog.keeping_downloads(Lock(lock.python, (wheel,))):
             return UnpackedWheel.of(wheel, self.lease)
 
-    def compare(self, package: str, old: Lock, new: Lock, tip: str = "") -> WheelComparison:
+    def compare(self, package: str, old: Lock, new: Lock) -> WheelComparison:
         before, after = wheel_of(package, old), wheel_of(package, new)
         keys = (
-            (before.filename, tip or _release(after.version)),
-            (after.filename, tip or _release(before.version)),
+            (before.filename, _release(after.version)),
+            (after.filename, _release(before.version)),
         )
         if keys[0] not in self._comparisons or keys[1] not in self._comparisons:
-            wheels = self.unpacked(package, old), self.unpacked(package, new)
-            self._comparisons |= dict.fromkeys(
-                keys, WheelComparison(package, *wheels, self.repositories, tip)
-            )
+            first = self.unpacked(package, old)
+            second = first if before == after else self.unpacked(package, new)
+            comparison = WheelComparison(package, first, second, self.lease.cancel)
+            self._comparisons |= dict.fromkeys(keys, comparison)
         return self._comparisons[keys[1]]
 
     def comparison_of(self, package: str, lock: Lock, other: str) -> WheelComparison:
         """The search always asks about a pair before it runs an overlay of it."""
-        key = other if SHA.fullmatch(other) else _release(other)
-        return self._comparisons[wheel_of(package, lock).filename, key]
+        return self._comparisons[wheel_of(package, lock).filename, _release(other)]
 
     def mount(self, files: Files) -> Mount:
         # With one file always there, no overlay shares its runs with the release as published.
@@ -111,11 +111,12 @@ class Workspace(ExitStack):
         return MountedFile(path, self._hashes[content], content.as_uri())
 
 
+def wheel_of(package: str, lock: Lock) -> Wheel:
+    for wheel in lock.wheels:
+        if package in (wheel.name, package_of(wheel.name)):
+            return wheel
+    raise Unavailable(f"{package} is preinstalled, so there is no wheel to compare.")
+
+
 def _release(version: str) -> str:
     return str(Version(Version(version).public))
-
-
-@contextmanager
-def _ignoring_loss(cache: Path) -> Iterator[Path]:
-    with suppress(NoRunError), scratch(cache) as folder:
-        yield folder

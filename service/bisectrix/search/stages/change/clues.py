@@ -8,7 +8,7 @@ from bisectrix.judge.outcomes import errors_of, whole_run
 from bisectrix.judge.signatures import Signature
 from bisectrix.judge.text import plain
 from bisectrix.judge.tracebacks import FRAME
-from bisectrix.model.facts import ChangedFile, ChangedFunction
+from bisectrix.model.facts import ChangedFunction
 from bisectrix_runner.contract import Frame, Raised, Run
 
 _CALL = re.compile(r"bisectrix-(call|import) (\d{1,7}) (\d{1,7})\n")
@@ -34,10 +34,10 @@ class Trace:
     native_frame: str | None = None  # the innermost function there that has a name
 
     @classmethod
-    def read(cls, run: Run, files: Sequence[ChangedFile]) -> "Trace":
+    def read(cls, run: Run, paths: Sequence[str]) -> "Trace":
         places: dict[str, list[tuple[str, int]]] = {"call": [], "import": []}
         for when, file, line in reversed(_CALL.findall(run.stderr)):
-            places[when] += [(one.path, int(line)) for one in files[int(file) : int(file) + 1]]
+            places[when] += [(path, int(line)) for path in paths[int(file) : int(file) + 1]]
         frames = [(_bare_name(name), file) for file, name in _NATIVE_FRAME.findall(run.stderr)]
         frames += _CPP_FRAME.findall(run.stderr)
         libraries = list(dict.fromkeys(library for _, library in frames))

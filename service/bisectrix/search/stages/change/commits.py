@@ -11,12 +11,13 @@ from functools import partial
 
 from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell, OverlayKind
-from bisectrix.model.facts import FORMERLY, CommitNode, Facts
+from bisectrix.model.facts import FORMERLY, CommitNode
 from bisectrix.model.notes import ForOperator
 from bisectrix.model.wording import counted
 from bisectrix.search.stages.change.graph import CommitGraph
-from bisectrix.search.stages.change.parts import MOST_PARTS, Transition
+from bisectrix.search.stages.change.parts import MOST_PARTS
 from bisectrix.search.stages.change.smallest import Parts, smallest_set
+from bisectrix.search.stages.change.transition import Transition, tags_of, wheels_of
 from bisectrix.search.stages.trials import Trials
 
 _MOST_SUSPECTS, _MOST_REVERTS, _MOST_TESTS_OF_PARTS = 10, 24, 20
@@ -44,6 +45,10 @@ _REFUTED = CommitResult(why_not="No commit was found that behaves differently fr
 class CommitSearch:
     def __init__(self, trials: Trials, transition: Transition) -> None:
         self._trials, self._transition, self._pair = trials, transition, transition.pair
+        self._wheels, self._tags = (
+            wheels_of(trials.state, self._pair),
+            tags_of(trials.state, self._pair),
+        )
         self._doing = "Looking for the commit" + " that fixed it" * transition.is_fix
         self._as_new = Detection.PASS if transition.is_fix else Detection.BUG
 
@@ -54,8 +59,8 @@ class CommitSearch:
         """
         transition, pair = self._transition, self._pair
         # Without these, the commit that first calls a helper gets the blame for a later edit of it.
-        parts += self._trials.fact(Facts.new_helpers, pair, parts) if parts else ()
-        history = self._trials.fact(Facts.history, pair, parts, False)
+        parts += self._wheels.new_helpers(parts) if parts else ()
+        history = self._tags.history(parts, False)
         graph = CommitGraph(history.commits)
         if history.is_packaging:
             return self.by_building(parts)
@@ -83,7 +88,7 @@ class CommitSearch:
     def by_building(self, left_out: Parts = ()) -> CommitResult:
         """With files that one wheel has `left_out`, the commits to the packaging are likely."""
         transition = self._transition
-        history = self._trials.fact(Facts.history, self._pair, left_out, True)
+        history = self._tags.history(left_out, True)
         if history.mismatch or not history.commits:
             return CommitResult(why_not=history.mismatch or "The two tags have the same code.")
         cell = partial(transition.cell, self._pair.new, OverlayKind.BUILD, ())
@@ -98,7 +103,7 @@ class CommitSearch:
 
     def parts_of(self, sha: str, parts: Parts) -> Parts:
         """`parts` if the commit changes one of them, and else those of its own that matter."""
-        changed = self._trials.fact(Facts.changed_by, self._pair, sha)
+        changed = self._tags.changed_by(sha)
         for path, colon, names in (part.partition(":") for part in parts):
             if any(path + colon + name in changed for name in names.split(FORMERLY)):
                 return parts
@@ -131,7 +136,7 @@ class CommitSearch:
             if not self._is_first(commit, cell):
                 return _REFUTED if self._is_refuted(commit, cell) else None
             later = {one.sha: one.is_likely for one in graph.after(commit.sha)}
-            undoing = self._trials.fact(Facts.undoing, self._pair, commit.sha) if later else ()
+            undoing = self._tags.undoing(commit.sha) if later else ()
             checked = [sha for sha in undoing if sha in later][:_MOST_UNDOING]
             checked += [sha for sha in later if later[sha]][:most_likely]
             if not (undone := next((x for x in checked if self._is_new(cell(x)) is False), None)):
@@ -181,7 +186,7 @@ class CommitSearch:
         left = {one.sha: one for one in graph.candidates if len(one.parents) == 1}
         yield from (sha for sha, one in left.items() if one.is_likely)
         for parts in filter(None, hints if len(left) > _MOST_SUSPECTS else ()):
-            commits = self._trials.fact(Facts.history, self._pair, parts, False).commits
+            commits = self._tags.history(parts, False).commits
             yield from (one.sha for one in commits[::-1] if one.is_likely and one.sha in left)
         yield from left if len(left) <= _MOST_REVERTS else ()
 

@@ -12,8 +12,9 @@ from bisectrix.model.notes import joined
 from bisectrix.search.bisect.state import GaveUp
 from bisectrix.search.stages.change.clues import native_names
 from bisectrix.search.stages.change.commits import CommitResult, CommitSearch
-from bisectrix.search.stages.change.parts import PartsResult, PartsSearch, Transition
+from bisectrix.search.stages.change.parts import PartsResult, PartsSearch
 from bisectrix.search.stages.change.smallest import Parts
+from bisectrix.search.stages.change.transition import Transition, tags_of, wheels_of
 from bisectrix.search.stages.trials import Trials
 
 
@@ -41,7 +42,10 @@ class _Explanation:
         self._trials, self._transition, self._pair = trials, transition, transition.pair
         self._change = Change(package=self._pair.package, old=transition.old, new=transition.new)
         self._bug_run = trials.state.runs(transition.bad, BUG)[0]
-        self._commits = CommitSearch(trials, transition)
+        self._commits, self._tags = (
+            CommitSearch(trials, transition),
+            tags_of(trials.state, self._pair),
+        )
 
     def run(self, guess: Callable[[], Parts], nightlies: WheelPair | None) -> ChangeResult:
         change, transition = self._change, self._transition
@@ -56,7 +60,7 @@ class _Explanation:
             return ChangeResult(notes=[ended])
         with suppress(GaveUp):
             if nightlies:
-                change.commit_range = self._trials.fact(Facts.nightly_commits, nightlies)
+                change.commit_range = tags_of(self._trials.state, nightlies).ends()
         try:
             why_no_commit = self._find_commit(found, search)
         except GaveUp as stop:
@@ -99,7 +103,10 @@ class _Explanation:
         change, error = self._change, self._trials.state.judge.reason(self._bug_run)
         change.functions, change.diff = [part.partition(FORMERLY)[0] for part in parts], ""
         with suppress(GaveUp):
-            change.diff = self._trials.fact(Facts.diff, self._pair, parts, error, commit)
+            wheels = wheels_of(self._trials.state, self._pair)
+            change.diff = (
+                self._tags.diff(commit, parts, error) if commit else wheels.diff(parts, error)
+            )
 
     def _find_commit(self, found: PartsResult, search: PartsSearch | None) -> str:
         """Gives the reason if none is found."""
@@ -109,20 +116,19 @@ class _Explanation:
             result = self._commits.without_building(found.parts, search.hints() if search else ())
         if search and (found.is_compiled or change.suspect_library) and not result.sha:
             error, span = self._trials.state.judge.error_in(self._bug_run), change.commit_range
-            clues = (
-                native_names([*search.traced_runs, self._bug_run]),
-                error.message if error else "",
-            )
-            within = (span.after, span.up_to) if span else None
+            names = native_names([*search.traced_runs, self._bug_run])
+            within = f"{span.after}..{span.up_to}" if span else None
             with suppress(GaveUp):
-                change.suspects = list(
-                    self._trials.fact(Facts.suspects, self._pair, *clues, within)
+                message, script = (
+                    error.message if error else "",
+                    self._trials.state.fact(Facts.script),
                 )
+                change.suspects = self._tags.suspects(names, message, script, within)
         if (found.may_be_compiled or is_built) and not result.sha:
             built = self._commits.by_building()
             result = result if result.suspects and not (built.sha or change.suspects) else built
         if shas := (result.sha,) if result.sha else result.suspects:
-            change.suspects = list(self._trials.fact(Facts.commits, self._pair, shas))
+            change.suspects = self._tags.commits(shas)
         if result.sha:
             change.commit, change.suspects, change.suspect_functions = change.suspects[0], [], []
             change.proof.append(result.proof)

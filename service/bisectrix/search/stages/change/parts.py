@@ -13,8 +13,8 @@ from functools import cached_property
 
 from bisectrix.judge.outcomes import signature_of
 from bisectrix.judge.verdicts import BUG, OTHER, PASS, Detection
-from bisectrix.model.cell import Cell, Overlay, OverlayKind
-from bisectrix.model.facts import FORMERLY, ChangedFunction, Facts, FileKind, WheelPair
+from bisectrix.model.cell import Cell, OverlayKind
+from bisectrix.model.facts import FORMERLY, ChangedFunction
 from bisectrix.search.stages.change.clues import (
     Trace,
     files_named_in,
@@ -24,6 +24,7 @@ from bisectrix.search.stages.change.clues import (
     part_that_raised,
 )
 from bisectrix.search.stages.change.smallest import Parts, smallest_set
+from bisectrix.search.stages.change.transition import Transition, wheels_of
 from bisectrix.search.stages.trials import Trials
 from bisectrix_runner.contract import Run
 
@@ -40,32 +41,6 @@ _MOST_BYTES_OF_A_LONG_SHOT = 500 << 20
 
 
 @dataclass(frozen=True)
-class Transition:
-    """Two releases of a package, between which the bug comes or goes."""
-
-    pair: WheelPair
-    old: str
-    new: str
-    is_fix: bool
-
-    @property
-    def bad(self) -> Cell:
-        return self.pair.old if self.is_fix else self.pair.new
-
-    @property
-    def good(self) -> Cell:
-        return self.pair.new if self.is_fix else self.pair.old
-
-    @property
-    def is_patch(self) -> bool:
-        return self.old.split(".")[:2] == self.new.split(".")[:2]
-
-    def cell(self, host: Cell, kind: OverlayKind, parts: Parts = (), commit: str = "") -> Cell:
-        other = self.pair.tip or (self.old if host == self.pair.new else self.new)
-        return host.with_overlay(Overlay(kind, self.pair.package, other, parts, commit))
-
-
-@dataclass(frozen=True)
 class PartsResult:
     parts: Parts = ()  # those on the traceback first
     # What each release does with the other one's parts.
@@ -77,13 +52,11 @@ class PartsResult:
 
 class PartsSearch:
     def __init__(self, trials: Trials, transition: Transition) -> None:
-        self._trials, self._transition, self._pair = trials, transition, transition.pair
+        self._trials, self._transition = trials, transition
+        self._wheels = wheels_of(trials.state, transition.pair)
         self._doing = "Looking for the function" + " that fixed it" * transition.is_fix
-        self._changes = trials.fact(Facts.wheel_changes, transition.pair)
-        self._sources = self._paths(FileKind.PYTHON)
-        # One that only the other wheel has comes along with those that link to it.
-        in_both = {one.path for one in self._changes.files if one.is_in_both}
-        self._libraries = tuple(path for path in self._paths(FileKind.LIBRARY) if path in in_both)
+        self._changes = self._wheels.changes()
+        self._sources, self._libraries = self._changes.sources, self._changes.libraries
         self._bug_run = trials.state.runs(transition.bad, BUG)[0]
         self._error = trials.state.judge.error_in(self._bug_run)
         self._frames = frames_of(self._bug_run, self._error)
@@ -102,7 +75,7 @@ class PartsSearch:
             )
         if found := found or self._in_functions(self._called):
             return found
-        not_compiled = (*self._sources, *self._paths(FileKind.DATA))
+        not_compiled = (*self._sources, *self._changes.data)
         sources_matter: bool | None = True
         if self._libraries:
             sources_matter = self._turns_off(not_compiled, is_needed=True)
@@ -121,7 +94,7 @@ class PartsSearch:
     def on_traceback(self) -> Parts:
         """The changed functions that the error names or came through, the innermost first."""
         name = self._error and function_named_in(self._error)
-        paths = self._trials.fact(Facts.files_defining, self._pair, name) if name else ()
+        paths = self._wheels.files_defining(name) if name else ()
         functions = self._changed_in([*paths, *(path for path, _ in self._frames)])
         named = [one.part for one in functions if f".{one.name}".endswith(f".{name}")]
         framed = functions_at(self._frames, functions, in_new=not self._transition.is_fix)
@@ -150,7 +123,7 @@ class PartsSearch:
     def trace(self) -> Trace:
         """Only a guide to what is tried first, since a tracer can change what a script does."""
         runs = self.traced_runs
-        return Trace.read(runs[0], self._changes.files) if runs else Trace()
+        return Trace.read(runs[0], self._changes.paths) if runs else Trace()
 
     def _by_guess(self, guess: Parts) -> PartsResult | None:
         functions = self._changed_in([part.partition(":")[0] for part in guess])
@@ -171,7 +144,7 @@ class PartsSearch:
         error, parts = self._error, tuple[str, ...]()
         while error and error.missing_name and len(parts) < MOST_PARTS:
             name, named = error.missing_name, self._among_sources(files_named_in(error.message))
-            defining = self._trials.fact(Facts.files_defining, self._pair, name) if named else ()
+            defining = self._wheels.files_defining(name) if named else ()
             lost = [one.part for one in self._changed_in([*named, *defining]) if one.name == name]
             # A package may list its names in another file than the one that defines them.
             if not (new := [part for part in (*lost, *named, *defining) if part not in parts][:1]):
@@ -230,11 +203,11 @@ class PartsSearch:
         return self._proved(found, lambda: parts) or self._proved(files, lambda: paths)
 
     def _in_libraries(self, sources_matter: bool | None) -> PartsResult:
-        sizes = (one.size for one in self._changes.files if one.kind is FileKind.LIBRARY)
+        is_small = self._changes.library_bytes <= _MOST_BYTES_OF_A_LONG_SHOT
         on_stack = [path for path in self.trace.libraries if path in self._libraries]
         paths = list(dict.fromkeys([*on_stack, *self._libraries]))
         together = None
-        if paths and (sources_matter is False or sum(sizes) <= _MOST_BYTES_OF_A_LONG_SHOT):
+        if paths and (sources_matter is False or is_small):
             self._results.clear()  # misfits of Python code say nothing about these
             first = tuple(on_stack[:1])
             parts = first if first and self._turns_off(first) else None
@@ -290,7 +263,7 @@ class PartsSearch:
 
     def _in_renamed(self, parts: Parts) -> PartsResult | None:
         """A swapped caller brings along the helper's former version, so it may be innocent."""
-        helpers = self._trials.fact(Facts.new_helpers, self._pair, parts)
+        helpers = self._wheels.new_helpers(parts)
         renamed = tuple(one for one in helpers if not one.endswith(FORMERLY) and one not in parts)
         return self._proved(self._smallest(renamed), list) if self._turns_off(renamed) else None
 
@@ -342,12 +315,9 @@ class PartsSearch:
         most = _MOST_MISFITS_WITH_HOPE if has_worked else _MOST_MISFITS
         return [*results.values()].count(OTHER) >= most
 
-    def _changed_in(self, paths: Sequence[str]) -> tuple[ChangedFunction, ...]:
+    def _changed_in(self, paths: Sequence[str]) -> list[ChangedFunction]:
         sources = self._among_sources(paths)
-        return self._trials.fact(Facts.functions, self._pair, sources) if sources else ()
-
-    def _paths(self, kind: FileKind) -> Parts:
-        return tuple(one.path for one in self._changes.files if one.kind is kind)
+        return self._wheels.functions(sources) if sources else []
 
     def _among_sources(self, paths: Sequence[str]) -> Parts:
         sources = set(self._sources)
