@@ -100,6 +100,7 @@ class App(ExitStack):
         from bisectrix.http.application import create_application
         from bisectrix.http.server import listen, run_server
         from bisectrix.http.service import Service
+        from bisectrix.http.webhook import router_for
         from bisectrix.jobs.queue.claims import claim_service
         from bisectrix.watch.watcher import Watcher
 
@@ -110,11 +111,13 @@ class App(ExitStack):
                 listener = running.enter_context(listen(settings))
                 service = Service(settings, database, self.jobs, self.pool)
                 bot = Bot(settings, database, self.jobs)
-                application = create_application(service, [bot.router], [bot.running])
+                application = create_application(service, router_for(settings, bot.store))
             running.enter_context(self.jobs.serving())
             running.enter_context(Watcher(settings, database, self.catalog, self.jobs).running())
-            running.callback(self.catalog.close)  # first, so that nothing waits for the index
-            run_server(application, service, listener, on_ready)
+            running.callback(self.catalog.close)  # early, so that nothing waits for the index
+            running.enter_context(service.callbacks.running())
+            running.enter_context(bot.working(takes_deliveries=True))
+            run_server(application, listener, on_ready)
 
     def _ray_pool(self) -> "Pool":
         from bisectrix_runner.pools.interface import PoolError

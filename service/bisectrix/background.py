@@ -18,14 +18,14 @@ def repeating(
     name: str,
     work: Callable[[threading.Event], None],
     seconds: float,
-    woken: threading.Event,
+    woken: threading.Event | None = None,
     delay: float = 0,
     rest: float = 0.1,
 ) -> Iterator[None]:
     """Calls `work` after `delay`, and again after each pause of `seconds`, which `woken` cuts
     short, though not below `rest`. The event that `work` is given tells it to stop.
     """
-    stopping = threading.Event()
+    stopping, woken = threading.Event(), woken or threading.Event()
 
     def repeat() -> None:
         stopping.wait(delay)

@@ -14,8 +14,8 @@ from bisectrix.github.client import GitHubClient
 from bisectrix.github.inbox import Inbox
 from bisectrix.github.outbox import Outbox
 from bisectrix.github.pacing import Pace
-from bisectrix.github.webhook import router_for
 from bisectrix.http import problems
+from bisectrix.http.webhook import router_for
 from bisectrix.model.job import State
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database

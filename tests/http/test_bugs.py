@@ -55,8 +55,8 @@ def test_the_forms_of_its_page_do_the_same(site, database):
     jobs = [seed(database, name, "pf", package="formed", finding=FOUND) for name in ("a", "b")]
     first, second = (f"/bugs/{bug_of(site, job)}" for job in jobs)
     site.client.post(f"{first}/rename", data={"title": "<b>Both</b>", "public": "yes"})
-    wrong = site.client.post(f"{second}/merge", data={"into": "typed text"})
-    assert wrong.status_code == 422 and 'value="typed text"' in wrong.text
+    wrong = site.client.post(f"{second}/merge", data={"into": "typed text"}, follow_redirects=True)
+    assert "no known bug with that id" in wrong.text and 'value="typed text"' in wrong.text
     merged = site.client.post(f"{second}/merge", data={"into": site.url + first})
     assert merged.headers["location"] == first
     page = site.anonymous.get(first)

@@ -1,9 +1,9 @@
 """GitHub's REST API, as an App or with a token: credentials, rate limits, pages."""
 
 import ssl
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
@@ -12,7 +12,6 @@ from typing import Any
 import gidgethub
 import httpx
 import jwt
-from cachetools import TLRUCache, cachedmethod
 from gidgethub import apps, sansio
 
 from bisectrix.model.errors import BadInput, BisectrixError, Unavailable
@@ -24,7 +23,6 @@ _LIMITED_SECONDS = 60  # GitHub's advice when it names no time
 _LONGEST_PAUSE_SECONDS = 3700  # its limits are by the hour
 _MOST_REDIRECTS = 3
 _MOST_PAGES = 200
-_MOST_INSTALLATIONS = 1000
 _APP = "the App"
 
 
@@ -53,26 +51,15 @@ class GitHubClient:
         if settings.github_label.casefold() in map(str.casefold, settings.github_labels.values()):
             raise BadInput("github_labels has the label that starts the bot. Name another.")
         self._api = _api_url(settings.github_api)
-        self._token = settings.github_token
+        self._token = settings.github_token and settings.github_token.get_secret_value().strip()
         self._app = _app_credentials(settings)
+        self.is_app, self.has_credentials = bool(self._app), bool(self._app or self._token)
         self._http = httpx.Client(timeout=_REQUEST_SECONDS, verify=ssl.create_default_context())
         self._installations: dict[str, int] = {}
-        # By installation: a token and when to renew it. Both of the bot's threads use it.
-        self._tokens: TLRUCache[int, tuple[str, float]] = TLRUCache(
-            _MOST_INSTALLATIONS, lambda _, token, __: token[1], timer=lambda: time.time()
-        )
-        self._lock = threading.Lock()
+        self._tokens: dict[int, tuple[str, float]] = {}  # by installation, with when to renew it
         # By the account that a limit binds: an installation, the App, or None for the token.
         self._paused_until: dict[object, float] = {}
         self._refusals: dict[object, int] = {}
-
-    @property
-    def has_credentials(self) -> bool:
-        return bool(self._app or self._token)
-
-    @property
-    def is_app(self) -> bool:
-        return bool(self._app)
 
     def close(self) -> None:
         self._http.close()
@@ -94,11 +81,10 @@ class GitHubClient:
 
     def is_public(self, repository: Repository) -> bool:
         try:
-            return (
-                self._as_bot(repository, "GET", f"repos/{repository.name}")[0]["private"] is False
-            )
+            found, _ = self._as_bot(repository, "GET", f"repos/{repository.name}")
         except Refused:
             return False
+        return found["private"] is False
 
     @cached_property
     def login(self) -> str | None:
@@ -118,41 +104,36 @@ class GitHubClient:
         self, repository: Repository, method: str, url: str, data: object = None
     ) -> tuple[Any, str | None]:
         if not self._app:
-            return self._with_token(method, url, data)
+            return self._as_itself(method, url, data)
         installation, token = self._installation_token(repository)
         try:
             return self._send(installation, method, url, data, oauth_token=token)
         except _BadCredentials:
-            with self._lock:
-                self._tokens.pop(installation, None)  # revoked, or our clock is behind
+            self._tokens.pop(installation, None)  # revoked, or our clock is behind
             installation, token = self._installation_token(repository)
             return self._send(installation, method, url, data, oauth_token=token)
 
-    def _with_token(self, method: str, url: str, data: object = None) -> tuple[Any, str | None]:
-        token = self._token.get_secret_value().strip() if self._token else None
-        return self._send(None, method, url, data, oauth_token=token)
-
-    def _as_itself(self, method: str, url: str) -> tuple[Any, str | None]:
+    def _as_itself(self, method: str, url: str, data: object = None) -> tuple[Any, str | None]:
         if not self._app:
-            return self._with_token(method, url)
+            return self._send(None, method, url, data, oauth_token=self._token or None)
         signed = apps.get_jwt(app_id=self._app[0], private_key=self._app[1])
-        return self._send(_APP, method, url, None, jwt=signed)
+        return self._send(_APP, method, url, data, jwt=signed)
 
     def _installation_token(self, repository: Repository) -> tuple[int, str]:
         if known := self._installations.get(repository.name, repository.installation):
-            try:
-                return known, self._token_of(known)[0]
-            except Refused:
-                pass  # the App may have been installed anew
+            with suppress(Refused):  # the App may have been installed anew
+                return known, self._token_of(known)
         found = int(self.get(f"repos/{repository.name}/installation")["id"])
         self._installations[repository.name] = found
-        return found, self._token_of(found)[0]
+        return found, self._token_of(found)
 
-    @cachedmethod(lambda self: self._tokens, lambda _, key: key, lambda self: self._lock)
-    def _token_of(self, installation: int) -> tuple[str, float]:
-        granted, _ = self._as_itself("POST", f"app/installations/{installation}/access_tokens")
-        expires = datetime.fromisoformat(granted["expires_at"]).timestamp()
-        return granted["token"], expires - _RENEW_EARLY_SECONDS
+    def _token_of(self, installation: int) -> str:
+        token, renew_at = self._tokens.get(installation, ("", 0))
+        if time.time() >= renew_at:
+            granted, _ = self._as_itself("POST", f"app/installations/{installation}/access_tokens")
+            token, expires = granted["token"], datetime.fromisoformat(granted["expires_at"])
+            self._tokens[installation] = token, expires.timestamp() - _RENEW_EARLY_SECONDS
+        return token
 
     def _send(
         self, account: object, method: str, url: str, data: object, **credentials: str | None

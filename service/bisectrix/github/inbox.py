@@ -23,7 +23,6 @@ from bisectrix.redaction.addresses import Addresses
 from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
-from bisectrix.store.deliveries import DeliveryStore
 from bisectrix.store.issues import IssueRow, IssueStore
 from bisectrix.store.jobs import Sender
 from bisectrix_runner.contract import content_key
@@ -42,84 +41,62 @@ class Inbox:
         self, settings: Settings, database: Database, jobs: Jobs, client: GitHubClient, pace: Pace
     ) -> None:
         self._settings = settings
-        self._database = database
         self._has_caught_up = False
-        self._deliveries = DeliveryStore(database)
         self._issues = IssueStore(database)
         self._jobs = jobs
         self._client = client
         self._retries = Retries(pace)
 
     def store(self, delivery_id: str, event: Event) -> bool:
-        event = without_secrets(event)
-        return self._deliveries.add(delivery_id, event.issue_key, event.model_dump(mode="json"))
+        stored = without_secrets(event).model_dump(mode="json")
+        return self._issues.add_delivery(delivery_id, event.issue_key, stored)
 
     def catch_up(self) -> None:
         """Stores the deliveries that were missed. Once that has worked, it does nothing."""
         if self._has_caught_up or not self._retries.is_due(_CATCHING_UP):
             return
-        try:
-            for delivery_id, event in missed_events(self._settings, self._database, self._client):
+        with self._retries.attempt(_CATCHING_UP, "The look for missed deliveries"):
+            for delivery_id, event in missed_events(self._settings, self._issues, self._client):
                 log.info("Delivery %s was missed, and is taken now", delivery_id)
                 self.store(delivery_id, event)
-        except Exception as error:
-            wait = self._retries.back_off(_CATCHING_UP)
-            message = "Missed deliveries are looked for again in %.0f s: %s"
-            log.warning(message, wait, error, exc_info=not isinstance(error, Unavailable))
-        else:
             self._has_caught_up = True
 
     def work(self, stopping: threading.Event) -> None:
         """An issue's deliveries keep their order; one that has to wait holds up no other issue."""
         blocked: set[str] = set()
-        for delivery_id, issue_key in self._deliveries.waiting():
+        for delivery_id, issue_key in self._issues.waiting_deliveries():
             if stopping.is_set():
                 return
-            if issue_key in blocked or not self._retries.is_due(issue_key):
+            if issue_key not in blocked and self._retries.is_due(issue_key):
+                with self._retries.attempt(issue_key, f"Delivery {delivery_id}"):
+                    self._take(delivery_id)
+            if self._retries.has_failed(issue_key):
                 blocked.add(issue_key)
-                continue
-            try:
-                self._act(delivery_id, Event.model_validate(self._deliveries.event(delivery_id)))
-            except (Unavailable, QueueFull) as error:
-                blocked.add(issue_key)
-                wait = self._retries.back_off(issue_key)
-                log.warning("Delivery %s is tried again in %.0f s: %s", delivery_id, wait, error)
-                continue
-            except _JobIsRunning:
-                continue
-            except Refused as error:
-                log.error("Gave up on delivery %s: %s", delivery_id, error)
-            except Exception:
-                log.exception("Gave up on delivery %s", delivery_id)
-            self._retries.forget(issue_key)
-            self._deliveries.finish(delivery_id)
+
+    def _take(self, delivery_id: str) -> None:
+        try:
+            self._act(delivery_id, Event.model_validate(self._issues.event(delivery_id)))
+        except (Unavailable, QueueFull):
+            raise
+        except _JobIsRunning:
+            return
+        except Exception as error:
+            is_expected = isinstance(error, Refused)
+            log.error("Gave up on delivery %s: %s", delivery_id, error, exc_info=not is_expected)
+        self._issues.finish_delivery(delivery_id)
 
     def _act(self, delivery_id: str, event: Event) -> None:
         issue = self._issues.get(event.issue_key)
-        if issue and event.is_withdrawn:
-            for job_id in self._issues.jobs_of(issue.key):
-                with suppress(NotFound):
-                    self._jobs.set_public(job_id, False)
-        if issue and not _is_before(event.payload.issue.updated_at, issue.state_at):
-            self._issues.update(issue.key, **_state(event))
-        if issue and event.cause is Cause.STATE and (moved := event.at_new_place):
-            new = moved.payload.issue
-            self._issues.move(
-                issue.key,
-                moved.issue_key,
-                repository=moved.repository.name,
-                number=new.number,
-                closed=new.state == "closed",
-            )
+        if issue:
+            self._note_state(issue, event)
         if event.cause is Cause.STATE or (issue and _is_before(event.at, issue.asked_at)):
             return
-        is_more = event.cause in (Cause.EDIT, Cause.REPLY)
-        if is_more and (event.closed or not self._awaits_the_reporter(issue)):
+        current, is_more = self._job_of(issue), event.cause in (Cause.EDIT, Cause.REPLY)
+        if is_more and (event.closed or not _has_no_answer(issue, current)):
             return
         if not self._serves(account := event.repository.name.partition("/")[0]):
             log.warning("Ignored a delivery from %s, which is not in github_accounts", account)
             return
-        current = self._job_of(issue)
         is_command = event.cause in (Cause.COMMAND, Cause.VERIFY)
         if is_command and not self._may_write(event):
             sender, repository = event.payload.sender.login, event.repository.name
@@ -152,6 +129,18 @@ class Inbox:
         if current and outcome.get("job_id", current.id) != current.id:
             with suppress(NotFound):
                 self._jobs.cancel(current.id)
+
+    def _note_state(self, issue: IssueRow, event: Event) -> None:
+        if event.is_withdrawn:
+            for job_id in self._issues.jobs_of(issue.key):
+                with suppress(NotFound):
+                    self._jobs.set_public(job_id, False)
+        if not _is_before(event.payload.issue.updated_at, issue.state_at):
+            self._issues.update(issue.key, **_state(event))
+        if event.cause is Cause.STATE and (moved := event.at_new_place):
+            new = moved.payload.issue
+            place = {"repository": moved.repository.name, "number": new.number}
+            self._issues.move(issue.key, moved.issue_key, **place, closed=new.state == "closed")
 
     def _start(
         self,
@@ -187,15 +176,6 @@ class Inbox:
             replies=replies_on(issue, event.repository, self._client, comment),
         )
 
-    def _awaits_the_reporter(self, issue: IssueRow | None) -> bool:
-        """Whether there is no answer yet, so that more from the reporter is worth reading."""
-        job = self._job_of(issue)
-        if not job:
-            return bool(issue and issue.notice)
-        if not (job.state.is_final or job.request.nothing_to_run):
-            raise _JobIsRunning
-        return bool(job.request.nothing_to_run) or awaits_the_reporter(job)
-
     def _job_of(self, issue: IssueRow | None) -> Job | None:
         with suppress(NotFound):
             return self._jobs.store.get(issue.job_id) if issue and issue.job_id else None
@@ -216,6 +196,15 @@ class Inbox:
         except Missing:
             return False
         return permission in ("admin", "maintain", "write")
+
+
+def _has_no_answer(issue: IssueRow | None, job: Job | None) -> bool:
+    """If so, more from the reporter is worth reading."""
+    if not job:
+        return bool(issue and issue.notice)
+    if not (job.state.is_final or job.request.nothing_to_run):
+        raise _JobIsRunning
+    return bool(job.request.nothing_to_run) or awaits_the_reporter(job)
 
 
 def _state(event: Event) -> dict[str, object]:

@@ -15,8 +15,7 @@ from pydantic import ValidationError
 from bisectrix.github.client import GitHubClient, Missing, Refused
 from bisectrix.github.events import EVENTS, Event, Payload, event_of
 from bisectrix.settings import Settings
-from bisectrix.store.database import Database, now
-from bisectrix.store.deliveries import DeliveryStore
+from bisectrix.store.database import now
 from bisectrix.store.issues import IssueStore
 
 log = logging.getLogger(__name__)
@@ -24,15 +23,14 @@ _KEPT = timedelta(days=3)  # by GitHub
 
 
 def missed_events(
-    settings: Settings, database: Database, client: GitHubClient
+    settings: Settings, issues: IssueStore, client: GitHubClient
 ) -> Iterator[tuple[str, Event]]:
     """Each with its delivery's id, oldest first. Raises Unavailable, and can then be repeated."""
-    deliveries = DeliveryStore(database)
-    named = {*IssueStore(database).repositories(), *settings.github_auto} - {"*"}
+    named = {*issues.repositories(), *settings.github_auto} - {"*"}
     for hook in ["app/hook"] if client.is_app else _hooks(settings, client, named):
         try:
             for attempt in _never_accepted(client, hook):
-                if deliveries.has(attempt["guid"]):
+                if issues.has_delivery(attempt["guid"]):
                     continue
                 with suppress(Missing, ValidationError):  # it has just expired, or has no payload
                     whole = client.get(f"{hook}/deliveries/{attempt['id']}")

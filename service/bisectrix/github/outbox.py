@@ -12,7 +12,7 @@ from bisectrix.github.client import GitHubClient, Missing, Refused, Repository
 from bisectrix.github.comment import has_answer, is_marked, text_of
 from bisectrix.github.pacing import Pace, Retries
 from bisectrix.jobs.manager import Jobs
-from bisectrix.model.errors import NotFound, Unavailable
+from bisectrix.model.errors import NotFound
 from bisectrix.model.job import Job, State
 from bisectrix.model.sweep import Status
 from bisectrix.report.decision import decide
@@ -53,20 +53,13 @@ class Outbox:
                 continue
             if stopping.wait(max(self._wrote_at + self._pace.between_writes - time.monotonic(), 0)):
                 return
-            try:
+            # A job may be deleted this moment, which the next round sees.
+            subject = f"The comment on {_name(one.issue)}"
+            with self._retries.attempt(one.issue.key, subject), suppress(NotFound):
                 if one.deleted_jobs:
                     self._delete_comment(one)
                 else:
                     self._show(one.issue)
-            except NotFound:
-                continue  # the job was deleted this moment, which the next round sees
-            except Exception as error:
-                wait = self._retries.back_off(one.issue.key)
-                unexpected = not isinstance(error, Unavailable)
-                message = "The comment on %s is tried again in %.0f s: %s"
-                log.warning(message, _name(one.issue), wait, error, exc_info=unexpected)
-            else:
-                self._retries.forget(one.issue.key)
 
     def _is_throttled(self, one: Behind) -> bool:
         now, pace = time.monotonic(), self._pace
@@ -123,9 +116,8 @@ class Outbox:
                     self._write(issue, "DELETE", f"{path}/{quote(label, safe='')}", None)
             own.intersection_update(wanted)
             if new := [label for label in wanted if label not in own]:
-                there = {
-                    one["name"].lower() for one in self._client.items(_repository(issue), path)
-                }
+                listed = self._client.items(_repository(issue), path)
+                there = {one["name"].lower() for one in listed}
                 if new := [label for label in new if label.lower() not in there]:
                     self._write(issue, "POST", path, {"labels": new})
                     own.update(new)

@@ -1,7 +1,14 @@
 """The bot's rate limits for writing, and its back-off after a failure."""
 
+import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+
+from bisectrix.model.errors import BisectrixError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,12 +32,17 @@ class Retries:
     def is_due(self, key: str) -> bool:
         return key not in self._waits or time.monotonic() >= self._waits[key][1]
 
-    def back_off(self, key: str) -> float:
-        """Puts the next try off for twice as long as the last time, and gives that many seconds."""
-        last = self._waits.get(key, (self._pace.first_retry / 2, 0))[0]
-        wait = min(2 * last, self._pace.longest_retry)
-        self._waits[key] = wait, time.monotonic() + wait
-        return wait
+    def has_failed(self, key: str) -> bool:
+        return key in self._waits
 
-    def forget(self, key: str) -> None:
-        self._waits.pop(key, None)
+    @contextmanager
+    def attempt(self, key: str, subject: str) -> Iterator[None]:
+        """An error is logged, and puts the next try off for twice as long as the last time."""
+        last, _ = self._waits.pop(key, (self._pace.first_retry / 2, 0))
+        try:
+            yield
+        except Exception as error:
+            wait = min(2 * last, self._pace.longest_retry)
+            self._waits[key] = wait, time.monotonic() + wait
+            is_bug = not isinstance(error, BisectrixError)
+            log.warning("%s is tried again in %.0f s: %s", subject, wait, error, exc_info=is_bug)

@@ -77,10 +77,22 @@ def checked(model: type[_Model], values: Mapping[str, object]) -> _Model:
         raise bad_input(error) from None
 
 
-def documented_body(model: type[BaseModel], **examples: object) -> dict[str, Any]:
-    """For the `openapi_extra` of a route that reads its own body."""
-    content = {
-        "schema": {"$ref": f"#/components/schemas/{model.__name__}"},
-        "examples": {name: {"value": value} for name, value in examples.items()},
-    }
-    return {"requestBody": {"required": True, "content": {"application/json": content}}}
+class Json:
+    """A dependency that gives the body unparsed, so that a large one waits its turn for that.
+
+    The OpenAPI schema gets its model and its examples from here.
+    """
+
+    def __init__(self, model: type[BaseModel], most: int = SMALL, **examples: object) -> None:
+        self.model, self.most, self.examples = model, most, examples
+
+    async def __call__(self, request: Request) -> Any:
+        return await limited(request, self.most).body()
+
+
+class CheckedJson(Json):
+    """A dependency that gives a small body as its model."""
+
+    async def __call__(self, request: Request) -> Any:
+        body = await super().__call__(request)
+        return await anyio.to_thread.run_sync(lambda: checked(self.model, json_object(body)))

@@ -4,13 +4,13 @@ import asyncio
 import hmac
 import logging
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import threading
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import timedelta
 
 import httpx
-from anyio import to_thread
 
+from bisectrix.background import repeating
 from bisectrix.model.errors import BadInput, NotFound, Unavailable
 from bisectrix.model.job import Job
 from bisectrix.settings import Settings
@@ -56,45 +56,41 @@ class Callbacks:
                 "callback_url",
             )
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        task = asyncio.create_task(self._deliver_for_ever())
-        try:
-            yield
-        finally:
-            task.cancel()
-            with suppress(asyncio.CancelledError):
-                await task
-
-    async def _deliver_for_ever(self) -> None:
+    def running(self) -> AbstractContextManager[None]:
+        """They are sent from an event loop of their own, which can wait for the database."""
         if not self._hosts:
-            return
+            return nullcontext()
+        return repeating("Callbacks", lambda stop: asyncio.run(self._deliver_until(stop)), 1)
+
+    async def _deliver_until(self, stopping: threading.Event) -> None:
         under_way: dict[str, asyncio.Task[None]] = {}
-        context = await to_thread.run_sync(ssl.create_default_context)
+        context = ssl.create_default_context()
         client = httpx.AsyncClient(verify=context, follow_redirects=False, timeout=None)
-        async with client, asyncio.TaskGroup() as tasks:
-            while True:
+        async with client:
+            while not stopping.is_set():
                 under_way = {job_id: task for job_id, task in under_way.items() if not task.done()}
                 with suppress(Unavailable):
-                    for due in await to_thread.run_sync(self._store.due, _AT_ONCE):
+                    for due in self._store.due(_AT_ONCE):
                         if due.job_id not in under_way:
-                            under_way[due.job_id] = tasks.create_task(self._deliver(client, due))
+                            under_way[due.job_id] = asyncio.create_task(self._deliver(client, due))
                 await asyncio.sleep(_POLL_SECONDS)
+            for task in under_way.values():
+                task.cancel()
 
     async def _deliver(self, client: httpx.AsyncClient, due: CallbackRow) -> None:
         try:
-            job = await to_thread.run_sync(self._jobs.get, due.job_id)
+            job = self._jobs.get(due.job_id)
             if not job.state.is_final:
                 return
             trouble = await self._send(client, job)
             if trouble and due.failures < _MOST_FAILURES:
                 log.warning("The callback of job %s will be sent again: %s", job.id, trouble)
                 pause = min(timedelta(seconds=2 ** min(due.failures, 20)), _LONGEST_PAUSE)
-                await to_thread.run_sync(self._store.put_off, due, now() + pause)
+                self._store.put_off(due, now() + pause)
                 return
             if trouble:
                 log.error("The callback of job %s is given up: %s", job.id, trouble)
-            await to_thread.run_sync(self._store.settle, job.id, job.revision)
+            self._store.settle(job.id, job.revision)
         except NotFound:
             pass
         except Exception:
@@ -102,14 +98,14 @@ class Callbacks:
 
     async def _send(self, client: httpx.AsyncClient, job: Job) -> str | None:
         """Gives what went wrong if it is worth another try, and otherwise None."""
-        url = (await to_thread.run_sync(self._jobs.row, job.id)).callback_url or ""
+        url = self._jobs.row(job.id).callback_url or ""
         try:
             # The operator's list may have changed since the job was accepted.
             self.check(url)
         except BadInput as error:
             log.warning("The callback of job %s is not sent: %s", job.id, error)
             return None
-        body = (await to_thread.run_sync(job.model_dump_json)).encode()
+        body = job.model_dump_json().encode()
         headers = {
             "Content-Type": "application/json",
             "X-Bisectrix-Delivery": f"{job.id}.{job.revision}",

@@ -6,11 +6,12 @@ import time
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException
+from prometheus_client import Histogram
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bisectrix.http import problems
-from bisectrix.http.service import Service
+from bisectrix.settings import Settings
 
 log = logging.getLogger(__name__)
 SAFETY_HEADERS = {
@@ -27,10 +28,9 @@ _PROBES = ("/healthz", "/metrics")
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        settings = service.settings
+    def __init__(self, app: ASGIApp, settings: Settings, timings: Histogram) -> None:
         self._app = app
-        self._metrics = service.metrics
+        self._timings = timings
         named = ["localhost", settings.host, settings.public_url or "", *settings.allowed_hosts]
         self._hosts = {_host_name(name) for name in named} - {""}
 
@@ -46,6 +46,8 @@ class RequestMiddleware:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 headers = MutableHeaders(scope=message)
+                if scope["path"].startswith("/static/"):  # not private, so a browser may keep it
+                    headers.setdefault("Cache-Control", "no-cache")
                 for name, value in SAFETY_HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)
@@ -69,7 +71,7 @@ class RequestMiddleware:
     def _record(self, scope: Scope, method: str, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
         method = method if method in _METHODS else "other"
-        self._metrics.requests.labels(method, route, status).observe(seconds)
+        self._timings.labels(method, route, status).observe(seconds)
         if route in _PROBES and status == 200:
             return
         caller = scope.get("state", {}).get("caller")

@@ -77,10 +77,10 @@ def document(error: Exception) -> Response:
     return Response(content, problem.status, headers_of(problem, error), MEDIA_TYPE)
 
 
-def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def documented(*statuses: int, meanings: Mapping[int, str] = _MEANINGS) -> dict[int | str, Any]:
     """For a route's `responses`."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
+    return {str(one): {"description": meanings[one], "content": content} for one in statuses}
 
 
 def _text(message: str) -> str:

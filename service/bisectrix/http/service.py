@@ -1,25 +1,17 @@
-"""Holds what the routes need: the settings, the jobs, the stores and the metrics."""
+"""Holds what all requests share: the settings, the jobs and the stores."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Annotated, TypeVar
 
-from anyio import CapacityLimiter, Semaphore, to_thread
-from fastapi import Depends, Request
+from anyio import CapacityLimiter, Semaphore
 
 from bisectrix.bugs.grid import GridStore
 from bisectrix.bugs.records import Bugs
-from bisectrix.github.backlog import of_request
 from bisectrix.http.callbacks import Callbacks
 from bisectrix.http.drafts import Drafts
 from bisectrix.http.job_changes import JobChanges
-from bisectrix.http.metrics import Metrics
 from bisectrix.jobs.manager import Jobs
 from bisectrix.jobs.sweeps import Sweeps
 from bisectrix.model.request import JobRequest
-from bisectrix.model.sweep import SweepRequest
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.settings import Settings
 from bisectrix.store.callbacks import CallbackStore
@@ -29,18 +21,7 @@ from bisectrix.store.jobs import Sender
 from bisectrix.store.tokens import TokenStore
 from bisectrix_runner.pools.pool import Pool
 
-_T = TypeVar("_T")
 _SLOW_THREADS, _SLOW_THREADS_EACH = 16, 4
-CALLER_NAME = ContextVar("caller_name", default="")  # of the request that is being answered
-
-
-@dataclass(frozen=True)
-class Readable:
-    """What one kind of caller may read. A route takes it as `auth.Reading`."""
-
-    jobs: JobReader
-    grid: GridStore
-    bugs: Bugs
 
 
 class Service:
@@ -50,50 +31,26 @@ class Service:
         self.pool = pool
         self.sweeps = Sweeps(settings, database, jobs, pool)
         self.tokens = TokenStore(database)
-        self.with_token, self.for_visitors = (
-            Readable(
+        self.readable = {
+            public_only: (
                 JobReader(database, Addresses(settings), public_only=public_only),
                 GridStore(database, public_only=public_only),
                 Bugs(database, public_only=public_only),
             )
             for public_only in (False, True)
-        )
+        }
         self.drafts = Drafts()
-        self.changes = JobChanges(jobs.store)
-        self.metrics = Metrics(jobs.store, pool)
+        self.changes = JobChanges()
         self.callbacks = Callbacks(settings, CallbackStore(database), jobs.store)
-        self._slow_threads = CapacityLimiter(_SLOW_THREADS)
-        self._own_threads = defaultdict[str, Semaphore](lambda: Semaphore(_SLOW_THREADS_EACH))
+        self.slow_threads = CapacityLimiter(_SLOW_THREADS)
+        self.slow_threads_of = defaultdict[str, Semaphore](lambda: Semaphore(_SLOW_THREADS_EACH))
         jobs.subscribe(self.changes.notify)
-
-    async def slowly(self, work: Callable[[], _T]) -> _T:
-        """Runs work that may wait on an index in threads of its own, so that reads go on.
-
-        No one caller gets them all.
-        """
-        async with self._own_threads[CALLER_NAME.get()]:
-            return await to_thread.run_sync(work, limiter=self._slow_threads)
 
     def submit(self, request: JobRequest, sender: Sender) -> str:
         if request.callback_url:
             self.callbacks.check(request.callback_url)
         return self.jobs.submit(request, sender)
 
-    def sweep(self, asked: SweepRequest, owner: str) -> str:
-        return self.sweeps.submit(of_request(asked, self.settings, self.jobs), owner, self.submit)
-
     def set_expect(self, job_id: str, expect: str | None, by: str) -> None:
         why = f"{by} changed expect to {expect}" if expect else f"{by} removed expect."
         self.jobs.revise(job_id, {"expect": expect}, why)
-
-    def url(self, request: Request, path: str) -> str:
-        """The public address of a path of this service."""
-        return (self.settings.public_url or str(request.base_url)).rstrip("/") + path
-
-
-async def service_of(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
-
-
-ServiceDep = Annotated[Service, Depends(service_of)]

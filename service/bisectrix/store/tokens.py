@@ -1,6 +1,7 @@
 """Tokens, their sign-in codes, and the browser sessions that they open. Only hashes are kept."""
 
 import hashlib
+import hmac
 import re
 import secrets
 from collections.abc import Sequence
@@ -21,11 +22,12 @@ _CODE_LIFE = timedelta(days=1)
 _CODE = "code:"
 
 
-class Holder(NamedTuple):
+class Caller(NamedTuple):
     """Whose token it is, and what it may do."""
 
     name: str
     own_jobs_only: bool
+    csrf: str = ""  # a session's key for its forms. No browser sends a token by itself.
 
 
 class TokenRow(SQLModel, table=True):
@@ -78,17 +80,18 @@ class TokenStore(Store):
             row.revoked_at = now()
             session.exec(delete(SessionRow).where(col(SessionRow.token_hash) == row.hash))
 
-    def holder_of(self, secret: str) -> Holder | None:
+    def holder_of(self, secret: str) -> Caller | None:
         with self._database.read() as session:
             found = session.connection().execute(_HOLDER, {"hash": _hash(secret)}).first()
-        return Holder(*found) if found else None
+        return Caller(*found) if found else None
 
-    def holder_of_session(self, key: str) -> Holder | None:
+    def holder_of_session(self, key: str) -> Caller | None:
         query = _HOLDERS.join(SessionRow)
         query = query.where(SessionRow.hash == _hash(key), SessionRow.expires_at > now())
         with self._database.read() as session:
             found = session.exec(query).first()
-        return Holder(*found) if found else None
+        csrf = hmac.new(key.encode(), b"csrf", "sha256").hexdigest()
+        return Caller(*found, csrf) if found else None
 
     def is_anothers_job(self, name: str, job_id: str) -> bool:
         """A command's job has no owner, and counts as another's."""

@@ -69,7 +69,7 @@ class Watcher:
         if not (seconds := self._settings.watch_seconds):
             return nullcontext()
         delay = min(seconds, _FIRST_PASS_SECONDS)
-        return repeating("The look for new releases", self._pass, seconds, threading.Event(), delay)
+        return repeating("The look for new releases", self._pass, seconds, delay=delay)
 
     def once(self, pause: Callable[[float], bool]) -> WatchResult:
         """Look for new releases and wait for their jobs to end. Some process must serve the queue.

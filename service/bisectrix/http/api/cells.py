@@ -9,16 +9,14 @@ from functools import partial
 from typing import IO, Annotated, Literal
 
 from anyio import to_thread
-from fastapi import APIRouter, HTTPException, Path, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Path, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from bisectrix.http import bodies
-from bisectrix.http.api.common import PREFIX, JobId, Limit, Offset, Wait, as_json, page_links
-from bisectrix.http.api.jobs import requeued
-from bisectrix.http.auth import Reading, WithToken
+from bisectrix.http.api.common import PREFIX, JobId, Limit, Offset, Wait, job_after
+from bisectrix.http.bodies import CheckedJson
 from bisectrix.http.problems import documented
-from bisectrix.http.service import ServiceDep
+from bisectrix.http.visit import Admitted
 from bisectrix.model import checked
 from bisectrix.model.cell import Verdict
 from bisectrix.model.errors import Conflict
@@ -35,11 +33,7 @@ _Number = Annotated[int, Path(description="The cell's `number` in its job.")]
 _MOST_COPIED = 64 << 20
 
 
-class _View(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
-
-class WheelView(_View):
+class WheelView(BaseModel):
     """Without its address, which may hold an index's credentials."""
 
     name: str = Field(description="The package.")
@@ -49,12 +43,12 @@ class WheelView(_View):
     size: int | None = Field(description="In bytes.")
 
 
-class LockView(_View):
+class LockView(BaseModel):
     python: str = Field(description="The Python version.")
     wheels: list[WheelView] = Field(description="Every package that was installed.")
 
 
-class RunView(_View):
+class RunView(BaseModel):
     ending: Ending = Field(description="How it ended.")
     exit_code: int | None = Field(description="If it exited.")
     signal: str | None = Field(description="If one ended it, as in SIGSEGV.")
@@ -75,9 +69,7 @@ class CellView(BaseModel):
     next: str | None = Field(description="The path of the next page of runs.")
 
 
-class Ruling(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Ruling(BaseModel, extra="forbid"):
     verdict: Literal["pass", "fail", "other"] = Field(
         description="`other` means a failure that is not this bug."
     )
@@ -87,40 +79,38 @@ class Ruling(BaseModel):
         return Overrule(Verdict(self.verdict), name, self.reason)
 
 
+_EXAMPLE = {"verdict": "other", "reason": "This crash is in the test's own set-up."}
+_Ruling = Annotated[Ruling, Depends(CheckedJson(Ruling, ruling=_EXAMPLE))]
+
+
 class _Archive(StreamingResponse):
     media_type = "application/gzip"
 
 
-@router.get("", response_model=CellView)
+@router.get("")
 def get_cell(
-    request: Request,
-    readable: Reading,
-    job_id: JobId,
-    number: _Number,
-    limit: Limit = 50,
-    offset: Offset = 0,
-) -> Response:
+    visit: Admitted, job_id: JobId, number: _Number, limit: Limit = 50, offset: Offset = 0
+) -> CellView:
     """The cell's lock, and each run's log and timing."""
-    detail = readable.jobs.cell(job_id, number)
+    detail = visit.jobs.cell(job_id, number)
     runs = detail.runs[offset:]
-    view = CellView(
+    return CellView(
         cell=detail.cell,
-        lock=LockView.model_validate(detail.lock) if detail.lock else None,
+        lock=LockView.model_validate(detail.lock, from_attributes=True) if detail.lock else None,
         image=detail.base.image if detail.base else None,
         variables=dict(detail.variables),
-        runs=[RunView.model_validate(run) for run in runs[:limit]],
-        next=page_links(request, offset, limit, len(runs))[1],
+        runs=[RunView.model_validate(run, from_attributes=True) for run in runs[:limit]],
+        next=visit.page_links(offset, limit, len(runs))[1],
     )
-    return as_json(view)
 
 
 @router.get("/export.tar.gz", response_class=_Archive, responses=documented(409))
-def export_cell(service: ServiceDep, readable: Reading, job_id: JobId, number: _Number) -> Response:
+def export_cell(visit: Admitted, job_id: JobId, number: _Number) -> Response:
     """A Docker build context that reproduces the cell without Bisectrix."""
-    job, detail = readable.jobs.get(job_id), readable.jobs.cell(job_id, number)
+    job, detail = visit.jobs.get(job_id), visit.jobs.cell(job_id, number)
     if detail.lock:
-        _check_own_wheels(detail.lock, is_visitor=readable.jobs.public_only)
-    files = export(job, detail, service.settings, readable.jobs.attachments(job))
+        _check_own_wheels(detail.lock, is_visitor=not visit.caller)
+    files = export(job, detail, visit.service.settings, visit.jobs.attachments(job))
     packed = tempfile.TemporaryFile()  # noqa: SIM115 (closed once it is sent)
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
         for path, content in files.items():
@@ -151,34 +141,17 @@ def _check_own_wheels(lock: Lock, *, is_visitor: bool) -> None:
         )
 
 
-@router.put(
-    "/overrule",
-    status_code=202,
-    response_model=Job,
-    responses=documented(400, 403, 409, 413),
-    openapi_extra=bodies.documented_body(
-        Ruling, ruling={"verdict": "other", "reason": "This crash is in the test's own set-up."}
-    ),
-)
+@router.put("/overrule", status_code=202, responses=documented(403, 409))
 async def overrule_cell(
-    request: Request,
-    service: ServiceDep,
-    job_id: JobId,
-    number: _Number,
-    caller: WithToken,
-    wait: Wait,
-) -> Response:
+    visit: Admitted, job_id: JobId, number: _Number, ruling: _Ruling, wait: Wait = 0
+) -> Job:
     """Set the verdict of a cell of an ended job. The finding is worked out again."""
-    body = await bodies.limited(request, bodies.SMALL).body()
-    overrule = bodies.checked(Ruling, bodies.json_object(body)).by(caller.name)
-    await to_thread.run_sync(service.jobs.overrule, job_id, number, overrule)
-    return await requeued(service, job_id, wait)
+    await to_thread.run_sync(visit.service.jobs.overrule, job_id, number, ruling.by(visit.name))
+    return await job_after(visit, job_id, wait)
 
 
-@router.delete("/overrule", status_code=202, response_model=Job, responses=documented(403, 409))
-async def undo_overrule(
-    service: ServiceDep, job_id: JobId, number: _Number, _: WithToken, wait: Wait
-) -> Response:
+@router.delete("/overrule", status_code=202, responses=documented(403, 409))
+async def undo_overrule(visit: Admitted, job_id: JobId, number: _Number, wait: Wait = 0) -> Job:
     """Let the cell's runs decide again. The finding is worked out again."""
-    await to_thread.run_sync(service.jobs.overrule, job_id, number, None)
-    return await requeued(service, job_id, wait)
+    await to_thread.run_sync(visit.service.jobs.overrule, job_id, number, None)
+    return await job_after(visit, job_id, wait)

@@ -1,46 +1,51 @@
 """What the REST routes share."""
 
-from collections.abc import Mapping
-from functools import partial
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Depends, Path, Query, Request, Response
-from pydantic import BaseModel
+from anyio import to_thread
+from fastapi import Path, Query, Response
+from fastapi.responses import StreamingResponse
 
-from bisectrix.http.auth import may_still_read
-from bisectrix.http.job_changes import WaitLimit
+from bisectrix.http.visit import Visit, admit
+from bisectrix.model.job import Job, State
 
 PREFIX = "/api/v1"
 
 JobId = Annotated[str, Path(alias="id", description="The job's `id`.")]
-_Seconds = Annotated[
-    float, Query(ge=0, le=3600, description="Wait up to this many seconds for the job to end.")
+Wait = Annotated[
+    float, Query(ge=0, le=3600, description="Wait up to this many seconds for it to end.")
 ]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most to give on one page.")]
 Offset = Annotated[int, Query(ge=0, le=10**9, description="How many to skip.")]
 
 
-async def _wait_limit(request: Request, wait: _Seconds = 0) -> WaitLimit:
-    return WaitLimit(wait, request.is_disconnected, partial(may_still_read, request))
+class Markdown(Response):
+    media_type = "text/markdown"
 
 
-Wait = Annotated[WaitLimit, Depends(_wait_limit)]
+class Csv(StreamingResponse):
+    media_type = "text/csv"
 
 
-def as_json(
-    model: BaseModel, status: int = 200, headers: Mapping[str, str] | None = None
-) -> Response:
-    """Made in the route's thread: given the model, FastAPI would write it on the event loop."""
-    return Response(model.model_dump_json(), status, headers, "application/json")
+async def states_of(visit: Visit, job_id: str) -> AsyncIterator[tuple[State, int]]:
+    """The job's state and revision whenever they may have changed, while it may still be read."""
+
+    def look() -> tuple[State, int]:
+        return admit(visit.request).jobs.state_and_revision(job_id)
+
+    async for _ in visit.service.changes.follow(job_id):
+        yield await to_thread.run_sync(look)
 
 
-def page_links(
-    request: Request, offset: int, size: int, left: int
-) -> tuple[str | None, str | None]:
-    """The paths of the previous and the next page, if any. `left` counts items from `offset` on."""
-
-    def at(start: int) -> str:
-        url = request.url.include_query_params(offset=start)
-        return f"{url.path}?{url.query}"
-
-    return at(max(0, offset - size)) if offset else None, at(offset + size) if left > size else None
+async def job_after(visit: Visit, job_id: str, wait: float) -> Job:
+    """The job once it has ended, the seconds have passed, or the client has hung up."""
+    if wait:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                async for state, _ in states_of(visit, job_id):
+                    if state.is_final or await visit.request.is_disconnected():
+                        break
+    return await to_thread.run_sync(visit.jobs.get, job_id)

@@ -3,17 +3,17 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from bisectrix.bugs.grid import GridQuery, GridView, upgrade_queries
 from bisectrix.bugs.marks import Effect, Spot
-from bisectrix.http.api.common import PREFIX, Limit, Offset, as_json, page_links
-from bisectrix.http.auth import Reading
-from bisectrix.http.service import Readable
+from bisectrix.http.api.common import PREFIX, Csv, Limit, Offset
+from bisectrix.http.visit import Admitted
 from bisectrix.model import checked
 from bisectrix.model.errors import BadInput
 from bisectrix.model.grid import GridRow
@@ -22,8 +22,8 @@ from bisectrix.report.escaping import in_spreadsheet
 
 router = APIRouter(prefix=PREFIX, tags=["grid"])
 _Package = Annotated[checked.PackageName, Query(description="As in torch.")]
-Status = Literal["", "open", "fixed"]
-Sort = Literal["", "jobs", "releases", "title"]
+_Status = Literal["", "open", "fixed"]
+_Sort = Literal["", "jobs", "releases", "title"]
 _Notes = Annotated[list[str], Field(description="Such as that a release has not been tested.")]
 
 
@@ -49,8 +49,7 @@ def _release(about: str) -> object:
     return Query(max_length=200, description=f"Only the bugs that this release {about}.")
 
 
-def grid_query(
-    package: _Package,
+def _filters(
     q: Annotated[str, Query(max_length=500, description="Words in a title, answer or error.")] = "",
     where: Annotated[
         Sequence[str], Query(max_length=32, description="Only the cells with this `AXIS=VALUE`.")
@@ -58,90 +57,77 @@ def grid_query(
     affects: Annotated[str, _release("has")] = "",
     breaks: Annotated[str, _release("brings in")] = "",
     fixes: Annotated[str, _release("fixes")] = "",
-    status: Annotated[Status, Query(description="By each bug's newest tested release.")] = "",
-    sort: Annotated[Sort, Query(description="By the most jobs or releases, or by title.")] = "",
+    status: Annotated[_Status, Query(description="By each bug's newest tested release.")] = "",
+    sort: Annotated[_Sort, Query(description="By the most jobs or releases, or by title.")] = "",
 ) -> GridQuery:
     pairs = [pair.partition("=") for pair in where if pair]
     if not all(equals for _, equals, _ in pairs):
         raise BadInput("where: Write it like where=python=3.11.", "where")
     effects = {Effect.AFFECTS: affects, Effect.BREAKS: breaks, Effect.FIXES: fixes}
-    return GridQuery(
-        package,
-        q,
-        {axis: value for axis, _, value in pairs},
-        {effect: release.strip() for effect, release in effects.items() if release.strip()},
-        status=status,
-        sort=sort,
-    )
+    chosen = {effect: release.strip() for effect, release in effects.items() if release.strip()}
+    values = {axis: value for axis, _, value in pairs}
+    return GridQuery("", q, values, chosen, status=status, sort=sort)
 
 
-def _view(
-    readable: Reading,
-    query: Annotated[GridQuery, Depends(grid_query)],
-    range: Annotated[
-        str, Query(max_length=500, description="Only these releases, as in `>=2.1,<2.4`.")
-    ] = "",
-) -> GridView:
-    return GridView(readable.grid, query, range)
+Filters = Annotated[GridQuery, Depends(_filters)]  # with no package yet
+_Range = Annotated[
+    str, Query(max_length=500, description="Only these releases, as in `>=2.1,<2.4`.")
+]
+
+
+def _view(visit: Admitted, package: _Package, filters: Filters, range: _Range = "") -> GridView:
+    return GridView(visit.grid, replace(filters, package=package), range)
 
 
 _Asked = Annotated[GridView, Depends(_view)]
 
 
-class _Csv(StreamingResponse):
-    media_type = "text/csv"
-
-
-@router.get("/grid", response_model=Grid)
-def get_grid(
-    request: Request, readable: Reading, view: _Asked, limit: Limit = 50, offset: Offset = 0
-) -> Response:
+@router.get("/grid")
+def get_grid(visit: Admitted, view: _Asked, limit: Limit = 50, offset: Offset = 0) -> Grid:
     """One row for each known bug of the package."""
-    rows = readable.grid.rows(view.query, limit + 1, offset)
-    return as_json(_grid(view, rows[:limit], page_links(request, offset, limit, len(rows))[1]))
+    rows = visit.grid.rows(view.query, limit + 1, offset)
+    return _grid(view, rows[:limit], visit.page_links(offset, limit, len(rows))[1])
 
 
 @router.get("/grid.json", response_model=Grid)
-def get_whole_grid(readable: Reading, view: _Asked) -> Response:
+def get_whole_grid(view: _Asked) -> Response:
     """The same with every row, as a file."""
 
     def parts() -> Iterator[str]:
         yield _grid(view, [], None).model_dump_json(exclude={"rows"})[:-1] + ',"rows":['
-        for number, rows in enumerate(filter(None, readable.grid.all_rows(view.query))):
+        for number, rows in enumerate(filter(None, view.store.all_rows(view.query))):
             yield "," * bool(number) + ",".join(view.cut(row).model_dump_json() for row in rows)
         yield "]}"
 
     return StreamingResponse(parts(), 200, _as_file(view, "json"), "application/json")
 
 
-@router.get("/grid.csv", response_class=_Csv)
+@router.get("/grid.csv", response_class=Csv)
 def get_grid_csv(
-    readable: Reading,
     view: _Asked,
     columns: Annotated[str, Query(description="The axis to pivot by. Default: releases.")] = "",
 ) -> Response:
     """Every row, with a column for each release. An untested verdict ends in `(inferred)`."""
-    return _Csv(_csv_lines(readable, view, columns or view.package), headers=_as_file(view, "csv"))
+    return Csv(_csv_lines(view, columns or view.package), headers=_as_file(view, "csv"))
 
 
-@router.get("/upgrade", response_model=Upgrade)
+@router.get("/upgrade")
 def get_upgrade(
-    request: Request,
-    readable: Reading,
+    visit: Admitted,
     package: _Package,
     old: Annotated[checked.ReleaseVersion, Query(alias="from", description="The release in use.")],
     new: Annotated[checked.ReleaseVersion, Query(alias="to", description="The one to move to.")],
     limit: Limit = 50,
     offset: Offset = 0,
-) -> Response:
+) -> Upgrade:
     """The known bugs that a move from one release to another gains and loses."""
-    view = GridView(readable.grid, GridQuery(package))
+    view = GridView(visit.grid, GridQuery(package))
     old, new = view.spelling_of(old), view.spelling_of(new)
     queries = upgrade_queries(package, old, new)
-    lists = {name: readable.grid.rows(one, limit + 1, offset) for name, one in queries.items()}
-    following = page_links(request, offset, limit, max(map(len, lists.values())))[1]
+    lists = {name: visit.grid.rows(one, limit + 1, offset) for name, one in queries.items()}
+    following = visit.page_links(offset, limit, max(map(len, lists.values())))[1]
     shown = {name: rows[:limit] for name, rows in lists.items()}
-    return as_json(Upgrade(**shown, next=following, notes=view.notes(old, new)))
+    return Upgrade(**shown, next=following, notes=view.notes(old, new))
 
 
 def _grid(view: GridView, rows: list[GridRow], following: str | None) -> Grid:
@@ -159,10 +145,10 @@ def _as_file(view: GridView, suffix: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{view.package}-grid.{suffix}"'}
 
 
-def _csv_lines(readable: Readable, view: GridView, axis: str) -> Iterator[str]:
+def _csv_lines(view: GridView, axis: str) -> Iterator[str]:
     values = view.columns(axis)
     yield _csv([["title", "source_url", "job_id", "finding", *values]])
-    for rows in readable.grid.all_rows(view.query):
+    for rows in view.store.all_rows(view.query):
         yield _csv([_csv_fields(row, view.spots(row, axis), values) for row in rows])
 
 

@@ -4,102 +4,74 @@ import time
 from typing import Annotated
 
 import anyio
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Response
 
+from bisectrix.github.backlog import of_request
 from bisectrix.http import bodies
-from bisectrix.http.api.common import PREFIX, as_json
-from bisectrix.http.auth import Reading, WithToken, check_own_sweep, may_still_read
+from bisectrix.http.api.common import PREFIX, Csv, Markdown, Wait
+from bisectrix.http.api.submissions import EXAMPLE_REPORT
 from bisectrix.http.problems import documented
-from bisectrix.http.service import ServiceDep
+from bisectrix.http.visit import Admitted, Visit, admit
 from bisectrix.model.sweep import Sweep, SweepRequest
 from bisectrix.report.sweep import as_csv, as_markdown
 
 router = APIRouter(prefix=f"{PREFIX}/sweeps", tags=["sweeps"], responses=documented(404))
 _Id = Annotated[str, Path(alias="id", description="The sweep's `id`.")]
-_Wait = Annotated[
-    float, Query(ge=0, le=3600, description="Wait up to this many seconds for its jobs to end.")
-]
-_REPORT = """\
-This fails on packaging 22.0:
-
-```python
-from packaging.specifiers import SpecifierSet
-assert SpecifierSet("==2!1.0.*").contains("2!1.0.0")
-```
-"""
+_EXAMPLE = {"reports": [{"report": "epochs", "body": EXAMPLE_REPORT}]}
+_Body = Annotated[bytes, Depends(bodies.Json(SweepRequest, bodies.REPRODUCER, reports=_EXAMPLE))]
 
 
-class _Markdown(Response):
-    media_type = "text/markdown"
+def submit_sweep(visit: Visit, values: dict[str, object]) -> str:
+    service = visit.service
+    backlog = of_request(bodies.checked(SweepRequest, values), service.settings, service.jobs)
+    return service.sweeps.submit(backlog, visit.name, service.submit)
 
 
-class _Csv(Response):
-    media_type = "text/csv"
-
-
-@router.post(
-    "",
-    status_code=202,
-    response_model=Sweep,
-    responses=documented(400, 413, 429),
-    openapi_extra=bodies.documented_body(
-        SweepRequest, reports={"reports": [{"report": "epochs", "body": _REPORT}]}
-    ),
-)
-async def start_sweep(
-    request: Request, service: ServiceDep, caller: WithToken, wait: _Wait = 0
-) -> Response:
+@router.post("", status_code=202, responses=documented(429))
+async def start_sweep(visit: Admitted, response: Response, body: _Body, wait: Wait = 0) -> Sweep:
     """Find out which of many reports still fail. Each becomes a job, and nothing is posted.
 
     While a sweep is unfinished, the same request gives the same sweep.
     """
-    body = await bodies.limited(request, bodies.REPRODUCER).body()
-    sweep_id = await service.slowly(
-        lambda: service.sweep(bodies.checked(SweepRequest, bodies.json_object(body)), caller.name)
-    )
-    response = await get_sweep(request, service, service.with_token, sweep_id, wait)
-    response.status_code, response.headers["Location"] = 202, f"{PREFIX}/sweeps/{sweep_id}"
-    return response
+    sweep_id = await visit.slowly(lambda: submit_sweep(visit, bodies.json_object(body)))
+    response.headers["Location"] = f"{PREFIX}/sweeps/{sweep_id}"
+    return await get_sweep(visit, sweep_id, wait)
 
 
-@router.get("/{id}", response_model=Sweep)
-async def get_sweep(
-    request: Request, service: ServiceDep, readable: Reading, sweep_id: _Id, wait: _Wait = 0
-) -> Response:
+@router.get("/{id}")
+async def get_sweep(visit: Admitted, sweep_id: _Id, wait: Wait = 0) -> Sweep:
     """Its table so far. It has ended when `running` is 0."""
     deadline = time.monotonic() + wait
     while True:
-        sweep = await anyio.to_thread.run_sync(service.sweeps.read, sweep_id, readable.jobs)
+        sweep = await anyio.to_thread.run_sync(visit.service.sweeps.read, sweep_id, visit.jobs)
         left = deadline - time.monotonic()
-        if not sweep.running or left <= 0 or await request.is_disconnected():
-            return as_json(sweep)
+        if not sweep.running or left <= 0 or await visit.request.is_disconnected():
+            return sweep
         await anyio.sleep(min(left, 0.5 + len(sweep.rows) / 20))
-        await may_still_read(request)
+        await anyio.to_thread.run_sync(admit, visit.request)
 
 
-@router.get("/{id}/table.md", response_class=_Markdown)
-def get_sweep_as_markdown(service: ServiceDep, readable: Reading, sweep_id: _Id) -> Response:
+@router.get("/{id}/table.md", response_class=Markdown)
+def get_sweep_as_markdown(visit: Admitted, sweep_id: _Id) -> Response:
     """Its table, to paste into an issue."""
-    return _Markdown(as_markdown(service.sweeps.read(sweep_id, readable.jobs)))
+    return Markdown(as_markdown(visit.service.sweeps.read(sweep_id, visit.jobs)))
 
 
-@router.get("/{id}/table.csv", response_class=_Csv)
-def get_sweep_as_csv(service: ServiceDep, readable: Reading, sweep_id: _Id) -> Response:
+@router.get("/{id}/table.csv", response_class=Csv)
+def get_sweep_as_csv(visit: Admitted, sweep_id: _Id) -> Response:
     """Its table, for a spreadsheet."""
-    return _Csv(as_csv(service.sweeps.read(sweep_id, readable.jobs)))
+    return Csv([as_csv(visit.service.sweeps.read(sweep_id, visit.jobs))])
 
 
-@router.post("/{id}/cancel", response_model=Sweep, responses=documented(403))
-def cancel_sweep(service: ServiceDep, sweep_id: _Id, caller: WithToken) -> Response:
+@router.post("/{id}/cancel", responses=documented(403))
+def cancel_sweep(visit: Admitted, sweep_id: _Id) -> Sweep:
     """Cancel its unfinished jobs. The same request goes on with them."""
-    check_own_sweep(service, caller, sweep_id)
-    service.sweeps.cancel(sweep_id)
-    return as_json(service.sweeps.read(sweep_id))
+    visit.service.sweeps.cancel(sweep_id)
+    return visit.service.sweeps.read(sweep_id)
 
 
 @router.delete("/{id}", status_code=204, responses=documented(403))
-def delete_sweep(service: ServiceDep, sweep_id: _Id, caller: WithToken) -> None:
+def delete_sweep(visit: Admitted, sweep_id: _Id) -> None:
     """Cancel it and delete its table. Its jobs stay."""
-    check_own_sweep(service, caller, sweep_id)
-    service.sweeps.cancel(sweep_id)
-    service.sweeps.store.delete(sweep_id)
+    cancel_sweep(visit, sweep_id)
+    visit.service.sweeps.store.delete(sweep_id)

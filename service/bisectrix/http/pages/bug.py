@@ -1,16 +1,16 @@
 """A known bug's page, and its forms to rename, merge and split it."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Literal
+
+from fastapi import APIRouter, Response
 
 from bisectrix.bugs.grid import GridQuery, GridView
 from bisectrix.bugs.marks import folded
 from bisectrix.http import bodies
-from bisectrix.http.api.bugs import Renaming, check_owner, may_change
-from bisectrix.http.auth import Reading
-from bisectrix.http.pages.forms import Form
-from bisectrix.http.pages.rendering import page, redirect
-from bisectrix.http.service import Readable
-from bisectrix.model.cell import PLATFORM_AXES
+from bisectrix.http.api import bugs as api
+from bisectrix.http.pages.forms import Form, form_page
+from bisectrix.http.pages.rendering import redirect
+from bisectrix.http.visit import Admitted
 from bisectrix.model.errors import BadInput, NotFound
 
 router = APIRouter(prefix="/bugs/{bug}")
@@ -18,52 +18,35 @@ _MOST_SCRIPTS = 10
 
 
 @router.get("")
-def bug_page(request: Request, readable: Reading, bug: str) -> Response:
-    return _page(request, readable, bug)
+def bug_page(visit: Admitted, bug: str) -> Response:
+    found = visit.bugs.get(bug)
+    view = GridView(visit.grid, GridQuery(found.package))
+    first_jobs = {job.reproducer: job.id for job in reversed(found.jobs)}
+    scripts = list(dict.fromkeys(job.reproducer for job in found.jobs))
+    return form_page(
+        visit,
+        "bug.html",
+        {"title": found.title},
+        bug=found,
+        spans=folded(view.releases, view.spots(found, found.package)),
+        scripts=[visit.jobs.get(first_jobs[one]) for one in scripts[:_MOST_SCRIPTS]],
+        reproducers=scripts,
+        may_change=visit.may_change("bug", bug),
+    )
 
 
 @router.post("/{action}")
-def change(request: Request, readable: Reading, bug: str, action: str, form: Form) -> Response:
-    bugs, typed = readable.bugs, {name: form.text(name) for name in ("title", "into")}
-    check_owner(form.caller, bugs, bug)
+def change(form: Form, bug: str, action: Literal["rename", "merge", "split"]) -> Response:
     try:
         if action == "rename":
-            title = bodies.checked(Renaming, {"title": typed["title"]}).title
-            bugs.rename(bug, title, bool(form.text("public")))
+            given = {"title": form.text("title"), "public": bool(form.text("public"))}
+            shown = api.rename_bug(form, bug, bodies.checked(api.Renaming, given))
         elif action == "merge":
-            into = typed["into"].strip().rstrip("/").rpartition("/")[2]  # an id, or its page
-            check_owner(form.caller, bugs, into)
-            bugs.merge(bug, into)
-        elif action == "split":
-            bug = bugs.split(bug, [str(one) for one in form.form.getlist("jobs")])
+            into = form.text("into").strip().rstrip("/").rpartition("/")[2]  # an id, or its page
+            shown = api.merge_bug(form, bug, bodies.checked(api.Merging, {"into": into}))
         else:
-            raise NotFound("A bug can be renamed, merged or split.")
+            jobs = form.data.getlist("jobs")
+            shown = api.split_bug(form, bug, bodies.checked(api.Splitting, {"jobs": jobs}))
     except (BadInput, NotFound) as error:
-        return _page(request, readable, bug, {action: str(error)}, typed)
-    return redirect(f"/bugs/{bugs.get(bug).bug}")
-
-
-def _page(
-    request: Request,
-    readable: Readable,
-    bug_id: str,
-    errors: dict[str, str] | None = None,
-    typed: dict[str, str] | None = None,
-) -> Response:
-    bug = readable.bugs.get(bug_id)
-    view = GridView(readable.grid, GridQuery(bug.package))
-    first_jobs = {job.reproducer: job.id for job in reversed(bug.jobs)}
-    scripts = dict.fromkeys(job.reproducer for job in bug.jobs)
-    return page(
-        request,
-        "bug.html",
-        422 if errors else 200,
-        bug=bug,
-        spans=folded(view.releases, view.spots(bug, bug.package)),
-        scripts=[readable.jobs.get(first_jobs[one]) for one in [*scripts][:_MOST_SCRIPTS]],
-        reproducers=[*scripts],
-        may_change=may_change(request.state.caller, readable.bugs, bug.bug),
-        platform_axes=PLATFORM_AXES,
-        errors=errors or {},
-        typed=typed or {},
-    )
+        return form.back_to(f"/bugs/{bug}", form.draft({action: str(error)}))
+    return redirect(f"/bugs/{shown.bug}")

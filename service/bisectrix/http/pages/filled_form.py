@@ -37,8 +37,8 @@ _FIELDS = {*_OWN_FIELDS, *SYMPTOM_FIELDS, "files", *(option.name for option in j
 class FilledForm:
     """`earlier` is the request of a job that is run again."""
 
-    def __init__(self, service: Service, draft: Draft, earlier: JobRequest | None) -> None:
-        self._service, self._draft, self._earlier = service, draft, earlier
+    def __init__(self, service: Service, draft: Draft, earlier: JobRequest | None = None) -> None:
+        self._service, self.draft, self._earlier = service, draft, earlier
         self.text, self.errors = draft.fields.get("script", ""), dict(draft.errors)
         self.found: JobRequest | None = None  # what was read, with stand-ins for its secrets
         self.filled_in: dict[str, str] = {}
@@ -59,12 +59,12 @@ class FilledForm:
     @property
     def is_empty(self) -> bool:
         is_report_again = self._earlier and self._earlier.reported
-        return not (self.text.strip() or self._draft.files or is_report_again)
+        return not (self.text.strip() or self.draft.files or is_report_again)
 
     @property
     def fields(self) -> dict[str, str]:
         """What each field shows."""
-        own = {name: self._draft.fields.get(name, "") for name in _OWN_FIELDS}
+        own = {name: self.draft.fields.get(name, "") for name in _OWN_FIELDS}
         return self._edited(self.filled_in, self.typed) | own
 
     def attempt(self, work: Callable[[JobRequest], _Result]) -> _Result | None:
@@ -85,7 +85,7 @@ class FilledForm:
                     continue
                 result = None
             if not self.found:  # the fields stay as they were sent
-                self.filled_in = self._draft.filled_in
+                self.filled_in = self.draft.filled_in
             return None if self.errors else result
 
     def _request(self) -> JobRequest:
@@ -122,7 +122,7 @@ class FilledForm:
 
     def _read(self, options: Mapping[str, object]) -> JobRequest:
         jobs, text, earlier = self._service.jobs, self.text, self._earlier
-        files, kind = jobs.files.paths(self._draft.files), self._draft.fields.get("kind")
+        files, kind = jobs.files.paths(self.draft.files), self.draft.fields.get("kind")
         if self.is_empty:
             raise BadInput("Paste a bug report or a script, or attach a file.", "script")
         if earlier:
@@ -177,7 +177,7 @@ class FilledForm:
         """A correction holds only as long as the code that it was made to."""
         for name in list(self.typed):
             made_to = "code-0" if name in SYMPTOM_FIELDS else name
-            before = self._draft.filled_in.get(made_to, code.get(made_to))
+            before = self.draft.filled_in.get(made_to, code.get(made_to))
             if made_to.startswith("code-") and (made_to not in code or before != code[made_to]):
                 self.dropped[name] = self.typed.pop(name)
 

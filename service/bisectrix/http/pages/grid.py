@@ -4,16 +4,15 @@ from dataclasses import replace
 from typing import Annotated
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from packaging.utils import canonicalize_name
 
 from bisectrix.bugs.grid import GridQuery, GridView, upgrade_queries
 from bisectrix.bugs.marks import Effect, Span, folded
-from bisectrix.http.api.common import PREFIX, Offset, page_links
-from bisectrix.http.api.grid import Sort, Status, grid_query
-from bisectrix.http.auth import Reading
+from bisectrix.http.api.common import PREFIX, Offset
+from bisectrix.http.api.grid import Filters
 from bisectrix.http.pages.rendering import page
-from bisectrix.model.cell import PLATFORM_AXES
+from bisectrix.http.visit import Admitted, Visit
 from bisectrix.model.errors import BadInput, NotFound
 from bisectrix.model.grid import GridRow
 from bisectrix.store.cells import natural
@@ -26,49 +25,41 @@ _Listed = Annotated[str, Query(alias="list", max_length=500)]  # the one that `o
 
 @router.get("/grid")
 def grid_page(
-    request: Request,
-    readable: Reading,
+    visit: Admitted,
+    filters: Filters,
     package: _Text = "",
-    q: _Text = "",
-    where: Annotated[tuple[str, ...], Query(max_length=32)] = (),
-    affects: _Text = "",
-    breaks: _Text = "",
-    fixes: _Text = "",
     columns: _Text = "",
     range: _Text = "",
-    status: Status = "",
-    sort: Sort = "",
     offset: Offset = 0,
 ) -> Response:
-    packages = readable.grid.packages()
+    packages = visit.grid.packages()
     package = _chosen_package(package, packages)
-    query = grid_query(package, q, where, affects, breaks, fixes, status, sort)
+    query = replace(filters, package=package)
     left_out, range_error = {"package", "offset"}, None
     try:
-        view = GridView(readable.grid, query, range)
+        view = GridView(visit.grid, query, range)
     except BadInput as error:
-        view, range_error = GridView(readable.grid, query), str(error).removeprefix("range: ")
+        view, range_error = GridView(visit.grid, query), str(error).removeprefix("range: ")
         left_out.add("range")
     axis = columns if columns in view.axes else package
-    rows = readable.grid.rows(view.query, _PAGE, offset)
-    counts = {one: readable.grid.count(replace(view.query, status=one)) for one in ("", "fixed")}
+    rows = visit.grid.rows(view.query, _PAGE, offset)
+    counts = {one: visit.grid.count(replace(view.query, status=one)) for one in ("", "fixed")}
     counts["open"] = counts[""] - counts["fixed"]
-    given = [pair for pair in request.query_params.multi_items() if pair[1]]
+    given = [pair for pair in visit.request.query_params.multi_items() if pair[1]]
     exported = urlencode([("package", package), *(p for p in given if p[0] not in left_out)])
     response = page(
-        request,
+        visit,
         "grid.html",
         packages=packages,
         view=view,
         axis=axis,
-        platform_axes=PLATFORM_AXES,
         range=range,
         range_error=range_error,
         rows=[(row, _spans(view, row, axis)) for row in rows],
         counts=counts,
         given=[pair for pair in given if pair[0] not in ("offset", "status")],
         exported=exported,
-        pages=page_links(request, offset, _PAGE, counts[status] - offset),
+        pages=visit.page_links(offset, _PAGE, counts[query.status] - offset),
     )
     response.headers["Link"] = (
         f'<{PREFIX}/grid?{exported}>; rel="alternate"; type="application/json"'
@@ -78,14 +69,9 @@ def grid_page(
 
 @router.get("/releases/{package}/{release}")
 def release_page(
-    request: Request,
-    readable: Reading,
-    package: str,
-    release: str,
-    listed: _Listed = "",
-    offset: Offset = 0,
+    visit: Admitted, package: str, release: str, listed: _Listed = "", offset: Offset = 0
 ) -> Response:
-    view = GridView(readable.grid, GridQuery(canonicalize_name(package)))
+    view = GridView(visit.grid, GridQuery(canonicalize_name(package)))
     release, releases = view.spelling_of(release), view.releases
     if release not in releases:
         raise NotFound(" ".join(view.notes(release)))
@@ -93,20 +79,19 @@ def release_page(
     queries = {one.value: GridQuery(view.package, effects={one: release}) for one in Effect}
     del queries[Effect.PASSES]
     return page(
-        request,
+        visit,
         "release.html",
         view=view,
         release=release,
         before=releases[max(0, at - 1) : at],
         after=releases[at + 1 : at + 2],
-        lists=_lists(request, view, queries, listed, offset),
+        lists=_lists(visit, view, queries, listed, offset),
     )
 
 
 @router.get("/upgrade")
 def upgrade_page(
-    request: Request,
-    readable: Reading,
+    visit: Admitted,
     package: _Text = "",
     old: Annotated[str, Query(alias="from", max_length=500)] = "",
     new: Annotated[str, Query(alias="to", max_length=500)] = "",
@@ -114,19 +99,19 @@ def upgrade_page(
     offset: Offset = 0,
 ) -> Response:
     """By default, to the newest release, and from the one before."""
-    packages = readable.grid.packages()
-    view = GridView(readable.grid, GridQuery(_chosen_package(package, packages)))
+    packages = visit.grid.packages()
+    view = GridView(visit.grid, GridQuery(_chosen_package(package, packages)))
     new = view.spelling_of(new) or next(reversed(view.releases), "")
     older = (one for one in reversed(view.releases) if natural(one) < natural(new))
     old = view.spelling_of(old) or next(older, new)
     return page(
-        request,
+        visit,
         "upgrade.html",
         packages=packages,
         view=view,
         old=old,
         new=new,
-        lists=_lists(request, view, upgrade_queries(view.package, old, new), listed, offset),
+        lists=_lists(visit, view, upgrade_queries(view.package, old, new), listed, offset),
     )
 
 
@@ -139,16 +124,14 @@ def _spans(view: GridView, row: GridRow, axis: str) -> list[Span]:
 
 
 def _lists(
-    request: Request, view: GridView, queries: dict[str, GridQuery], listed: str, offset: int
+    visit: Visit, view: GridView, queries: dict[str, GridQuery], listed: str, offset: int
 ) -> dict[str, dict[str, object]]:
     """Each list has pages of its own, so that turning one leaves the others as they are."""
     lists: dict[str, dict[str, object]] = {}
     for name, query in queries.items():
         start, count = offset if name == listed else 0, view.store.count(query)
-        turned = (start - _PAGE, start + _PAGE)
-        urls = [request.url.include_query_params(list=name, offset=max(0, at)) for at in turned]
-        back, on = (f"{url.path}?{url.query}#{name}" for url in urls)
-        pages = start and back, turned[1] < count and on
+        links = visit.page_links(start, _PAGE, count - start, list=name)
+        pages = [link and f"{link}#{name}" for link in links]
         lists[name] = {"rows": view.store.rows(query, _PAGE, start), "count": count, "pages": pages}
     return lists
 

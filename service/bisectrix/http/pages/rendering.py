@@ -8,7 +8,6 @@ import zlib
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
-from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -16,6 +15,8 @@ from bisectrix import __version__
 from bisectrix.bundled import WEB
 from bisectrix.http.pages.highlighting import highlighted
 from bisectrix.http.pages.messages import headline, with_labels
+from bisectrix.http.visit import Visit
+from bisectrix.model.cell import PLATFORM_AXES
 from bisectrix.model.options import OPTIONS
 from bisectrix.model.sizes import format_size
 from bisectrix.model.wording import counted
@@ -24,7 +25,8 @@ from bisectrix.report import conditions, words
 _SPANS = ((86400, "day"), (3600, "hour"), (60, "minute"))
 
 
-def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+def page(visit: Visit, template: str, status: int = 200, **values: object) -> HTMLResponse:
+    request = visit.request
     # None: not signed in. False: not looked up, as on a path that has no route.
     caller = getattr(request.state, "caller", False)
     path, query = request.scope["path"], urlencode(request.query_params.multi_items())
@@ -78,6 +80,7 @@ _templates.globals |= {
     "headline": headline,
     "version": __version__,
     "labels": {name: option.use.label for name, option in OPTIONS.items()},
+    "platform_axes": PLATFORM_AXES,
     "random_key": secrets.token_hex,
 }
 _templates.filters |= {

@@ -1,11 +1,10 @@
 """The runners, what they are doing, and the queue."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
-from bisectrix.http.auth import Reading
-from bisectrix.http.metrics import runner_state
+from bisectrix.http.operations import runner_state
 from bisectrix.http.pages.rendering import page
-from bisectrix.http.service import Service, ServiceDep
+from bisectrix.http.visit import Admitted, Visit
 from bisectrix.jobs.queue.scheduler import next_to_start
 from bisectrix.model.job import JobSummary, State
 from bisectrix.report.words import counted
@@ -17,32 +16,32 @@ _SHOWN = 50
 
 
 @router.get("/runners")
-def runners(request: Request, service: ServiceDep, readable: Reading) -> Response:
-    store, status = readable.jobs, service.pool.status()
+def runners(visit: Admitted) -> Response:
+    store, status = visit.jobs, visit.service.pool.status()
     unfinished = [
         job
         for state in (State.RUNNING, State.QUEUED)
         for job in store.newest(_SHOWN, state=state)[::-1]
     ]
-    reasons = _reasons(service, status, unfinished)
-    shown = {job.id for job in unfinished}
+    titles = {job.id: job.title for job in unfinished}
     return page(
-        request,
+        visit,
         "runners.html",
         runners=[(one, runner_state(one)) for one in status.runners],
-        waiting=[
-            n for job_id, n in status.waiting.items() if job_id in shown or not store.public_only
-        ],
-        unfinished=[(job, reasons[job.id]) for job in unfinished],
-        titles={job.id: job.title for job in unfinished},
+        waiting=[n for job_id, n in status.waiting.items() if visit.caller or job_id in titles],
+        unfinished=_with_reasons(visit, status, unfinished),
+        titles=titles,
         total=store.count_unfinished(),
     )
 
 
-def _reasons(service: Service, status: PoolStatus, jobs: list[JobSummary]) -> dict[str, str]:
+def _with_reasons(
+    visit: Visit, status: PoolStatus, jobs: list[JobSummary]
+) -> list[tuple[JobSummary, str]]:
     """What each job is doing, or why it waits."""
-    doing, places = service.with_token.jobs.doing(), service.settings.active_jobs
-    served = {job.id: job for job in service.jobs.store.unfinished(served=True)}
+    all_jobs, _, _ = visit.service.readable[False]  # a private job takes a place too
+    doing, places = all_jobs.doing(), visit.service.settings.active_jobs
+    served = {job.id: job for job in visit.service.jobs.store.unfinished(served=True)}
     active = [job for job in served.values() if job.id in doing]
     is_any_ready = any(runner_state(one) == "ready" for one in status.runners)
     slot = "a free slot on a runner that fits" if is_any_ready else "a runner: none is ready"
@@ -56,7 +55,7 @@ def _reasons(service: Service, status: PoolStatus, jobs: list[JobSummary]) -> di
         waiting = status.waiting.get(job_id)
         return f"{said}: {counted(waiting, 'run')} waiting for {slot}." if waiting else f"{said}."
 
-    return {job.id: reason(job.id) for job in jobs}
+    return [(job, reason(job.id)) for job in jobs]
 
 
 def _why_queued(job: Unfinished, active: list[Unfinished], places: int) -> str:

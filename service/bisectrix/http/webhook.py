@@ -3,16 +3,18 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import parse_qs
 
 import gidgethub
+from anyio import to_thread
 from fastapi import APIRouter, HTTPException, Request
 from gidgethub import sansio
 from pydantic import BaseModel, Field, ValidationError
-from starlette.concurrency import run_in_threadpool
 
 from bisectrix.github.events import EVENTS, Event, Payload, event_of
+from bisectrix.http import bodies
+from bisectrix.http.problems import documented
 from bisectrix.model.errors import Unavailable
 from bisectrix.settings import Settings
 
@@ -29,6 +31,17 @@ _PROBLEMS = {
     413: "The body is over 4 MB.",
     429: "The delivery cannot be stored now. Deliver it again.",
 }
+_TEXT = {"type": "string"}
+_PAYLOAD = {"type": "object", "description": "The event's payload, as GitHub documents it."}
+# By hand, since FastAPI would read a declared body before its signature is checked.
+_DESCRIBED = {
+    "parameters": [
+        {"name": name, "in": "header", "required": True, "description": about, "schema": _TEXT}
+        for name, about in _HEADERS.items()
+    ],
+    "requestBody": {"required": True, "content": {"application/json": {"schema": _PAYLOAD}}},
+    "responses": documented(*_PROBLEMS, meanings=_PROBLEMS),
+}
 
 
 class Receipt(BaseModel):
@@ -38,23 +51,20 @@ class Receipt(BaseModel):
 
 
 def router_for(settings: Settings, store: Callable[[str, Event], bool]) -> APIRouter:
-    """`store` keeps an event under its delivery's id, and gives False if it has come before.
-
-    The application turns each HTTPException into a problem document.
-    """
+    """`store` keeps an event under its delivery's id, and gives False if it has come before."""
     router = APIRouter(tags=["github"])
     setting = settings.github_webhook_secret
     secret = setting.get_secret_value().strip() if setting else ""  # a file's ends in a new line
 
-    @router.post("/webhooks/github", status_code=202, **_described())
+    @router.post("/webhooks/github", status_code=202, openapi_extra=_DESCRIBED)
     async def github_webhook(request: Request) -> Receipt:
         """Take a signed delivery from GitHub. It is stored before the answer and acted on after."""
         if not secret:
             raise HTTPException(404, "The webhook is off. Set BISECTRIX_GITHUB_WEBHOOK_SECRET.")
-        body = await _signed_body(request, secret)
+        body = await _signed_body(bodies.limited(request, _MAX_BYTES), secret)
         name, delivery_id = (_header(request, f"X-GitHub-{part}") for part in ("Event", "Delivery"))
         try:
-            return await run_in_threadpool(receive, name, delivery_id, body)
+            return await to_thread.run_sync(receive, name, delivery_id, body)
         except Unavailable:
             raise HTTPException(429, _PROBLEMS[429], {"Retry-After": "60"}) from None
 
@@ -67,25 +77,16 @@ def router_for(settings: Settings, store: Callable[[str, Event], bool]) -> APIRo
 
 
 async def _signed_body(request: Request, secret: str) -> bytes:
-    too_large = HTTPException(413, _PROBLEMS[413])
-    length = request.headers.get("content-length", "")
-    if length.isdecimal() and (len(length) > 12 or int(length) > _MAX_BYTES):
-        raise too_large
     signature = request.headers.get("x-hub-signature-256", "")
     if not re.fullmatch("sha256=[0-9a-f]{64}", signature):
         raise HTTPException(
             401, "X-Hub-Signature-256 is missing or garbled. Give the webhook a secret."
         )
-    body = bytearray()
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _MAX_BYTES:
-                raise too_large
-        sansio.validate_event(bytes(body), signature=signature, secret=secret)
+        sansio.validate_event(body := await request.body(), signature=signature, secret=secret)
     except gidgethub.ValidationFailure:
         raise HTTPException(401, "The signature is wrong. Use one secret on both sides.") from None
-    return bytes(body)
+    return body
 
 
 def _header(request: Request, header: str) -> str:
@@ -106,22 +107,3 @@ def _payload(body: bytes) -> Payload:
         raise HTTPException(400, f"This is not what GitHub sends: check {field}.") from None
     except (ValueError, LookupError, RecursionError):
         raise HTTPException(400, "The body is not JSON.") from None
-
-
-def _described() -> dict[str, Any]:
-    """The route's OpenAPI. By hand, since FastAPI would read a declared body unchecked."""
-    text = {"type": "string"}
-    parameters = [
-        {"name": name, "in": "header", "required": True, "description": about, "schema": text}
-        for name, about in _HEADERS.items()
-    ]
-    payload = {"type": "object", "description": "The event's payload, as GitHub documents it."}
-    body = {"required": True, "content": {"application/json": {"schema": payload}}}
-    problem = {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {
-        "openapi_extra": {"parameters": parameters, "requestBody": body},
-        "responses": {
-            status: {"description": about, "content": problem}
-            for status, about in _PROBLEMS.items()
-        },
-    }
