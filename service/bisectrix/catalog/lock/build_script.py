@@ -1,50 +1,31 @@
 """Builds the archive in source/ into a wheel in dist/. Runs in a sandbox, on any Python from 3.6.
 
-Beside it are a copy of pyproject-hooks, and backend.json, which names the archive's build backend.
+Beside it is backend.json, which names the archive's build backend. The sandbox is the fresh process
+that PEP 517 asks for, so the backend is simply called.
 """
 
-import contextlib
 import importlib
 import json
+import os
 import shutil
-import subprocess
 import sys
-import types
+from operator import attrgetter
 from pathlib import Path
-from typing import Iterator
-
-
-def add_importlib_resources() -> None:
-    """Python 3.6 lacks the module, and pyproject-hooks calls this one function of it."""
-
-    @contextlib.contextmanager
-    def path(package: str, name: str) -> Iterator[Path]:
-        yield Path(*package.split("."), name).resolve()
-
-    module = types.ModuleType("importlib.resources")
-    vars(module)["path"] = path
-    vars(importlib)["resources"] = sys.modules[module.__name__] = module
 
 
 def main() -> None:
-    try:
-        importlib.import_module("importlib.resources")
-    except ImportError:
-        add_importlib_resources()
-    import pyproject_hooks
-
-    Path("dist").mkdir()
+    name, paths = json.loads(Path("backend.json").read_text())
+    dist = Path("dist").absolute()
+    dist.mkdir()
     shutil.unpack_archive(str(next(Path("source").iterdir())), "unpacked")
-    folders = [str(path) for path in Path("unpacked").iterdir() if path.is_dir()]
-    project = folders[0] if len(folders) == 1 else "unpacked"
-    backend = json.loads(Path("backend.json").read_text())
-    # The last line printed is shown as the reason, so it must be the backend's and not ours.
-    try:
-        pyproject_hooks.BuildBackendHookCaller(project, **backend).build_wheel("dist")
-    except subprocess.CalledProcessError:
-        sys.exit(1)
-    except pyproject_hooks.BackendUnavailable as error:
-        sys.exit(error.traceback or str(error))
+    folders = [path for path in Path("unpacked").iterdir() if path.is_dir()]
+    os.chdir(folders[0] if len(folders) == 1 else "unpacked")
+    sys.path[:0] = [str(Path(path).resolve()) for path in paths]
+    module, _, attribute = name.partition(":")
+    backend = importlib.import_module(module)
+    if attribute:
+        backend = attrgetter(attribute)(backend)
+    backend.build_wheel(str(dist), None, None)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-import pyproject_hooks
-
 from bisectrix.catalog.index.archives import ZIP_DAMAGE, Archives, UnusableFile
 from bisectrix.catalog.index.files import CUTOFF_DELAY, File, parse_filename
 from bisectrix.catalog.index.listing import path_of
@@ -61,11 +59,7 @@ class Builds:
             lock = self.lock_tools(replace(tools, requirements=lines, build_depth=depth))
         except NoSolution as failure:
             raise UnusableFile(f"{source.filename} cannot be built: {failure}") from None
-        # A copy of ours, since the index may not have one, least of all for an old Python.
-        hooks = Path(pyproject_hooks.__file__).parent
-        files = {str(p.relative_to(hooks.parent)): p.read_bytes() for p in hooks.rglob("*.py")}
-        files[f"source/{source.filename}"] = archive
-        files["backend.json"] = json.dumps(backend).encode()
+        files = {f"source/{source.filename}": archive, "backend.json": json.dumps(backend).encode()}
         script = Path(__file__).with_name("build_script.py").read_text(encoding="utf-8")
         return SourceBuild(source.filename, archive, lock, script, files)
 
@@ -113,10 +107,10 @@ class Builds:
         return wheel._replace(url=path.as_uri(), sha256=sha256, size=len(content))
 
 
-def _read_build_system(archive: bytes) -> tuple[list[Requirement], dict[str, object]]:
-    """Its build requirements and its backend. Raises UnusableFile if the archive is damaged.
+def _read_build_system(archive: bytes) -> tuple[list[Requirement], tuple[str, list[str]]]:
+    """Its build requirements and its backend with its paths. Raises UnusableFile for damage.
 
-    They include `setup_requires`, which an offline build cannot download.
+    The requirements include `setup_requires`, which an offline build cannot download.
     """
     try:
         configs = _config_files(archive)
@@ -134,8 +128,7 @@ def _read_build_system(archive: bytes) -> tuple[list[Requirement], dict[str, obj
         lines += options.get("options", "setup_requires", fallback="").splitlines()
     if listed := _SETUP_REQUIRES.search(configs.get("setup.py", "")):
         lines += [text for _, text in re.findall(r"""(["'])(.*?)\1""", listed[1])]
-    requires = parse_requirements(dict.fromkeys(lines))
-    return requires, {"build_backend": backend, "backend_path": backend_path}
+    return parse_requirements(dict.fromkeys(lines)), (backend, backend_path)
 
 
 def _config_files(archive: bytes) -> dict[str, str]:
