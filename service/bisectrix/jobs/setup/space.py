@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from itertools import pairwise
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from bisectrix.catalog.matrix.images import ImageTable
 from bisectrix.inputs.options import parse_request
 from bisectrix.jobs.setup.job_setup import JobSetup, choose_platform
 from bisectrix.jobs.setup.services import Services
@@ -32,7 +34,7 @@ _BYTES_PER_SECOND = 15e6
 _STILL_WORKS = timedelta(days=365)  # a release mostly works on the next Python
 _REPLACED = "A secret in it was replaced, and the bug may depend on that text."
 _UNRELEASED = re.compile(r"(?i)\b(?:main|master|trunk|nightly|nightlies)\b(?!\()|\d\.?dev|\+git")
-_GPU = {GPU: ANY_GPU}
+_SYSTEM = re.compile(r"(?i)ubuntu\D{0,3}\d\d\.\d\d|debian\D{0,12}\d+")
 
 
 def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
@@ -49,6 +51,7 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
     if obstacle and left_open:
         obstacle += " The script seems to use CUDA; if it needs no GPU, set gpus to 0."
     bad, named = _reporters_releases(setup)
+    reporter_axes = partial(_reporter_axes, setup, theirs, services.catalog.images)
     space = Space(
         over=survey.over or "",
         package=survey.package,
@@ -81,7 +84,7 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         may_use_gpu=left_open and _leaves_device_open(setup),
         pins=tuple(request.pins),
         reporter_environment=theirs,
-        reporter_axes=(*_reporter_axes(setup, theirs, {}), *_reporter_axes(setup, theirs, _GPU)),
+        reporter_axes=(*reporter_axes({}), *reporter_axes({GPU: ANY_GPU})),
         yanked=frozenset(release.version for release in survey.releases if release.yanked),
         maintained=_maintained(survey.releases) if survey.over == survey.package else frozenset(),
         job_id=job.id,
@@ -195,7 +198,7 @@ def _on_reporters_python(setup: JobSetup, theirs: Mapping[str, str]) -> tuple[Ce
 
 
 def _reporter_axes(
-    setup: JobSetup, theirs: Mapping[str, str], gpu: dict[str, str]
+    setup: JobSetup, theirs: Mapping[str, str], images: ImageTable, gpu: dict[str, str]
 ) -> list[dict[str, str]]:
     """The reporter's values on the costly axes that could matter and that no cell has yet.
 
@@ -207,9 +210,10 @@ def _reporter_axes(
         axes[CUDA] = theirs[CUDA]
     if GCC in theirs and traits.compiles:
         axes[GCC] = theirs[GCC]
-    system = re.search(r"ubuntu\D{0,3}(\d\d\.\d\d)|debian\D{0,12}(\d+)", theirs.get(OS, "").lower())
+    named = _SYSTEM.search(theirs.get(OS, ""))
+    system = images.find(named[0]) if named else None  # many have no base, such as Ubuntu 23.10
     if system and setup.platform.sandbox is SandboxKind.DOCKER and (axes or traits.compiles):
-        axes[OS] = f"ubuntu{system[1]}" if system[1] else f"debian{system[2]}"
+        axes[OS] = system.name
     pairs = []
     for axis, value in axes.items():
         if not any(axis in cell.axes for cell in setup.survey.cells):
