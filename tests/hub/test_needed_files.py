@@ -2,8 +2,7 @@
 
 import pytest
 
-from bisectrix.hub.selection import needed_files
-from bisectrix.hub.wanted import wanted_repositories
+from bisectrix.hub.selection import needed_files, wanted_repositories
 from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.script.read import read_script
 from bisectrix.judge.setup_failures import setup_failure

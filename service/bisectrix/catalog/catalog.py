@@ -73,9 +73,9 @@ class Catalog:
 
         With `own_wheel`, the lock has what that wheel needs, and the caller adds the wheel.
         """
-        job = request, traits, survey.package
+        indexes, images, package = self._indexes, self.images, survey.package
         return Planner(
-            self._indexes, self.images, *job, cell, runners, build_wheel, own_wheel
+            indexes, images, request, traits, package, cell, runners, build_wheel, own_wheel
         ).plan()
 
     def keeping_downloads(self, lock: Lock) -> AbstractContextManager[None]:

@@ -1,8 +1,12 @@
-"""Lists and downloads a repository's files with huggingface_hub, and explains its refusals."""
+"""Lists and fetches a repository's files with huggingface_hub, and explains its refusals.
 
+Each file is kept once, among the cache's mounted files and within its budget.
+"""
+
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from json import JSONDecodeError
@@ -15,12 +19,18 @@ from tqdm import tqdm
 
 from bisectrix.hub.selection import Configurations
 from bisectrix.model.errors import BadInput, Unavailable
-from bisectrix.model.hub import kind_and_id
+from bisectrix.model.hub import HubFile, kind_and_id
+from bisectrix_runner.contract import content_key
+from bisectrix_runner.environments.cache import CATALOG, FILES, Lease
+from bisectrix_runner.environments.entries import link_file
 from bisectrix_runner.environments.languages import check_paths
+from bisectrix_runner.locks import exclusively
 from bisectrix_runner.obstacles import UnrunnableError
+from bisectrix_runner.scratch import scratch
 
 _MOST_LISTED = 20_000
 _SECONDS = 30
+_RECORDS = f"{CATALOG}/hub"  # the SHA-256 of each file that was fetched, by where it came from
 # hf_xet ignores what a progress callback raises, so its downloads can be neither cancelled nor
 # limited. The hub serves every file of up to 50 GB over plain HTTP too.
 constants.HF_HUB_DISABLE_XET = True
@@ -36,11 +46,10 @@ class Listing:
 
 
 class HubClient:
-    def __init__(self, endpoint: str | None, *, with_token: bool) -> None:
+    def __init__(self, endpoint: str | None, lease: Lease, *, with_token: bool) -> None:
         # None is the token of HF_TOKEN or `hf auth login`, if there is one. False is no token.
         self._api = HfApi(endpoint, token=None if with_token else False)
-        self._with_token = with_token
-        self.endpoint = self._api.endpoint
+        self._lease, self._with_token = lease, with_token
 
     def listing(self, name: str, revision: str) -> Listing:
         """This is also the check of access, so it never comes from a cache."""
@@ -75,10 +84,37 @@ class HubClient:
             _configurations(info.card_data.get("configs") if info.card_data else None),
         )
 
-    def download(
+    def fetch(
         self, listing: Listing, path: str, folder: Path, on_bytes: Callable[[int], None]
-    ) -> Path:
-        """Into `folder`. `on_bytes` gets the total so far, and may raise to end the download."""
+    ) -> HubFile:
+        """Links the file to `folder/<sha256>`, which keeps it from being evicted."""
+        promised, size, cache = listing.hashes[path], listing.sizes[path], self._lease.cache
+        # Never by the claimed hash alone: that could name somebody else's private file.
+        key = content_key(self._api.endpoint, listing.name, listing.commit, path, promised)
+        record = cache / _RECORDS / key
+        with exclusively(cache / "locks" / f"hub-{key}", self._lease.cancel):
+            with suppress(FileNotFoundError):
+                if sha256 := record.read_text():
+                    link_file(cache / FILES / sha256, folder / sha256)
+                    return HubFile(path=path, size=size, sha256=sha256)
+            self._lease.make_room(size)
+            self._lease.check(size)
+            with scratch(cache) as temporary:
+                file, sha256 = self._download(listing, path, temporary, on_bytes)
+                file.chmod(0o444)
+                (cache / FILES).mkdir(exist_ok=True)
+                link_file(file, cache / FILES / sha256)
+                link_file(cache / FILES / sha256, folder / sha256)
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_text(sha256)
+        return HubFile(path=path, size=size, sha256=sha256)
+
+    def _download(
+        self, listing: Listing, path: str, folder: Path, on_bytes: Callable[[int], None]
+    ) -> tuple[Path, str]:
+        """The file and its SHA-256. `on_bytes` gets the total so far."""
+        size, lease = listing.sizes[path], self._lease
+        wrong = Unavailable(f"{path} of {listing.name} is not as the hub lists it. Try again.")
 
         class Counter(tqdm):  # type: ignore[type-arg]
             def __init__(self, **_: object) -> None:
@@ -86,11 +122,14 @@ class HubClient:
 
             def update(self, n: float | None = 1) -> None:
                 self.n += n or 0
+                lease.check()
+                if self.n > size:  # the limit was checked against the listing
+                    raise wrong
                 on_bytes(int(self.n))
 
         kind, repository = kind_and_id(listing.name)
         with self._explained(listing.name, listing.commit):
-            file = self._api.hf_hub_download(
+            name = self._api.hf_hub_download(
                 repository,
                 path,
                 repo_type=kind,
@@ -99,7 +138,11 @@ class HubClient:
                 cache_dir=folder / "cache",  # or it would look in the operator's own
                 tqdm_class=Counter,
             )
-        return Path(file)
+        with (file := Path(name)).open("rb") as stream:
+            sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        if file.stat().st_size != size or listing.hashes[path] not in _hashes(file, sha256):
+            raise wrong
+        return file, sha256
 
     @contextmanager
     def _explained(self, name: str, revision: str) -> Iterator[None]:
@@ -136,6 +179,15 @@ class HubClient:
                 f"{name} could not be fetched from the hub: {cause.rstrip('.')}. Check the network "
                 "and the disk, and try again."
             ) from None
+
+
+def _hashes(file: Path, sha256: str) -> Iterator[str]:
+    """By which the hub may list it: as a large file, or as a blob of either kind of repository."""
+    yield sha256
+    for digest in (hashlib.sha1(), hashlib.sha256()):
+        digest.update(b"blob %d\0" % file.stat().st_size)
+        with file.open("rb") as stream:
+            yield hashlib.file_digest(stream, digest.copy).hexdigest()
 
 
 def _configurations(card: object) -> Configurations:

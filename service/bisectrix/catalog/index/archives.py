@@ -92,7 +92,7 @@ class Archives:
     def for_lock(self, file: File) -> Wheel:
         """A lock is stored and shown, so a wheel behind a password is downloaded here instead."""
         url, sha256 = file.url, file.sha256
-        if url.startswith("file:") or self._client.needs_credentials(url):
+        if file.is_local or self._client.needs_credentials(url):
             with self._open(file) as stream:
                 url = Path(stream.name).as_uri()
                 sha256 = sha256 or self.disk.cached(
@@ -127,7 +127,7 @@ class Archives:
 
     def _read_metadata(self, wheel: File) -> Metadata:
         """PEP 658's WHEEL.metadata is always tried, since mirrors often have it unannounced."""
-        if not wheel.url.startswith("file:"):
+        if not wheel.is_local:
             address, mark, query = wheel.url.partition("?")
             url = f"{address}.metadata{mark}{query}"
             body = self._client.fetch(url, lambda response: response.read(), missing=_NOT_THERE)
@@ -143,8 +143,8 @@ class Archives:
     @contextmanager
     def _zip(self, wheel: File, only_ranges: bool = False) -> Iterator[tuple[zipfile.ZipFile, int]]:
         """The wheel, opened, and its size."""
-        is_local = wheel.url.startswith("file:")
-        opened = self._open(wheel) if is_local else _RemoteFile(wheel, self._client, only_ranges)
+        client = self._client
+        opened = self._open(wheel) if wheel.is_local else _RemoteFile(wheel, client, only_ranges)
         try:
             with opened as stream, zipfile.ZipFile(stream) as archive:
                 yield archive, stream.seek(0, io.SEEK_END)
@@ -155,9 +155,7 @@ class Archives:
     def _open(self, file: File) -> Iterator[io.BufferedReader]:
         """The whole file, downloaded if need be, and safe from eviction meanwhile."""
         with Lease(self.disk.config, threading.Event()) as lease:
-            path = (
-                path_of(file.url) if file.url.startswith("file:") else self._download(file, lease)
-            )
+            path = path_of(file.url) if file.is_local else self._download(file, lease)
             try:
                 with path.open("rb") as stream:
                     yield stream

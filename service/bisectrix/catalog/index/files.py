@@ -64,6 +64,10 @@ class File(NamedTuple):
         return not self.filename
 
     @property
+    def is_local(self) -> bool:
+        return self.url.startswith("file:")
+
+    @property
     def is_wheel(self) -> bool:
         return self.filename.endswith(".whl")
 

@@ -1,5 +1,6 @@
 """Turns a cell's releases, the user's `--with` and the script's imports into requirements."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -132,23 +133,8 @@ class LockRequirements:
         return self.archives.provides(files, module)
 
     def _distribution(self, package: str, bounds: str) -> str:
-        """The name to install it under, which for CuPy depends on CUDA and on the date."""
-        asked = self.request.cuda
-        names = packages.distributions(package, asked)
-        if names == [package]:
-            return package
-        present = next((n for n in self._installed if packages.package_of(n) == package), None)
-        if present and (
-            present in names or asked in (None, bundled_cuda(self._installed.values()))
-        ):
-            return present
-        specifier = lenient_specifier(bounds)
-        for cutoff in (self.request.cutoff, math.inf):
-            for name in names:
-                files = self._index.files(name)
-                if any(f.parsed in specifier and (f.uploaded or 0) <= cutoff for f in files):
-                    return name
-        raise NoSolution(f"{package}{bounds} has no wheel for CUDA {asked or 'of any version'}.")
+        cuda, cutoff = self.request.cuda, self.request.cutoff
+        return choose_distribution(package, bounds, cuda, self._index, self._installed, cutoff)
 
     def _is_available(self, name: str) -> bool:
         try:
@@ -160,3 +146,25 @@ class LockRequirements:
         self.index_unreachable = True
         self.notes.append(f"The index cannot be reached, so {name} was not looked for.")
         return False
+
+
+def choose_distribution(
+    package: str,
+    bounds: str,
+    cuda: str | None,
+    index: MergedIndex,
+    installed: Mapping[str, File],
+    cutoff: float = math.inf,
+) -> str:
+    """The name to install it under, which for CuPy depends on CUDA and on the date."""
+    names = packages.distributions(package, cuda)
+    if names == [package]:
+        return package
+    present = next((name for name in installed if packages.package_of(name) == package), None)
+    if present and (present in names or cuda in (None, bundled_cuda(installed.values()))):
+        return present
+    specifier = lenient_specifier(bounds)
+    for until, name in itertools.product((cutoff, math.inf), names):
+        if any(f.parsed in specifier and (f.uploaded or 0) <= until for f in index.files(name)):
+            return name
+    raise NoSolution(f"{package}{bounds} has no wheel for CUDA {cuda or 'of any version'}.")

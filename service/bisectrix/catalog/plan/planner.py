@@ -11,7 +11,7 @@ from bisectrix.catalog.index.indexes import Indexes
 from bisectrix.catalog.index.merged import MergedIndex
 from bisectrix.catalog.lock.builds import BuildWheel
 from bisectrix.catalog.lock.locks import LockResult, Locks
-from bisectrix.catalog.lock.requirements import LockRequest
+from bisectrix.catalog.lock.requirements import LockRequest, choose_distribution
 from bisectrix.catalog.lock.resolver import NoSolution
 from bisectrix.catalog.matrix.images import ImageTable
 from bisectrix.catalog.plan.bases import BaseChoice, base_needs
@@ -114,9 +114,6 @@ class Planner:
             return found
         return {name: file for name, file in found.items() if not packages.has_cuda_label(name)}
 
-    def _is_installed(self, name: str, release: str) -> bool:
-        return name in self._installed and self._installed[name].is_release(release)
-
     def _base(self, locked: Sequence[files.File]) -> BaseChoice:
         needs = base_needs(self.cell, self.request, self.traits, self._gpus, locked)
         return BaseChoice(needs, self.images, self.runners)
@@ -149,12 +146,11 @@ class Planner:
 
     def _indexes(self) -> list[MergedIndex]:
         """Those to try, in order."""
-        main = MergedIndex(self.indexes.main)
+        main, installed = MergedIndex(self.indexes.main), self._installed
         for name, release in (*self.cell.values, *self.cell.pins):
             is_nightly = packages.has_cuda_label(name) and parse_version(release).is_prerelease
-            if is_nightly and not (
-                self._is_installed(name, release) or main.files_of(name, release)
-            ):
+            is_installed = is_nightly and name in installed and installed[name].is_release(release)
+            if is_nightly and not is_installed and not main.files_of(name, release):
                 for index in self.indexes.prerelease_indexes(name, self._cuda):
                     if index.files_of(name, release):
                         return [index]
@@ -169,19 +165,27 @@ class Planner:
         today = self.cell.dependencies is Dependencies.TODAY
         for package, release in self.cell.values:
             if is_package_axis(package):
-                name = self._distribution(package, release, index)
+                present = {n: f for n, f in self._installed.items() if f.is_release(release)}
+                name = choose_distribution(package, f"=={release}", self._cuda, index, present)
                 releases[name] = release
-                if package == self.package and not today and not self._is_installed(name, release):
+                if package == self.package and not today and name not in present:
                     cutoff = _cutoff(release, index.files(name))
+        requirements, imports = tuple(self.request.with_), self.traits.imports
+        if own := self.own_wheel:
+            # Its requirements replace the release, whose bounds a fix may well have changed.
+            package = packages.package_of(own.file.name)
+            releases = {n: v for n, v in releases.items() if packages.package_of(n) != package}
+            requirements += tuple(map(str, own.requires))
+            imports = tuple(one for one in imports if one.partition(".")[0] not in own.modules)
         build_tools = table("packages")["build_tools"] if self.traits.compiles else []
         python = self._preinstalled.python if self._preinstalled else pythons.OWN
-        request = LockRequest(
+        return LockRequest(
             target=files.Target(self.cell.axes.get(PYTHON) or python, glibc),
             cutoff=cutoff,
-            requirements=tuple(self.request.with_),
+            requirements=requirements,
             today=today,
             releases=releases,
-            imports=self.traits.imports,
+            imports=imports,
             optional_imports=self.traits.optional_imports,
             tools=(*table("packages")["tools"], *build_tools),
             pins=dict(self.cell.pins),
@@ -189,33 +193,6 @@ class Planner:
             uses_gpu=bool(self._gpus),
             installed=self._installed,
         )
-        return _for_own_wheel(request, self.own_wheel) if self.own_wheel else request
-
-    def _distribution(self, package: str, release: str, index: MergedIndex) -> str:
-        """The name that this release is published under, such as cupy-cuda12x for cupy."""
-        asked = self._cuda
-        names = packages.distributions(package, asked)
-        if names == [package]:
-            return package
-        for name in self._installed:
-            fits = packages.package_of(name) == package and (not asked or name in names)
-            if fits and self._is_installed(name, release):
-                return name
-        for name in names:
-            if index.files_of(name, release):
-                return name
-        raise NoSolution(f"{package} {release} has no wheel for CUDA {asked or 'of any version'}.")
-
-
-def _for_own_wheel(request: LockRequest, own: OwnWheel) -> LockRequest:
-    """With its requirements in place of the release, whose bounds a fix may well have changed."""
-    package = packages.package_of(own.file.name)
-    return replace(
-        request,
-        releases={n: v for n, v in request.releases.items() if packages.package_of(n) != package},
-        requirements=(*request.requirements, *map(str, own.requires)),
-        imports=tuple(one for one in request.imports if one.partition(".")[0] not in own.modules),
-    )
 
 
 def _cutoff(release: str, listed: list[files.File]) -> float:

@@ -6,8 +6,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from bisectrix.hub.layout import layout
-from bisectrix.hub.selection import has_only_safetensors, needed_files, reads_safetensors
-from bisectrix.hub.wanted import Wanted, wanted_repositories
+from bisectrix.hub.selection import (
+    Wanted,
+    needed_files,
+    needs_safetensors,
+    reads_safetensors,
+    wanted_repositories,
+)
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.jobs.loop.changes.workspace import Workspace
 from bisectrix.jobs.setup.job_setup import JobSetup
@@ -56,7 +61,11 @@ class HubMounts:
         with self._workspace.working():
             chosen = self._chosen(wanted, is_old=is_old)
             for one, paths in chosen.items():
-                if is_old and "safetensors" not in lock.versions and _needs_them(one, paths):
+                if (
+                    is_old
+                    and "safetensors" not in lock.versions
+                    and needs_safetensors(one.uses, paths)
+                ):
                     raise BadInput(f"{one.name} has only safetensors, which this cannot read.")
             snapshots = [self._snapshot(one, paths) for one, paths in chosen.items()]
             files = layout(snapshots, request.file_names, lock.versions)
@@ -66,7 +75,8 @@ class HubMounts:
     def _client(self) -> "HubClient":
         from bisectrix.hub.client import HubClient  # slow to import, and few jobs need it
 
-        return HubClient(self._settings.hub_endpoint, with_token=self._with_token)
+        endpoint, lease = self._settings.hub_endpoint, self._workspace.lease
+        return HubClient(endpoint, lease, with_token=self._with_token)
 
     def _chosen(self, wanted: Sequence[Wanted], *, is_old: bool) -> dict[Wanted, list[str]]:
         most = min(self._settings.max_hub_size, self._settings.cache_budget)
@@ -126,16 +136,13 @@ class HubMounts:
         return own
 
     def _file(self, listing: "Listing", path: str) -> HubFile:
-        from bisectrix.hub.files import HubFiles
-
         key, executor = (listing.name, listing.commit, path), self._workspace.executor
         if key not in self._fetched:
-            config, folder = self._settings.runner_config(), self._workspace.folder
-            files = HubFiles(self._client, config, folder, executor.halted)
             progress = partial(Progress, Stage.DOWNLOADING, f"{listing.name}/{path}")
+            size, folder = listing.sizes[path], self._workspace.folder
             with executor.transfer("hub") as show:
-                self._fetched[key] = files.fetch(
-                    listing, path, lambda done: show(progress(done, listing.sizes[path]))
+                self._fetched[key] = self._client.fetch(
+                    listing, path, folder, lambda done: show(progress(done, size))
                 )
         return self._fetched[key]
 
@@ -147,10 +154,6 @@ class HubMounts:
             if not (self._workspace.folder / sha256).exists():
                 (self._workspace.folder / sha256).write_bytes(content)
         return MountedFile(path, sha256, (self._workspace.folder / sha256).as_uri())
-
-
-def _needs_them(wanted: Wanted, paths: Sequence[str]) -> bool:
-    return has_only_safetensors(paths) and any(use.part is Part.WEIGHTS for use in wanted.uses)
 
 
 def _is_named_by_owner(request: JobRequest) -> bool:
