@@ -14,10 +14,11 @@ from bisectrix.model.errors import BadInput, BisectrixError, NotFound, QueueFull
 from bisectrix.model.job import State
 from bisectrix.model.request import JobRequest
 from bisectrix.model.sweep import Row, Sweep
+from bisectrix.model.wording import counted
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.report.sweep import row_of, with_duplicates
-from bisectrix.report.words import counted, plain
+from bisectrix.report.words import plain
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
 from bisectrix.store.job_reader import JobReader

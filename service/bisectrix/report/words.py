@@ -16,7 +16,7 @@ from bisectrix.model.cell import (
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, JobCell
 from bisectrix.model.reading import Quote, QuoteKind
-from bisectrix.model.wording import counted as counted
+from bisectrix.model.wording import counted
 
 SYMBOLS = {
     Verdict.PASS: "✓",

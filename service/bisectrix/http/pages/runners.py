@@ -7,7 +7,7 @@ from bisectrix.http.pages.rendering import page
 from bisectrix.http.visit import Admitted, Visit
 from bisectrix.jobs.queue.scheduler import next_to_start
 from bisectrix.model.job import JobSummary, State
-from bisectrix.report.words import counted
+from bisectrix.model.wording import counted
 from bisectrix.store.jobs import Unfinished
 from bisectrix_runner.pools.pool import PoolStatus
 
