@@ -161,7 +161,7 @@ class Task:
     default_base: str = ""
     # Modules of the lock that the script imports: for bytecode, and for the choice of canary.
     imports: tuple[str, ...] = ()
-    # A glob under the work folder; the files that match come back in Run.collected.
+    # A glob under the work folder, with no `**`; its files come back in Run.collected.
     collect: str | None = None
     group: str = ""  # the job; its tasks are cancelled together
     mounts: tuple[Mount, ...] = ()

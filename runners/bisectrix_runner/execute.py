@@ -6,21 +6,21 @@ import logging
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import TypeVar
 
+from bisectrix_runner.cell import BuiltCell
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import (
     Language,
     Lock,
-    MountedFile,
     NoRun,
     Obstacle,
     OnProgress,
     Outcome,
+    Preinstalled,
     Progress,
     Run,
     Runner,
@@ -28,22 +28,19 @@ from bisectrix_runner.contract import (
     Stage,
     Task,
 )
-from bisectrix_runner.environments import languages, preinstalled, pythons, toolchain, wheels
+from bisectrix_runner.environments import languages, preinstalled, toolchain, wheels
 from bisectrix_runner.environments.cache import Cache, Lease
-from bisectrix_runner.environments.conda import from_conda
-from bisectrix_runner.environments.downloads import fetch_files
+from bisectrix_runner.environments.conda import conda_python, from_conda
 from bisectrix_runner.environments.entries import CacheKind
-from bisectrix_runner.environments.environment import Environment, environment_for
-from bisectrix_runner.environments.mounts import files_to_mount, mount_layer
-from bisectrix_runner.environments.recipes import Recipe
+from bisectrix_runner.environments.environment import environment_for
+from bisectrix_runner.environments.mounts import mount_layers
 from bisectrix_runner.first_import import Compilation, Compiler, needs_it_first
-from bisectrix_runner.gpu_checks.runs import GpuRun, GpuRuns
-from bisectrix_runner.launch import Launch, Layer
+from bisectrix_runner.gpu_checks import GpuRuns
+from bisectrix_runner.launch import Layer, Python
 from bisectrix_runner.machine import host
-from bisectrix_runner.machine.gpus import GpuAllocator, ReservedGpus
+from bisectrix_runner.machine.gpus import GpuAllocator
 from bisectrix_runner.obstacles import (
     CACHE_DELETED,
-    CancelFlag,
     LostError,
     NoRunError,
     UnrunnableError,
@@ -51,7 +48,6 @@ from bisectrix_runner.obstacles import (
     stop_if_cancelled,
 )
 from bisectrix_runner.sandboxes.available import Sandboxes
-from bisectrix_runner.sandboxes.interface import Root, Sandbox
 from bisectrix_runner.scratch import check_not_deleted, scratch, sweep_scratch
 
 log = logging.getLogger(__name__)
@@ -65,33 +61,6 @@ _NOT_LINUX = (
 )
 
 
-@dataclass(frozen=True)
-class _BuiltCell:
-    """The sandbox, base and environment of a task, built and protected from eviction."""
-
-    sandbox: Sandbox
-    root: Root
-    environment: Environment
-    layers: tuple[Layer, ...]
-    compilation: Compilation | None  # of its bytecode, if that is not there yet
-
-    def launch(self, task: Task, gpus: ReservedGpus | None = None) -> Launch:
-        steps, extra = languages.steps_for(task, gpus.kind.capability if gpus else None)
-        return Launch(
-            steps,
-            self.environment.python.interpreter,
-            (*self.layers, extra),
-            task.limits,
-            languages.work_files(task),
-            task.variables,
-            task.collect,
-            gpus.access if gpus else None,
-            script=task.script,
-            search_for=task.search_for,
-            is_timed=task.needs.alone,
-        )
-
-
 class Executor:
     """Safe to use from many threads, and beside other processes on the same cache and engine."""
 
@@ -99,15 +68,12 @@ class Executor:
         self._config = replace(config, cache=config.cache.absolute())
         self._name = config.name or socket.gethostname()
         self._cache = Cache(self._config)
-        self._sandboxes = Sandboxes(self._config, self._fetch_bubblewrap)
+        self._sandboxes = Sandboxes(self._config)
         self._gpus = GpuAllocator()
         self._gpu_runs = GpuRuns(self._gpus, self._name)
         self._compiler = Compiler()
         self._calls: set[Lease] = set()
-        self._closing = threading.Event()
         self._cleaners = ThreadPoolExecutor(thread_name_prefix="bisectrix-clean")
-        self._bubblewrap_lease = Lease(self._config, self._closing)
-        self._bubblewrap: Path | None = None
         self._installed_tools: dict[tuple[str, str], toolchain.InstalledTools] = {}
 
     def describe(self) -> Runner:
@@ -115,7 +81,7 @@ class Executor:
             return Runner(self._name, {}, missing_sandboxes=dict.fromkeys(SandboxKind, _NOT_LINUX))
         sandboxes, missing = self._sandboxes.survey()
         try:
-            below = self._preinstalled
+            below = self._preinstalled and self._preinstalled[0]
         except NoRunError as error:
             # Without the operator's preinstalled environment, no sandbox may be used.
             missing = dict.fromkeys({**missing, **sandboxes}, error.reason)
@@ -129,7 +95,7 @@ class Executor:
             os=host.system(),
             glibc=host.glibc(),
             free_disk=self._cache.free_disk(),
-            preinstalled=below.description if below else None,
+            preinstalled=below,
             environments=frozenset(self._cache.names(CacheKind.ENVIRONMENT)),
             wheels=frozenset(map(wheels.filename_of, self._cache.names(CacheKind.WHEEL))),
             missing_sandboxes=missing,
@@ -139,21 +105,10 @@ class Executor:
 
     def prepare(self, task: Task, on_progress: OnProgress, cancel: threading.Event) -> NoRun | None:
         """Builds the task's base, environment and compilers."""
-
-        def prepare(lease: Lease) -> None:
-            cell = self._build(task, lease, on_progress)
-            # Where no core is idle, a run beside the import would only compile everything twice.
-            if cell.compilation and (needs_it_first(task) or self._idle_cores < 0):
-                cell.compilation.wait(cancel)
-            if _may_get_ready(task):
-                cell.sandbox.get_ready(cell.launch(task), cell.root)
-
-        return self._catching_errors(prepare, on_progress, cancel)
+        return self._catching_errors(self._prepare, task, Lease(self._config, cancel, on_progress))
 
     def execute(self, task: Task, on_progress: OnProgress, cancel: threading.Event) -> Outcome:
-        return self._catching_errors(
-            lambda lease: self._run(task, lease, on_progress), on_progress, cancel
-        )
+        return self._catching_errors(self._run, task, Lease(self._config, cancel, on_progress))
 
     def sweep(self) -> None:
         """Removes the containers, cgroups and temporary folders of processes that were killed."""
@@ -165,11 +120,9 @@ class Executor:
 
     def close(self) -> None:
         """Call it once all calls have ended. Returns when their containers and files are gone."""
-        self._closing.set()
         self._compiler.close()
         self._cleaners.shutdown()
         self._sandboxes.close()
-        self._bubblewrap_lease.release()
 
     @property
     def _idle_cores(self) -> int:
@@ -177,13 +130,13 @@ class Executor:
         return cores - len(self._calls) - len(self._compiler.under_way)
 
     def _catching_errors(
-        self, work: Callable[[Lease], T], on_progress: OnProgress, cancel: CancelFlag
+        self, work: Callable[[Task, Lease], T], task: Task, lease: Lease
     ) -> T | NoRun:
-        with Lease(self._config, cancel, on_progress) as lease:
+        with lease:
             try:
                 self._calls.add(lease)
                 stop_if_cancelled(lease.cancel)
-                return work(lease)
+                return work(task, lease)
             except Exception as error:
                 failure = no_run_for(error, self._name)
             finally:
@@ -192,70 +145,60 @@ class Executor:
                 return NoRun(Obstacle.LOST, CACHE_DELETED, self._name)
             return failure
 
-    @contextlib.contextmanager
-    def _scratch_removed_later(self) -> Iterator[Path]:
-        """Removing a copy of torch's thousand folders can take longer than the run."""
-        removal = contextlib.ExitStack()
-        folder = removal.enter_context(scratch(self._config.cache))
-        try:
-            yield folder
-            check_not_deleted(folder)
-        finally:
-            self._cleaners.submit(removal.close)
-
-    def _build(self, task: Task, lease: Lease, on_progress: OnProgress) -> _BuiltCell:
+    def _build(self, task: Task, lease: Lease) -> tuple[BuiltCell, Compilation | None]:
+        """The cell, and the compilation of its bytecode if that is not there yet."""
         base = task.base
         if task.language is Language.CUDA:
             base = replace(base, nvcc=base.nvcc or "any")
         sandbox = self._sandboxes.get(task.needs.sandbox)
-        root = sandbox.root(base, on_progress, lease.cancel)
-
-        def start(launch: Launch, cancel: CancelFlag = lease.cancel) -> Run:
-            return sandbox.run(launch, root, cancel)
-
-        python = self._python(task.lock, lease, on_progress)
-        tools = []
+        root, python, tools = sandbox.root(base, lease), self._python(task.lock, lease), []
         if base.compiles or base.gcc or base.nvcc or base.cuda_libraries:
             key = (task.needs.sandbox, root.identity)
             if key not in self._installed_tools:
+                start = functools.partial(sandbox.run, root=root, cancel=lease.cancel)
                 self._installed_tools[key] = toolchain.list_tools(python, start)
-            install = functools.partial(from_conda, lease=lease, on_progress=on_progress)
+            install = functools.partial(from_conda, lease=lease)
             installed, driver_cuda = self._installed_tools[key], self._gpus.inventory.cuda
             compilers = toolchain.Toolchain(installed, install, driver_cuda)
             tools = compilers.layers(base, preinstalled=bool(task.lock.preinstalled))
-        environment = environment_for(task.lock, python, lease, on_progress)
-        own, below = environment.layers
-        layers = (own, *tools, below)
-        compilation = self._compiler.begin(task, environment, layers, lease, start)
+        environment = environment_for(task.lock, python, lease)
+        layers = (environment.layer, *tools, python.layer)
+        cell = BuiltCell(task, lease, sandbox, root, environment, layers)
+        compilation = self._compiler.begin(cell)
         if lease.has_built:
             lease.make_room()
-        return _BuiltCell(sandbox, root, environment, layers, compilation)
+        return cell, compilation
 
-    def _python(self, lock: Lock, lease: Lease, on_progress: OnProgress) -> pythons.BasePython:
+    def _python(self, lock: Lock, lease: Lease) -> Python:
         if not lock.preinstalled:
-            return pythons.conda_python(lock.python, lease, on_progress)
-        if self._preinstalled and self._preinstalled.description.identity == lock.preinstalled:
-            return self._preinstalled.python
+            return conda_python(lock.python, lease)
+        if self._preinstalled and self._preinstalled[0].identity == lock.preinstalled:
+            return self._preinstalled[1]
         raise UnrunnableError(
             f"{self._name} does not have the preinstalled environment that this cell needs. "
             "Set BISECTRIX_PREINSTALLED alike on every runner."
         )
 
-    def _run(self, task: Task, lease: Lease, on_progress: OnProgress) -> Run:
-        languages.work_files(task)  # a bad name must not wait for a build
-        languages.check_variables(task)
-        mounted_files = files_to_mount(task)
-        cell = self._build(task, lease, on_progress)
-        compilation = cell.compilation
-        if needs_it_first(task):
-            for one in (
-                self._compiler.under_way if task.needs.alone else filter(None, [compilation])
-            ):
+    def _prepare(self, task: Task, lease: Lease) -> None:
+        cell, compilation = self._build(task, lease)
+        # Where no core is idle, a run beside the import would only compile everything twice.
+        if compilation and (needs_it_first(task) or self._idle_cores < 0):
+            compilation.wait(lease.cancel)
+        if _may_get_ready(task):
+            cell.sandbox.get_ready(cell.launch(), cell.root)
+
+    def _run(self, task: Task, lease: Lease) -> Run:
+        languages.check_task(task)  # a bad name must not wait for a build
+        cell, compilation = self._build(task, lease)
+        if task.needs.alone:
+            for one in self._compiler.under_way:
                 one.wait(lease.cancel)
+        if compilation and needs_it_first(task):
+            compilation.wait(lease.cancel)
             compilation = None
-        run = self._run_once(task, cell, mounted_files, lease, on_progress)
+        run = self._run_once(cell)
         if compilation and compilation.may_have_spoilt(run, task.limits, lease.cancel):
-            run = self._run_once(task, cell, mounted_files, lease, on_progress)
+            run = self._run_once(cell)
         if not lease.is_intact(every_file=run.exit_code != 0 or run.seconds > _QUICK_SECONDS):
             raise LostError(CACHE_DELETED)
         facts = {**run.facts, "sandbox": str(task.needs.sandbox), **cell.root.facts}
@@ -265,44 +208,30 @@ class Executor:
             facts |= layer.facts
         return replace(run, runner=self._name, facts=facts)
 
-    def _run_once(
-        self,
-        task: Task,
-        cell: _BuiltCell,
-        mounted_files: list[MountedFile],
-        lease: Lease,
-        on_progress: OnProgress,
-    ) -> Run:
-        def launch_on(gpus: ReservedGpus | None) -> Launch:
-            on_progress(Progress(Stage.RUNNING, task.lock.key))
-            return cell.launch(task, gpus)
+    def _run_once(self, cell: BuiltCell) -> Run:
+        if not any(mount.files for mount in cell.task.mounts):
+            return self._start(cell, [])
+        removal = contextlib.ExitStack()
+        folder = removal.enter_context(scratch(self._config.cache))
+        try:
+            run = self._start(cell, mount_layers(cell.task, cell.environment, folder, cell.lease))
+            check_not_deleted(folder)
+            return run
+        finally:
+            # Removing a copy of torch's thousand folders can take longer than the run.
+            self._cleaners.submit(removal.close)
 
-        with contextlib.ExitStack() as stack:
-            mounts = Layer()
-            if mounted_files:
-                folder = stack.enter_context(self._scratch_removed_later())
-                fetch_files(mounted_files, task.group, folder, lease)
-                lease.make_room()
-                mounts = mount_layer(task, cell.environment, folder)
-            if task.needs.gpus:
-                on_gpus = GpuRun(task, cell.sandbox, cell.root, lease, launch_on, mounts)
-                return self._gpu_runs.run(on_gpus)
-            may_repeat = _may_get_ready(task) and self._idle_cores > 0
-            launch = replace(launch_on(None).with_layer(mounts), may_repeat=may_repeat)
-            return cell.sandbox.run(launch, cell.root, lease.cancel)
+    def _start(self, cell: BuiltCell, mounts: list[Layer]) -> Run:
+        if cell.task.needs.gpus:
+            return self._gpu_runs.run(cell, mounts)
+        cell.lease.report(Progress(Stage.RUNNING, cell.task.lock.key))
+        may_repeat = _may_get_ready(cell.task) and self._idle_cores > 0
+        return cell.start(replace(cell.launch(*mounts), may_repeat=may_repeat))
 
     @functools.cached_property
-    def _preinstalled(self) -> preinstalled.PreinstalledPython | None:
+    def _preinstalled(self) -> tuple[Preinstalled, Python] | None:
         interpreter = self._config.preinstalled
         return preinstalled.inspect(interpreter) if interpreter else None
-
-    def _fetch_bubblewrap(self) -> Path:
-        if not (self._bubblewrap and self._bubblewrap.exists()):
-            self._bubblewrap_lease.is_intact(every_file=True)
-            recipe = Recipe("bubblewrap", ["bubblewrap >=0.8"])
-            entry = from_conda(recipe, self._bubblewrap_lease, lambda _: None)
-            self._bubblewrap = entry.root / "bin/bwrap"
-        return self._bubblewrap
 
 
 def _may_get_ready(task: Task) -> bool:

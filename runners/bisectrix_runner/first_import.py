@@ -5,16 +5,16 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bisectrix_runner.cell import BuiltCell
 from bisectrix_runner.contract import Ending, Limits, Observe, Run, Task, content_key
 from bisectrix_runner.environments.bytecode import BytecodeStore
 from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.entries import CacheEntry, CacheKind
-from bisectrix_runner.environments.environment import PROGRAM, Environment
-from bisectrix_runner.launch import ENVIRONMENT, PYTHON, Launch, Layer, Step, guest_program
+from bisectrix_runner.environments.environment import PROGRAM
+from bisectrix_runner.launch import ENVIRONMENT, PYTHON, Launch, guest_launch
 from bisectrix_runner.locks import POLL_SECONDS, exclusively
 from bisectrix_runner.obstacles import CancelFlag, NoRunError, stop_if_cancelled
 from bisectrix_runner.sandboxes.supervisor_output import FrameSplitter
@@ -70,20 +70,14 @@ class Compiler:
         with self._lock:
             return [*self._under_way.values()]
 
-    def begin(
-        self,
-        task: Task,
-        environment: Environment,
-        layers: Sequence[Layer],
-        lease: Lease,
-        start: Callable[[Launch, CancelFlag], Run],
-    ) -> Compilation | None:
+    def begin(self, cell: BuiltCell) -> Compilation | None:
         """None if there is nothing to do."""
+        task, environment, cache = cell.task, cell.environment, cell.lease.cache
         done = environment.entry.folder / f"compiled-{content_key(sorted(task.imports))}"
         if not task.imports or done.exists():
             return None
         names = environment.entry.notes["wheels"]
-        parts = (CacheEntry.read(lease.cache / CacheKind.WHEEL / name) for name in names)
+        parts = (CacheEntry.read(cache / CacheKind.WHEEL / name) for name in names)
         if sum(part.size for part in parts if part) < MIN_BYTES_TO_COMPILE:
             return None
 
@@ -93,10 +87,10 @@ class Compiler:
                 with (
                     contextlib.suppress(NoRunError, OSError),
                     lease,
-                    exclusively(lease.cache / "locks" / f"bytecode-{task.lock.key}", lease.cancel),
+                    exclusively(cache / "locks" / f"bytecode-{task.lock.key}", lease.cancel),
                 ):
                     if not done.exists():
-                        start(_launch(task, environment, layers, lease), lease.cancel)
+                        replace(cell, lease=lease).start(_launch(cell))
                         done.touch()
             finally:
                 compilation.seconds = time.monotonic() - began
@@ -107,7 +101,7 @@ class Compiler:
         with self._lock:
             if done not in self._under_way:
                 new = self._under_way[done] = Compilation()
-                own = lease.copy(self._closing)
+                own = cell.lease.copy(self._closing)
                 threading.Thread(target=compile_imports, args=(new, own), daemon=True).start()
             return self._under_way[done]
 
@@ -117,17 +111,16 @@ class Compiler:
             compilation.ended.wait()
 
 
-def _launch(task: Task, environment: Environment, layers: Sequence[Layer], lease: Lease) -> Launch:
-    python = environment.python
+def _launch(cell: BuiltCell) -> Launch:
+    task, environment, python = cell.task, cell.environment, cell.environment.python
     folders = {f"{ENVIRONMENT}/{python.packages}": environment.entry.root / python.packages}
-    folders |= {f"{PYTHON}/lib": python.entry.root / "lib"} if python.entry else {}
+    if not task.lock.preinstalled:
+        folders[f"{PYTHON}/lib"] = python.on_host.parents[1] / "lib"
     patience = min(task.limits.seconds, _SECONDS_OF_SILENCE)
     arguments = (PROGRAM, str(patience), ":".join(folders), *task.imports)
-    step = Step(python.interpreter.command("compile_imports.py", *arguments), _LIMITS.seconds)
     # A library of a wheel's, on the loader's path, would run inside the process that compiles.
-    layers = [replace(layer, own_libraries=()) for layer in layers]
-    layers.append(Layer(files={"compile_imports.py": guest_program("compile_imports.py")}))
-    store, frames = BytecodeStore(lease.cache, python), FrameSplitter()
+    layers = [replace(layer, own_libraries=()) for layer in cell.layers]
+    store, frames = BytecodeStore(cell.lease.cache, python), FrameSplitter()
 
     def keep(data: bytes) -> None:
         for folder, report in frames.split(data):
@@ -135,4 +128,5 @@ def _launch(task: Task, environment: Environment, layers: Sequence[Layer], lease
             with contextlib.suppress(OSError):
                 store.add([*folders.values()][folder], os.fsdecode(name), code)
 
-    return Launch((step,), python.interpreter, tuple(layers), _LIMITS, on_stdout=keep)
+    launch = guest_launch(python, layers, _LIMITS, "compile_imports.py", *arguments)
+    return replace(launch, on_stdout=keep)

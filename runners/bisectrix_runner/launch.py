@@ -1,10 +1,10 @@
 """Describes what a sandbox is to start: its commands, mounts, variables and limits."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 
-from bisectrix_runner.contract import Limits, Run
+from bisectrix_runner.contract import Limits
 
 # Places inside a sandbox. They are the same in every cell, so that tracebacks can be compared.
 INSIDE = "/bisectrix"
@@ -66,18 +66,33 @@ class Layer:
 
 @dataclass(frozen=True)
 class GpuAccess:
-    uuids: tuple[str, ...]
-    devices: tuple[Path, ...]
-    driver: Layer
+    uuids: tuple[str, ...] = ()
+    devices: tuple[Path, ...] = ()
+    driver: Layer = Layer()
 
 
 @dataclass(frozen=True)
-class Interpreter:
-    """The Python that an environment is built on. Started with -I -S it loads no package."""
+class Python:
+    """The interpreter that an environment is built on. Started with -I -S it loads no package."""
 
     version: str  # X.Y.Z
     on_host: Path
     inside: str
+    layer: Layer
+    site_packages: tuple[str, ...] = ()  # of the preinstalled environment
+
+    @property
+    def minor(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+    @property
+    def packages(self) -> PurePosixPath:
+        """Where an environment keeps its packages."""
+        return PurePosixPath(f"lib/python{self.minor}/site-packages")
+
+    def bytecode_of(self, source: Path, optimization: str = "") -> Path:
+        tag = "cpython-" + self.minor.replace(".", "")
+        return source.parent / "__pycache__" / f"{source.stem}.{tag}{optimization}.pyc"
 
     def command(self, program: str, *arguments: str) -> tuple[str, ...]:
         """The command that runs one of the programs in `guest/`, once it is in RUN."""
@@ -101,13 +116,13 @@ class Step:
 @dataclass(frozen=True)
 class Launch:
     steps: tuple[Step, ...]  # one after another, until one fails
-    interpreter: Interpreter  # runs the supervisor
+    python: Python  # runs the supervisor
     layers: tuple[Layer, ...]  # the first is searched first
     limits: Limits
     files: Mapping[str, bytes] = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)  # untrusted: only the steps get them
     collect: str | None = None
-    gpus: GpuAccess | None = None
+    gpus: GpuAccess = GpuAccess()
     # Receives all of stdout, for a step of our own that reports through it.
     on_stdout: Callable[[bytes], object] | None = None
     script: str = ""  # by which the observed statements are named
@@ -115,16 +130,19 @@ class Launch:
     is_timed: bool = False  # its time is compared with others', so a delay spoils it
     may_repeat: bool = False  # and a core is idle, on which the next sandbox can be started
 
-    def with_layer(self, layer: Layer) -> "Launch":
-        return replace(self, layers=(*self.layers, layer))
-
     @property
     def most_seconds(self) -> float:
         return sum(step.seconds + step.most_delay for step in self.steps)
 
 
-# Starts a launch in the sandbox and on the base of one cell.
-StartLaunch = Callable[[Launch], Run]
+def guest_launch(
+    python: Python, layers: Sequence[Layer], limits: Limits, program: str, *arguments: str
+) -> Launch:
+    """Runs one of the programs in `guest/`."""
+    step = Step(python.command(program, *arguments), limits.seconds)
+    return Launch(
+        (step,), python, (*layers, Layer(files={program: guest_program(program)})), limits
+    )
 
 
 def variables_of(layers: Sequence[Layer], of_base: Mapping[str, str]) -> dict[str, str]:

@@ -3,17 +3,16 @@
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bisectrix_runner.contract import content_key
 from bisectrix_runner.locks import try_lock
 from bisectrix_runner.obstacles import CACHE_DELETED, LostError
 
-_ALIVE = "alive"
-_SECONDS_TO_TAKE_THE_LOCK = 60
+_ALIVE = "alive"  # a file in each folder, which its owner keeps locked
+_START_TIME = 19  # its place among the fields of `process_status`
 
 
 @contextmanager
@@ -21,16 +20,16 @@ def scratch(cache: Path) -> Iterator[Path]:
     """A private folder on the cache's file system, so that what is built in it can be renamed."""
     parent = cache / "tmp"
     parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix=f"{this_process()}-", dir=parent))
-    descriptor = None
+    lock = None
+    while lock is None:  # a sweep may take a new folder for an abandoned one
+        folder = Path(tempfile.mkdtemp(dir=parent))
+        lock = try_lock(folder / _ALIVE, flags=os.O_RDWR | os.O_CREAT)
     try:
-        descriptor = try_lock(folder / _ALIVE, shared=True, flags=os.O_RDWR | os.O_CREAT)
         yield folder
         check_not_deleted(folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        if descriptor is not None:
-            os.close(descriptor)
+        os.close(lock)
 
 
 def check_not_deleted(folder: Path) -> None:
@@ -49,19 +48,10 @@ def make_folders(folder: Path) -> None:
 
 def sweep_scratch(cache: Path) -> None:
     for folder in cache.glob("tmp/*"):
-        try:
-            if has_died(folder.name.partition("-")[0]) or _is_abandoned(folder):
+        with suppress(OSError):  # it is another user's
+            if (lock := try_lock(folder / _ALIVE, flags=os.O_RDWR | os.O_CREAT)) is not None:
                 shutil.rmtree(folder, ignore_errors=True)
-        except OSError:
-            continue  # its owner removed it just now, or it is another user's
-
-
-def _is_abandoned(folder: Path) -> bool:
-    """For an owner whose process we cannot see, as in another container."""
-    if time.time() - folder.stat().st_mtime < _SECONDS_TO_TAKE_THE_LOCK:
-        return False
-    (folder / _ALIVE).touch()
-    return is_unlocked(folder)
+                os.close(lock)
 
 
 def is_unlocked(folder: Path) -> bool:
@@ -77,7 +67,7 @@ def is_unlocked(folder: Path) -> bool:
 
 def this_process() -> str:
     """A name for this process that no other has had or will have."""
-    return f"{_process_table()}.{os.getpid()}.{_start_time(os.getpid())}"
+    return f"{_process_table()}.{os.getpid()}.{process_status(os.getpid())[_START_TIME]}"
 
 
 def has_died(owner: str) -> bool:
@@ -92,7 +82,8 @@ def has_died(owner: str) -> bool:
         return True
     except PermissionError:
         return False
-    return _start_time(int(pid)) != started
+    fields = process_status(int(pid))
+    return not fields or fields[_START_TIME] != started
 
 
 def _process_table() -> str:
@@ -100,10 +91,6 @@ def _process_table() -> str:
     boot = Path("/proc/sys/kernel/random/boot_id")
     machine = boot.read_text() if boot.exists() else os.uname().nodename
     return content_key(machine, Path("/proc/self/ns/pid").stat().st_ino)[:10]
-
-
-def _start_time(pid: int) -> str | None:
-    return fields[19] if (fields := process_status(pid)) else None
 
 
 def process_status(pid: int) -> list[str]:

@@ -13,7 +13,8 @@ import pytest
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Ending, Lock, NoRun, Obstacle, Run, Stage, Wheel
 from bisectrix_runner.pools.ray import rpc
-from bisectrix_runner.pools.ray.calls import RemoteExecutor, RunnerApi
+from bisectrix_runner.pools.ray.agent import Agent
+from bisectrix_runner.pools.ray.calls import RemoteExecutor
 from bisectrix_runner.pools.ray.shipping import read_batches
 from tests.runner.support import mount_of
 from tests.support.fake_executor import FakeExecutor, a_runner, a_task, until
@@ -42,14 +43,19 @@ class Installer(FakeExecutor):
 
 
 class Pair:
-    """A RemoteExecutor and a RunnerApi. This object stands for the driver and the actor."""
+    """A RemoteExecutor and an Agent. This object stands for the driver and the actor."""
 
     def __init__(self, folder, sockets):
         self.runner, self.cache, self.seen = Installer(), folder / "cache", []
-        self.api = RunnerApi(self.runner, a_runner(), RunnerConfig(self.cache))
+        self.agent = Agent(
+            RunnerConfig(self.cache),
+            address="127.0.0.1",
+            token="t" * 32,
+            make_executor=lambda _: self.runner,
+        )
         self.actor_dies, self.failed, self.batches = False, [], 0
         self.executor = RemoteExecutor((sockets / "driver", "node"), None, self.failed.append)
-        self._agent = sockets / "agent"
+        self._socket = sockets / "agent"
         self.wheels = folder / "a folder"
         self.wheels.mkdir()
         for name, content in CONTENTS.items():
@@ -57,7 +63,7 @@ class Pair:
 
     def call(self, _node, method, *arguments):
         self.batches += method == "receive_files"
-        with closing(rpc.stream(self._agent, method, *arguments)) as values:
+        with closing(rpc.stream(self._socket, method, *arguments)) as values:
             for value in values:
                 if self.actor_dies:
                     raise EOFError
@@ -81,7 +87,7 @@ class Pair:
 def pair(tmp_path):
     with rpc.socket_folder() as sockets:
         pair = Pair(tmp_path, sockets)
-        with rpc.RpcServer(sockets / "agent", pair.api), rpc.RpcServer(sockets / "driver", pair):
+        with rpc.RpcServer(sockets / "agent", pair.agent), rpc.RpcServer(sockets / "driver", pair):
             yield pair
 
 
@@ -127,7 +133,7 @@ def test_a_runner_that_raises_says_why(pair):
     [(True, "SIGTERM", NoRun), (True, "SIGSEGV", Run), (False, "SIGTERM", Run)],
 )
 def test_the_signal_that_stops_a_machine_is_no_evidence(pair, stopping, signal, kind):
-    pair.api.draining, pair.runner.failures["x"] = stopping, Run(Ending.SIGNALLED, signal=signal)
+    pair.agent._draining, pair.runner.failures["x"] = stopping, Run(Ending.SIGNALLED, signal=signal)
     assert isinstance(pair.do("execute"), kind)
 
 
@@ -135,10 +141,10 @@ def test_a_dead_actor_loses_the_run_and_ends_it_on_the_runner(pair):
     with ThreadPoolExecutor() as threads:
         outcome = threads.submit(pair.run, a_task("slow"))
         until(lambda: pair.runner.started)
-        assert pair.api._calls
+        assert pair.agent._calls
         pair.actor_dies = True
     assert (outcome.result().obstacle, pair.failed) == (Obstacle.LOST, [pair.executor.host])
-    until(lambda: not pair.api._calls)  # "slow" ends only when it is cancelled
+    until(lambda: not pair.agent._calls)  # "slow" ends only when it is cancelled
 
 
 def test_a_cancel_that_comes_before_the_call_still_ends_it(pair):

@@ -18,6 +18,7 @@ import pytest
 import bisectrix_runner
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Base, Obstacle, SandboxKind, Stage
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.execute import Executor
 from bisectrix_runner.sandboxes.docker import engine
 from bisectrix_runner.sandboxes.docker.images import BaseImages
@@ -128,7 +129,7 @@ def test_auto_pulls_the_default_base_and_passes_over_one_that_cannot_run(client,
 
 @pytest.mark.bubblewrap
 def test_auto_passes_over_an_engine_that_sees_other_files(own_cache, monkeypatch):
-    monkeypatch.setattr(engine.HostPaths, "of", lambda *_: str(own_cache / "pythons"))
+    monkeypatch.setattr(engine, "host_path", lambda *_: str(own_cache / "pythons"))
     runner = Executor(RunnerConfig(own_cache)).describe()
     assert list(runner.sandboxes) == [SandboxKind.BUBBLEWRAP]
     assert "can't cd" in runner.missing_sandboxes[SandboxKind.DOCKER]
@@ -165,8 +166,8 @@ def test_a_deleted_cuda_image_gives_way_to_ubuntu_and_conda_forge(make_bench, cl
     )
     client.images.get(IMAGE).tag(plain)
     try:
-        images = BaseImages(client.api, make_bench("docker").config)
-        root = images.get(image, Base(image, nvcc="12.0"), lambda _: None, threading.Event())
+        lease = Lease(make_bench("docker").config, threading.Event())
+        root = BaseImages(client.api).get(Base(image, nvcc="12.0"), lease)
         assert (root.image, root.facts) == (client.images.get(IMAGE).id, {"image": plain})
         for base, words in (
             (Base(image, nvcc="11.8"), "none before 12.0"),

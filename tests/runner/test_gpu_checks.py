@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from bisectrix_runner.contract import GPU_CONTROL, Limits, Obstacle, Stage
-from bisectrix_runner.gpu_checks.canary import frameworks_of
+from bisectrix_runner.gpu_checks import frameworks_of
 from tests.runner.support import lock_of, processes_with, sleeper, wait_until
 from tests.support.wheels import build_wheel
 

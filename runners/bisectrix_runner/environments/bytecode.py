@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from bisectrix_runner.environments.cache import COMPILED
 from bisectrix_runner.environments.entries import link_file
-from bisectrix_runner.environments.pythons import BasePython
+from bisectrix_runner.launch import Python
 from bisectrix_runner.scratch import make_folders
 
 # A .pyc names its source's time. Every such source gets this one, so that equal ones can share it.
@@ -21,8 +21,8 @@ _SOURCE_TIME = 946_684_800
 
 
 class BytecodeStore:
-    def __init__(self, cache: Path, python: BasePython) -> None:
-        self._folder, self._python = cache / COMPILED / python.interpreter.version, python
+    def __init__(self, cache: Path, python: Python) -> None:
+        self._folder, self._python = cache / COMPILED / python.version, python
 
     def add(self, top: Path, name: str, report: bytes) -> None:
         """For the source `top/name`. `report` is the start of the .pyc, and then its code."""

@@ -30,6 +30,7 @@ FILES, CATALOG, REPODATA, COMPILED = "files", "catalog", "repodata", "bytecode"
 _SMALL = (CATALOG, REPODATA, COMPILED)  # their files are many, and slow to make for their size
 BUILT = "built"  # in CATALOG: wheels that were built from source
 _SECONDS_TO_KEEP_BUILT = 3600  # a job may have planned a cell with one, and not yet run it
+_REPORT_SECONDS = 0.2  # between reports of one download
 _SHARE_FOR_SMALL = 0.1  # up to this share of the budget, they are evicted last
 
 # Fills the folder that it is given. Under "files" it may note how many it put there.
@@ -140,6 +141,7 @@ class Lease:
         self.config, self.cache = config, config.cache
         self.cancel, self.report = cancel, report
         self.has_built = False
+        self._reported_at: dict[str, float] = {}
         self._held: list[tuple[CacheEntry, int]] = []
 
     def __enter__(self) -> Self:
@@ -159,7 +161,9 @@ class Lease:
         return copy
 
     def downloading(self, name: str, total: int | None = None, done: int | None = None) -> None:
-        self.report(Progress(Stage.DOWNLOADING, name, done, total))
+        if done == total or time.monotonic() > self._reported_at.get(name, 0) + _REPORT_SECONDS:
+            self._reported_at[name] = time.monotonic() if done else 0
+            self.report(Progress(Stage.DOWNLOADING, name, done, total))
 
     def make_room(self, size: int = 0) -> None:
         """Evicts what it can, so that so many more bytes fit the budget and the disk."""

@@ -36,28 +36,29 @@ class Downloads(rattler.InstallerReporter):
             print(f"progress {done}/{self._total}", flush=True)
 
 
-async def solve(request: dict[str, Any]) -> list[rattler.RepoDataRecord]:
+async def solve(request: dict[str, Any], gateway: rattler.Gateway, glibc: str) -> list[Any]:
+    system = {"__glibc": glibc, "__unix": "0", "__linux": "5.15"}
+    virtual = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in system.items()
+    ]
+    try:
+        return await rattler.solve(
+            [request["channel"]], request["specs"], gateway, virtual_packages=virtual
+        )
+    except SolverError:
+        return []
+
+
+async def install(request: dict[str, Any]) -> int:
     gateway = rattler.Gateway(request["repodata"])
     for glibc in _GLIBCS:
-        system = {"__glibc": glibc, "__unix": "0", "__linux": "5.15"}
-        virtual = [
-            rattler.GenericVirtualPackage(
-                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
-            )
-            for name, version in system.items()
-        ]
-        try:
-            return await rattler.solve(
-                [request["channel"]], request["specs"], gateway, virtual_packages=virtual
-            )
-        except SolverError:
-            if glibc == _GLIBCS[-1]:
-                raise
-    raise AssertionError
-
-
-async def install(request: dict[str, Any]) -> dict[str, str]:
-    records = await solve(request)
+        if records := await solve(request, gateway, glibc):
+            break
+    else:
+        return NO_SOLUTION
     await rattler.install(
         records,
         request["folder"],
@@ -68,18 +69,15 @@ async def install(request: dict[str, Any]) -> dict[str, str]:
         client=rattler.Client.default_client(),
         reporter=Downloads(sum(record.size or 0 for record in records)),  # type: ignore[abstract]
     )
-    return {record.name.normalized: str(record.version) for record in records}
-
-
-def main() -> int:
-    try:
-        versions = asyncio.run(install(json.loads(Path("request.json").read_text())))
-    except Exception as error:
-        print(error, flush=True)
-        return NO_SOLUTION if isinstance(error, SolverError) else 1
+    versions = {record.name.normalized: str(record.version) for record in records}
     Path("versions.json").write_text(json.dumps(versions))
     return 0
 
 
 if __name__ == "__main__":
-    os._exit(main())  # rattler's threads can crash an orderly shutdown
+    try:
+        status = asyncio.run(install(json.loads(Path("request.json").read_text())))
+    except Exception as error:
+        print(error, flush=True)
+        status = 1
+    os._exit(status)  # rattler's threads can crash an orderly shutdown

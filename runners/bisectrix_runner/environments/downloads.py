@@ -16,8 +16,6 @@ from bisectrix_runner.obstacles import LostError, UnbuildableError, UnrunnableEr
 
 CHUNK_BYTES = 1 << 20
 _TIMEOUT_SECONDS = 60
-# Gives the chunks of each file in turn.
-Download = Callable[[list[MountedFile]], Iterable[Iterable[bytes]]]
 
 
 def read_url(url: str, name: str, gone: Container[int] = ()) -> Iterator[bytes]:
@@ -64,21 +62,17 @@ def save(
     return digest.hexdigest()
 
 
-def _from_their_urls(files: list[MountedFile]) -> Iterable[Iterable[bytes]]:
-    return (read_url(one.url, one.path) for one in files)
-
-
 def fetch_files(
     files: Iterable[MountedFile],
     group: str,
     folder: Path,
     lease: Lease,
-    download: Download = _from_their_urls,
+    download: Callable[[list[MountedFile]], Iterable[Iterable[bytes]]] | None = None,
 ) -> None:
     """Links each file of a mount to `folder/<sha256>`, after downloading what the cache lacks.
 
     They are plain files and not cache entries, since one task can have thousands. A file is in use
-    while it has another hard link.
+    while it has another hard link. `download` gives the chunks of each file, in place of its URL.
     """
 
     def report(file: MountedFile, done: int) -> None:
@@ -98,13 +92,14 @@ def fetch_files(
                 link_file(store / sha256, folder / sha256)
             except FileNotFoundError:
                 missing[sha256] = file
-        for sha256, chunks in zip(missing, download([*missing.values()]), strict=True):
+        from_urls = (read_url(one.url, one.path) for one in missing.values())
+        contents = download([*missing.values()]) if download else from_urls
+        for sha256, chunks in zip(missing, contents, strict=True):
             file, draft = missing[sha256], folder / "draft"
             if save(chunks, draft, lease, partial(report, file)) != sha256:
-                reason = (
+                raise LostError(
                     f"The file for {file.path} does not have the hash {sha256[:12]}. Try again."
                 )
-                raise LostError(reason)
             draft.chmod(0o555)  # a mount does not say which of its files are programs
             link_file(draft, folder / sha256)
             draft.replace(store / sha256)

@@ -15,7 +15,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
 
-from bisectrix_runner.scratch import make_folders, this_process
+from bisectrix_runner.scratch import make_folders
 
 RECORD = "entry.json"
 BYTECODE = "__pycache__"
@@ -76,19 +76,17 @@ class CacheEntry:
 
     def is_complete(self) -> bool:
         try:
-            return (
-                sum(not item.is_dir(follow_symlinks=False) for item in walk(self.root))
-                >= self.files
-            )
+            files = sum(not item.is_dir(follow_symlinks=False) for item in walk(self.root))
         except OSError:
             return False
+        return files >= self.files
 
 
 def discard(folder: Path) -> None:
     """Renames the entry before deleting it, so that no one finds it half deleted."""
     if not folder.exists():
         return
-    trash = folder.parents[1] / "tmp" / f"{this_process()}-{secrets.token_hex(4)}"
+    trash = folder.parents[1] / "tmp" / secrets.token_hex(8)
     try:
         trash.parent.mkdir(exist_ok=True)
         folder.rename(trash)

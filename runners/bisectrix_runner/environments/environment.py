@@ -1,18 +1,16 @@
 """Builds a virtual environment for a lock, out of hard links to its unpacked wheels."""
 
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisectrix_runner.contract import Lock, OnProgress, Progress, Stage
+from bisectrix_runner.contract import Lock, Progress, Stage
 from bisectrix_runner.environments import wheels
 from bisectrix_runner.environments.bytecode import BytecodeStore
 from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.entries import BYTECODE, CacheEntry, CacheKind, Notes, link_tree
-from bisectrix_runner.environments.pythons import BasePython
-from bisectrix_runner.launch import ENVIRONMENT, BindMount, Layer
+from bisectrix_runner.launch import ENVIRONMENT, BindMount, Layer, Python
 from bisectrix_runner.obstacles import CACHE_DELETED, LostError
 from bisectrix_runner.scratch import make_folders
 
@@ -24,25 +22,22 @@ _UNPACKED_PER_BYTE = 3  # about how much larger a wheel is once unpacked
 @dataclass(frozen=True)
 class Environment:
     entry: CacheEntry
-    python: BasePython
+    python: Python
 
     @property
-    def layers(self) -> tuple[Layer, ...]:
+    def layer(self) -> Layer:
         root = self.entry.root
         nvidia = sorted((root / self.python.packages).glob("nvidia/*/lib"))
-        own = Layer(
+        return Layer(
             mounts=(BindMount(root, ENVIRONMENT),),
             search={"PATH": (f"{ENVIRONMENT}/bin",)},
             own_libraries=tuple(f"{ENVIRONMENT}/{path.relative_to(root)}" for path in nvidia),
             variables={"VIRTUAL_ENV": ENVIRONMENT},
-            facts={"python": self.python.interpreter.version},
+            facts={"python": self.python.version},
         )
-        return own, self.python.layer
 
 
-def environment_for(
-    lock: Lock, python: BasePython, lease: Lease, on_progress: OnProgress
-) -> Environment:
+def environment_for(lock: Lock, python: Python, lease: Lease) -> Environment:
     built = False
 
     def build(root: Path) -> Notes:
@@ -50,8 +45,8 @@ def environment_for(
         # Lease the wheels that are here first, so that making room cannot evict them.
         missing = [w for w in lock.wheels if not lease.find(CacheKind.WHEEL, wheels.entry_name(w))]
         lease.make_room(_UNPACKED_PER_BYTE * sum(wheel.size or 0 for wheel in missing))
-        parts = _unpack_all(lock, python, lease, on_progress)
-        on_progress(Progress(Stage.BUILDING, lock.key))
+        parts = _unpack_all(lock, python, lease)
+        lease.report(Progress(Stage.BUILDING, lock.key))
         files = _assemble(root, python, parts)
         BytecodeStore(lease.cache, python).fill(root / python.packages)
         built = True
@@ -59,24 +54,16 @@ def environment_for(
 
     entry = lease.get(CacheKind.ENVIRONMENT, lock.key, build)
     if built:
-        on_progress(Progress(Stage.BUILT, lock.key))
+        lease.report(Progress(Stage.BUILT, lock.key))
     return Environment(entry, python)
 
 
-def _unpack_all(
-    lock: Lock, python: BasePython, lease: Lease, on_progress: OnProgress
-) -> list[CacheEntry]:
+def _unpack_all(lock: Lock, python: Python, lease: Lease) -> list[CacheEntry]:
     """In the order of their names, so that where two wheels have one file, the same one wins."""
-    one_at_a_time = threading.Lock()
-
-    def report(progress: Progress) -> None:
-        with one_at_a_time:
-            on_progress(progress)
-
     largest_first = sorted(lock.wheels, key=lambda wheel: -(wheel.size or 0))
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE, "bisectrix-wheel") as pool:
         futures = {
-            wheel.name: pool.submit(wheels.unpacked, wheel, python, lease, report)
+            wheel.name: pool.submit(wheels.unpacked, wheel, python, lease)
             for wheel in largest_first
         }
         try:
@@ -85,15 +72,15 @@ def _unpack_all(
             pool.shutdown(cancel_futures=True)
 
 
-def _assemble(root: Path, python: BasePython, parts: Sequence[CacheEntry]) -> int:
+def _assemble(root: Path, python: Python, parts: Sequence[CacheEntry]) -> int:
     """Returns the number of files made."""
     make_folders(root / "bin")
     make_folders(root / python.packages)
     programs = ("python", "python3", f"python{python.minor}")
     for name in programs:
-        (root / "bin" / name).symlink_to(python.interpreter.inside)
+        (root / "bin" / name).symlink_to(python.inside)
     texts = {
-        root / "pyvenv.cfg": f"home = {Path(python.interpreter.inside).parent}\n"
+        root / "pyvenv.cfg": f"home = {Path(python.inside).parent}\n"
         "include-system-site-packages = false\n"
     }
     if python.site_packages:

@@ -25,8 +25,19 @@ exec nvcc -Wno-deprecated-gpu-targets -Xlinker "-rpath=$CUDA_HOME/lib64" "$@"
 
 def work_files(task: Task) -> dict[str, bytes]:
     files = {**task.files, SCRIPT_NAMES[task.language]: task.script.encode(errors="replace")}
-    check_paths(files, "the script's folder")
     return {str(PurePosixPath(name)): data for name, data in files.items()}
+
+
+def check_task(task: Task) -> None:
+    check_paths([*task.files, SCRIPT_NAMES[task.language]], "the script's folder")
+    for name, value in task.variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise UnrunnableError(f"{name!r} cannot be set as a variable. Remove it.")
+    for mount in task.mounts:
+        check_paths([one.path for one in mount.files if one.sha256 is None], "a mount")
+        check_paths([one.path for one in mount.files if one.sha256 is not None], "a mount")
+        if len({PurePosixPath(one.path) for one in mount.files}) < len(mount.files):
+            raise UnrunnableError("A mount names a path twice. Name each once.")
 
 
 def check_paths(names: Iterable[str], place: str) -> None:
@@ -44,13 +55,7 @@ def check_paths(names: Iterable[str], place: str) -> None:
             )
 
 
-def check_variables(task: Task) -> None:
-    for name, value in task.variables.items():
-        if not name or "=" in name or "\0" in name + value:
-            raise UnrunnableError(f"{name!r} cannot be set as a variable. Remove it.")
-
-
-def steps_for(task: Task, capability: str | None) -> tuple[tuple[Step, ...], Layer]:
+def steps_for(task: Task, capability: str = "") -> tuple[tuple[Step, ...], Layer]:
     """`capability` is that of the run's GPU. The layer holds what the steps need."""
     name, seconds = SCRIPT_NAMES[task.language], task.limits.seconds
     if task.language is Language.PYTHON:
@@ -59,7 +64,7 @@ def steps_for(task: Task, capability: str | None) -> tuple[tuple[Step, ...], Lay
     if task.language is Language.SHELL:
         return (Step(("bash", name), seconds),), _observers(task)
     arguments = [f"{RUN}/unbuffered.c", *recipes.nvcc_arguments(task.script, task.files)]
-    gpu = (capability or "").replace(".", "")
+    gpu = capability.replace(".", "")
     build = Step(("sh", "-c", _COMPILE, "nvcc", gpu, *arguments), max(seconds, _SECONDS_TO_COMPILE))
     return (build, Step((recipes.BINARY,), seconds)), Layer(files={"unbuffered.c": _UNBUFFERED})
 

@@ -11,13 +11,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from bisectrix_runner.contract import MountedFile, MountPoint, SandboxKind, Task
+from bisectrix_runner.contract import MountPoint, SandboxKind, Task
 from bisectrix_runner.environments import hub
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.environments.downloads import fetch_files
 from bisectrix_runner.environments.entries import BYTECODE, link_file, link_tree
 from bisectrix_runner.environments.environment import Environment
 from bisectrix_runner.environments.languages import check_paths, work_files
-from bisectrix_runner.environments.pythons import BasePython
-from bisectrix_runner.launch import ATTACHED, ENVIRONMENT, HUB, BindMount, Layer
+from bisectrix_runner.launch import ATTACHED, ENVIRONMENT, HUB, BindMount, Layer, Python
 from bisectrix_runner.obstacles import UnrunnableError
 from bisectrix_runner.scratch import make_folders
 
@@ -25,17 +26,10 @@ from bisectrix_runner.scratch import make_folders
 Changes = Mapping[PurePosixPath, Path | None]
 
 
-def files_to_mount(task: Task) -> list[MountedFile]:
-    for mount in task.mounts:
-        check_paths([one.path for one in mount.files if one.sha256 is None], "a mount")
-        check_paths([one.path for one in mount.files if one.sha256 is not None], "a mount")
-        if len({PurePosixPath(one.path) for one in mount.files}) < len(mount.files):
-            raise UnrunnableError("A mount names a path twice. Name each once.")
-    return [one for mount in task.mounts for one in mount.files]
-
-
-def mount_layer(task: Task, environment: Environment, folder: Path) -> Layer:
-    """Builds in `folder`, where `fetch_files` has put the contents. A later mount's file wins."""
+def mount_layers(task: Task, environment: Environment, folder: Path, lease: Lease) -> list[Layer]:
+    """Builds them in `folder`. A later mount's file wins."""
+    fetch_files((one for mount in task.mounts for one in mount.files), task.group, folder, lease)
+    lease.make_room()
     changes: dict[MountPoint, dict[PurePosixPath, Path | None]] = defaultdict(dict)
     for mount in task.mounts:
         for one in mount.files:
@@ -43,40 +37,30 @@ def mount_layer(task: Task, environment: Environment, folder: Path) -> Layer:
             changes[mount.point][PurePosixPath(one.path)] = content
     can_mount = task.needs.sandbox is not SandboxKind.NONE
     layers = [
-        _MOUNT_POINTS[point](its_changes, environment, folder / point, can_mount)
+        _over_packages(its_changes, environment, folder / point, can_mount)
+        if point is MountPoint.PACKAGES
+        else _as_folder(its_changes, point, folder / point)
         for point, its_changes in changes.items()
     ]
-    links = {name: target for layer in layers for name, target in layer.work_links.items()}
+    links = {name for layer in layers for name in layer.work_links}
     check_paths([*links, *work_files(task)], "the script's folder")
-    if taken := sorted(links.keys() & work_files(task).keys()):
+    if taken := sorted(links & work_files(task).keys()):
         raise UnrunnableError(f"{taken[0]} is both a mount and a file of the script. Rename one.")
-    return Layer(
-        mounts=tuple(bind for layer in layers for bind in layer.mounts),
-        variables={name: value for layer in layers for name, value in layer.variables.items()},
-        work_links=links,
-        work_copies=frozenset(map(str, changes.get(MountPoint.WORK_COPY, ()))),
-    )
+    return layers
 
 
-def _link_into(folder: Path, changes: Changes) -> None:
+def _as_folder(changes: Changes, point: MountPoint, folder: Path) -> Layer:
     make_folders(folder)
     for path, content in changes.items():
         if content:
             make_folders((folder / path).parent)
             link_file(content, folder / path)
-
-
-def _beside_script(changes: Changes, _: Environment, folder: Path, __: bool) -> Layer:
-    _link_into(folder, changes)
+    if point is MountPoint.HUB:
+        links = hub.work_links(changes)
+        return Layer((BindMount(folder, HUB),), variables=hub.VARIABLES, work_links=links)
     links = {str(path): f"{ATTACHED}/{path}" for path in changes}
-    return Layer((BindMount(folder, ATTACHED),), work_links=links)
-
-
-def _as_hub(changes: Changes, _: Environment, folder: Path, __: bool) -> Layer:
-    _link_into(folder, changes)
-    return Layer(
-        (BindMount(folder, HUB),), variables=hub.VARIABLES, work_links=hub.work_links(changes)
-    )
+    copies = frozenset(links if point is MountPoint.WORK_COPY else ())
+    return Layer((BindMount(folder, ATTACHED),), work_links=links, work_copies=copies)
 
 
 def _over_packages(
@@ -119,7 +103,7 @@ def _site_that_provides(path: PurePosixPath, sites: Sequence[Path]) -> Path:
     return sites[0]
 
 
-def _apply(changes: Changes, top: Path, python: BasePython) -> None:
+def _apply(changes: Changes, top: Path, python: Python) -> None:
     """Files are hidden first, so that a module can take the place of a package, or the reverse."""
     for path, content in sorted(changes.items(), key=lambda change: change[1] is not None):
         target = top / path
@@ -143,12 +127,3 @@ def _apply(changes: Changes, top: Path, python: BasePython) -> None:
             # An empty folder would still be imported, as a namespace package.
             if parent.is_dir() and all(one.name == BYTECODE for one in parent.iterdir()):
                 shutil.rmtree(parent)
-
-
-# For each mount point: builds its files in a folder, and says where a run is to see them.
-_MOUNT_POINTS = {
-    MountPoint.PACKAGES: _over_packages,
-    MountPoint.HUB: _as_hub,
-    MountPoint.WORK: _beside_script,
-    MountPoint.WORK_COPY: _beside_script,
-}

@@ -3,13 +3,11 @@
 import json
 import re
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bisectrix_runner.contract import Preinstalled, content_key
-from bisectrix_runner.environments.pythons import BasePython
-from bisectrix_runner.launch import BindMount, Interpreter, Layer
+from bisectrix_runner.launch import BindMount, Layer, Python
 from bisectrix_runner.obstacles import UnrunnableError
 
 # Under -S no .pth file is read, so this loads the standard library and nothing else.
@@ -35,13 +33,7 @@ _GLIBC = re.compile(r"lib(c|m|dl|rt|util|pthread)\.so")
 _SYSTEM_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
 
 
-@dataclass(frozen=True)
-class PreinstalledPython:
-    description: Preinstalled
-    python: BasePython
-
-
-def inspect(interpreter: Path) -> PreinstalledPython:
+def inspect(interpreter: Path) -> tuple[Preinstalled, Python]:
     layout = _read_layout(interpreter)
     started_as, prefix = Path(layout["executable"]), Path(layout["prefix"])
     program, venv = started_as.resolve(), started_as.parent.parent
@@ -66,12 +58,9 @@ def inspect(interpreter: Path) -> PreinstalledPython:
         image_only_mounts=_system_libraries(program, Path(layout["modules"]), prefix),
         search={"PATH": tuple(map(str, programs))},
     )
-    return PreinstalledPython(
-        Preinstalled(content_key(str(started_as), layout["version"], packages), minor, packages),
-        BasePython(
-            Interpreter(layout["version"], program, str(program)), layer, tuple(map(str, sites))
-        ),
-    )
+    python = Python(layout["version"], program, str(program), layer, tuple(map(str, sites)))
+    identity = content_key(str(started_as), python.version, packages)
+    return Preinstalled(identity, minor, packages), python
 
 
 def _read_layout(interpreter: Path) -> Any:

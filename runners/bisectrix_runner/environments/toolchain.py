@@ -5,21 +5,18 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from bisectrix_runner.contract import Base, Limits
+from bisectrix_runner.contract import Base, Limits, Run
 from bisectrix_runner.environments import recipes
 from bisectrix_runner.environments.entries import CacheEntry
-from bisectrix_runner.environments.pythons import BasePython
-from bisectrix_runner.launch import BindMount, Launch, Layer, StartLaunch, Step, guest_program
+from bisectrix_runner.launch import BindMount, Launch, Layer, Python, guest_launch
 from bisectrix_runner.obstacles import LostError, UnbuildableError, tail_of
 
 # What a base has of "compilers", "nvcc" and "libraries". In each list the default is first.
 InstalledTools = Mapping[str, Sequence[Mapping[str, str]]]
 
 
-def list_tools(python: BasePython, start: StartLaunch) -> InstalledTools:
-    program = Layer(files={"list_tools.py": guest_program("list_tools.py")})
-    step = Step(python.interpreter.command("list_tools.py"), 120)
-    run = start(Launch((step,), python.interpreter, (python.layer, program), Limits()))
+def list_tools(python: Python, start: Callable[[Launch], Run]) -> InstalledTools:
+    run = start(guest_launch(python, [python.layer], Limits(), "list_tools.py"))
     if run.exit_code != 0:
         message = tail_of(run.stderr) or run.ending
         raise LostError(f"The base's compilers could not be listed: {message}.")

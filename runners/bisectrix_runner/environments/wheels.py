@@ -9,23 +9,17 @@ import os
 import platform
 import re
 import shutil
-import time
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bisectrix_runner.contract import OnProgress, Progress, Stage, Wheel, content_key
+from bisectrix_runner.contract import Wheel, content_key
 from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.environments.downloads import read_url, save
 from bisectrix_runner.environments.entries import CacheEntry, CacheKind, Notes
-from bisectrix_runner.environments.pythons import BasePython
 from bisectrix_runner.environments.run_tool import run_tool
-from bisectrix_runner.obstacles import (
-    LostError,
-    NoRunError,
-    UnbuildableError,
-    tail_of,
-)
+from bisectrix_runner.launch import Python
+from bisectrix_runner.obstacles import LostError, NoRunError, UnbuildableError, tail_of
 from bisectrix_runner.scratch import make_folders, scratch
 
 PACKAGES = "site-packages"  # in a wheel's entry, which serves any Python that the wheel does
@@ -35,7 +29,6 @@ _AMOUNT = r"([\d.]+) (B|KiB|MiB|GiB)"
 _PROGRESS_BAR = re.compile(f"{_AMOUNT}/{_AMOUNT}")
 _UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 _USER_SETTINGS = re.compile(r"(UV_(?!HTTP_)|PIP_|PYTHON|CONDA|VIRTUAL_ENV|RUST_LOG)")
-_SECONDS_BETWEEN_REPORTS = 0.2
 
 
 def entry_name(wheel: Wheel) -> str:
@@ -48,122 +41,95 @@ def filename_of(entry_name: str) -> str:
     return entry_name.partition("-")[2]
 
 
-def unpacked(wheel: Wheel, python: BasePython, lease: Lease, on_progress: OnProgress) -> CacheEntry:
-    installer = _WheelInstaller(wheel, python, lease, on_progress)
-    return lease.get(CacheKind.WHEEL, entry_name(wheel), installer.build)
-
-
-class _WheelInstaller:
-    def __init__(
-        self, wheel: Wheel, python: BasePython, lease: Lease, on_progress: OnProgress
-    ) -> None:
-        self._wheel = wheel
-        self._python = python
-        self._lease = lease
-        self._on_progress = on_progress
-        self._next_report = 0.0
-
-    def build(self, root: Path) -> Notes:
-        wheel = self._wheel
-        self._report(0)
-        with scratch(self._lease.cache) as folder:
+def unpacked(wheel: Wheel, python: Python, lease: Lease) -> CacheEntry:
+    def build(root: Path) -> Notes:
+        lease.downloading(wheel.filename, wheel.size, 0)
+        with scratch(lease.cache) as folder:
             # uv unpacks as it downloads, so it cannot say whether the wheel or the download is at
             # fault. If it fails, we fetch and check the file ourselves, and let it try that.
             # So we do at once for a wheel with no hash, which a lock file must have (PEP 751).
-            if wheel.sha256 and not self._install(wheel, folder / "first"):
-                venv = folder / "first/venv"
-            else:
-                shutil.rmtree(folder / "first", ignore_errors=True)
-                file = folder / wheel.filename
-                copy = replace(wheel, url=file.as_uri(), sha256=self._download(file))
-                if message := self._install(copy, folder / "second"):
-                    raise self._install_error(message)
-                venv = folder / "second/venv"
-            self._move_to_entry(venv, root)
+            work, file = folder / "uv", folder / wheel.filename
+            if not wheel.sha256 or _install(wheel, python, work, lease):
+                shutil.rmtree(work, ignore_errors=True)
+                copy = replace(wheel, url=file.as_uri(), sha256=_download(wheel, file, lease))
+                if error := _install(copy, python, work, lease):
+                    raise error
+            _move_to_entry(work / "venv", python, root)
         if wheel.size:
-            self._report(wheel.size)
+            lease.downloading(wheel.filename, wheel.size, wheel.size)
         return {}
 
-    def _install(self, wheel: Wheel, folder: Path) -> str | None:
-        """Returns uv's error, if any. The venv is empty, so uv's Python finds no package to run."""
-        from uv import find_uv_bin
+    return lease.get(CacheKind.WHEEL, entry_name(wheel), build)
 
-        venv = folder / "venv"
-        make_folders(venv / "bin")
-        make_folders(venv / self._python.packages)
-        (venv / "bin/python").symlink_to(self._python.interpreter.on_host)
-        (venv / "pyvenv.cfg").write_text(
-            f"home = {self._python.interpreter.on_host.parent}\n"
-            "include-system-site-packages = false\nrelocatable = true\n"
-        )
-        (folder / "pylock.toml").write_text(_pylock(wheel))
-        command: list[str | Path] = [
-            find_uv_bin(),
-            "pip",
-            "install",
-            "--requirements",
-            "pylock.toml",
-        ]
-        command += ["--python", venv / "bin/python", "--cache-dir", "cache", "--no-config"]
-        command += ["--no-build", "--no-python-downloads", "--link-mode", "hardlink"]
-        command += _platform_option(wheel)
-        variables = {k: v for k, v in os.environ.items() if not _USER_SETTINGS.match(k)}
-        variables = {"UV_HTTP_RETRIES": "1", **variables, "UV_SYSTEM_CERTS": "1"}
-        status, output = run_tool(command, folder, variables, self._on_output, self._lease)
-        if status == 0:
-            return None
-        error = re.split("error: |\N{MULTIPLICATION SIGN} ", _COLOURS.sub("", output), maxsplit=1)
-        message = tail_of(error[-1].replace(str(folder.parent), ""), 400)
-        return message if status in (1, 2) and message else f"uv was stopped (os error {status})"
 
-    def _install_error(self, message: str) -> NoRunError:
-        name = self._wheel.filename
-        if "os error" in message:
-            return LostError(f"{name} could not be unpacked: {message}. Check the disk.")
-        return UnbuildableError(f"{name} cannot be installed: {message}. Leave this release out.")
+def _install(wheel: Wheel, python: Python, folder: Path, lease: Lease) -> NoRunError | None:
+    """Returns uv's error, if any. The venv is empty, so uv's Python finds no package to run."""
+    from uv import find_uv_bin
 
-    def _download(self, file: Path) -> str:
-        """Returns its hash."""
-        wheel = self._wheel
-        digests: list[str] = []
-        # The PyTorch index, whose builds have a +label, answers 403 for a file that it lacks.
-        gone = (403, 404, 410) if "+" in wheel.version else (404, 410)
-        for _ in range(2):
-            chunks = read_url(wheel.url, wheel.filename, gone=gone)
-            digests.append(save(chunks, file, self._lease, self._report))
-            if not wheel.sha256 or digests[-1] == wheel.sha256.lower():
-                return digests[-1]
-        with file.open("rb") as copy:
-            is_a_page = copy.read(64).lstrip().startswith(b"<")  # such as a proxy's login page
-        # The same wrong file twice is what the index holds, so trying again will not help.
-        failure = LostError if is_a_page or digests[0] != digests[1] else UnbuildableError
-        raise failure(
-            f"{wheel.filename} has the hash {digests[-1][:12]}, and its index promised "
-            f"{(wheel.sha256 or '')[:12]}. It was not installed. Check the index and any proxy.",
-        )
-
-    def _move_to_entry(self, venv: Path, root: Path) -> None:
-        (venv / self._python.packages).rename(root / PACKAGES)
-        for ours in ("bin/python", "pyvenv.cfg", ".lock", "lib64"):
-            if not (venv / ours).is_dir():
-                (venv / ours).unlink(missing_ok=True)
-        version_folder = (venv / self._python.packages).parent
-        if not any(version_folder.iterdir()):
-            version_folder.rmdir()
-        for rest in venv.iterdir():
-            if rest.name != PACKAGES:
-                rest.rename(root / rest.name)
-
-    def _on_output(self, text: str) -> None:
+    def on_output(text: str) -> None:
         for done, done_unit, total, total_unit in _PROGRESS_BAR.findall(text)[-1:]:
-            size = self._wheel.size or int(float(total) * _UNITS[total_unit])
-            self._report(min(size, int(float(done) * _UNITS[done_unit])), size)
+            size = wheel.size or int(float(total) * _UNITS[total_unit])
+            lease.downloading(name, size, min(size, int(float(done) * _UNITS[done_unit])))
 
-    def _report(self, done: int, total: int | None = None) -> None:
-        total = total or self._wheel.size
-        if done == total or time.monotonic() >= self._next_report:
-            self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-            self._on_progress(Progress(Stage.DOWNLOADING, self._wheel.filename, done, total))
+    name, venv = wheel.filename, folder / "venv"
+    make_folders(venv / "bin")
+    make_folders(venv / python.packages)
+    (venv / "bin/python").symlink_to(python.on_host)
+    (venv / "pyvenv.cfg").write_text(
+        f"home = {python.on_host.parent}\n"
+        "include-system-site-packages = false\nrelocatable = true\n"
+    )
+    (folder / "pylock.toml").write_text(_pylock(wheel))
+    command = [find_uv_bin(), "pip", "install", "--requirements", "pylock.toml"]
+    command += ["--python", str(venv / "bin/python"), "--cache-dir", "cache", "--no-config"]
+    command += ["--no-build", "--no-python-downloads", "--link-mode", "hardlink"]
+    command += _platform_option(wheel)
+    variables = {k: v for k, v in os.environ.items() if not _USER_SETTINGS.match(k)}
+    variables = {"UV_HTTP_RETRIES": "1", **variables, "UV_SYSTEM_CERTS": "1"}
+    status, output = run_tool(command, folder, variables, lease, on_output)
+    if status == 0:
+        return None
+    error = re.split("error: |\N{MULTIPLICATION SIGN} ", _COLOURS.sub("", output), maxsplit=1)
+    message = tail_of(error[-1].replace(str(folder.parent), ""), 400)
+    if status not in (1, 2) or not message:
+        message = f"uv was stopped (os error {status})"
+    if "os error" in message:
+        return LostError(f"{name} could not be unpacked: {message}. Check the disk.")
+    return UnbuildableError(f"{name} cannot be installed: {message}. Leave this release out.")
+
+
+def _download(wheel: Wheel, file: Path, lease: Lease) -> str:
+    """Returns its hash."""
+    report = functools.partial(lease.downloading, wheel.filename, wheel.size)
+    digests: list[str] = []
+    # The PyTorch index, whose builds have a +label, answers 403 for a file that it lacks.
+    gone = (403, 404, 410) if "+" in wheel.version else (404, 410)
+    for _ in range(2):
+        chunks = read_url(wheel.url, wheel.filename, gone=gone)
+        digests.append(save(chunks, file, lease, report))
+        if not wheel.sha256 or digests[-1] == wheel.sha256.lower():
+            return digests[-1]
+    with file.open("rb") as copy:
+        is_a_page = copy.read(64).lstrip().startswith(b"<")  # such as a proxy's login page
+    # The same wrong file twice is what the index holds, so trying again will not help.
+    failure = LostError if is_a_page or digests[0] != digests[1] else UnbuildableError
+    raise failure(
+        f"{wheel.filename} has the hash {digests[-1][:12]}, and its index promised "
+        f"{(wheel.sha256 or '')[:12]}. It was not installed. Check the index and any proxy.",
+    )
+
+
+def _move_to_entry(venv: Path, python: Python, root: Path) -> None:
+    (venv / python.packages).rename(root / PACKAGES)
+    for ours in ("bin/python", "pyvenv.cfg", ".lock", "lib64"):
+        if not (venv / ours).is_dir():
+            (venv / ours).unlink(missing_ok=True)
+    version_folder = (venv / python.packages).parent
+    if not any(version_folder.iterdir()):
+        version_folder.rmdir()
+    for rest in venv.iterdir():
+        if rest.name != PACKAGES:
+            rest.rename(root / rest.name)
 
 
 def _pylock(wheel: Wheel) -> str:

@@ -36,7 +36,6 @@ LIFELINE = 0  # the runner closes it to cancel, or by dying
 TICK_SECONDS = 0.025
 PR_SET_DUMPABLE, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 4, 22, 36, 38
 SECCOMP_MODE_FILTER = 2
-DEEPEST_COLLECTED = 32
 BYTES_PER_INODE = 1024
 CGROUP = "/sys/fs/cgroup/"
 # Where the kernel counts the times that it enforced a limit, under cgroup 2 and cgroup 1.
@@ -254,25 +253,21 @@ class Supervisor:
 
 def collect(pattern: str, most_files: int, most_bytes: int) -> None:
     """Nothing else is alive by now, so a file cannot turn into a link after we look at it."""
-    import fnmatch
+    import glob
 
-    for parent, folders, names in os.walk("."):
-        if parent.count("/") >= DEEPEST_COLLECTED:
-            folders.clear()
-        for path in sorted(os.path.join(parent, name)[2:] for name in names):
-            same_depth = "**" in pattern or path.count("/") == pattern.count("/")
-            if not (same_depth and fnmatch.fnmatchcase(path, pattern.replace("**/", "*"))):
-                continue
-            if os.path.islink(path) or not (os.path.isfile(path) and os.access(path, os.R_OK)):
-                continue
-            if not most_files or os.path.getsize(path) > most_bytes:
-                send(STDERR, b"\nToo much to bring back; left out: " + os.fsencode(path))
-                return
-            most_files, most_bytes = most_files - 1, most_bytes - os.path.getsize(path)
-            send(FILE, os.fsencode(path) + b"\0")
-            with open(path, "rb") as file:
-                for chunk in iter(lambda: file.read(1 << 20), b""):
-                    send(FILE, os.fsencode(path) + b"\0" + chunk)
+    for path in sorted(glob.glob(pattern)):
+        parts = path.split("/")
+        is_linked = any(os.path.islink("/".join(parts[: n + 1])) for n in range(len(parts)))
+        if is_linked or not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            continue
+        if not most_files or os.path.getsize(path) > most_bytes:
+            send(STDERR, b"\nToo much to bring back; left out: " + os.fsencode(path))
+            return
+        most_files, most_bytes = most_files - 1, most_bytes - os.path.getsize(path)
+        send(FILE, os.fsencode(path) + b"\0")
+        with open(path, "rb") as file:
+            for chunk in iter(lambda: file.read(1 << 20), b""):
+                send(FILE, os.fsencode(path) + b"\0" + chunk)
 
 
 def protect_self(request: "dict[str, Any]") -> None:

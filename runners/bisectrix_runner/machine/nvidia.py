@@ -119,12 +119,16 @@ def _inventory(nvml: Any, folder: Path) -> GpuInventory:
             major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
         except nvml.NVMLError:
             continue  # fallen off the bus, or kept from us by a cgroup
-        memory, minors[uuid] = 0, None
+        memory, minors[uuid], is_partitioned = 0, None, False
         with contextlib.suppress(nvml.NVMLError):
             memory = nvml.nvmlDeviceGetMemoryInfo(handle).total
         with contextlib.suppress(nvml.NVMLError):
             minors[uuid] = nvml.nvmlDeviceGetMinorNumber(handle)
-        if _is_ours(index, uuid) and not _is_partitioned(nvml, handle):
+        # With MIG on, CUDA sees only the GPU's instances, whose device nodes no run is given.
+        # See https://github.com/pytorch/pytorch/issues/130181. Most GPUs have no MIG.
+        with contextlib.suppress(nvml.NVMLError):
+            is_partitioned = nvml.nvmlDeviceGetMigMode(handle)[0] == nvml.NVML_DEVICE_MIG_ENABLE
+        if _is_ours(index, uuid) and not is_partitioned:
             gpus.append(Gpu(uuid, name, f"{major}.{minor}", memory))
     cuda = None
     with contextlib.suppress(nvml.NVMLError):
@@ -132,17 +136,6 @@ def _inventory(nvml: Any, folder: Path) -> GpuInventory:
         cuda = f"{level // 1000}.{level % 1000 // 10}"
     driver = nvml.nvmlSystemGetDriverVersion()
     return GpuInventory(tuple(gpus), driver, cuda, minors, _driver_layer(folder))
-
-
-def _is_partitioned(nvml: Any, handle: Any) -> bool:
-    """With MIG on, CUDA sees only the GPU's instances, whose device nodes no run is given.
-
-    See https://github.com/pytorch/pytorch/issues/130181.
-    """
-    try:
-        return bool(nvml.nvmlDeviceGetMigMode(handle)[0] == nvml.NVML_DEVICE_MIG_ENABLE)
-    except nvml.NVMLError:
-        return False  # most GPUs have no MIG
 
 
 def _is_ours(index: int, uuid: str) -> bool:

@@ -3,12 +3,11 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable
-from pathlib import Path
 
 from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import SandboxKind
-from bisectrix_runner.obstacles import LostError, NoRunError, UnrunnableError, explain_os_error
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.obstacles import LostError, NoRunError, UnrunnableError, no_run_for
 from bisectrix_runner.sandboxes.bubblewrap import Bubblewrap
 from bisectrix_runner.sandboxes.cgroups import writable_cgroups
 from bisectrix_runner.sandboxes.interface import Sandbox
@@ -20,9 +19,9 @@ _SECONDS_BETWEEN_TRIES = 30
 class Sandboxes:
     """One that has worked stays available: while its engine restarts, runs are lost and retried."""
 
-    def __init__(self, config: RunnerConfig, fetch_bubblewrap: Callable[[], Path]) -> None:
-        self._config = config
-        self._fetch_bubblewrap = fetch_bubblewrap
+    def __init__(self, config: RunnerConfig) -> None:
+        self._config, self._closing = config, threading.Event()
+        self._lease = Lease(config, self._closing)
         # Whoever names a stronger runtime must not get bubblewrap in its place.
         chosen = config.sandbox or (SandboxKind.DOCKER if config.docker_runtime else None)
         self._allowed = [chosen] if chosen else [SandboxKind.DOCKER, SandboxKind.BUBBLEWRAP]
@@ -36,13 +35,14 @@ class Sandboxes:
         with self._lock:
             if time.monotonic() >= self._next_try:
                 for kind in self._allowed:
-                    if kind not in self._open:
-                        self._try(kind)
+                    self._try(kind, is_needed=not self._open)
                 self._next_try = time.monotonic() + _SECONDS_BETWEEN_TRIES
-            available = [kind for kind in self._allowed if kind in self._open]
-            return {kind: self._open[kind].default.identity for kind in available}, dict(
-                self._missing
-            )
+            bases = {
+                kind: self._open[kind].default.identity
+                for kind in self._allowed
+                if kind in self._open
+            }
+            return bases, dict(self._missing)
 
     def get(self, kind: SandboxKind) -> Sandbox:
         if kind not in self._allowed:
@@ -51,8 +51,9 @@ class Sandboxes:
             )
         if kind not in self._open:
             with self._lock:
-                if kind not in self._open and (why := self._try(kind, needed=True)):
-                    raise LostError(why)
+                self._try(kind, is_needed=True)
+                if kind in self._missing:
+                    raise LostError(self._missing[kind])
         return self._open[kind]
 
     def sweep(self) -> None:
@@ -65,25 +66,24 @@ class Sandboxes:
                 sweep_containers()
 
     def close(self) -> None:
+        self._closing.set()
         for sandbox in list(self._open.values()):
             sandbox.close()
+        self._lease.release()
 
-    def _try(self, kind: SandboxKind, *, needed: bool = False) -> str | None:
+    def _try(self, kind: SandboxKind, *, is_needed: bool) -> None:
+        if kind in self._open:
+            return
         try:
-            self._open[kind] = self._make(kind, needed or not self._open)
+            if kind is SandboxKind.DOCKER:
+                # Docker's SDK is slow to import.
+                from bisectrix_runner.sandboxes.docker.containers import Docker
+
+                self._open[kind] = Docker(self._lease)
+            elif kind is SandboxKind.BUBBLEWRAP:
+                self._open[kind] = Bubblewrap(self._lease, may_fetch=is_needed)
+            else:
+                self._open[kind] = Unconfined(self._config)
             self._missing.pop(kind, None)
-        except NoRunError as error:
-            self._missing[kind] = str(error)
-        except OSError as error:
-            self._missing[kind] = explain_os_error(error)
-        return self._missing.get(kind)
-
-    def _make(self, kind: SandboxKind, needed: bool) -> Sandbox:
-        if kind is SandboxKind.DOCKER:
-            # Docker's SDK is slow to import.
-            from bisectrix_runner.sandboxes.docker.containers import Docker
-
-            return Docker(self._config)
-        if kind is SandboxKind.BUBBLEWRAP:
-            return Bubblewrap(self._config, self._fetch_bubblewrap if needed else None)
-        return Unconfined(self._config)
+        except (NoRunError, OSError) as error:
+            self._missing[kind] = no_run_for(error).reason

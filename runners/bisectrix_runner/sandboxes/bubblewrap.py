@@ -8,18 +8,19 @@ import re
 import secrets
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
-from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import Limits, Run
+from bisectrix_runner.environments.cache import Lease
+from bisectrix_runner.environments.conda import from_conda
+from bisectrix_runner.environments.recipes import Recipe
 from bisectrix_runner.launch import RUN, TMP, WORK, Launch, Layer
 from bisectrix_runner.obstacles import CancelFlag, LostError, NoRunError, tail_of
 from bisectrix_runner.sandboxes import seccomp
 from bisectrix_runner.sandboxes.cgroups import MOUNT, Cgroups, writable_cgroups
 from bisectrix_runner.sandboxes.interface import Root, Sandbox
-from bisectrix_runner.sandboxes.process import supervise
+from bisectrix_runner.sandboxes.supervisor_output import supervise
 from bisectrix_runner.sandboxes.supervisor_request import NOBODY, HardLimits, write_request
 from bisectrix_runner.scratch import scratch
 
@@ -43,25 +44,13 @@ _APPARMOR_CURE = (
 )
 
 
-@dataclass(frozen=True)
-class _StartMethod:
-    """A way to start bubblewrap that works on this machine."""
-
-    # Root becomes a real other user. In a user namespace it would still own the host's files.
-    as_root: bool
-    cgroups: Cgroups | None
-
-
 class Bubblewrap(Sandbox):
-    def __init__(self, config: RunnerConfig, fetch: Callable[[], Path] | None) -> None:
-        """`fetch` gives conda-forge's program, for a host that has none that is new enough."""
-        super().__init__(config)
+    def __init__(self, lease: Lease, *, may_fetch: bool) -> None:
+        """`lease` keeps conda-forge's program, for a host that has none that is new enough."""
+        super().__init__(config := lease.config)
         self._system = _system_arguments(config.cache, config.home or config.cache, Path.home())
-        if program := system_bubblewrap():
-            self._program: Callable[[], Path] = lambda: program
-        elif fetch:
-            self._program = fetch
-        else:
+        self._lease, self._path = lease, system_bubblewrap()
+        if not self._path and not may_fetch:
             raise LostError(
                 "This machine has no bubblewrap 0.7 or later. "
                 "It is fetched from conda-forge if you choose `--sandbox bubblewrap`."
@@ -70,36 +59,39 @@ class Bubblewrap(Sandbox):
             self._program()
         except NoRunError as error:
             raise LostError(f"{error.reason} Or install bubblewrap 0.7 or later.") from None
-        self._method = self._find_method()
+        # Root becomes a real other user. In a user namespace it would still own the host's files.
+        users = [True, False] if _may_become_any_user() else [False]
+        cgroups = [*filter(None, [writable_cgroups()]), None]
+        for method in itertools.product(users, cgroups):
+            self._as_root, self._cgroups = method
+            if not (error_text := self._try()):
+                return
+        cure = _APPARMOR_CURE if _apparmor_restricts() else "Allow unprivileged user namespaces"
+        raise LostError(
+            f"bubblewrap cannot make a sandbox here ({tail_of(error_text, 200)}). {cure}, or "
+            "start a Docker engine."
+        )
 
     def run(self, launch: Launch, root: Root, cancel: CancelFlag) -> Run:
-        method = self._method
-        user = secrets.choice(_SPARE_USERS) if method.as_root else None
-        layers = [*launch.layers, *([launch.gpus.driver] if launch.gpus else [])]
-        layers.append(_accounts(user or NOBODY))
+        user = secrets.choice(_SPARE_USERS) if self._as_root else None
+        layers = [*launch.layers, launch.gpus.driver, _accounts(user or NOBODY)]
         with (
             scratch(self._config.cache) as folder,
-            self._isolation(method, launch.limits) as (command, cgroup, descriptors),
+            self._isolation(launch.limits) as (command, cgroup, descriptors),
         ):
-            if launch.gpus:
+            if launch.gpus.uuids:
                 command += _read_only(_FOR_GPUS)
                 for device in launch.gpus.devices:
                     command += ["--dev-bind", str(device), f"/dev/{device.name}"]
             for layer in layers:
                 for mount in layer.mounts:
-                    command += [
-                        *_parent_folder(mount.target),
-                        "--ro-bind",
-                        str(mount.source),
-                        mount.target,
-                    ]
-            command += [*_parent_folder(RUN), "--ro-bind", str(folder / "run"), RUN]
+                    command += _mount(mount.source, mount.target)
+            command += _mount(folder / "run", RUN)
             for name in layers[-1].files:
                 command += ["--symlink", f"{RUN}/{name}", f"/etc/{name}"]
             command += ["--remount-ro", "/dev", "--remount-ro", "/", "--"]
-            most = HardLimits.over(launch.limits).processes + (
-                0 if user else _other_threads_in_rlimit()
-            )
+            most = HardLimits.over(launch.limits).processes
+            most += 0 if user else _other_threads_in_rlimit()
             command += write_request(
                 folder / "run", launch, layers, root, user=user, most_processes=most
             )
@@ -108,16 +100,14 @@ class Bubblewrap(Sandbox):
             return output.run(out_of_memory=killed)
 
     @contextlib.contextmanager
-    def _isolation(
-        self, method: _StartMethod, limits: Limits
-    ) -> Iterator[tuple[list[str], Cgroups | None, list[int]]]:
+    def _isolation(self, limits: Limits) -> Iterator[tuple[list[str], Cgroups | None, list[int]]]:
         """The start of the command, the run's cgroup, and the descriptors to pass on."""
         hard_limits = HardLimits.over(limits)
         with contextlib.ExitStack() as stack:
             command = [str(self._program()), "--die-with-parent", "--new-session", "--as-pid-1"]
             command += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts"]
             command += ["--unshare-cgroup-try", "--hostname", "localhost", "--cap-drop", "ALL"]
-            if method.as_root:
+            if self._as_root:
                 command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
             else:
                 command += ["--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY)]
@@ -131,33 +121,24 @@ class Bubblewrap(Sandbox):
                 descriptors.append(_pipe_holding(rules))
                 stack.callback(os.close, descriptors[0])
                 command += ["--seccomp", str(descriptors[0])]
-            cgroup = (
-                stack.enter_context(method.cgroups.child(hard_limits)) if method.cgroups else None
-            )
+            cgroup = self._cgroups and stack.enter_context(self._cgroups.child(hard_limits))
             if cgroup:
                 command = [*cgroup.command_prefix(), *command]
                 for controller, folder in cgroup.folders.items():
-                    inside = str(MOUNT / controller)
-                    command += [*_parent_folder(inside), "--ro-bind", str(folder), inside]
+                    command += _mount(folder, str(MOUNT / controller))
             yield command, cgroup, descriptors
 
-    def _find_method(self) -> _StartMethod:
-        users = [True, False] if _may_become_any_user() else [False]
-        for as_root, cgroups in itertools.product(
-            users, [*filter(None, [writable_cgroups()]), None]
-        ):
-            if not (error_text := self._try(method := _StartMethod(as_root, cgroups))):
-                return method
-        cure = _APPARMOR_CURE if _apparmor_restricts() else "Allow unprivileged user namespaces"
-        raise LostError(
-            f"bubblewrap cannot make a sandbox here ({tail_of(error_text, 200)}). {cure}, or "
-            "start a Docker engine."
-        )
+    def _program(self) -> Path:
+        if not (self._path and self._path.exists()):
+            self._lease.is_intact(every_file=True)  # which removes a damaged copy
+            entry = from_conda(Recipe("bubblewrap", ["bubblewrap >=0.8"]), self._lease)
+            self._path = entry.root / "bin/bwrap"
+        return self._path
 
-    def _try(self, method: _StartMethod) -> str:
+    def _try(self) -> str:
         """Starts an empty sandbox. Returns the error, or "" if it worked."""
         try:
-            with self._isolation(method, Limits()) as (command, _, descriptors):
+            with self._isolation(Limits()) as (command, _, descriptors):
                 trial = subprocess.run(
                     [*command, "--", "/bin/sh", "-c", ":"],
                     stdin=subprocess.DEVNULL,
@@ -218,12 +199,12 @@ def _system_arguments(*private: Path) -> list[str]:
 
 
 def _read_only(paths: tuple[str, ...]) -> list[str]:
-    return [word for path in paths for word in (*_parent_folder(path), "--ro-bind-try", path, path)]
+    return [word for path in paths for word in _mount(path, path, "--ro-bind-try")]
 
 
-def _parent_folder(target: str) -> list[str]:
-    """Creates it explicitly, since a folder that bubblewrap adds itself is private to its owner."""
-    return ["--dir", str(Path(target).parent)]
+def _mount(source: Path | str, target: str, option: str = "--ro-bind") -> list[str]:
+    """Makes the parent explicitly, since a folder that bubblewrap adds is private to its owner."""
+    return ["--dir", str(Path(target).parent), option, str(source), target]
 
 
 def _accounts(user: int) -> Layer:

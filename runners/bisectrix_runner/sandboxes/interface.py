@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bisectrix_runner.config import RunnerConfig
-from bisectrix_runner.contract import Base, OnProgress, Run
+from bisectrix_runner.contract import Base, Run
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.launch import Launch
 from bisectrix_runner.obstacles import CancelFlag, UnrunnableError
 
@@ -37,7 +38,7 @@ class Sandbox(ABC):
         system = f"{release.get('ID', 'linux')}-{release.get('VERSION_ID', 'rolling')}"
         self.default = Root(f"{system} {os.confstr('CS_GNU_LIBC_VERSION')} {platform.machine()}")
 
-    def root(self, base: Base, on_progress: OnProgress, cancel: CancelFlag) -> Root:
+    def root(self, base: Base, lease: Lease) -> Root:
         if base.image:
             raise UnrunnableError(
                 f"This cell needs the image {base.image}, and only Docker runs images. "

@@ -1,8 +1,11 @@
-"""Parses the supervisor's output into a Run."""
+"""Follows the supervisor's output, and makes a Run of it."""
 
 import signal
+import socket
+import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from bisectrix_runner.contract import GPU_USED, LEFT_OUT, SEARCHED_FOR, Ending, Run
 from bisectrix_runner.launch import Launch
@@ -14,9 +17,11 @@ from bisectrix_runner.obstacles import (
     tail_of,
 )
 from bisectrix_runner.sandboxes.step_records import read_steps
+from bisectrix_runner.sandboxes.supervisor_request import SYSTEM_PATH
 
 STDOUT, STDERR, FILE, FACT = 1, 2, 3, 4
-WAIT_SECONDS = 0.05  # the longest that `receive` may block, which is how soon a cancel is seen
+_WAIT_SECONDS = 0.05  # how soon a cancel is seen
+_SECONDS_TO_LEAVE = 10
 _GRACE_SECONDS = 120  # for the sandbox to start and end on a loaded machine
 # A timed run may be delayed by so many seconds or by this share, as runs differ by that anyway.
 _HARMLESS_DELAY, _HARMLESS_SHARE = 0.1, 0.2
@@ -50,10 +55,17 @@ class SupervisorOutput:
     def complete(self) -> bool:
         return "ending" in self._facts
 
-    def follow(self, receive: Callable[[], bool], cancel: CancelFlag) -> None:
-        """Calls `receive`, which calls `feed`, until the result is complete or the stream ends."""
+    def follow(
+        self, connection: socket.socket, feed: Callable[[bytes], None], cancel: CancelFlag
+    ) -> None:
+        """Passes what arrives to `feed`, until the result is complete or the stream ends."""
         deadline = time.monotonic() + self._launch.most_seconds + _GRACE_SECONDS
-        while not self.complete and receive():
+        connection.settimeout(_WAIT_SECONDS)
+        while not self.complete:
+            with suppress(TimeoutError):
+                if not (data := connection.recv(1 << 16)):
+                    return
+                feed(data)
             stop_if_cancelled(cancel)
             if time.monotonic() > deadline:
                 raise LostError("The sandbox stopped answering. Check the machine's load.")
@@ -117,6 +129,41 @@ class SupervisorOutput:
             facts={name: facts[name] for name in kept if facts.get(name)},
             collected={path: bytes(data) for path, data in self._files.items()},
         )
+
+
+def supervise(
+    command: Sequence[str], launch: Launch, cancel: CancelFlag, descriptors: Sequence[int] = ()
+) -> SupervisorOutput:
+    """Runs the supervisor as a child of this process."""
+    output, (ours, theirs) = SupervisorOutput(launch), socket.socketpair()
+    with (
+        ours,
+        theirs,
+        subprocess.Popen(
+            command,
+            stdin=theirs.fileno(),
+            stdout=theirs.fileno(),
+            stderr=subprocess.PIPE,
+            env={"PATH": SYSTEM_PATH, "LANG": "C.UTF-8"},
+            cwd="/",
+            pass_fds=descriptors,
+            start_new_session=True,  # Ctrl-C must cancel the run, not become its result
+        ) as process,
+    ):
+        theirs.close()
+        try:
+            output.follow(ours, output.feed, cancel)
+        finally:
+            ours.close()  # the supervisor then ends everything that it started, and leaves
+            try:
+                if not output.complete:
+                    output.sandbox_stderr += process.communicate(timeout=_SECONDS_TO_LEAVE)[1]
+            except subprocess.TimeoutExpired:
+                process.kill()
+    # systemd stops a service by signalling all its processes, so the script's end may be ours.
+    if process.returncode == -signal.SIGTERM:
+        raise LostError("The sandbox was stopped from outside, as in a shutdown.")
+    return output
 
 
 def _signal_name(number: int) -> str:

@@ -9,16 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisectrix_runner.contract import Limits
-from bisectrix_runner.launch import (
-    RUN,
-    TMP,
-    WORK,
-    Interpreter,
-    Launch,
-    Layer,
-    guest_program,
-    variables_of,
-)
+from bisectrix_runner.launch import RUN, TMP, WORK, Launch, Layer, guest_program, variables_of
 from bisectrix_runner.obstacles import LostError, tail_of
 from bisectrix_runner.sandboxes.interface import Root
 from bisectrix_runner.scratch import make_folders
@@ -48,11 +39,8 @@ class HardLimits:
 
     @classmethod
     def over(cls, limits: Limits) -> "HardLimits":
-        return cls(
-            limits.memory + (32 << 20),
-            2 * process_limit(limits) + 32,
-            disk_limit(limits) + (256 << 20),
-        )
+        processes, disk = 2 * process_limit(limits) + 32, disk_limit(limits) + (256 << 20)
+        return cls(limits.memory + (32 << 20), processes, disk)
 
 
 def process_limit(limits: Limits) -> int:
@@ -89,16 +77,12 @@ def write_request(
         # A script's own search path goes first, but must not hide its Python or the driver.
         is_search_path = name in variables and any(name in layer.search for layer in layers)
         variables[name] = f"{value}:{variables[name]}" if is_search_path else value
-    limits = launch.limits
+    limits, steps = launch.limits, []
+    for step in launch.steps:
+        words = [os.fsencode(locate(word)) for word in step.command]
+        steps.append((words, float(step.seconds), step.most_delay))
     request = {
-        "steps": [
-            (
-                [os.fsencode(locate(word)) for word in step.command],
-                float(step.seconds),
-                step.most_delay,
-            )
-            for step in launch.steps
-        ],
+        "steps": steps,
         "variables": {_encode(name): _encode(value) for name, value in variables.items()},
         "path": _encode(own_path),
         "files": {_encode(name): bytes(data) for name, data in launch.files.items()},
@@ -118,12 +102,12 @@ def write_request(
         "most_processes": most_processes,
         "user": user,
         "seccomp": seccomp,
-        "groups": device_groups(launch.gpus.devices if launch.gpus else ()),
-        "has_gpu": bool(launch.gpus),
+        "groups": device_groups(launch.gpus.devices),
+        "has_gpu": bool(launch.gpus.uuids),
     }
     make_folders(folder)
     files = {
-        "supervisor.pyc": _supervisor_for(launch.interpreter),
+        "supervisor.pyc": _supervisor_for(launch.python.on_host, launch.python.version),
         "request": marshal.dumps(request, _MARSHAL_VERSION),
     }
     for layer in layers:
@@ -135,7 +119,7 @@ def write_request(
         make_folders((folder / name).parent)
         (folder / name).write_bytes(data)
         (folder / name).chmod(0o644)
-    command = launch.interpreter.command("supervisor.pyc", f"{RUN}/request")
+    command = launch.python.command("supervisor.pyc", f"{RUN}/request")
     return [locate(word) for word in command]
 
 
@@ -150,15 +134,15 @@ def _encode(text: str) -> bytes:
 
 
 @functools.cache
-def _supervisor_for(interpreter: Interpreter) -> bytes:
+def _supervisor_for(python: Path, version: str) -> bytes:
     """As bytecode, since compiling it would be a fifth of what a run costs us."""
     compiler = subprocess.run(
-        [interpreter.on_host, "-I", "-S", "-B", "-c", _COMPILE],
+        [python, "-I", "-S", "-B", "-c", _COMPILE],
         input=guest_program("processes.py") + guest_program("supervisor.py"),
         capture_output=True,
         start_new_session=True,
     )
     if compiler.returncode:
         message = tail_of(compiler.stderr.decode(errors="replace"))
-        raise LostError(f"Python {interpreter.version} does not start: {message}")
+        raise LostError(f"Python {version} does not start: {message}")
     return compiler.stdout

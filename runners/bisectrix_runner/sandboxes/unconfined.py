@@ -8,16 +8,16 @@ from bisectrix_runner.contract import Run
 from bisectrix_runner.launch import DRIVER, ENVIRONMENT, RUN, TMP, WORK, Launch, Layer
 from bisectrix_runner.obstacles import CancelFlag
 from bisectrix_runner.sandboxes.interface import Root, Sandbox
-from bisectrix_runner.sandboxes.process import supervise
+from bisectrix_runner.sandboxes.supervisor_output import supervise
 from bisectrix_runner.sandboxes.supervisor_request import write_request
 from bisectrix_runner.scratch import scratch
 
 
 class Unconfined(Sandbox):
     def run(self, launch: Launch, root: Root, cancel: CancelFlag) -> Run:
-        visible = ",".join(launch.gpus.uuids if launch.gpus else ())
+        visible = ",".join(launch.gpus.uuids)
         own = Layer(variables={"CUDA_VISIBLE_DEVICES": visible, "PYTHONDONTWRITEBYTECODE": "1"})
-        layers = [*launch.layers, *([launch.gpus.driver] if launch.gpus else []), own]
+        layers = [*launch.layers, launch.gpus.driver, own]
         with scratch(self._config.cache) as folder:
             places = {mount.target: mount.source for layer in layers for mount in layer.mounts}
             environment = places.get(ENVIRONMENT)

@@ -2,7 +2,7 @@
 
     service:  RayPool -> RemoteExecutor -> ServiceDriver (in the node's process)
                                              | Ray
-    runner:   Executor <- RunnerApi (in the Agent) <- RunnerActor
+    runner:   Executor <- Agent <- RunnerActor
 
 Ray lists the nodes, checks the token, carries the actor's calls and fails them when a node dies.
 It also ends any process that loses its cluster. So the service and the agent never load it: each

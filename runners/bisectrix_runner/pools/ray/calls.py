@@ -1,38 +1,29 @@
-"""Both ends of the service's calls to a runner.
+"""The service's end of its calls to a runner, and the messages that come back.
 
-A change in these messages, or in the methods of `RunnerApi`, must raise CONTRACT_VERSION.
+A change in these messages, or in the agent's methods, must raise CONTRACT_VERSION.
 """
 
-import logging
-import queue
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event
 from typing import Any
 
-from bisectrix_runner.config import RunnerConfig
 from bisectrix_runner.contract import (
     NoRun,
     Obstacle,
     OnProgress,
     Outcome,
-    Run,
     Runner,
     SandboxKind,
     Task,
 )
-from bisectrix_runner.obstacles import no_run_for
-from bisectrix_runner.pools.local import DESCRIPTION_SECONDS
 from bisectrix_runner.pools.ray import rpc
-from bisectrix_runner.pools.ray.shipping import FileBatch, FileRequest, IncomingCall, read_batches
-from bisectrix_runner.pools.records import AnyExecutor, Host
+from bisectrix_runner.pools.ray.shipping import FileBatch, FileRequest, read_batches
+from bisectrix_runner.pools.records import Host
 
-log = logging.getLogger(__name__)
-_STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGKILL")
 Node = tuple[Path, str]  # the socket of the service's driver, and the id of a runner's node
 
 
@@ -105,78 +96,3 @@ class RemoteExecutor:
         self.has_failed, name = True, self.host.runner.name
         obstacle = Obstacle.CANCELLED if cancel.is_set() else Obstacle.LOST
         return NoRun(obstacle, f"The runner {name} was stopped or cut off.", name)
-
-
-class RunnerApi:
-    """The runner's end. Its actor calls these methods in the agent's process."""
-
-    def __init__(self, executor: AnyExecutor, runner: Runner, config: RunnerConfig) -> None:
-        self._executor, self._runner, self._config = executor, runner, config
-        self._calls: dict[str, IncomingCall] = {}
-        self.draining = False
-        self.has_service = False
-        self.last_warning: str | None = None  # since joining; the agent does not repeat it
-
-    def describe(self) -> Runner:
-        try:
-            self._runner = self._executor.describe()
-        except Exception:
-            log.exception("This machine could not be described")
-        return self._runner
-
-    def watch(self) -> Iterator[RunnerState | None]:
-        """Streams this runner's state for as long as the service wants it in the pool."""
-        self.has_service, was_draining, due = True, False, 0.0
-        try:
-            while True:
-                if self.draining != was_draining or time.monotonic() > due:
-                    was_draining, due = self.draining, time.monotonic() + DESCRIPTION_SECONDS
-                    yield RunnerState(self.describe(), was_draining)
-                time.sleep(rpc.POLL_SECONDS)
-                yield None
-        finally:
-            self.has_service = False
-
-    def log_admission(self, refusal: str | None) -> None:
-        self.last_warning = None
-        if not refusal:
-            log.info("Joined the service.")
-        elif not self.draining:
-            log.warning("The service sends no task. %s", refusal)
-
-    def cancel(self, call_id: str) -> None:
-        if call := self._calls.get(call_id):
-            call.cancel()
-
-    def receive_files(self, call_id: str, batch: FileBatch) -> None:
-        if call := self._calls.get(call_id):
-            call.batches.put(batch)
-
-    def work(self, call_id: str, task: Task, runs: bool) -> Iterator[object]:
-        """Prepares or executes. Yields progress and requests for files, and `Finished` last."""
-        call = self._calls[call_id] = IncomingCall(self._executor, self._config)
-        thread = Thread(target=self._work, args=(call, task, runs), daemon=True)
-        thread.start()
-        try:
-            event = None
-            while not isinstance(event, Finished):
-                event = None
-                with suppress(queue.Empty):
-                    event = call.events.get(timeout=rpc.POLL_SECONDS)
-                yield event
-        finally:
-            call.cancel()  # for a service that has gone before the end
-            thread.join()
-            del self._calls[call_id]
-
-    def _work(self, call: IncomingCall, task: Task, runs: bool) -> None:
-        name = self._runner.name
-        try:
-            outcome = call.carry_out(task, runs=runs)
-        except Exception as error:
-            outcome = no_run_for(error, name)
-        # A machine that shuts down signals every process, the script among them.
-        if isinstance(outcome, Run) and outcome.signal in _STOP_SIGNALS and self.draining:
-            reason = f"The run got {outcome.signal} while the runner {name} was stopping."
-            outcome = NoRun(Obstacle.LOST, reason, name)
-        call.events.put(Finished(outcome))

@@ -118,7 +118,7 @@ def _run_service_node(spec: NodeSpec, folder: Path) -> NoReturn:
 
 
 class RunnerActor:
-    """Passes each call on to the agent's `RunnerApi`, which cancels its work if the actor dies."""
+    """Passes each call on to the agent, which cancels its work if the actor dies."""
 
     def call(self, method: str, *arguments: object) -> Iterator[object]:
         values = rpc.stream(Path(os.environ[rpc.SOCKET_VARIABLE]), method, *arguments)

@@ -22,27 +22,15 @@ from docker.errors import APIError, NotFound
 from docker.types import LogConfig
 from docker.types import Mount as DockerMount
 
-from bisectrix_runner.config import RunnerConfig
-from bisectrix_runner.contract import Base, Limits, OnProgress, Run, content_key
+from bisectrix_runner.contract import Base, Limits, Run, content_key
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.launch import RUN, TMP, WORK, BindMount, Launch, Layer
 from bisectrix_runner.obstacles import CancelFlag, LostError, NoRunError, tail_of
 from bisectrix_runner.sandboxes import seccomp
-from bisectrix_runner.sandboxes.docker import gpus
-from bisectrix_runner.sandboxes.docker.engine import (
-    ENGINE_ERRORS,
-    HostPaths,
-    connect,
-    engine_errors_as_lost,
-    own_container,
-)
+from bisectrix_runner.sandboxes.docker import engine, gpus
 from bisectrix_runner.sandboxes.docker.images import MEMORY, BaseImages
 from bisectrix_runner.sandboxes.interface import Root, Sandbox
-from bisectrix_runner.sandboxes.supervisor_output import (
-    STDOUT,
-    WAIT_SECONDS,
-    FrameSplitter,
-    SupervisorOutput,
-)
+from bisectrix_runner.sandboxes.supervisor_output import STDOUT, FrameSplitter, SupervisorOutput
 from bisectrix_runner.sandboxes.supervisor_request import (
     NOBODY,
     HardLimits,
@@ -96,46 +84,41 @@ class _Container:
 
 
 class Docker(Sandbox):
-    def __init__(self, config: RunnerConfig) -> None:
-        super().__init__(config)
-        self._api = connect()
-        self._images = BaseImages(self._api, config)
+    def __init__(self, lease: Lease) -> None:
+        super().__init__(config := lease.config)
+        self._api = engine.connect()
+        self._images = BaseImages(self._api)
         self._unremoved: set[str] = set()  # to remove once the engine is back
         self._default_is_here = True
         self._lock = threading.Lock()
         self._ready: dict[_Shape, tuple[Future[_Container], threading.Timer]] = {}
         self._background = ThreadPoolExecutor(2 * _MOST_READY, "bisectrix-container")
-        with engine_errors_as_lost():
-            self._own_container = own_container(self._api)
-            self._host_paths = HostPaths(self._own_container)
-            self._host_paths.of(config.cache)
-            self.default = self._images.default()
+        with engine.errors_as_lost():
+            self._own_container = engine.own_container(self._api)
+            engine.host_path(config.cache, self._own_container)
+            self.default = self._images.default(lease)
             set_up = os.environ.get("DOCKER_HOST"), self.default.image, config.docker_runtime
             self._has_worked = config.cache / MEMORY / content_key(set_up)
             if not config.sandbox and not self._has_worked.exists():
                 self._try()
 
-    def root(self, base: Base, on_progress: OnProgress, cancel: CancelFlag) -> Root:
-        if not base.image and not base.template and self._default_is_here:
+    def root(self, base: Base, lease: Lease) -> Root:
+        is_default = not base.image and not base.template
+        if is_default and self._default_is_here:
             return self.default
-        with engine_errors_as_lost():
-            name = base.image or self._config.base_image
-            root = self._images.get(name, base, on_progress, cancel)
-        if not base.image and not base.template:
+        with engine.errors_as_lost():
+            root = self._images.get(base, lease)
+        if is_default:
             self.default, self._default_is_here = root, True
         return root
 
     def run(self, launch: Launch, root: Root, cancel: CancelFlag) -> Run:
         try:
-            with engine_errors_as_lost():
-                if not launch.gpus:
+            with engine.errors_as_lost():
+                if not (uuids := launch.gpus.uuids):
                     return self._run(launch, root, None, cancel)
-                *first, last = gpus.methods_to_try(
-                    self._config.gpu_access,
-                    self._api.info(),
-                    self._own_container,
-                    launch.gpus.uuids,
-                )
+                setting, info = self._config.gpu_access, self._api.info()
+                *first, last = gpus.methods_to_try(setting, info, self._own_container, uuids)
                 for method in first:
                     with contextlib.suppress(APIError):  # the engine would not start it that way
                         return self._run(launch, root, method, cancel)
@@ -177,7 +160,7 @@ class Docker(Sandbox):
         self._has_worked.touch()
 
     def _run(self, launch: Launch, root: Root, method: str | None, cancel: CancelFlag) -> Run:
-        layers = [*launch.layers, *gpus.driver_layers(method, launch.gpus)]
+        layers = [*launch.layers, gpus.driver_layer(method, launch.gpus)]
         shape = _shape_of(launch, layers, root, method)
         container = self._take_ready(shape) or self._start(shape)
         with container.removal as removal:
@@ -256,7 +239,12 @@ class Docker(Sandbox):
             # With exec, for compiled extensions.
             tmpfs=dict.fromkeys((WORK, TMP), f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk}"),
             mounts=[
-                DockerMount(target, self._host_paths.of(source), type="bind", read_only=True)
+                DockerMount(
+                    target,
+                    engine.host_path(source, self._own_container),
+                    type="bind",
+                    read_only=True,
+                )
                 for target, source in {mount.target: mount.source for mount in mounts}.items()
             ],
             group_add=[str(group) for group in device_groups(shape.devices)],
@@ -294,27 +282,19 @@ class Docker(Sandbox):
 
 def _shape_of(launch: Launch, layers: Sequence[Layer], root: Root, method: str | None) -> _Shape:
     mounts = tuple(one for layer in layers for one in (*layer.mounts, *layer.image_only_mounts))
-    uuids, devices = (launch.gpus.uuids, launch.gpus.devices) if launch.gpus else ((), ())
     inodes = tuple(mount.source.stat().st_ino for mount in mounts)
-    return _Shape(
-        root.image, HardLimits.over(launch.limits), mounts, inodes, method, uuids, devices
-    )
+    limits, access = HardLimits.over(launch.limits), launch.gpus
+    return _Shape(root.image, limits, mounts, inodes, method, access.uuids, access.devices)
 
 
 def _follow(connection: socket.socket, launch: Launch, cancel: CancelFlag) -> SupervisorOutput:
     output, frames = SupervisorOutput(launch), FrameSplitter()
 
-    def receive() -> bool:
-        try:
-            data = connection.recv(1 << 16)
-        except TimeoutError:
-            return True
+    def feed(data: bytes) -> None:
         for stream, payload in frames.split(data):
             (output.feed if stream == STDOUT else output.sandbox_stderr.extend)(payload)
-        return bool(data)
 
-    connection.settimeout(WAIT_SECONDS)
-    output.follow(receive, cancel)
+    output.follow(connection, feed, cancel)
     return output
 
 
@@ -328,7 +308,7 @@ def _hang_up(attached: Any) -> None:
 
 
 def sweep_containers() -> None:
-    with engine_errors_as_lost(), connect() as api:
+    with engine.errors_as_lost(), engine.connect() as api:
         for container in api.containers(all=True, filters={"label": OWNER}):
             labels = container["Labels"]
             expired = container["Created"] + _SECONDS_OF_GRACE < time.time()
@@ -344,7 +324,7 @@ def _remove(api: docker.APIClient, container: str) -> bool:
         api.remove_container(container, v=True, force=True)
     except NotFound:
         return True
-    except ENGINE_ERRORS:
+    except engine.ERRORS:
         return False
     return True
 

@@ -18,7 +18,7 @@ from bisectrix_runner.obstacles import LostError, UnrunnableError, tail_of
 
 log = logging.getLogger(__name__)
 
-ENGINE_ERRORS = (DockerException, RequestException, HTTPError, ConnectionError, TimeoutError)
+ERRORS = (DockerException, RequestException, HTTPError, ConnectionError, TimeoutError)
 _SECONDS_TO_ANSWER = 10
 _SECONDS_TO_WORK = 120
 _MOUNT_INFO = Path("/proc/self/mountinfo")
@@ -47,7 +47,7 @@ class _Logins(AuthConfig):
 def connect(seconds: int = _SECONDS_TO_WORK) -> docker.APIClient:
     try:
         api = docker.from_env(timeout=_SECONDS_TO_ANSWER, max_pool_size=64).api
-    except ENGINE_ERRORS as error:
+    except ERRORS as error:
         if "Permission denied" in str(error):
             raise LostError(
                 "This user may not open Docker's socket. Add it to the group `docker`."
@@ -65,10 +65,10 @@ def error_text(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def engine_errors_as_lost() -> Iterator[None]:
+def errors_as_lost() -> Iterator[None]:
     try:
         yield
-    except ENGINE_ERRORS as error:
+    except ERRORS as error:
         message = error_text(error)
         hint = "Check that it is running and has disk space."
         if "bind source path does not exist" in message:
@@ -87,23 +87,16 @@ def own_container(api: docker.APIClient) -> Mapping[str, Any] | None:
     return None
 
 
-class HostPaths:
+def host_path(path: Path, container: Mapping[str, Any] | None) -> str:
     """An engine mounts its own host's paths. If we are in one of its containers, ours differ."""
-
-    def __init__(self, container: Mapping[str, Any] | None) -> None:
-        self._mounts: dict[Path, Path] | None = None
-        if container:
-            mounts = container["Mounts"]
-            self._mounts = {Path(m["Destination"]): Path(m.get("Source", "")) for m in mounts}
-
-    def of(self, path: Path) -> str:
-        path = path.resolve()
-        if self._mounts is None:
-            return str(path)
-        for inside in (path, *path.parents):
-            if inside in self._mounts and self._mounts[inside].is_absolute():
-                return str(self._mounts[inside] / path.relative_to(inside))
-        raise UnrunnableError(
-            f"Bisectrix runs in a container, and the Docker engine cannot see {path} in it. "
-            "Mount a volume or a folder of the host there."
-        )
+    path = path.resolve()
+    if not container:
+        return str(path)
+    mounts = {Path(one["Destination"]): Path(one.get("Source", "")) for one in container["Mounts"]}
+    for inside in (path, *path.parents):
+        if inside in mounts and mounts[inside].is_absolute():
+            return str(mounts[inside] / path.relative_to(inside))
+    raise UnrunnableError(
+        f"Bisectrix runs in a container, and the Docker engine cannot see {path} in it. "
+        "Mount a volume or a folder of the host there."
+    )

@@ -43,7 +43,7 @@ def methods_to_try(
     return [method for method, is_offered in offered.items() if is_offered]
 
 
-def driver_layers(method: str | None, gpus: GpuAccess | None) -> list[Layer]:
+def driver_layer(method: str | None, gpus: GpuAccess) -> Layer:
     """The host's driver. With `cdi` and `toolkit`, the engine mounts it.
 
     But NVIDIA's hook then prefers the newer driver in an image's /usr/local/cuda/compat (see
@@ -51,12 +51,12 @@ def driver_layers(method: str | None, gpus: GpuAccess | None) -> list[Layer]:
     links name the host's files wherever the engine may put them. The loader skips a dangling one.
     See https://github.com/NVIDIA/nvidia-docker/issues/1515.
     """
-    if not gpus or method == "devices":
-        return [gpus.driver] if gpus else []
+    if method not in ("cdi", "toolkit"):
+        return gpus.driver
     files = {Path(mount.target).name: mount.source for mount in gpus.driver.mounts}
     files = {name: file for name, file in files.items() if ".so" in name and name != file.name}
     folders = sorted({*_LIBRARY_FOLDERS, *(str(file.parent) for file in files.values())})
-    layer = Layer(
+    return Layer(
         links={
             f"driver{number}/{name}": f"{folder}/{file.name}"
             for number, folder in enumerate(folders)
@@ -65,7 +65,6 @@ def driver_layers(method: str | None, gpus: GpuAccess | None) -> list[Layer]:
         search={"LD_LIBRARY_PATH": tuple(f"{RUN}/driver{n}" for n in range(len(folders)))},
         variables=gpus.driver.variables,
     )
-    return [layer]
 
 
 def host_options(
@@ -92,9 +91,8 @@ def hook_variables(method: str | None, uuids: Sequence[str]) -> dict[str, str]:
 
 
 def _cdi_knows(uuid: str, info: Mapping[str, Any]) -> bool:
-    if f"{_CDI_KIND}={uuid}" in [
-        device.get("ID") for device in info.get("DiscoveredDevices") or ()
-    ]:
+    discovered = [device.get("ID") for device in info.get("DiscoveredDevices") or ()]
+    if f"{_CDI_KIND}={uuid}" in discovered:
         return True
     specs = [spec for folder in info.get("CDISpecDirs") or () for spec in Path(folder).glob("*")]
     try:

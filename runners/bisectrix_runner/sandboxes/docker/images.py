@@ -16,8 +16,8 @@ import docker
 from docker.errors import APIError, NotFound
 from docker.utils import parse_repository_tag
 
-from bisectrix_runner.config import RunnerConfig
-from bisectrix_runner.contract import Base, OnProgress, Progress, Stage, content_key
+from bisectrix_runner.contract import Base, Progress, Stage, content_key
+from bisectrix_runner.environments.cache import Lease
 from bisectrix_runner.locks import exclusively
 from bisectrix_runner.obstacles import (
     CancelFlag,
@@ -27,7 +27,7 @@ from bisectrix_runner.obstacles import (
     stop_if_cancelled,
     tail_of,
 )
-from bisectrix_runner.sandboxes.docker.engine import ENGINE_ERRORS, connect, error_text
+from bisectrix_runner.sandboxes.docker.engine import ERRORS, connect, error_text
 from bisectrix_runner.sandboxes.interface import Root
 
 Event = dict[str, Any]
@@ -60,27 +60,27 @@ class _NoSuchImage(UnbuildableError):
 
 
 class BaseImages:
-    def __init__(self, api: docker.APIClient, config: RunnerConfig) -> None:
+    def __init__(self, api: docker.APIClient) -> None:
         self._api = api
-        self._config = config
         self._deleted: set[str] = set()  # by NVIDIA, so that not every run asks again
 
-    def default(self) -> Root:
+    def default(self, lease: Lease) -> Root:
         """Fails quickly if the engine neither has it nor can pull it."""
-        name = self._config.base_image
+        name = lease.config.base_image
         if root := self.find(name):
             return root
         try:
-            self._ask_registry(name)
-            return self._pull(name, lambda _: None, threading.Event())
+            _ask_registry(name, lease)
+            return self._pull(name, lease)
         except NoRunError as error:
             raise LostError(
                 f"{error.reason} Or set BISECTRIX_BASE_IMAGE to an image that the engine holds."
             ) from None
 
-    def get(self, name: str, base: Base, on_progress: OnProgress, cancel: CancelFlag) -> Root:
+    def get(self, base: Base, lease: Lease) -> Root:
+        name = base.image or lease.config.base_image
         try:
-            return self._get(name, base, on_progress, cancel)
+            return self._get(name, base, lease)
         except _NoSuchImage:
             # NVIDIA deletes its old images. conda-forge then supplies the toolkit, on plain Ubuntu.
             found = _NVIDIA_IMAGE.fullmatch(name)
@@ -88,18 +88,18 @@ class BaseImages:
                 raise
         self._deleted.add(name)
         plain = f"{found[1] + 'library/' if found[1] else ''}ubuntu:{found[2]}"
-        return replace(self._get(plain, base, on_progress, cancel), facts={"image": plain})
+        return replace(self._get(plain, base, lease), facts={"image": plain})
 
-    def _get(self, name: str, base: Base, on_progress: OnProgress, cancel: CancelFlag) -> Root:
-        root = self.find(name) or self._pull(name, on_progress, cancel)
+    def _get(self, name: str, base: Base, lease: Lease) -> Root:
+        root = self.find(name) or self._pull(name, lease)
         if not base.template:
             return root
         key = content_key(base.template, root.identity, dict(base.build_args))
         tag = f"bisectrix-base:{key}"
         if built := self.find(tag):
             return built
-        with exclusively(self._config.cache / "locks" / f"base-{key}", cancel):
-            return self.find(tag) or self._build(name, tag, base, on_progress, cancel)
+        with exclusively(lease.cache / "locks" / f"base-{key}", lease.cancel):
+            return self.find(tag) or self._build(name, tag, base, lease)
 
     def find(self, name: str) -> Root | None:
         try:
@@ -115,42 +115,24 @@ class BaseImages:
         # Not its id, which differs between Docker's two stores: github.com/moby/moby/issues/48401.
         return Root(content_key(image["RootFS"].get("Layers"), variables), image["Id"], variables)
 
-    def _ask_registry(self, name: str) -> None:
-        """Fails fast if the registry is unreachable, unless the operator chose Docker."""
-        if self._config.sandbox:
-            return
-        failure_file = self._config.cache / MEMORY / content_key(name)
-        with contextlib.suppress(OSError):
-            if time.time() - failure_file.stat().st_mtime < _SECONDS_TO_REMEMBER_FAILURE:
-                raise LostError(failure_file.read_text())
-        try:
-            with connect(_SECONDS_FOR_A_REGISTRY) as api:
-                api.inspect_distribution(name)  # type: ignore[no-untyped-call]
-        except ENGINE_ERRORS as error:
-            message = error_text(error) if isinstance(error, APIError) else "no registry answered"
-            reason = f"The image {name} cannot be pulled: {message}. Try `docker pull {name}`."
-            with contextlib.suppress(OSError):
-                failure_file.parent.mkdir(parents=True, exist_ok=True)
-                failure_file.write_text(reason)
-            raise LostError(reason) from None
-
-    def _pull(self, name: str, on_progress: OnProgress, cancel: CancelFlag) -> Root:
+    def _pull(self, name: str, lease: Lease) -> Root:
         repository, tag = parse_repository_tag(name)
         if name in self._deleted:
             raise _NoSuchImage(f"NVIDIA no longer has the image {name}. Choose a newer `cuda`.")
         layers: dict[str, tuple[int, int]] = {}
         failure = ""
-        on_progress(Progress(Stage.DOWNLOADING, name))
+        lease.downloading(name)
         try:
             for event in _events(
-                lambda api: api.pull(repository, tag or "latest", stream=True, decode=True), cancel
+                lambda api: api.pull(repository, tag or "latest", stream=True, decode=True),
+                lease.cancel,
             ):
                 failure = _error_in(event) or failure
                 detail = event.get("progressDetail") or {}
                 if event.get("status") == "Downloading" and detail.get("total"):
                     layers[event["id"]] = (detail.get("current", 0), detail["total"])
                     done, total = map(sum, zip(*layers.values(), strict=True))
-                    on_progress(Progress(Stage.DOWNLOADING, name, done, total))
+                    lease.downloading(name, total, done)
         except APIError as error:
             failure = error_text(error)
         if not failure and (root := self.find(name)):
@@ -165,12 +147,10 @@ class BaseImages:
             "Check the engine's network, or set BISECTRIX_REGISTRY_MIRROR."
         )
 
-    def _build(
-        self, name: str, tag: str, base: Base, on_progress: OnProgress, cancel: CancelFlag
-    ) -> Root:
-        on_progress(Progress(Stage.BUILDING, f"a base on {name}"))
+    def _build(self, name: str, tag: str, base: Base, lease: Lease) -> Root:
+        lease.report(Progress(Stage.BUILDING, f"a base on {name}"))
         proxies = {key: os.environ[key] for key in _PROXIES if key in os.environ}
-        network = self._config.docker_build_network
+        network = lease.config.docker_build_network
         if not network and not any(net["Name"] == "bridge" for net in self._api.networks()):
             network = "host"
 
@@ -188,7 +168,7 @@ class BaseImages:
 
         log, failure, is_permanent = "", "", False
         try:
-            for event in _events(build, cancel):
+            for event in _events(build, lease.cancel):
                 text = event.get("stream", "")
                 # Docker echoes each step's command, which must not be searched for error messages.
                 log += "" if text.startswith(("Step ", "STEP ")) else text
@@ -208,6 +188,26 @@ class BaseImages:
             f"Building a base on {name} failed: {message}. Check the engine's disk and network "
             "(BISECTRIX_DOCKER_BUILD_NETWORK)."
         )
+
+
+def _ask_registry(name: str, lease: Lease) -> None:
+    """Fails fast if the registry is unreachable, unless the operator chose Docker."""
+    if lease.config.sandbox:
+        return
+    failure_file = lease.cache / MEMORY / content_key(name)
+    with contextlib.suppress(OSError):
+        if time.time() - failure_file.stat().st_mtime < _SECONDS_TO_REMEMBER_FAILURE:
+            raise LostError(failure_file.read_text())
+    try:
+        with connect(_SECONDS_FOR_A_REGISTRY) as api:
+            api.inspect_distribution(name)  # type: ignore[no-untyped-call]
+    except ERRORS as error:
+        message = error_text(error) if isinstance(error, APIError) else "no registry answered"
+        reason = f"The image {name} cannot be pulled: {message}. Try `docker pull {name}`."
+        with contextlib.suppress(OSError):
+            failure_file.parent.mkdir(parents=True, exist_ok=True)
+            failure_file.write_text(reason)
+        raise LostError(reason) from None
 
 
 def _error_in(event: Event) -> str:
