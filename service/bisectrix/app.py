@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bisectrix.store.database import Database
     from bisectrix.store.jobs import JobStore
     from bisectrix.store.tokens import TokenStore
-    from bisectrix_runner.pools.interface import Pool
+    from bisectrix_runner.pools.pool import Pool
 
 
 class App(ExitStack):
@@ -120,7 +120,7 @@ class App(ExitStack):
             run_server(application, listener, on_ready)
 
     def _ray_pool(self) -> "Pool":
-        from bisectrix_runner.pools.interface import PoolError
+        from bisectrix_runner.pools.pool import PoolError
         from bisectrix_runner.pools.ray.pool import RayPool
 
         settings = self.settings
