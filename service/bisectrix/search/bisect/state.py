@@ -72,8 +72,14 @@ class _Stages:
 
 class SearchState:
     def __init__(
-        self, space: Space, evidence: Evidence, adjustments: Adjustments, runs_left: int
+        self,
+        space: Space,
+        evidence: Evidence,
+        adjustments: Adjustments,
+        runs_left: int,
+        whole: tuple[Space, Evidence],
     ) -> None:
+        self.whole = whole  # before any adjustment, and with the cells of all of them
         self.space, self.evidence, self.adjustments = space, evidence, adjustments
         self.lines = Lines(space)
         self.reading = space.readings[adjustments.reading] if space.readings else None
@@ -91,14 +97,23 @@ class SearchState:
         self._tallies = {cell: self._count(cell, seen) for cell, seen in evidence.items()}
         self._runs_left = runs_left
 
-    def with_follow_ups(self, evidence: Evidence) -> "SearchState":
+    @property
+    def reproduction(self) -> Reproduction | None:
+        symptom = self.choice.symptom
+        return Reproduction(symptom=symptom, adjustments=self.adjustments) if symptom else None
+
+    def adjusted(self, **changes: object) -> "SearchState":
+        return adjusted_state(*self.whole, self.adjustments.model_copy(update=changes))
+
+    def with_follow_ups(self) -> "SearchState":
         """With the same symptom. The releases are judged without these cells, whose odd failures
         could otherwise change what counts as the bug."""
-        symptom = self.choice.symptom
-        chosen = Reproduction(symptom=symptom, adjustments=self.adjustments) if symptom else None
-        later = {cell: seen for cell, seen in evidence.items() if cell.is_follow_up}
-        space = replace(self.space, reproduction=chosen)
-        return SearchState(space, {**self.evidence, **later}, self.adjustments, self._runs_left)
+        later = {cell: seen for cell, seen in self.whole[1].items() if cell.is_follow_up}
+        space, evidence = (
+            replace(self.space, reproduction=self.reproduction),
+            {**self.evidence, **later},
+        )
+        return SearchState(space, evidence, self.adjustments, self._runs_left, self.whole)
 
     def with_options(self, space: Space) -> "SearchState":
         """The same evidence and verdicts, for a search that stops elsewhere."""
@@ -315,6 +330,7 @@ class SearchState:
 
 def adjusted_state(space: Space, evidence: Evidence, adjustments: Adjustments) -> SearchState:
     """The search as it is with these adjustments, and the evidence that was gathered with them."""
+    whole = space, evidence
     adjustable = {GPU, *(axis for axes in space.reporter_axes for axis in axes), *adjustments.axes}
     adjustable -= {*space.alternatives, *(axis for cell in space.line[:1] for axis in cell.axes)}
     patch = Patch(adjustments.reading, adjustments.imports, adjustments.requirements)
@@ -343,4 +359,4 @@ def adjusted_state(space: Space, evidence: Evidence, adjustments: Adjustments) -
             criteria = replace(criteria, passages=passages_of(quote))
         space = replace(space, criteria=criteria)
     own = {cell: observed for cell, observed in evidence.items() if belongs(cell)}
-    return SearchState(space, own, adjustments, runs_left)
+    return SearchState(space, own, adjustments, runs_left, whole)

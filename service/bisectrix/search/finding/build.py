@@ -1,5 +1,6 @@
 """Makes the Finding of a search's claims."""
 
+from collections.abc import Sequence
 from statistics import median
 
 from bisectrix.judge.costs import costs_of
@@ -9,17 +10,18 @@ from bisectrix.judge.text import output_tail
 from bisectrix.judge.verdicts import BUG, PASS
 from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Culprit, Finding, Kind, MemoryGrowth, Slowdown, Window
+from bisectrix.model.lines import Line
 from bisectrix.model.symptom import ChangedOutput, Costlier, Failure, Mismatch, WrongOutput
 from bisectrix.model.wording import setting
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.finding.claims import Claims
 from bisectrix.search.finding.notes import is_unquoted, notes_for, other_bugs, repairs_of
 from bisectrix.search.finding.summary import summary_of, why_unsettled
 from bisectrix.search.finding.unreproduced import unreproduced
-from bisectrix.search.stages.device import DeviceResult
-from bisectrix.search.stages.sides import Sides, unrun_good_claim
+from bisectrix.search.stages.claims import Addition, Claims, unrun_good_claim
+from bisectrix.search.stages.conditions import python_as_culprit
+from bisectrix.search.stages.device import devices_tried
+from bisectrix.search.stages.main_branch import MainResult
 from bisectrix.search.stages.timeline import timeline_of
-from bisectrix.search.stages.verify import Verified
 from bisectrix.search.stages.yanked import recommended
 
 _MOST_CONFIDENCE = 0.999  # the model leaves out what it cannot see, such as a changing machine
@@ -37,43 +39,48 @@ def no_answer(package: str | None, why: str, advice: str | None = None) -> Findi
     )
 
 
-def verification_finding(state: SearchState, verified: Verified) -> Finding:
-    return Finding(
-        kind=Kind.VERIFICATION,
-        package=state.space.package,
-        summary=verified.summary,
-        verdict=verified.verdict,
-        symptom=state.choice.symptom and describe_symptom(state.choice.symptom),
-        output=verified.run and output_tail(verified.run),
-    )
-
-
-def build_finding(
-    state: SearchState, claims: Claims | None, readings: list[SearchState], device: DeviceResult
-) -> Finding:
-    """`claims` is None if no cell showed the bug."""
-    space, symptom = state.space, state.choice.symptom
-    line = claims.bug_range.line if claims else space.line
-    if not claims:
-        finding = unreproduced(state, readings)
-    elif claims.sides:
-        finding = _answer(state, claims, claims.sides)
-        finding.conditions |= device.conditions
-        finding.workarounds += device.workarounds
+def finding_of(state: SearchState, claims: Claims, device: Addition) -> Finding:
+    finding = Finding(kind=claims.kind, summary="", doubts=list(claims.doubts))
+    _with_what_was_run(finding, state, claims.bug_range.line)
+    _show_the_bug(finding, state, claims)
+    if claims.is_withheld:
+        _say_what_is_missing(finding, state, claims)
     else:
-        finding = _withheld(state, claims)
-    finding.package, finding.over, finding.repairs = space.package, space.over, repairs_of(state)
+        _answer(finding, state, claims)
+    return _completed(finding, state, claims, device, MainResult())
+
+
+def finding_without_a_bad_release(
+    state: SearchState, readings: Sequence[SearchState], on_main: Finding | MainResult
+) -> Finding:
+    if isinstance(on_main, Finding):
+        return _with_what_was_run(on_main, state, state.space.line)
+    finding = _with_what_was_run(unreproduced(state, readings), state, state.space.line)
+    finding.main = on_main.main
+    return _completed(finding, state, None, devices_tried(state), on_main)
+
+
+def _with_what_was_run(finding: Finding, state: SearchState, line: Line) -> Finding:
+    finding.package, finding.over = state.space.package, state.space.over
+    finding.repairs, finding.timeline = repairs_of(state), timeline_of(state, line)
+    return finding
+
+
+def _completed(
+    finding: Finding, state: SearchState, claims: Claims | None, device: Addition, main: MainResult
+) -> Finding:
+    space, symptom = state.space, state.choice.symptom
+    _add(finding, device)
     finding.origin = state.reading.origin if state.reading else "report"
     author = _MODEL_WROTE_IT if finding.origin == "model" else None
-    finding.summary = _joined(finding.summary, device.summary, author, finding.advice)
+    finding.summary = _joined(finding.summary, author, main.summary, finding.advice)
     finding.symptom = describe_symptom(symptom) if symptom else None
     finding.is_guess = is_unquoted(state) or isinstance(symptom, ChangedOutput)
-    finding.timeline = timeline_of(state, line)
-    others = other_bugs(state, line)
+    others = other_bugs(state, claims.bug_range.line if claims else space.line)
     finding.other_bugs = [o for o in others if o.signature != finding.signature or finding.readings]
     certainty = state.reading.certainty if state.reading else 1
     finding.confidence = round(min(finding.confidence * certainty, _MOST_CONFIDENCE), 4)
-    notes = [*notes_for(state, claims, finding), *device.notes, *space.notes]
+    notes = [*notes_for(state, claims, finding), *device.notes, *space.notes, *main.notes]
     return Finding(**dict(finding) | {"notes": list(dict.fromkeys(notes))})
 
 
@@ -81,35 +88,21 @@ def _joined(*sentences: str | None) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _answer(state: SearchState, claims: Claims, sides: Sides) -> Finding:
+def _answer(finding: Finding, state: SearchState, claims: Claims) -> None:
     start, end, over = claims.bug_range.main.start, claims.bug_range.main.end, state.space.over
-    conditions, later = claims.conditions, claims.follow_up
-    finding = Finding(
-        kind=claims.kind,
-        summary="",
-        fixed_in=claims.fixed and state.value(claims.fixed),
-        doubts=list(claims.doubts),
-        conditions=conditions.failing,
-        main=later.main.main,
-        culprit=claims.culprit.culprit,
-        nightly=claims.nightly,
-        change=later.change.change,
-        fix=later.fix.change,
-        shrunk_script=later.shrunk.script,
-        shrunk_test=later.shrunk.test,
-    )
-    _show_the_bug(finding, state, claims, sides.passing, sides.bad)
+    finding.fixed_in = state.value(claims.fixed) if claims.fixed else None
+    finding.culprit = claims.culprit
     if claims.kind is Kind.ENVIRONMENT:
-        finding.culprit = conditions.python_culprit()
+        finding.culprit = python_as_culprit(claims)
     elif start:
-        finding.last_good = state.value(sides.good) if sides.good else None
-        finding.first_bad = state.value(sides.bad)
-        unknown = (start.good,) if start.good and not sides.good else ()
+        finding.last_good = state.value(claims.good) if claims.good else None
+        finding.first_bad = state.value(claims.bad)
+        unknown = (start.good,) if start.good and not claims.good else ()
         finding.untested = [*map(state.value, (*unknown, *start.untested))]
         finding.windows = _windows(state, claims, finding)
         own = Culprit(package=over, last_good=finding.last_good, first_bad=finding.first_bad)
-        if not sides.good:
-            finding.culprit = conditions.python_culprit() or own
+        if not claims.good:
+            finding.culprit = python_as_culprit(claims) or own
         elif over != state.space.package:
             finding.culprit = own
 
@@ -121,36 +114,37 @@ def _answer(state: SearchState, claims: Claims, sides: Sides) -> Finding:
 
     finding.workarounds = [
         *advised("Upgrade to", claims.fixed),
-        *(f"Run with {setting(*pair)}." for pair in conditions.passing.items()),
-        *advised("Use", sides.good if start else None),
-        *claims.culprit.workarounds,
-        *later.layers.workarounds,
+        *(f"Run with {setting(*pair)}." for pair in claims.passes_with.items()),
+        *advised("Use", claims.good if start else None),
     ]
-    edges = [sides.good, sides.bad, *((end.bad, claims.fixed) if end and claims.fixed else ())]
+    edges = [claims.good, claims.bad, *((end.bad, claims.fixed) if end and claims.fixed else ())]
     overruled = [*dict.fromkeys(state.value(c) for c in edges if c and state.is_overruled(c))]
     finding.confidence = (
         (end.confidence if end and end.settled else 1)
         * (start.confidence if start else _TODAY_CONFIDENCE)
-        * (_REWORDED_CONFIDENCE if _is_reworded(state, sides.bad) else 1)
+        * (_REWORDED_CONFIDENCE if _is_reworded(state, claims.bad) else 1)
         * (_OVERRULED_CONFIDENCE if overruled else 1)
         * (_UNQUOTED_CONFIDENCE if is_unquoted(state) else 1)
     )
-    finding.timeline = timeline_of(state, claims.bug_range.line)
-    finding.summary = _joined(
-        summary_of(state, claims, finding), later.main.summary, later.layers.summary
-    )
-    finding.conditions |= later.layers.conditions
+    finding.summary, finding.conditions = summary_of(state, claims, finding), {**claims.fails_with}
+    for addition in claims.additions:
+        _add(finding, addition)
     if overruled:
         finding.summary += f" This rests on an overrule of {' and '.join(overruled)}, not on runs."
-    return finding
 
 
-def _withheld(state: SearchState, claims: Claims) -> Finding:
-    """The bug was seen, but neither its start nor its fix can be claimed."""
+def _add(finding: Finding, addition: Addition) -> None:
+    """But for its notes, which come in another order."""
+    finding.summary = _joined(finding.summary, addition.summary)
+    finding.conditions |= addition.conditions
+    finding.workarounds += addition.workarounds
+    for name, value in addition.fields.items():
+        setattr(finding, name, value)
+
+
+def _say_what_is_missing(finding: Finding, state: SearchState, claims: Claims) -> None:
     bug_range, start = claims.bug_range, claims.bug_range.main.start
-    summary, advice = why_unsettled(state, claims)
-    finding = Finding(kind=Kind.INCONCLUSIVE, summary=summary, advice=advice)
-    finding.doubts = list(claims.doubts)
+    finding.summary, finding.advice = why_unsettled(state, claims)
     if claims.doubts and state.reading:
         newest = state.value([*filter(state.is_tried, bug_range.line)][-1])
         finding.question = (
@@ -162,24 +156,18 @@ def _withheld(state: SearchState, claims: Claims) -> Finding:
         finding.untested = [*map(state.value, start.untested)]
     elif start and not claims.doubts:
         finding.remaining = start.remaining
-    _show_the_bug(finding, state, claims, None, bug_range.failing[0])
-    return finding
 
 
-def _show_the_bug(
-    finding: Finding, state: SearchState, claims: Claims, good: Cell | None, bad: Cell
-) -> None:
+def _show_the_bug(finding: Finding, state: SearchState, claims: Claims) -> None:
     """Fills in how it shows, how often, and how the two sides differ."""
     if (tally := claims.bug_range.known_runs.bad).runs:
         finding.failure_rate = round(tally.failures / tally.runs, 3)
-    failures, symptom = state.runs(bad, BUG), state.choice.symptom
-    if failures:
-        finding.signature, finding.output = (
-            state.judge.reason(failures[0]),
-            output_tail(failures[0]),
-        )
-    if not failures or not (passes := good and state.runs(good, PASS)):
+    if not (failures := state.runs(claims.bad, BUG)):
         return
+    finding.signature, finding.output = state.judge.reason(failures[0]), output_tail(failures[0])
+    if not (passes := claims.passing and state.runs(claims.passing, PASS)):
+        return
+    symptom = state.choice.symptom
     if isinstance(symptom, ChangedOutput | WrongOutput | Mismatch):
         finding.outputs = side_by_side(passes[0], failures[0])
     elif isinstance(symptom, Costlier):

@@ -1,27 +1,28 @@
 """What a finding says beside its answer: other bugs, overrules and claims that proved wrong."""
 
 import re
+from collections.abc import Iterator
 
 from packaging.requirements import Requirement
 
 from bisectrix.judge.choose.outputs import compare_outputs
 from bisectrix.judge.errors import Family, families
 from bisectrix.judge.outcomes import signature_of
-from bisectrix.judge.verdicts import Detection
-from bisectrix.model.cell import GPU, OS, PYTHON, Cell, Dependencies, Verdict
+from bisectrix.judge.verdicts import BUG, OTHER, PASS
+from bisectrix.model.cell import GPU, OS, PYTHON, Dependencies
 from bisectrix.model.finding import Finding, Kind, OtherBug
 from bisectrix.model.lines import TODAY, Line
 from bisectrix.model.symptom import ChangedOutput, Failure
 from bisectrix.model.wording import sentence, setting, settings, span
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.finding.claims import Claims
+from bisectrix.search.stages.claims import Claims
 from bisectrix_runner.contract import Ending
 
 _MOST_OTHER_BUGS, _MOST_DIFFERENCES = 10, 12
 
 
 def other_bugs(state: SearchState, line: Line) -> list[OtherBug]:
-    runs = [(cell, run) for cell in line for run in state.runs(cell, Detection.OTHER)]
+    runs = [(cell, run) for cell in line for run in state.runs(cell, OTHER)]
     errors = [(cell, error) for cell, run in runs if (error := signature_of(run))]
     family_of = families(error.failure for _, error in errors)
     found: dict[Family, OtherBug] = {}
@@ -36,15 +37,12 @@ def other_bugs(state: SearchState, line: Line) -> list[OtherBug]:
 def repairs_of(state: SearchState) -> list[str]:
     pins = {str(Requirement(pin)) for pin in state.space.pins}
     imports, packages = state.adjustments.imports, state.adjustments.requirements
+    lacked = (name for name in packages if name not in pins)
     return [
         *(state.reading.repairs if state.reading else ()),
         *(f"Added `{line}`." for line in imports),
         *(f"Installed {name}, as the reporter has it." for name in packages if name in pins),
-        *(
-            f"Installed {name}, which the script asked for."
-            for name in packages
-            if name not in pins
-        ),
+        *(f"Installed {name}, which the script asked for." for name in lacked),
     ]
 
 
@@ -61,23 +59,29 @@ def notes_for(state: SearchState, claims: Claims | None, finding: Finding) -> li
         notes.append(
             "The report quotes no error or output, so the bug could not be checked against it."
         )
-    notes += _general_notes(state)
+    # Which release a report calls good is only our reading of it, so that is never quoted back.
+    notes += [
+        *([] if state.reading else _on_claims(state)),
+        *_on_output(state),
+        *_on_overrules(state),
+    ]
     if finding.kind is Kind.NOT_REPRODUCED or finding.readings:
         notes += _differences_from_reporter(state)
     return notes
 
 
 def _on_the_search(state: SearchState, claims: Claims) -> list[str]:
-    bug_range, sides, good = claims.bug_range, claims.sides, claims.bug_range.known_runs.good
-    start, end, notes = bug_range.main.start, bug_range.main.end, [*claims.conditions.notes]
+    bug_range, good = claims.bug_range, claims.bug_range.known_runs.good
+    start, end = bug_range.main.start, bug_range.main.end
+    notes = [claims.python_note] if claims.python_note else []
     if good.failures:
         counts = f"{good.failures} of {good.runs} runs"
         notes.append(f"The script also fails now and then on good releases: {counts}.")
-    if not sides:
+    if claims.is_withheld:
         return notes
-    if sides.passing and not state.space.criteria.slower_than:
-        passes = state.runs(sides.passing, Detection.PASS)[:1]
-        hangs = [r for r in state.runs(sides.bad, Detection.BUG) if r.ending is Ending.TIMED_OUT]
+    if claims.passing and not state.space.criteria.slower_than:
+        passes = state.runs(claims.passing, PASS)[:1]
+        hangs = [r for r in state.runs(claims.bad, BUG) if r.ending is Ending.TIMED_OUT]
         if passes and hangs and passes[0].seconds > hangs[0].seconds / 2:
             notes.append("Passing runs come close to the time-out, so this may be a slowdown.")
     if end and end.untested and not (end.good or claims.doubt("fix")):
@@ -87,22 +91,19 @@ def _on_the_search(state: SearchState, claims: Claims) -> list[str]:
         notes.append(
             f"{skipped} of the untested releases were not run: those around them cannot be judged."
         )
-    notes += [*claims.culprit.notes, *claims.follow_up.notes, *claims.notes]
+    notes += [note for addition in claims.additions for note in addition.notes]
     if state.ran_out_of_budget:
         notes.append("The budget ran out before every check was made.")
     return notes
 
 
-def _general_notes(state: SearchState) -> list[str]:
-    # Which release a report calls good is only our reading of it, so that is never quoted back.
-    found = [*([] if state.reading else _on_claims(state)), *_on_output(state)]
-    for cell in sorted(c for c, observed in state.evidence.items() if observed.overrule):
-        if overrule := state.evidence[cell].overrule:
-            reason = f": {overrule.reason}" if overrule.reason else ""
-            found.append(
-                sentence(f"{overrule.by} overruled {_name(cell)} to {overrule.verdict}{reason}")
-            )
-    return found
+def _on_overrules(state: SearchState) -> Iterator[str]:
+    overrules = {cell: seen.overrule for cell, seen in state.evidence.items() if seen.overrule}
+    for cell, overrule in sorted(overrules.items()):
+        name = settings({axis: [value] for axis, value in (*cell.values, *cell.pins)}, "with")
+        today = " (today's dependencies)" if cell.dependencies is Dependencies.TODAY else ""
+        reason = f": {overrule.reason}" if overrule.reason else ""
+        yield sentence(f"{overrule.by} overruled {name}{today} to {overrule.verdict}{reason}")
 
 
 def _differences_from_reporter(state: SearchState) -> list[str]:
@@ -127,34 +128,25 @@ def _agree(theirs: str, ours: str) -> bool:
     return all(words) and all(one == other for one, other in zip(*words, strict=False))
 
 
-def _name(cell: Cell) -> str:
-    name = settings({axis: [value] for axis, value in (*cell.values, *cell.pins)}, "with")
-    return f"{name} (today's dependencies)" if cell.dependencies is Dependencies.TODAY else name
+def _on_claims(state: SearchState) -> Iterator[str]:
+    lines, space = state.lines, state.space
+    if lines.good is not None:
+        tally = state.tally(space.line[lines.good])
+        if tally.failures > tally.passes:
+            release = setting(space.over, [space.good or ""])
+            yield f"{release} was reported as good, but it shows the bug."
+    if lines.bad is not None and state.tally(cell := space.line[lines.bad]).passes:
+        forms = [cell, *(variation.of(cell) for variation in [*lines.alternatives, TODAY])]
+        if not any(state.tally(form).failures for form in forms):
+            release = setting(space.over, [space.bad or ""])
+            yield f"{release} was reported as bad, but it did not show the bug."
 
 
-def _on_claims(state: SearchState) -> list[str]:
-    lines, found = state.lines, []
-    for position, claim in ((lines.good, Verdict.PASS), (lines.bad, Verdict.FAIL)):
-        if position is None:
-            continue
-        cell = state.space.line[position]
-        release = setting(state.space.over, [state.value(cell)])
-        tally = state.tally(cell)
-        elsewhere = (state.tally(v.of(cell)).failures for v in [*lines.alternatives, TODAY])
-        if claim is Verdict.PASS and tally.failures > tally.passes:
-            found.append(f"{release} was reported as good, but it shows the bug.")
-        elif claim is Verdict.FAIL and tally.passes and not tally.failures and not any(elsewhere):
-            found.append(f"{release} was reported as bad, but it did not show the bug.")
-    return found
-
-
-def _on_output(state: SearchState) -> list[str]:
-    found = []
+def _on_output(state: SearchState) -> Iterator[str]:
     if isinstance(state.choice.symptom, ChangedOutput):
         comparison = compare_outputs(state.lines, state.lines.tried_cells(state.evidence))
-        found.append("The script only prints, so a change of its output is taken for the bug.")
+        yield "The script only prints, so a change of its output is taken for the bug."
         if comparison.kinds > 2:
-            found.append("The output changes between other releases too.")
+            yield "The output changes between other releases too."
         if comparison.unstable_cell:
-            found.append("Some values differ between runs of one release, and were left out.")
-    return found
+            yield "Some values differ between runs of one release, and were left out."

@@ -12,22 +12,20 @@ from bisectrix.model.symptom import (
 )
 from bisectrix.model.wording import sentence, setting, settings, span
 from bisectrix.search.bisect.state import SearchState
-from bisectrix.search.finding.claims import Claims
 from bisectrix.search.finding.unreproduced import unrun_claim
-from bisectrix.search.stages.sides import unrun_good_claim
+from bisectrix.search.stages.claims import Claims, unrun_good_claim
 
 _MOST_ERRORS = 4
 
 
 def summary_of(state: SearchState, claims: Claims, finding: Finding) -> str:
-    space, conditions, contrast = state.space, claims.conditions, claims.bug_range.python_contrast
-    assert claims.sides
+    space, contrast = state.space, claims.bug_range.python_contrast
     failing_at = state.value(
-        contrast[0] if contrast and claims.bug_range.main.start else claims.sides.bad
+        contrast[0] if contrast and claims.bug_range.main.start else claims.bad
     )
     over, first_bad, untested = space.over, finding.first_bad or "", finding.untested
     fixed = f", fixed in {finding.fixed_in}" if finding.fixed_in else ""
-    failing, passing = settings(conditions.failing), settings(conditions.passing, "or")
+    failing, passing = settings(claims.fails_with), settings(claims.passes_with, "or")
     only = f" with {failing} only" if failing else ""
     fails, culprit, cause = _how_it_fails(state.choice.symptom, finding), finding.culprit, ""
     if culprit and culprit.package not in (over, PYTHON):
@@ -161,9 +159,7 @@ def _each_error(state: SearchState, finding: Finding) -> str:
     order = [state.value(cell) for cell in state.space.line]
     if not isinstance(state.choice.symptom, Failure) or finding.first_bad not in order:
         return ""
-    low = (
-        order.index(finding.last_good) + 1 if finding.last_good else order.index(finding.first_bad)
-    )
+    low = order.index(finding.last_good or finding.first_bad) + bool(finding.last_good)
     high = order.index(finding.fixed_in) if finding.fixed_in else len(order)
     failing = [
         one

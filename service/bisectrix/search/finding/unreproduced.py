@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from bisectrix.judge.doubts import speaks_against_the_bug
 from bisectrix.judge.masks import printed
@@ -22,7 +23,7 @@ _MOST_READINGS_SHOWN = 6
 _FEW_VERSIONS = 3  # such as the system, Python and the package
 
 
-def unreproduced(state: SearchState, readings: list[SearchState]) -> Finding:
+def unreproduced(state: SearchState, readings: Sequence[SearchState]) -> Finding:
     """That the bug did not show is a claim too. It needs the whole script, run to its end."""
     placed = [cell for cell in state.evidence if state.lines.place(cell)]
     has_pass = any(state.tally(cell).passes for cell in placed)

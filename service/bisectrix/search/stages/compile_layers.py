@@ -1,7 +1,6 @@
 """Finds the layer of `torch.compile` in which a bug first shows: that decides who owns it."""
 
 import re
-from dataclasses import dataclass, field
 
 from packaging.version import Version
 
@@ -10,6 +9,7 @@ from bisectrix.model.cell import Cell, Overlay, OverlayKind
 from bisectrix.model.notes import joined
 from bisectrix.model.symptom import Costlier
 from bisectrix.search.bisect.state import GaveUp
+from bisectrix.search.stages.claims import Addition
 from bisectrix.search.stages.trials import Trials
 
 _DOING = "Comparing the backends of torch.compile"
@@ -23,28 +23,20 @@ _SUBSYSTEMS = ("joint_graph_passes", "post_grad_passes", "lowerings")
 _HAS_BISECTOR, _CHEAP_SECONDS = Version("2.6.dev0"), 60
 
 
-@dataclass(frozen=True)
-class Layers:
-    summary: str = ""  # a sentence to add to the finding's
-    conditions: dict[str, list[str]] = field(default_factory=dict)
-    workarounds: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-def compare_backends(trials: Trials, bad: Cell) -> Layers:
+def compare_backends(trials: Trials, bad: Cell) -> Addition:
     state, seen = trials.state, trials.state.observed(bad)
     code = [state.reading.script, *state.reading.files.values()] if state.reading else [seen.script]
     compiles = "torch" in seen.versions and any(map(_COMPILES.search, code))
     # Each backend has its own speed and memory.
     if not compiles or isinstance(state.choice.symptom, Costlier):
-        return Layers()
+        return Addition()
     try:
         return _compare(trials, bad)
     except GaveUp as stop:
-        return Layers(notes=(joined("The backends were not compared.", stop.args[0]),))
+        return Addition(notes=(joined("The backends were not compared.", stop.args[0]),))
 
 
-def _compare(trials: Trials, bad: Cell) -> Layers:
+def _compare(trials: Trials, bad: Cell) -> Addition:
     def cell(*setting: str) -> Cell:
         return bad.with_overlay(Overlay(OverlayKind.BACKEND, "torch", parts=setting))
 
@@ -52,10 +44,10 @@ def _compare(trials: Trials, bad: Cell) -> Layers:
     trials.once(map(cell, backends), _DOING)
     results = {backend: trials.proved(cell(backend), _DOING) for backend in backends}
     if results.pop("none") is BUG:
-        return Layers("It shows with torch.compile turned off too.")
+        return Addition("It shows with torch.compile turned off too.")
     failing, passing = ([b for b in results if results[b] is found] for found in (BUG, PASS))
     if not failing:
-        return Layers(notes=("It did not show with the eager, aot_eager or inductor backend.",))
+        return Addition(notes=("It did not show with the eager, aot_eager or inductor backend.",))
     first = failing[0]
     before = backends[backends.index(first) - 1]
     summary = f"With torch.compile it fails on {_listed(failing)}"
@@ -70,7 +62,7 @@ def _compare(trials: Trials, bad: Cell) -> Layers:
         if subsystem := next(curing, None):
             summary += f". It passes when torch's compiler bisector turns off {subsystem}"
     workarounds = tuple(f'Compile with backend="{one}".' for one in passing[-1:])
-    return Layers(f"{summary}.", {"compile_backend": failing}, workarounds)
+    return Addition(f"{summary}.", workarounds=workarounds, conditions={"compile_backend": failing})
 
 
 def _listed(backends: list[str]) -> str:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from bisectrix.judge.verdicts import Detection
 from bisectrix.knowledge.cuda import CPU
-from bisectrix.model.cell import CUDA, Cell, Overlay, OverlayKind, Verdict
+from bisectrix.model.cell import CUDA, Cell, Verdict
 from bisectrix.model.evidence import Evidence, Judgement
 from bisectrix.model.finding import Kind
 from bisectrix.model.space import CpuWheels, Space
@@ -18,6 +18,7 @@ from bisectrix.model.step import Conclusion, Probe, Step
 from bisectrix.model.symptom import Reproduction
 from bisectrix.search.bisect.posterior import KnownRuns
 from bisectrix.search.bisect.state import Need, adjusted_state
+from bisectrix.search.stages.trials import published
 
 Search = Callable[[Space, Evidence], Step]
 Judge = Callable[[Space, Evidence], dict[Cell, Judgement]]
@@ -94,13 +95,13 @@ def _why_accepted(cpu: Space, evidence: Evidence, found: Conclusion) -> str | No
     if cpu.cpu_wheels is not CpuWheels.CONFIRMED:
         return _USED
     cpu = replace(cpu, reproduction=reproduction)
-    state = adjusted_state(cpu, evidence, reproduction.adjustments).with_follow_ups(evidence)
+    state = adjusted_state(cpu, evidence, reproduction.adjustments).with_follow_ups()
     by_value = {state.value(cell): cell for cell in state.space.line}
     good, bad = by_value[finding.last_good or ""], by_value[finding.first_bad or ""]
     known_runs = KnownRuns(state.tally(bad), state.tally(good))
     for cell, expected in ((bad, Detection.BUG), (good, Detection.PASS)):
         values = tuple(pair for pair in cell.values if pair[0] != CUDA)
-        default = replace(cell, values=values).with_overlay(Overlay(OverlayKind.PUBLISHED))
+        default = published(replace(cell, values=values))
         result = state.settle(default, known_runs, "Confirming on the default wheels")
         if result is None or state.observed(default).hole:
             return f"{_USED} The default wheels could not be checked."

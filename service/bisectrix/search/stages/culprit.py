@@ -1,18 +1,16 @@
 """Finds who is to blame by exchanging dependencies between a passing cell and a failing one."""
 
-from dataclasses import dataclass, replace
-
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from bisectrix.judge.verdicts import Detection
+from bisectrix.judge.verdicts import BUG, PASS, Detection
 from bisectrix.model.cell import Cell
 from bisectrix.model.facts import Facts
 from bisectrix.model.finding import Culprit
 from bisectrix.model.wording import span
 from bisectrix.search.bisect.boundary import KNOWN_GOOD, find_boundary
-from bisectrix.search.bisect.posterior import KnownRuns
 from bisectrix.search.bisect.state import GaveUp, SearchState
+from bisectrix.search.stages.claims import Addition, Claims
 from bisectrix.search.stages.yanked import is_yanked, recommended, replacement
 
 _DOING = "Exchanging dependencies"
@@ -23,40 +21,36 @@ _RELEASES_OF_A_NEW_DEPENDENCY = 16
 _TIED = ("nvidia-", "triton", "pytorch-triton", "jaxlib", "jax-cuda")
 
 
-@dataclass(frozen=True)
-class CulpritResult:
-    # The package itself or a dependency. None if it is among several, or was not looked for.
-    culprit: Culprit | None = None
-    workarounds: tuple[str, ...] = ()  # a pin that was run, and that an installer would accept
-    notes: tuple[str, ...] = ()
-    sides: tuple[Cell, Cell] | None = None  # with a dependency's last good and first bad release
-
-
-def find_culprit(state: SearchState, good: Cell, bad: Cell, known_runs: KnownRuns) -> CulpritResult:
-    exchange = _Exchange(state, good, bad, known_runs)
+def find_culprit(state: SearchState, claims: Claims, good: Cell) -> None:
+    """It is the package itself, unless a dependency was shown to be, or may yet be."""
+    exchange = _Exchange(state, claims, good)
     name, among_them = exchange.guilty()
-    found = exchange.boundary_of(name) if name else exchange.new_dependency()
-    old, new = (state.observed(cell).versions.items() for cell in (good, bad))
+    if name:
+        exchange.find_boundary_of(name)
+    else:
+        exchange.try_new_dependency()
+    old, new = (state.observed(cell).versions.items() for cell in (good, claims.bad))
     is_open = state.ran_out_of_budget and any(n != state.space.package for n, _ in old ^ new)
-    last_good, first_bad = state.value(good), state.value(bad)
-    if not (found or among_them or is_open) and last_good != first_bad:
-        own = Culprit(package=state.space.over, last_good=last_good, first_bad=first_bad)
-        found = CulpritResult(own)
-    return replace(found or CulpritResult(), notes=tuple(exchange.notes))
+    last_good, first_bad = state.value(good), state.value(claims.bad)
+    if not (claims.culprit or among_them or is_open) and last_good != first_bad:
+        claims.culprit = Culprit(package=state.space.over, last_good=last_good, first_bad=first_bad)
+    claims.additions.append(Addition(notes=exchange.notes, workarounds=exchange.workarounds))
 
 
 class _Exchange:
-    def __init__(self, state: SearchState, good: Cell, bad: Cell, known_runs: KnownRuns) -> None:
-        self._state, self._good, self._bad, self._rates = state, good, bad, known_runs
+    def __init__(self, state: SearchState, claims: Claims, good: Cell) -> None:
+        bad, self._rates = claims.bad, claims.bug_range.known_runs
+        self._state, self._claims, self._good, self._bad = state, claims, good, bad
         self._old, self._new = state.observed(good).versions, state.observed(bad).versions
         self.notes: list[str] = []
+        self.workarounds: list[str] = []  # a pin that was run, and that an installer would accept
         self._one_release = state.value(good) == state.value(bad)
         changed = [
             name
             for name, version in self._new.items()
             if self._old.get(name, version) != version and name not in bad.axes
         ]
-        signature = next(map(state.judge.error_in, state.runs(bad, Detection.BUG)), None)
+        signature = next(map(state.judge.error_in, state.runs(bad, BUG)), None)
         modules = signature.modules if signature else ()
         self._on_traceback = [str(canonicalize_name(module)) for module in modules]
         self._message = signature.message.lower() if signature else ""
@@ -85,18 +79,16 @@ class _Exchange:
         """Whether the bug goes with these dependencies; None if the exchange proves nothing."""
         reverted = self._reverted(names)
         result = self._settle(reverted)
-        if result is Detection.BUG:
+        if result is BUG:
             return False
-        if result is Detection.PASS and not self._state.observed(reverted).forced:
+        if result is PASS and not self._state.observed(reverted).forced:
             return True
         # A lock that no installer would give is believed only if the reverse exchange agrees.
         advanced = self._advanced(names)
         reverse = self._settle(advanced)
-        if reverse is Detection.BUG and (
-            result is Detection.PASS or not self._state.observed(advanced).forced
-        ):
+        if reverse is BUG and (result is PASS or not self._state.observed(advanced).forced):
             return True
-        return False if reverse is Detection.PASS else None
+        return False if reverse is PASS else None
 
     def guilty(self) -> tuple[str | None, bool]:
         """The one dependency that is the cause; and whether together they were shown to be."""
@@ -133,39 +125,39 @@ class _Exchange:
         most = _MOST_SINGLES_IF_SLOW if self._state.builds_are_slow else _MOST_SINGLES
         return next((name for name in suspects[:most] if self._is_cause([name])), None)
 
-    def _releases(self, name: str, low: str, high: str) -> list[str]:
-        """Strictly between the two."""
+    def _pinned(self, cell: Cell, name: str, low: str, high: str) -> dict[Cell, str]:
+        """The cell with each release of a dependency that is strictly between the two."""
         try:
             known = self._state.fact(Facts.releases, name)
         except GaveUp:
-            return []
-        return [v for v in known if Version(low) < Version(v) < Version(high)]
+            return {}
+        between = (one for one in known if Version(low) < Version(one) < Version(high))
+        return {cell.with_pins({name: version}): version for version in between}
 
-    def boundary_of(self, name: str) -> CulpritResult:
+    def find_boundary_of(self, name: str) -> None:
         old, new = (Version(lock[name]).public for lock in (self._old, self._new))
         # Vary it in whichever cell the exchange worked.
         reverted = self._reverted([name])
-        works = self._settle(reverted) is Detection.PASS
+        works = self._settle(reverted) is PASS
         base = self._bad if works else self._good
         ends = (reverted, self._bad) if works else (self._good, self._advanced([name]))
-        between = {base.with_pins({name: v}): v for v in self._releases(name, old, new)}
-        versions = {ends[0]: old, **between, ends[1]: new}
+        versions = {ends[0]: old, **self._pinned(base, name, old, new), ends[1]: new}
         needed_force = any(self._state.observed(cell).forced for cell in ends)
         boundary = self._bisect(name, versions, KNOWN_GOOD, trust_forced=needed_force)
-        return self._result(name, versions, *(boundary or ends), can_pin=works)
+        self._blame(name, versions, *(boundary or ends), can_pin=works)
 
-    def new_dependency(self) -> CulpritResult | None:
+    def try_new_dependency(self) -> None:
         """A dependency that only the failing cell has, if it raised and its past releases pass."""
         name = next(iter(self._on_traceback), None)
         if name is None or name in self._old or name not in self._new or name in self._bad.axes:
-            return None
+            return
         new = Version(self._new[name]).public
-        earlier = self._releases(name, "0", new)[-_RELEASES_OF_A_NEW_DEPENDENCY:]
-        versions = {**{self._bad.with_pins({name: v}): v for v in earlier}, self._bad: new}
+        earlier = [*self._pinned(self._bad, name, "0", new).items()]
+        versions = dict([*earlier[-_RELEASES_OF_A_NEW_DEPENDENCY:], (self._bad, new)])
         if boundary := self._bisect(name, versions, 1.0, trust_forced=False):
-            return self._result(name, versions, *boundary, can_pin=True)
-        self.notes.append(f"The error comes from {name}, a dependency that is new here.")
-        return None
+            self._blame(name, versions, *boundary, can_pin=True)
+        else:
+            self.notes.append(f"The error comes from {name}, a dependency that is new here.")
 
     def _bisect(
         self, name: str, versions: dict[Cell, str], prior_of_no_good: float, *, trust_forced: bool
@@ -183,22 +175,16 @@ class _Exchange:
         )
         return (boundary.good, boundary.bad) if boundary.settled and boundary.good else None
 
-    def _result(
+    def _blame(
         self, name: str, versions: dict[Cell, str], good: Cell, bad: Cell, *, can_pin: bool
-    ) -> CulpritResult:
-        line = list(versions)
+    ) -> None:
+        state, line, version = self._state, list(versions), versions[good]
         if gap := [versions[cell] for cell in line[line.index(good) + 1 : line.index(bad)]]:
             self.notes.append(f"{name} {span(gap)} could not be judged.")
-        culprit = Culprit(package=name, last_good=versions[good], first_bad=versions[bad])
-        allowed = can_pin and not self._state.observed(good).forced
-        workarounds = (self._pin(name, versions[good]),) if allowed else ()
-        return CulpritResult(culprit, workarounds, sides=(good, bad))
-
-    def _pin(self, name: str, version: str) -> str:
-        instead = None
-        if is_yanked(self._state, name, version):
-            older = {
-                self._bad.with_pins({name: v}): v for v in self._releases(name, "0", version)[::-1]
-            }
-            instead = replacement(self._state, name, older, self._rates)
-        return f"Pin {name}=={recommended(self._state, name, version, instead)}."
+        if can_pin and not state.observed(good).forced:
+            is_avoided = is_yanked(state, name, version)
+            older = self._pinned(self._bad, name, "0", version) if is_avoided else {}
+            instead = replacement(state, name, reversed(older.items()), self._rates)
+            self.workarounds.append(f"Pin {name}=={recommended(state, name, version, instead)}.")
+        self._claims.culprit = Culprit(package=name, last_good=version, first_bad=versions[bad])
+        self._claims.culprit_sides = good, bad

@@ -1,108 +1,60 @@
 """Makes the device a condition, for a script that takes a GPU if there is one."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from bisectrix.judge.verdicts import Detection
-from bisectrix.model.cell import ANY_GPU, CUDA, GPU, NO_GPU, Cell, Overlay, OverlayKind
-from bisectrix.model.evidence import Evidence, Observed
-from bisectrix.model.lines import Variation
-from bisectrix.model.symptom import Costlier, Failure
+from bisectrix.model.cell import ANY_GPU, CUDA, GPU, NO_GPU, Cell
+from bisectrix.model.evidence import Observed
+from bisectrix.model.symptom import Costlier
 from bisectrix.model.wording import counted, sentence
-from bisectrix.search.bisect.posterior import KnownRuns
-from bisectrix.search.bisect.spread import spread
 from bisectrix.search.bisect.state import SearchState
+from bisectrix.search.stages.claims import Addition, Claims
+from bisectrix.search.stages.trials import published
 
 _ONLY_THE_CPU = "Only the CPU was tried"
-_RELEASES_TO_FIND_A_PASS = 4
 
 
-@dataclass(frozen=True)
-class DeviceResult:
-    summary: str = ""  # a sentence to add to the finding's
-    conditions: dict[str, list[str]] = field(default_factory=dict)
-    workarounds: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-def reproduce_on_either(
-    cpu: SearchState, gpu: SearchState, search: Callable[[SearchState], Variation | None]
-) -> tuple[SearchState, Variation | None]:
-    """On the CPU if one run shows the bug there, since that leaves the GPU to other jobs.
-
-    Otherwise first on the GPU, which is what the reporter's script most likely took.
-    """
-    probe = next((cell for cell in cpu.space.line if cpu.tally(cell).failures), cpu.reporters_cell)
-    twin = probe.with_axes({GPU: ANY_GPU})
-    cpu.ensure([probe], 1, "Trying the CPU")
-    on_cpu = search(cpu) if cpu.tally(probe).failures else None
-    if on_cpu and (_is_quoted(cpu) or cpu.space.criteria.is_given or _has_passes(cpu)):
-        return cpu, on_cpu
-    gpu.ensure([twin], 1, "Trying a GPU")
-    if on_cpu:
-        # What fails on every release may just be something that the CPU lacks, as half precision.
-        is_alike = bool(_failures(cpu, probe) & _failures(gpu, twin))
-        if not is_alike:
-            spread(cpu, cpu.space.line, _RELEASES_TO_FIND_A_PASS, "Trying the CPU")
-        if is_alike or _has_passes(cpu):
-            return cpu, on_cpu
-    ignores_gpu = any(run.used_gpu is False for run in gpu.runs(twin, Detection.PASS))
-    if not ignores_gpu and (on_gpu := search(gpu)):
-        return gpu, on_gpu
-    if on_cpu := on_cpu or search(cpu):
-        return cpu, on_cpu
-    return (gpu if _has_passes(gpu) and not ignores_gpu else cpu), None
-
-
-def compare_devices(
-    state: SearchState, evidence: Evidence, failing: Cell, known_runs: KnownRuns
-) -> DeviceResult:
+def compare_devices(state: SearchState, claims: Claims) -> Addition:
     """Runs a cell that shows the bug on the other device."""
     space, is_on_gpu = state.space, GPU in state.adjustments.axes
     if not space.may_use_gpu:
         return _on_unused_gpus(state)
     if not space.can_add_gpu:
-        return DeviceResult(notes=(f"{_ONLY_THE_CPU}, though the script would use a GPU.",))
+        return Addition(notes=(f"{_ONLY_THE_CPU}, though the script would use a GPU.",))
     here, there = ("a GPU", "the CPU") if is_on_gpu else ("the CPU", "a GPU")
     # Two devices' times cannot be held to one threshold.
-    if isinstance(state.choice.symptom, Costlier) or state.is_overruled(failing):
-        return DeviceResult(notes=(f"This is on {here}; {there} was not compared.",))
-    other, later = _on_other_device(failing), state.with_follow_ups(evidence)
-    found = later.settle(other, known_runs, f"Trying {there}", optional=True)
+    if isinstance(state.choice.symptom, Costlier) or state.is_overruled(claims.bad):
+        return Addition(notes=(f"This is on {here}; {there} was not compared.",))
+    other, later = _on_other_device(claims.bad), state.with_follow_ups()
+    found = later.settle(other, claims.bug_range.known_runs, f"Trying {there}", optional=True)
     seen = later.observed(other)
     if not is_on_gpu and (why := _why_no_gpu_was_used([seen])):
-        return DeviceResult(notes=(why,))
+        return Addition(notes=(why,))
     if found is Detection.BUG:
-        return DeviceResult("It shows on a GPU, and on the CPU too.")
+        return Addition("It shows on a GPU, and on the CPU too.")
     if found is not Detection.PASS:
-        return DeviceResult(notes=(f"This is on {here}; on {there} it could not be judged.",))
+        return Addition(notes=(f"This is on {here}; on {there} it could not be judged.",))
     condition = {GPU: [ANY_GPU if is_on_gpu else NO_GPU]}
-    return DeviceResult(f"It shows only on {here}.", condition, (f"Run on {there}.",))
+    return Addition(
+        f"It shows only on {here}.", workarounds=[f"Run on {there}."], conditions=condition
+    )
 
 
-def devices_tried(state: SearchState, evidence: Evidence) -> DeviceResult:
+def devices_tried(state: SearchState) -> Addition:
     """For a search that has no cell with the bug to compare."""
     if not state.space.may_use_gpu:
         return _on_unused_gpus(state)
+    _, evidence = state.whole
     on_gpu = [seen for cell, seen in evidence.items() if GPU in cell.axes]
     if not any(seen.runs for seen in evidence.values()):
-        return DeviceResult()
+        return Addition()
     if not on_gpu:
-        return DeviceResult(f"{_ONLY_THE_CPU}, though the script would use a GPU.")
+        return Addition(f"{_ONLY_THE_CPU}, though the script would use a GPU.")
     if why := _why_no_gpu_was_used(on_gpu):
-        return DeviceResult(why)
+        return Addition(why)
     on_cpu = [seen for cell, seen in evidence.items() if GPU not in cell.axes]
     gpu_runs, cpu_runs = (counted(_run_count(cells), "run") for cells in (on_gpu, on_cpu))
-    return DeviceResult(f"Both devices were tried: {gpu_runs} on a GPU, {cpu_runs} on the CPU.")
-
-
-def _failures(state: SearchState, cell: Cell) -> set[Failure]:
-    signatures = map(state.judge.error_in, state.runs(cell, Detection.BUG))
-    return {signature.failure for signature in signatures if signature}
-
-
-def _has_passes(state: SearchState) -> bool:
-    return any(state.tally(cell).passes for cell in state.evidence)
+    return Addition(f"Both devices were tried: {gpu_runs} on a GPU, {cpu_runs} on the CPU.")
 
 
 def _run_count(cells: list[Observed]) -> int:
@@ -114,8 +66,7 @@ def _on_other_device(cell: Cell) -> Cell:
     axes = {axis: value for axis, value in cell.values if (axis, value) != (CUDA, "cpu")}
     if not axes.pop(GPU, None):
         axes[GPU] = ANY_GPU
-    moved = replace(cell, values=Cell.of(axes).values)
-    return moved.with_overlay(Overlay(OverlayKind.PUBLISHED))
+    return published(replace(cell, values=Cell.of(axes).values))
 
 
 def _why_no_gpu_was_used(cells: list[Observed]) -> str | None:
@@ -129,13 +80,8 @@ def _why_no_gpu_was_used(cells: list[Observed]) -> str | None:
     return None
 
 
-def _on_unused_gpus(state: SearchState) -> DeviceResult:
+def _on_unused_gpus(state: SearchState) -> Addition:
     runs = [run for seen in state.evidence.values() for run in seen.runs]
     if runs and all(run.used_gpu is False for run in runs):
-        return DeviceResult(notes=("No run used its GPU, so this says nothing about CUDA.",))
-    return DeviceResult()
-
-
-def _is_quoted(state: SearchState) -> bool:
-    symptom = state.choice.symptom
-    return symptom.is_quoted if isinstance(symptom, Failure) else bool(state.report)
+        return Addition(notes=("No run used its GPU, so this says nothing about CUDA.",))
+    return Addition()

@@ -2,108 +2,87 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 
 from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import PYTHON, Cell
 from bisectrix.model.facts import WheelPair
 from bisectrix.model.finding import Window
-from bisectrix.model.notes import joined
 from bisectrix.search.bisect.state import GaveUp, SearchState
-from bisectrix.search.stages.bug_range import BugRange
-from bisectrix.search.stages.change.explain import ChangeResult, find_change
+from bisectrix.search.stages.change.explain import ChangeResult, find_change, notes_on_changes
 from bisectrix.search.stages.change.parts import PartsSearch
 from bisectrix.search.stages.change.smallest import Parts
 from bisectrix.search.stages.change.transition import Transition
-from bisectrix.search.stages.compile_layers import Layers, compare_backends
-from bisectrix.search.stages.culprit import CulpritResult
+from bisectrix.search.stages.claims import Addition, Claims
+from bisectrix.search.stages.compile_layers import compare_backends
 from bisectrix.search.stages.main_branch import MainResult, fix_on_main
-from bisectrix.search.stages.shrink.shortest import ShrinkResult, shrink
-from bisectrix.search.stages.sides import Sides
+from bisectrix.search.stages.nightlies import narrow_by_nightlies
+from bisectrix.search.stages.shrink.shortest import shrink
 from bisectrix.search.stages.trials import Trials
 
 
-@dataclass(frozen=True)
-class FollowUp:
-    change: ChangeResult = field(default_factory=ChangeResult)
-    released_fix: ChangeResult = field(default_factory=ChangeResult)
-    main: MainResult = field(default_factory=MainResult)
-    layers: Layers = field(default_factory=Layers)
-    shrunk: ShrinkResult = field(default_factory=ShrinkResult)
-
-    @property
-    def fix(self) -> ChangeResult:
-        """If the bug came back after a release fixed it, the finding stays with that fix."""
-        return self.main.found if self.released_fix == ChangeResult() else self.released_fix
-
-    @property
-    def notes(self) -> list[str]:
-        reasons = {"the bug": self.change.why_no_commit, "the fix": self.fix.why_no_commit}
-        if self.change.why_no_commit == self.fix.why_no_commit:
-            reasons = {"the bug or its fix": self.change.why_no_commit}
-        unnamed = [joined(f"No commit is named for {x}.", why) for x, why in reasons.items() if why]
-        on_main = (n for n in self.main.notes if not n.endswith((*filter(None, reasons.values()),)))
-        later = (*on_main, *self.layers.notes, *self.shrunk.notes)
-        return [*self.change.notes, *self.fix.notes, *unnamed, *later]
-
-
-def follow_up(
-    state: SearchState,
-    bug_range: BugRange,
-    sides: Sides,
-    fixed: Cell | None,
-    culprit: CulpritResult,
-    nightly: Window | None,
-) -> FollowUp:
-    """`state` has the follow-up cells too."""
-    trials, space, newest = Trials(state, bug_range.known_runs), state.space, bug_range.line[-1]
-    searches: dict[str, Callable[[], object]] = {}  # by the field for their result, in order
+def follow_up(state: SearchState, claims: Claims) -> list[Addition]:
+    """The nightly, the function, the commit and the shortest script, if they are asked for."""
+    space, nightly = state.space, narrow_by_nightlies(state, claims)
+    if (space.stop_at_first_bad or claims.skips_start) and not space.shrinks:
+        return [nightly]
+    state, newest = state.with_follow_ups(), claims.bug_range.line[-1]
+    trials = Trials(state, claims.bug_range.known_runs)
+    searches: dict[str, Callable[[], object]] = {}
     if not space.stop_at_first_bad:
-        searches["layers"] = partial(compare_backends, trials, sides.bad)
+        searches["layers"] = partial(compare_backends, trials, claims.bad)
     if space.finds_change and space.package and space.over == space.package:
         if state.runs(newest, Detection.BUG) and not state.is_overruled(newest):
-            searches["main"] = partial(fix_on_main, trials, newest, sides.passing)
-        searches |= _changes(trials, bug_range, sides, fixed, culprit, nightly)
+            searches["main"] = partial(fix_on_main, trials, newest, claims.passing)
+        searches |= _searches_for_changes(trials, claims, nightly.fields.get("nightly"))
     if space.shrinks:
-        passing = (c for c in (sides.passing, fixed) if c and not state.is_overruled(c))
-        searches["shrunk"] = partial(shrink, trials, [*dict.fromkeys(passing)], sides.bad)
-    return FollowUp(**dict(zip(searches, trials.side_by_side(*searches.values()), strict=True)))
+        passing = [c for c in (claims.good, claims.fixed) if c and not state.is_overruled(c)]
+        searches["shrunk"] = partial(shrink, trials, passing, claims.bad)
+    found = dict(zip(searches, trials.side_by_side(*searches.values()), strict=True))
+    change, fix = (found.get(name, ChangeResult()) for name in ("change", "fix"))
+    changes = _on_changes(change, fix, found.get("main", MainResult()))
+    return [changes, *(found[name] for name in ("layers", "shrunk") if name in found), nightly]
 
 
-def _changes(
-    trials: Trials,
-    bug_range: BugRange,
-    sides: Sides,
-    fixed: Cell | None,
-    culprit: CulpritResult,
-    nightly: Window | None,
+def _on_changes(change: ChangeResult, fix: ChangeResult, main: MainResult) -> Addition:
+    # If the bug came back after a release fixed it, the finding stays with that fix.
+    fix = fix if any(fix) else main.found
+    reasons = tuple(filter(None, (change.why_no_commit, fix.why_no_commit)))
+    notes = notes_on_changes(change, fix) + [one for one in main.notes if not one.endswith(reasons)]
+    fields = {"change": change.change, "fix": fix.change, "main": main.main}
+    return Addition(main.summary, notes, fields=fields)
+
+
+def _searches_for_changes(
+    trials: Trials, claims: Claims, nightly: Window | None
 ) -> dict[str, Callable[[], ChangeResult]]:
     state, found = trials.state, dict[str, Transition]()
-    package, blamed, end = state.space.over, culprit.culprit, bug_range.main.end
-    old, new = culprit.sides or (sides.good, sides.bad)
+    package, blamed, end = state.space.over, claims.culprit, claims.bug_range.main.end
+    old, new = claims.culprit_sides or (claims.good, claims.bad)
     nightlies = None
     if blamed and old and (brought := _transition(state, blamed.package, old, new, is_fix=False)):
         found["change"] = brought
         if nightly and nightly.last_good and blamed.package == package:
             cells = (new.with_axes({package: v}) for v in (nightly.last_good, nightly.first_bad))
             nightlies = WheelPair(package, *cells)
-    if ended := end and fixed and _transition(state, package, end.bad, fixed, is_fix=True):
-        found["released_fix"] = ended
+    if (
+        ended := end
+        and claims.fixed
+        and _transition(state, package, end.bad, claims.fixed, is_fix=True)
+    ):
+        found["fix"] = ended
     # Patch releases differ little. What is found there is the best guess across a feature release.
-    order = sorted(found, key=lambda name: not found[name].is_patch)
+    order = sorted(found.items(), key=lambda pair: not pair[1].is_patch)
 
     def guess(transition: Transition) -> Parts:
         with suppress(GaveUp):
-            if (first := found[order[0]]).is_patch and not transition.is_patch:
+            if (first := order[0][1]).is_patch and not transition.is_patch:
                 return PartsSearch(trials, first).find().parts
         return ()
 
     return {
-        name: partial(
-            find_change, trials, one, partial(guess, one), None if one.is_fix else nightlies
-        )
-        for name, one in zip(order, map(found.__getitem__, order), strict=True)
+        name: partial(find_change, trials, x, partial(guess, x), None if x.is_fix else nightlies)
+        for name, x in order
     }
 
 

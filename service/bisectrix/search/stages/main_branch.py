@@ -1,39 +1,40 @@
 """Runs the default branch, or the newest nightly, and finds the commit if it differs there."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from packaging.version import Version
 
 from bisectrix.judge.choose.order import choose_symptom
+from bisectrix.judge.descriptions import describe_symptom
+from bisectrix.judge.text import output_tail
 from bisectrix.judge.verdicts import BUG, PASS
 from bisectrix.knowledge.packages import has_cuda_label
 from bisectrix.model.cell import Cell, Overlay, OverlayKind
-from bisectrix.model.evidence import Evidence
+from bisectrix.model.evidence import Observed
 from bisectrix.model.facts import Facts, WheelPair
-from bisectrix.model.finding import Main
+from bisectrix.model.finding import Finding, Kind, Main
 from bisectrix.model.lines import Lines
 from bisectrix.model.notes import ForOperator, joined
 from bisectrix.model.step import Probe
-from bisectrix.model.symptom import ChangedOutput, Failure, Pattern, Reproduction, WrongOutput
+from bisectrix.model.symptom import ChangedOutput, Failure, Pattern, WrongOutput
 from bisectrix.search.bisect.posterior import KnownRuns, total
 from bisectrix.search.bisect.state import GaveUp, Need, SearchState
-from bisectrix.search.stages.change.explain import ChangeResult, find_change
+from bisectrix.search.stages.change.explain import ChangeResult, find_change, notes_on_changes
 from bisectrix.search.stages.change.transition import Transition, tags_of, wheels_of
-from bisectrix.search.stages.trials import Trials
+from bisectrix.search.stages.trials import Trials, published
 from bisectrix.search.stages.verify import check_build
-from bisectrix_runner.contract import Run
 
 _DOING = "Running the main branch"
+_CONFIDENCE = 0.99  # the doubt that Trials.contrast leaves
 
 
-@dataclass(frozen=True)
-class MainResult:
+class MainResult(NamedTuple):
     main: Main | None = None
     summary: str = ""  # a sentence to add to the finding's
-    found: ChangeResult = field(default_factory=ChangeResult)
+    found: ChangeResult = ChangeResult()
     notes: tuple[str, ...] = ()
-    failing_run: Run | None = None  # of a bug that only main has
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,12 @@ def fix_on_main(trials: Trials, newest: Cell, good: Cell | None) -> MainResult:
         tip = _tip(state, newest)
         if not tip.quick:
             return MainResult(tip.main)
-        control = newest.with_overlay(Overlay(OverlayKind.PUBLISHED))
         cell = tip.quick
         if trials.likely(cell, _DOING) is not PASS and tip.built:
             trials.once([cell := tip.built], _DOING)
         if hole := state.observed(cell).hole:
             raise GaveUp(ForOperator(hole.reason))
-        verdict = check_build(trials, "It", cell, control, good).verdict
+        verdict = check_build(trials, "It", cell, published(newest), good).verdict
     except GaveUp as stop:
         return MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
     main = _described(state, tip, verdict)
@@ -81,19 +81,19 @@ def fix_on_main(trials: Trials, newest: Cell, good: Cell | None) -> MainResult:
     return MainResult(main, summary, found)
 
 
-def bug_on_main(state: SearchState, evidence: Evidence) -> tuple[SearchState, MainResult]:
-    """For a bug that no release shows. Gives the state with its symptom, if main shows it."""
+def bug_on_main(state: SearchState) -> Finding | MainResult:
+    """For a bug that no release shows. Gives a finding if main shows it."""
     space = state.space
     if not (space.is_about_main and space.finds_change and space.over == space.package):
-        return state, MainResult()
-    newest, later = next(reversed(space.line), None), state.with_follow_ups(evidence)
+        return MainResult()
+    newest, later = next(reversed(space.line), None), state.with_follow_ups()
     if not newest or not state.runs(newest, PASS) or state.is_overruled(newest):
-        return state, MainResult()
+        return MainResult()
     try:
         tip = _tip(later, newest)
         for cell in filter(None, (tip.quick, tip.built)):
             Trials(later, KnownRuns()).once([cell], _DOING)
-            chosen = _with_symptom_of(state, evidence, cell)
+            chosen = _with_symptom_of(state, later.observed(cell))
             symptom = chosen.choice.symptom
             # Python files that do not fit the release's compiled code fail in many ways.
             is_quoted = isinstance(symptom, Failure) and symptom.is_quoted
@@ -101,48 +101,58 @@ def bug_on_main(state: SearchState, evidence: Evidence) -> tuple[SearchState, Ma
             is_exact = cell == (tip.built or cell)
             if chosen.runs(cell, BUG) and chosen.runs(newest, PASS) and (is_sure or is_exact):
                 quickest = tip.quick if tip.quick and chosen.runs(tip.quick, BUG) else cell
-                return chosen, _explain_bug(chosen, tip, newest, quickest)
+                return _explain_bug(chosen, tip, newest, quickest)
         if tip.quick and (hole := later.observed(cell).hole):
             raise GaveUp(ForOperator(hole.reason))
     except GaveUp as stop:
-        return state, MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
+        return MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
     if not tip.quick or later.runs(cell, PASS):
         summary = f"Nor did it show {tip.exact_place}." if tip.quick else ""
-        return state, MainResult(_described(later, tip, "pass"), summary)
+        return MainResult(_described(later, tip, "pass"), summary)
     summary = f"The script fails in another way {tip.exact_place}."
-    return state, MainResult(_described(later, tip, "other"), summary)
+    return MainResult(_described(later, tip, "other"), summary)
 
 
-def _explain_bug(state: SearchState, tip: _Tip, newest: Cell, cell: Cell) -> MainResult:
+def _explain_bug(state: SearchState, tip: _Tip, newest: Cell, cell: Cell) -> Finding | MainResult:
     passes = total(map(state.tally, state.space.line))
     trials, release = Trials(state, KnownRuns(state.tally(cell), passes)), state.value(newest)
     try:
-        if not trials.contrast(newest.with_overlay(Overlay(OverlayKind.PUBLISHED)), cell, _DOING):
+        if not trials.contrast(published(newest), cell, _DOING):
             return MainResult(summary=f"A failure {tip.exact_place} did not come again.")
         pair = WheelPair(state.space.over, newest, cell)
         transition = Transition(pair, release, tip.main.name, is_fix=False)
         [found] = trials.side_by_side(lambda: find_change(trials, transition))
     except Need as need:
-        if isinstance(need.step, Probe) and (symptom := state.choice.symptom):
-            kept = Reproduction(symptom=symptom, adjustments=state.adjustments)
-            need.step = replace(need.step, reproduction=kept)
+        if isinstance(need.step, Probe):
+            need.step = replace(need.step, reproduction=state.reproduction)
         raise
     summary = f"Passes on {pair.package} {release}, fails {_by(tip, found, 'since')}"
-    main, summary = _described(state, tip, "fail"), summary + _unreleased(state, release)
-    return MainResult(main, summary, found, failing_run=state.runs(cell, BUG)[0])
+    run, symptom = state.runs(cell, BUG)[0], state.choice.symptom
+    return Finding(
+        kind=Kind.REGRESSION,
+        main=_described(state, tip, "fail"),
+        summary=summary + _unreleased(state, release),
+        last_good=release,
+        confidence=_CONFIDENCE * (state.reading.certainty if state.reading else 1),
+        change=found.change,
+        symptom=symptom and describe_symptom(symptom),
+        signature=state.judge.reason(run),
+        output=output_tail(run),
+        notes=notes_on_changes(found, ChangeResult()),
+    )
 
 
-def _with_symptom_of(state: SearchState, evidence: Evidence, cell: Cell) -> SearchState:
-    """Has the judge choose as if the cell were one more release, and the reporter's own."""
+def _with_symptom_of(state: SearchState, observed: Observed) -> SearchState:
+    """Has the judge choose as if these runs were of one more release, and the reporter's own."""
     space, newest = state.space, state.space.line[-1]
     version = f"{Version(state.value(newest)).base_version}.post999"
     release = newest.with_axes({space.over: version})
     lines = Lines(replace(space, line=(*space.line, release), bad=version))
-    choice = choose_symptom(lines, state.report, {**state.evidence, release: evidence[cell]})
+    choice = choose_symptom(lines, state.report, {**state.evidence, release: observed})
     chosen = state.with_options(space)
     # The version that a branch prints is not known, and so would look like a change of output.
     chosen.choice = state.choice if isinstance(choice.symptom, ChangedOutput) else choice
-    return chosen.with_follow_ups(evidence)
+    return chosen.with_follow_ups()
 
 
 def _tip(state: SearchState, newest: Cell) -> _Tip:
@@ -150,7 +160,7 @@ def _tip(state: SearchState, newest: Cell) -> _Tip:
     if has_cuda_label(package):
         later = _later_versions(state, state.value(newest))
         if nightly := next((str(one) for one in reversed(later) if one.is_devrelease), None):
-            cell = newest.with_axes({package: nightly}).with_overlay(Overlay(OverlayKind.PUBLISHED))
+            cell = published(newest.with_axes({package: nightly}))
             return _Tip(Main(verdict="fail", version=nightly), cell)
     branch = tags_of(state, WheelPair(package, newest, newest)).default_branch()
     sha = branch.main.sha or ""
@@ -163,7 +173,7 @@ def _tip(state: SearchState, newest: Cell) -> _Tip:
     return _Tip(branch.main, quick, built if branch.needs_build else None)
 
 
-def _described(state: SearchState, tip: _Tip, verdict: str) -> Main:
+def _described(state: SearchState, tip: _Tip, verdict: str | None) -> Main:
     main = tip.main.model_copy(update={"verdict": verdict})
     with suppress(GaveUp):
         if tip.quick and main.version:

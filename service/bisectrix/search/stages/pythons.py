@@ -1,6 +1,7 @@
 """Tells a fault of the package from one that comes with a Python."""
 
 from enum import Enum, auto
+from itertools import compress
 
 from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import PYTHON, Cell
@@ -9,7 +10,6 @@ from bisectrix.search.bisect.posterior import KnownRuns
 from bisectrix.search.bisect.state import SearchState
 
 _DOING = "Trying another Python"
-_FARTHEST_BACK = 3  # versions; older ones would mostly refuse the script's syntax
 
 
 class Blame(Enum):
@@ -18,18 +18,15 @@ class Blame(Enum):
     UNKNOWN = auto()
 
 
-def _minor(python: str) -> tuple[int, ...]:
+def minor(python: str) -> tuple[int, ...]:
     return tuple(map(int, python.split(".")[:2]))
-
-
-def _supports(state: SearchState, cell: Cell, python: str) -> bool:
-    known = state.space.pythons.get(state.value(cell))
-    return known is None or _minor(python) in map(_minor, known)
 
 
 def on_python(state: SearchState, line: Line, python: str) -> Line:
     """The releases that have wheels for this Python, on it."""
-    return tuple(c.with_axes({PYTHON: python}) for c in line if _supports(state, c, python))
+    pythons = (state.space.pythons.get(state.value(cell), [python]) for cell in line)
+    supported = (minor(python) in map(minor, known) for known in pythons)
+    return tuple(cell.with_axes({PYTHON: python}) for cell in compress(line, supported))
 
 
 def blame_for(
@@ -54,27 +51,3 @@ def blame_for(
             case Detection.PASS:
                 return Blame.PYTHON, (bad, bridge)
     return Blame.UNKNOWN, None
-
-
-def try_other_pythons(
-    state: SearchState, failing: Cell, known_runs: KnownRuns
-) -> dict[str, Detection | None]:
-    """For a bug that no release brought: does the same release pass on a Python next to it?"""
-    own = failing.axes.get(PYTHON)
-    known = state.space.pythons.get(state.value(failing), ())
-    if not own:
-        return {}
-    older = [python for python in known if _minor(python) < _minor(own)][-_FARTHEST_BACK:]
-    newer = [python for python in known if _minor(python) > _minor(own)]
-    results: dict[str, Detection | None] = {}
-
-    def passes(python: str) -> bool:
-        cell = failing.with_axes({PYTHON: python})
-        results[python] = state.settle(cell, known_runs, _DOING, optional=True)
-        return results[python] is Detection.PASS
-
-    if not older:
-        any(map(passes, newer[:1]))
-    elif not passes(older[-1]) and not state.builds_are_slow and passes(older[0]):
-        any(map(passes, reversed(older[1:-1])))
-    return results

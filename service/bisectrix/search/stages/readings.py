@@ -4,7 +4,7 @@ A script is run as it was written, and repaired only from the error that a run g
 """
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
 
 from bisectrix.judge.choose.choice import Certainty
@@ -23,13 +23,8 @@ _IMPORT = re.compile(r"(?m)^(?:from [\w.]{1,200} )?import [\w.]{1,200}(?: as \w{
 _DOING = "Trying the report's code"
 
 
-@dataclass(frozen=True)
-class ReadingsResult:
-    chosen: SearchState  # the first that shows the bug, else the one that came closest
-    tried: list[SearchState]  # each as it was repaired, in the order of the proposals
-
-
-def choose_reading(space: Space, evidence: Evidence) -> ReadingsResult:
+def choose_reading(space: Space, evidence: Evidence) -> tuple[SearchState, list[SearchState]]:
+    """The first that shows the bug, else the one that came closest; and all, as repaired."""
     states = [
         adjusted_state(space, evidence, Adjustments(reading=number))
         for number in range(len(space.readings))
@@ -46,15 +41,14 @@ def choose_reading(space: Space, evidence: Evidence) -> ReadingsResult:
                 first_round(states[number]) if len(states) == 1 else (),
             )
             with states[number].meanwhile(cell for cell in ahead if cell not in evidence):
-                states[number] = _repaired(space, evidence, states[number], position)
+                states[number] = _repaired(states[number], position)
             if _shows_the_bug(states[number]):
                 # The fix may need a package that the bug does not.
                 newest = position if space.stop_at_first_bad else len(space.line) - 1
-                state = _repaired(space, evidence, states[number], newest)
-                states[number] = _repaired(space, evidence, state, position)
+                states[number] = _repaired(_repaired(states[number], newest), position)
             if _shows_the_bug(states[number]):
-                return ReadingsResult(states[number], states)
-    return ReadingsResult(max(states, key=_progress), states)
+                return states[number], states
+    return max(states, key=_progress), states
 
 
 def _releases_to_try(state: SearchState) -> list[int]:
@@ -70,6 +64,10 @@ def _shows_the_bug(state: SearchState) -> bool:
     criteria = state.space.criteria
     if criteria.slower_than or criteria.more_memory_than:  # it is enough that the script runs
         return any(not errors_of(run) for seen in state.evidence.values() for run in seen.runs)
+    return surely_shows_the_bug(state)
+
+
+def surely_shows_the_bug(state: SearchState) -> bool:
     is_shown = any(state.tally(cell).failures for cell in state.evidence)
     return is_shown and state.choice.certainty is Certainty.SURE
 
@@ -82,59 +80,44 @@ def _progress(state: SearchState) -> tuple[int, ...]:
     return state.choice.certainty, not all(errors), fits, needs_gpu, bool(errors)
 
 
-def _repaired(space: Space, evidence: Evidence, state: SearchState, position: int) -> SearchState:
+def _repaired(state: SearchState, position: int) -> SearchState:
     """Runs one release, and adds the imports and the packages that the run turns out to lack."""
-
-    def run_with(**changes: object) -> SearchState:
-        found = adjusted_state(space, evidence, state.adjustments.model_copy(update=changes))
-        found.ensure([found.space.line[position]], 1, _DOING)
-        return found
-
     state.ensure([state.space.line[position]], 1, _DOING)
-    while True:
-        cell, adjustments = state.space.line[position], state.adjustments
-        errors = [error for run in state.observed(cell).runs[:1] for error in errors_of(run)]
-        if (
-            state.tally(cell).failures
-            and state.choice.certainty is Certainty.SURE
-            and _is_quoted(state)
-        ):
-            return state
-        lacked = next(filter(None, (error.missing_package for error in errors)), None)
-        requirement = distribution_of(lacked) if lacked and lacked.isidentifier() else lacked
-        added = adjustments.requirements
-        if requirement and requirement not in added and len(added) < _MOST_REQUIREMENTS:
-            repaired = run_with(requirements=tuple(sorted({*added, requirement})))
-            if not repaired.observed(repaired.space.line[position]).runs:
-                return state  # the index has no such package
-        elif any(error.name == "NameError" or error.is_at_import for error in errors):
-            imports = _find_imports(space, evidence, state, position)
-            # Imports that have shown the bug stay. Another release's must be at least as many.
-            is_kept = adjustments.imports and _shows_the_bug(state)
-            if (
-                is_kept
-                or not imports
-                or len(imports) < len(adjustments.imports) + (imports == adjustments.imports)
-            ):
-                return state
-            repaired = run_with(imports=imports)
-        else:
-            return state
+    while changes := _repair_for(state, position):
+        repaired = state.adjusted(**changes)
+        cell = repaired.space.line[position]
+        repaired.ensure([cell], 1, _DOING)
+        if "requirements" in changes and not repaired.observed(cell).runs:
+            break  # the index has no such package
         state = repaired
+    return state
 
 
-def _is_quoted(state: SearchState) -> bool:
-    symptom = state.choice.symptom
-    return not isinstance(symptom, Failure) or symptom.is_quoted
+def _repair_for(state: SearchState, position: int) -> dict[str, tuple[str, ...]]:
+    """The adjustments to change for the error of that release's run, if any."""
+    cell, symptom = state.space.line[position], state.choice.symptom
+    is_guess = isinstance(symptom, Failure) and not symptom.is_quoted
+    if state.tally(cell).failures and state.choice.certainty is Certainty.SURE and not is_guess:
+        return {}
+    errors = [error for run in state.observed(cell).runs[:1] for error in errors_of(run)]
+    lacked = next(filter(None, (error.missing_package for error in errors)), None)
+    requirement = distribution_of(lacked) if lacked and lacked.isidentifier() else lacked
+    added, imported = state.adjustments.requirements, state.adjustments.imports
+    if requirement and requirement not in added and len(added) < _MOST_REQUIREMENTS:
+        return {"requirements": tuple(sorted({*added, requirement}))}
+    if not any(error.name == "NameError" or error.is_at_import for error in errors):
+        return {}
+    imports = _find_imports(state, position)
+    # Imports that have shown the bug stay. Another release's must be at least as many.
+    is_kept = imports == imported or (imported and _shows_the_bug(state))
+    return {} if is_kept or len(imports) < len(imported) else {"imports": imports}
 
 
-def _find_imports(
-    space: Space, evidence: Evidence, state: SearchState, position: int
-) -> tuple[str, ...]:
+def _find_imports(state: SearchState, position: int) -> tuple[str, ...]:
     """Asks the installed package where its names are, by a run like any other."""
     if not state.reading or not state.reading.import_finder:
         return ()
-    bare = adjusted_state(space, evidence, Adjustments(reading=state.adjustments.reading))
+    bare = state.adjusted(imports=(), requirements=())
     cell = bare.space.line[position]
     finder = replace(cell, patch=replace(cell.patch, script=state.reading.import_finder))
     if not bare.is_tried(finder):

@@ -14,7 +14,7 @@ from typing import Any
 
 from bisectrix.judge.costs import costs_of
 from bisectrix.judge.verdicts import BUG, OTHER, PASS, Detection
-from bisectrix.model.cell import Cell, OverlayKind, Verdict
+from bisectrix.model.cell import Cell, Overlay, OverlayKind, Verdict
 from bisectrix.model.notes import ForOperator
 from bisectrix.model.step import Probe
 from bisectrix.model.symptom import Costlier
@@ -185,6 +185,11 @@ class Trials:
         self.state.ask(cells, doing, optional=True)
         limit = "time limit" if self.state.space.out_of_time else "limit on runs"
         raise GaveUp(f"The job reached its {limit}. Run it again with a higher one to go on.")
+
+
+def published(cell: Cell) -> Cell:
+    """The same cell as a follow-up, whose runs are no evidence about the releases."""
+    return cell.with_overlay(Overlay(OverlayKind.PUBLISHED))
 
 
 def _is_cheap(cell: Cell) -> bool:

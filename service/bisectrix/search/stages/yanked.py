@@ -1,6 +1,6 @@
 """Finds a release to recommend in place of a yanked one, which installers avoid."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from itertools import islice
 
 from bisectrix.judge.verdicts import Detection
@@ -15,14 +15,17 @@ _DOING = "Trying a release that is not yanked"
 
 
 def replacement(
-    state: SearchState, package: str, nearest_first: Mapping[Cell, str], known_runs: KnownRuns
+    state: SearchState,
+    package: str,
+    nearest_first: Iterable[tuple[Cell, str]],
+    known_runs: KnownRuns,
 ) -> str | None:
     """The first of these versions that is not yanked, that breaks no bound, and that passes."""
-    cells = (cell for cell, one in nearest_first.items() if not is_yanked(state, package, one))
-    for cell in islice(cells, _MOST_TRIED):
+    usable = (pair for pair in nearest_first if not is_yanked(state, package, pair[1]))
+    for cell, version in islice(usable, _MOST_TRIED):
         result = state.settle(cell, known_runs, _DOING, optional=True)
         if result is Detection.PASS and not state.observed(cell).forced:
-            return nearest_first[cell]
+            return version
     return None
 
 
@@ -32,7 +35,7 @@ def replacements_on_line(state: SearchState, bug_range: BugRange) -> dict[str, s
     for boundary, way in ((bug_range.main.start, -1), (bug_range.main.end, 1)):
         good = boundary.good if boundary and boundary.settled else None
         if good and over == state.space.package and is_yanked(state, over, state.value(good)):
-            beyond = {cell: state.value(cell) for cell in line[line.index(good) :: way]}
+            beyond = ((cell, state.value(cell)) for cell in line[line.index(good) :: way])
             if other := replacement(state, over, beyond, bug_range.known_runs):
                 found[state.value(good)] = other
     return found

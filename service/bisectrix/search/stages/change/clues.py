@@ -44,10 +44,6 @@ class Trace:
         named = (name for name, library in frames if name.strip("?") and library == libraries[0])
         return cls(places["call"], places["import"], libraries, next(named, None))
 
-    @property
-    def paths(self) -> list[str]:
-        return list(dict.fromkeys(path for path, _ in (*self.calls, *self.at_import)))
-
 
 def frames_of(run: Run, error: Signature | None) -> list[tuple[str, int]]:
     """The packages' files and lines on the traceback, or on a crash's. The innermost is first."""

@@ -1,8 +1,8 @@
 """Goes from a boundary between releases to its change, and says what was proved and what not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bisectrix.judge.verdicts import BUG, OTHER, PASS
 from bisectrix.model.cell import OverlayKind
@@ -18,11 +18,18 @@ from bisectrix.search.stages.change.transition import Transition, tags_of, wheel
 from bisectrix.search.stages.trials import Trials
 
 
-@dataclass(frozen=True)
-class ChangeResult:
+class ChangeResult(NamedTuple):
     change: Change | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
     why_no_commit: str = ""
+
+
+def notes_on_changes(change: ChangeResult, fix: ChangeResult) -> list[str]:
+    reasons = {"the bug": change.why_no_commit, "the fix": fix.why_no_commit}
+    if change.why_no_commit == fix.why_no_commit:
+        reasons = {"the bug or its fix": change.why_no_commit}
+    unnamed = [joined(f"No commit is named for {x}.", why) for x, why in reasons.items() if why]
+    return [*change.notes, *fix.notes, *unnamed]
 
 
 def find_change(
@@ -72,7 +79,7 @@ class _Explanation:
                 f"when swapped between {transition.old} and {transition.new}."
             )
         is_known = change.model_dump(exclude={"package", "old", "new"}, exclude_defaults=True)
-        return ChangeResult(change if is_known else None, notes, why_no_commit)
+        return ChangeResult(change if is_known else None, tuple(notes), why_no_commit)
 
     def _describe(self, found: PartsResult, search: PartsSearch) -> None:
         change, old, new = self._change, self._transition.old, self._transition.new

@@ -7,7 +7,7 @@ Whole files are swapped for code that acts at import and for data, and shared li
 stays with all of the good release's Python files.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -70,15 +70,12 @@ class PartsSearch:
         found = self._by_guess(guess()) or self._by_missing_names()
         if not found and len(self._called) > _MANY_FUNCTIONS and self._frames:
             # So many never fit the other wheel together, but those of one file may.
-            found = self._in_functions(
-                [x for x in self._called if x.startswith(self._frames[0][0])]
-            )
+            innermost, _ = self._frames[0]
+            found = self._in_functions([x for x in self._called if x.startswith(innermost)])
         if found := found or self._in_functions(self._called):
             return found
         not_compiled = (*self._sources, *self._changes.data)
-        sources_matter: bool | None = True
-        if self._libraries:
-            sources_matter = self._turns_off(not_compiled, is_needed=True)
+        sources_matter = not self._libraries or self._turns_off(not_compiled, is_needed=True)
         if sources_matter is False:
             return self._in_libraries(sources_matter)
         found = self._in_functions(self._executed)
@@ -129,13 +126,9 @@ class PartsSearch:
         functions = self._changed_in([part.partition(":")[0] for part in guess])
         guessed = tuple(one.part for one in functions if one.part in guess)
         for parts in filter(None, (guessed, self.on_traceback[:1])):
-            if (is_off := self._turns_off(parts)) is None:
-                found = self._brought_along(parts)
-            else:
-                found = self._proved(
-                    self._smallest(parts) if is_off else None, lambda: self._executed
-                )
-            if found:
+            # These are not searched blindly, if they cannot be swapped together.
+            can_swap = self._turns_off(parts) is not None
+            if found := self._in_functions(parts) if can_swap else self._brought_along(parts):
                 return found
         return None
 
@@ -151,7 +144,7 @@ class PartsSearch:
                 break
             parts += tuple(new)
             if self._turns_off(parts):
-                return self._proved(self._smallest(parts), list)
+                return self._proved(self._smallest(parts))
             error = signature_of(run) if (run := self._misfit_run(parts)) else error
         return None
 
@@ -177,29 +170,28 @@ class PartsSearch:
 
     def _in_functions(self, parts: Sequence[str]) -> PartsResult | None:
         """Among those that can be swapped together: one that raises there is left out."""
-        while (together := self._turns_off(tuple(parts))) is None:
-            run = self._misfit_run(tuple(parts))
+        while self._turns_off(parts) is None:
+            run = self._misfit_run(parts)
             if not (misfit := run and part_that_raised(run, parts)):
                 break
             parts = [part for part in parts if part != misfit]
-        found = self._smallest(parts) if together is not False else None
-        return self._proved(found, lambda: self._executed)
+        return self._proved(self._smallest(parts), lambda: self._executed)
 
-    def _imported(self) -> list[str]:
+    def _imported(self) -> Parts:
         if len(self._sources) <= _FEW_FUNCTIONS:
-            return list(self._sources)
-        paths = [*(path for path, _ in self._frames), *self.trace.paths]
-        return list(self._among_sources(paths))
+            return self._sources
+        places = (*self._frames, *self.trace.calls, *self.trace.at_import)
+        return self._among_sources([path for path, _ in places])
 
-    def _in_files(self, paths: list[str]) -> PartsResult | None:
-        self._turns_off(tuple(paths), is_needed=True)
+    def _in_files(self, paths: Sequence[str]) -> PartsResult | None:
+        self._turns_off(paths, is_needed=True)
         if not (files := self._smallest(paths)):
             return None
         # A trace cannot show a function that the bad release has lost.
         functions, message = self._changed_in(files), self._trials.state.judge.reason(self._bug_run)
         likeliest = sorted(functions, key=lambda one: one.name.rpartition(".")[2] not in message)
         parts = [one.part for one in likeliest]
-        found = self._smallest(parts) if self._turns_off(tuple(parts)) else None
+        found = self._smallest(parts) if self._turns_off(parts) else None
         return self._proved(found, lambda: parts) or self._proved(files, lambda: paths)
 
     def _in_libraries(self, sources_matter: bool | None) -> PartsResult:
@@ -211,15 +203,15 @@ class PartsSearch:
             self._results.clear()  # misfits of Python code say nothing about these
             first = tuple(on_stack[:1])
             parts = first if first and self._turns_off(first) else None
-            if found := self._proved(parts or self._smallest(paths), list):
+            if found := self._proved(parts or self._smallest(paths)):
                 return replace(found, is_compiled=True, may_be_compiled=True)
-            together = self._turns_off(tuple(paths))
+            together = self._turns_off(paths)
         is_open = bool(paths) and together is not False
         is_compiled = is_open and (sources_matter is False or bool(together))
         return PartsResult(is_compiled=is_compiled, may_be_compiled=is_open)
 
     def _proved(
-        self, parts: Parts | None, others: Callable[[], Sequence[str]]
+        self, parts: Parts | None, others: Callable[[], Sequence[str]] = tuple
     ) -> PartsResult | None:
         """Where changes only fail together, undoing one is enough. Then the others are added."""
         most = 1 if self._is_hopeless else MOST_PARTS  # then fewer of them may not have been tried
@@ -227,7 +219,7 @@ class PartsSearch:
             return None
         bad, good, needed = self._transition.bad, self._transition.good, parts
         # Without the rest, the script fails in another way: they may be another bug's fix.
-        own = tuple(x for x in parts if self._turns_off(tuple(set(parts) - {x})) is False)
+        own = tuple(x for x in parts if self._turns_off(set(parts) - {x}) is False)
         if own and own != parts and (found := self._brought_along(own)):
             return found
         if not self._transition.is_fix and self._is_not_enough(parts):
@@ -252,12 +244,9 @@ class PartsSearch:
         if self._turns_off(parts) is not None or not self._turns_on(parts):
             return None
         # Code that does not fit may raise an error of the bug's kind, but hardly with its words.
-        reasons = {
-            state.judge.reason(run) for run in [self._bug_run, *state.runs(failing, BUG)[:1]]
-        }
-        if len(reasons) > 1 or not self._trials.contrast(
-            self._swap(good, ()), failing, self._doing
-        ):
+        reasons = {*map(state.judge.reason, [self._bug_run, *state.runs(failing, BUG)[:1]])}
+        control = self._swap(good, ())
+        if len(reasons) > 1 or not self._trials.contrast(control, failing, self._doing):
             return None
         return self._in_renamed(parts) or PartsResult(self._in_order(parts), OTHER, BUG)
 
@@ -265,7 +254,7 @@ class PartsSearch:
         """A swapped caller brings along the helper's former version, so it may be innocent."""
         helpers = self._wheels.new_helpers(parts)
         renamed = tuple(one for one in helpers if not one.endswith(FORMERLY) and one not in parts)
-        return self._proved(self._smallest(renamed), list) if self._turns_off(renamed) else None
+        return self._proved(self._smallest(renamed)) if self._turns_off(renamed) else None
 
     def _in_order(self, parts: Parts) -> Parts:
         first = [part for part in self.on_traceback if part in parts]
@@ -274,16 +263,14 @@ class PartsSearch:
     def _is_not_enough(self, parts: Parts) -> bool:
         """Proved, since a flaky bug that stayed away by chance would get other parts blamed."""
         cell = self._swap(self._transition.good, parts)
-        return (
-            self._result(cell, expected=BUG) is PASS
-            and self._trials.proved(cell, self._doing) is PASS
-        )
+        seems_so = self._result(cell, expected=BUG) is PASS
+        return seems_so and self._trials.proved(cell, self._doing) is PASS
 
     def _smallest(self, parts: Sequence[str]) -> Parts | None:
-        most = _MOST_TESTS if self._turns_off(tuple(parts)) else _MOST_BLIND_TESTS
+        most = _MOST_TESTS if self._turns_off(parts) else _MOST_BLIND_TESTS
         return smallest_set(parts, self._turns_off, most)
 
-    def _turns_off(self, parts: Parts, is_needed: bool = False) -> bool | None:
+    def _turns_off(self, parts: Collection[str], is_needed: bool = False) -> bool | None:
         result = self._result(self._swap(self._transition.bad, parts), is_needed) if parts else BUG
         return None if result is OTHER else result is PASS
 
@@ -291,12 +278,12 @@ class PartsSearch:
         result = self._result(self._swap(self._transition.good, parts))
         return None if result is OTHER else result is BUG
 
-    def _misfit_run(self, parts: Parts) -> Run | None:
+    def _misfit_run(self, parts: Collection[str]) -> Run | None:
         cell = self._swap(self._transition.bad, parts)
         runs = self._trials.state.runs(cell, OTHER) if cell in self._results else []
         return runs[0] if runs else None
 
-    def _swap(self, host: Cell, parts: Parts) -> Cell:
+    def _swap(self, host: Cell, parts: Collection[str]) -> Cell:
         return self._transition.cell(host, OverlayKind.SWAP, tuple(sorted(parts)))
 
     def _result(

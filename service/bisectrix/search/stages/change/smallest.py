@@ -1,6 +1,7 @@
 """Finds the smallest set of parts that has an effect. It knows nothing of what a part is."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 Parts = tuple[str, ...]
 # Whether these parts have the effect. None if they cannot be judged together.
@@ -16,63 +17,50 @@ def smallest_set(parts: Sequence[str], test: Test, most_tests: int) -> Parts | N
 
     Put the likeliest parts first. One part that has the effect alone takes about log2(n) tests.
     """
-    search = _SetSearch(test, most_tests)
-    try:
-        return search.run(tuple(parts))
-    except _TooManyTests:
-        return None
+    results: dict[frozenset[str], bool | None] = {}
 
-
-class _SetSearch:
-    def __init__(self, test: Test, most_tests: int) -> None:
-        self._test, self._most_tests = test, most_tests
-        self._results: dict[frozenset[str], bool | None] = {}
-
-    def run(self, parts: Parts) -> Parts | None:
-        if not parts or self._has_effect(parts) is False:
-            return None
-        if single := self._single(parts):
-            return single
-        enough = min((one for one, has in self._results.items() if has), key=len, default=None)
-        if not enough:
-            return None
-        found = self._needed((), tuple(part for part in parts if part in enough))
-        for part in found:  # a part may have been needed only beside one that was dropped later
-            rest = tuple(other for other in found if other != part)
-            found = rest if rest and self._has_effect(rest) else found
-        return found
-
-    def _has_effect(self, parts: Iterable[str]) -> bool | None:
-        if (key := frozenset(parts)) not in self._results:
-            if len(self._results) >= self._most_tests:
+    def has_effect(some: Parts) -> bool | None:
+        if (key := frozenset(some)) not in results:
+            if len(results) >= most_tests:
                 raise _TooManyTests
-            self._results[key] = self._test(tuple(sorted(key)))
-        return self._results[key]
+            results[key] = test(tuple(sorted(key)))
+        return results[key]
 
-    def _single(self, parts: Parts) -> Parts | None:
+    def single(some: Parts) -> Parts | None:
         """Halving, in the hope that one part is enough. A half with no effect clears its parts."""
-        if len(parts) == 1:
-            return parts if self._has_effect(parts) else None
-        first, second = _halves(parts)
-        if (result := self._has_effect(first)) is not None:
-            return self._single(first if result else second)
-        if (result := self._has_effect(second)) is not None:
-            return self._single(second if result else first)
+        if len(some) == 1:
+            return some if has_effect(some) else None
+        first, second = _halves(some)
+        for half, other in ((first, second), (second, first)):
+            if (result := has_effect(half)) is not None:
+                return single(half if result else other)
         # Neither can be judged. Smaller sets disturb less, but a set that works is the surer way.
-        if self._results.get(frozenset(parts)):
-            return None
-        return self._single(first) or self._single(second)
+        return None if results.get(frozenset(some)) else single(first) or single(second)
 
-    def _needed(self, kept: Parts, parts: Parts) -> Parts:
-        """Delta debugging: `kept` and `parts` have the effect together, and so has the result."""
-        if len(parts) == 1:
-            return parts
-        first, second = _halves(parts)
-        for half in (first, second):
-            if self._has_effect(kept + half):
-                return self._needed(kept, half)
-        from_first = self._needed(kept + second, first)
-        return from_first + self._needed(kept + from_first, second)
+    with suppress(_TooManyTests):
+        if not parts or has_effect(tuple(parts)) is False:
+            return None
+        if found := single(tuple(parts)):
+            return found
+        if enough := min(filter(results.get, results), key=len, default=None):
+            found = _needed((), tuple(part for part in parts if part in enough), has_effect)
+            for part in found:  # it may have been needed only beside one that was dropped later
+                rest = tuple(other for other in found if other != part)
+                found = rest if rest and has_effect(rest) else found
+            return found
+    return None
+
+
+def _needed(kept: Parts, parts: Parts, has_effect: Test) -> Parts:
+    """Delta debugging: `kept` and `parts` have the effect together, and so has the result."""
+    if len(parts) == 1:
+        return parts
+    first, second = _halves(parts)
+    for half in (first, second):
+        if has_effect(kept + half):
+            return _needed(kept, half, has_effect)
+    from_first = _needed(kept + second, first, has_effect)
+    return from_first + _needed(kept + from_first, second, has_effect)
 
 
 def _halves(parts: Parts) -> tuple[Parts, Parts]:

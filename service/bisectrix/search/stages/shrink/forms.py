@@ -6,13 +6,13 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from bisectrix.changes.source import Definition, lines_of
 from bisectrix.model.parsing import parse_python
 from bisectrix.model.symptom import Costlier, Failure, MissingError, Pattern, Symptom
 from bisectrix.search.stages.shrink.statements import header_of, tree_of
 from bisectrix_runner.contract import Ending, Run, statement_name
 
 TEST_NAME = "test_regression"
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _RUNS_TESTS = re.compile(r"\b(?:pytest|unittest)\.main\(")
 _EXPECTS_FAILURE = re.compile(r"@[\w.]*\b(?:xfail|expectedFailure)\b")
 _IN_A_PROCESS = """\
@@ -42,10 +42,8 @@ def outside_a_session(script: str, runs: Sequence[Run], own_step: str) -> Iterat
     failing = {step.name for step in runs[0].steps if step.raised} - {own_step}
 
     def rewritten(node: ast.stmt, show: str) -> str:
-        name, text = (
-            statement_name(node),
-            re.sub(r"(?<![\w.])display\(", "print(", ast.unparse(node)),
-        )
+        name = statement_name(node)
+        text = re.sub(r"(?<![\w.])display\(", "print(", ast.unparse(node))
         if name in shown and isinstance(node, ast.Assign) and show != "{}":
             text += "\n" + show.format(ast.unparse(node.targets[0]))
         elif name in shown and isinstance(node, ast.Expr) and not text.startswith("print("):
@@ -68,7 +66,7 @@ def without_expected_failures(script: str) -> str:
 
 def without_test_runner(script: str) -> str:
     calls = [node for node in parse_python(script).body if _RUNS_TESTS.search(ast.unparse(node))]
-    return _without(script, [node for node in calls if not isinstance(node, _DEFINITIONS)])
+    return _without(script, [node for node in calls if not isinstance(node, Definition)])
 
 
 def _without(script: str, nodes: Sequence[ast.expr | ast.stmt]) -> str:
@@ -79,12 +77,8 @@ def _without(script: str, nodes: Sequence[ast.expr | ast.stmt]) -> str:
 def as_tests(script: str, symptom: Symptom | None, good: Run, bad: Run) -> Iterator[str]:
     """The plainest first. `good` and `bad` are runs of the script."""
     tree = tree_of(script)
-    if (
-        tree
-        and isinstance(symptom, Failure)
-        and not symptom.is_survived
-        and bad.ending is Ending.EXITED
-    ):
+    has_exited = bad.ending is Ending.EXITED
+    if tree and isinstance(symptom, Failure) and not symptom.is_survived and has_exited:
         yield _inline(script, tree, symptom)
     # A crash or a hang would take pytest with it, and an output has to be caught.
     checks, seconds = ["assert result.returncode == 0, result.stderr"], None
@@ -118,8 +112,7 @@ def _inline(script: str, tree: ast.Module, failure: Failure) -> str:
         body[-1:] = main.body
 
     def text(node: ast.stmt) -> str:
-        first = min(one.lineno for one in [node, *getattr(node, "decorator_list", ())])
-        own = lines[first - 1 : node.end_lineno]
+        own = [lines[number - 1] for number in lines_of(node)]
         strings = (one for one in ast.walk(node) if isinstance(one, ast.Constant | ast.JoinedStr))
         is_plain = all(one.lineno == one.end_lineno for one in strings) and ";" not in "".join(own)
         return textwrap.dedent("\n".join(own)) if is_plain else ast.unparse(node)
@@ -129,10 +122,10 @@ def _inline(script: str, tree: ast.Module, failure: Failure) -> str:
     ]
     before = body[: min(failing, default=len(body) - 1)]
     is_import = [isinstance(one, ast.Import | ast.ImportFrom) for one in before]
-    defined = [n + 1 for n, one in enumerate(before) if isinstance(one, _DEFINITIONS)]
+    defined = [n + 1 for n, one in enumerate(before) if isinstance(one, Definition)]
     count = max([[*is_import, False].index(False), *defined])
     top = "\n".join(
-        f"\n\n{text(x)}" if isinstance(x, _DEFINITIONS) else text(x) for x in body[:count]
+        f"\n\n{text(x)}" if isinstance(x, Definition) else text(x) for x in body[:count]
     )
     inside = textwrap.indent("\n".join(map(text, body[count:])), "    ")
     return f"{top}\n\n\ndef {TEST_NAME}():\n{inside}\n".lstrip("\n")

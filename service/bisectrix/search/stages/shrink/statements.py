@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
 
+from bisectrix.changes.source import lines_of
 from bisectrix.model.parsing import parse_python
 
 MAX_SCRIPT_LENGTH = 50_000
@@ -22,8 +23,8 @@ class Statement:
 
     lines: range  # counted from 0
     blocks: tuple[tuple["Statement", ...], ...]
-    uses: frozenset[str]  # names, without those of its blocks
-    defines: frozenset[str]
+    uses: Set[str]  # names, without those of its blocks
+    defines: Set[str]
 
 
 def header_of(script: str) -> str:
@@ -100,7 +101,6 @@ class ShrinkableScript:
         return tuple(map(self._statement, groups))
 
     def _statement(self, nodes: list[ast.stmt]) -> Statement:
-        first = min(one.lineno for one in [nodes[0], *getattr(nodes[0], "decorator_list", ())])
         bodies = [body for body in _bodies_of(nodes[0]) if self._starts_a_line(body[0])]
         inner = {id(node) for body in bodies for node in body}
         uses, defines, pending = set[str](), set[str](), list[ast.AST](nodes)
@@ -113,10 +113,8 @@ class ShrinkableScript:
             else:  # a function, a class, a parameter or an `except ... as`
                 defines.add(node.arg if isinstance(node, ast.arg) else getattr(node, "name", ""))
             pending += (child for child in ast.iter_child_nodes(node) if id(child) not in inner)
-        lines = range(first - 1, nodes[-1].end_lineno or first)
-        return Statement(
-            lines, tuple(map(self._block, bodies)), frozenset(uses), frozenset(defines)
-        )
+        lines = range(lines_of(nodes[0]).start - 1, lines_of(nodes[-1]).stop - 1)
+        return Statement(lines, tuple(map(self._block, bodies)), uses, defines)
 
     def _starts_a_line(self, node: ast.stmt) -> bool:
         return not self._lines[node.lineno - 1][: node.col_offset].strip()
