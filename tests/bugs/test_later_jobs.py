@@ -16,6 +16,8 @@ from bisectrix.report.markdown import markdown
 from bisectrix.report.words import headline, kind_label
 from bisectrix.settings import load_settings
 from bisectrix.store.job_reader import JobReader
+from bisectrix.store.jobs import Sender
+from bisectrix.store.tokens import TokenStore
 from bisectrix_runner.contract import Ending, Run
 from tests.bugs.test_rows import drawn
 from tests.http.seeded import seed
@@ -185,6 +187,42 @@ def test_judging_again_and_undoing_it_leaves_the_bug_as_it_was(bench):
         bench.jobs.overrule(job.id, number, overrule)
         bench.ended(job.id)
         assert is_as_it_was() == (overrule is None)
+
+
+@pytest.mark.parametrize(
+    ("role", "release", "verdict", "expected"),
+    [
+        ("guest", "1.3", "pass", "pffp"),
+        ("guest", "1.2", "fail", "pffp"),
+        ("guest", "1.6", "other", "pffp"),
+        ("admin", "1.3", "pass", "ppfp"),
+    ],
+)
+def test_only_an_admins_overrule_changes_a_bug_that_others_share(
+    bench, role, release, verdict, expected
+):
+    script, name = Script(bench, fails), f"{role} {release}"
+    TokenStore(bench.app.database).create(name, admin=role == "admin")
+    first = script.run("1.2", "1.3", "1.4")
+    request = bench.request(script=script.text, axes={"toy": ["1.2", "1.3", "1.4", "1.6"]})
+    own = bench.ended(bench.jobs.submit(request, Sender(name)))
+    [number] = [cell.number for cell in own.cells if cell.axes["toy"] == release]
+    bench.jobs.overrule(own.id, number, Overrule(Verdict(verdict), name))
+    assert [cell.verdict for cell in bench.ended(own.id).cells if cell.overrule] == [verdict]
+    assert script.drawn() == [expected]
+    bench.jobs.delete(first.id)  # now the bug is its own
+    [row] = script.grid.rows(GridQuery("toy", first.bug), 10)
+    assert [cell.verdict for cell in row.cells if cell.overrule] == [verdict]
+
+
+def test_an_overrule_in_a_job_without_the_bug_adds_it_to_no_release(bench):
+    script = Script(bench, fails)
+    script.run("1.2", "1.3")
+    request = bench.request(script=script.text, axes={"toy": ["1.6", "1.7"]})
+    own = bench.ended(bench.jobs.submit(request, Sender("b")))
+    bench.jobs.overrule(own.id, own.cells[-1].number, Overrule(Verdict.FAIL, "b"))
+    bench.ended(own.id)
+    assert script.drawn() == ["pfpp"]
 
 
 def test_a_mistyped_pattern_clears_no_release(bench):

@@ -19,10 +19,10 @@ def rows_of(session: Session, bug_id: str, filed: list[Sighting]) -> Iterator[tu
     showing = sorted((job for job in members if job.shows_bug), key=lambda job: job.number)
     if not showing:
         return
-    own, seen = [], []
+    own, seen, owners = [], [], {job.owner for job in members}
     for script in dict.fromkeys(job.script for job in members):
         [known] = defining_jobs([job for job in members if job.script == script])
-        for job in (job for job in filed if job.script == script):
+        for job in (_as_shared(job, owners) for job in filed if job.script == script):
             if job.is_in(bug_id) and not is_inverted(session, job, known.looked_for):
                 own.append(job)
                 seen.append(job)
@@ -37,6 +37,19 @@ def rows_of(session: Session, bug_id: str, filed: list[Sighting]) -> Iterator[tu
     for name in dict.fromkeys(job.culprit for job in own if job.culprit and job.shows_bug):
         blaming = [_under_culprit(job) for job in own if job.culprit == name]
         yield name, _row(blaming, name, blaming[-1]).model_copy(update=common)
+
+
+def _as_shared(job: Sighting, owners: set[str | None]) -> Sighting:
+    """Only an admin's overrule, and the finding that rests on it, may change another's bug."""
+    if job.for_others is None or owners == {job.owner}:
+        return job
+    changes: dict[str, object] = {
+        "cells": job.for_others,
+        "finding": None,
+        "culprit": "",
+        "judged": {},
+    }
+    return job.model_copy(update=changes)
 
 
 def _under_culprit(job: Sighting) -> Sighting:

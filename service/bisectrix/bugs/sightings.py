@@ -17,7 +17,7 @@ from bisectrix.judge import known
 from bisectrix.model.cell import ENV_PREFIX, PLATFORM_AXES, Cell, Patch, Verdict
 from bisectrix.model.checked import is_range
 from bisectrix.model.errors import BadInput, NotFound
-from bisectrix.model.evidence import Observed
+from bisectrix.model.evidence import Judgement, Observed
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.grid import GridCell, GridRow
 from bisectrix.model.job import Job, JobCell
@@ -29,6 +29,7 @@ from bisectrix.store import cells, old_jobs
 from bisectrix.store.cells import natural
 from bisectrix.store.releases import SeenReleasesRow
 from bisectrix.store.tables import JobRow
+from bisectrix.store.tokens import TokenRow
 from bisectrix_runner.contract import content_key
 
 _LONGEST_VALUE = 60  # every cell repeats its job's variables, which may each be 4 KB
@@ -56,6 +57,8 @@ class Sighting(GridRow):
     is_member: bool = False  # it looked for the bug that it is filed under, and some run had it
     dropped_runs: bool = False  # its own runs contradicted the stored ones
     filed_as: _Symptom | None = None  # what it looked for when that was last so
+    # Its cells without the overrules of tokens that are no admin's. None if it has no such one.
+    for_others: list[GridCell] | None = None
     # These are read from the tables' columns.
     bug: str = Field("", exclude=True)  # empty while it is filed under none
     script: str = Field("", exclude=True)  # its key
@@ -154,6 +157,7 @@ def read_job(session: Session, row: JobRow) -> Sighting:
         names_its_bug=bool(request.expect or request.reported or request.slower_than),
         dropped_runs=bool(row.dropped),
     )
+    sighting.for_others = _for_others(session, sighting)
     sighting.gapless = _gapless(session, row, request, sighting.releases)
     sighting.culprit, sighting.culprit_cells = _by_culprit(session, sighting, found)
     evidence = _evidence(session, row.id, sighting.failing)
@@ -176,7 +180,7 @@ def judged_by(session: Session, sighting: Sighting, symptom: Symptom | None) -> 
             if cell.overrule and not sighting.looked_for:
                 found.append(cell)
             elif again := verdicts.get(cell.cell):
-                found.append(cell.model_copy(update=asdict(again) | {"overrule": None}))
+                found.append(_with(cell, again))
             elif is_clear and cell.verdict is Verdict.PASS:
                 found.append(cell)
         job = session.exec(select(JobRow).where(JobRow.id == sighting.job_id)).one()
@@ -204,6 +208,24 @@ def _evidence(session: Session, job_id: str, own: Sequence[JobCell]) -> dict[Cel
             versions = detail.lock.versions if detail.lock else {}
             found[cell.cell] = Observed(tuple(detail.runs), versions=versions)
     return found
+
+
+def _for_others(session: Session, job: Sighting) -> list[GridCell] | None:
+    if not any(cell.overrule for cell in job.cells):
+        return None
+    # A name can be used again, so its newest token counts.
+    tokens = session.exec(select(TokenRow).order_by(col(TokenRow.created_at)))
+    is_admin = {token.name: not token.own_jobs_only for token in tokens}
+    ruled = [cell for cell in job.cells if cell.overrule and not is_admin.get(cell.overrule.by)]
+    if not ruled:
+        return None
+    others = [cell for cell in job.cells if cell not in ruled]
+    verdicts = known.judge_again(job.looked_for, _evidence(session, job.job_id, ruled + others))
+    return others + [_with(cell, verdicts[cell.cell]) for cell in ruled if cell.cell in verdicts]
+
+
+def _with(cell: GridCell, judgement: Judgement) -> GridCell:
+    return cell.model_copy(update=asdict(judgement) | {"overrule": None})
 
 
 def _keys(finding: Finding | None, traces: set[tuple[str, str]]) -> list[str]:
