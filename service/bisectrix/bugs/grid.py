@@ -150,13 +150,13 @@ class GridStore(Store):
         return found.where(*wanted).order_by(*() if to_count else order)
 
 
-def completed(row: GridRow, package: str, query: GridQuery | None = None) -> GridRow:
+def completed(row: GridRow, query: GridQuery) -> GridRow:
     """With its conditions, the cells that the query keeps, and what those let one infer."""
-    marks, wanted = Marks(row, package), query.conditions.items() if query else {}.items()
-    row.fails_with, row.passes_with = marks.conditions(query.release if query else None)
+    marks, wanted = Marks(row, query.package), query.conditions.items()
+    row.fails_with, row.passes_with = marks.conditions(query.release)
     if wanted:
         row.cells = [c for c in row.cells if all(c.axes.get(a, "") == v for a, v in wanted)]
-        marks = Marks(row, package)
+        marks = Marks(row, query.package)
     spots = marks.by_release
     row.inferred = {at: spots[at].verdict for at in marks.known if not spots[at].cell}
     return row
@@ -169,7 +169,7 @@ def _needs_cells(query: GridQuery) -> bool:
 
 def _matching(found: Iterable[tuple[int, str]], query: GridQuery) -> Iterator[GridRow]:
     for _, content in found:
-        row = completed(GridRow.model_validate_json(content), query.package, query)
+        row = completed(GridRow.model_validate_json(content), query)
         if _needs_cells(query):
             marks, release = Marks(row, query.package), query.where.get(query.package)
             is_tested = release in marks.by_release if release else row.cells

@@ -8,7 +8,7 @@ from sqlalchemy import func, update
 from sqlmodel import Session, col, select
 
 from bisectrix.bugs import filing
-from bisectrix.bugs.grid import completed
+from bisectrix.bugs.grid import GridQuery, completed
 from bisectrix.bugs.marks import Marks
 from bisectrix.model.errors import BadInput, NotFound
 from bisectrix.model.finding import Stretch
@@ -84,7 +84,7 @@ class Bugs(Store):
         entry = entry.where(GridEntryRow.package == PUBLIC * self._public_only + package)
         row = GridRow.model_validate_json(session.exec(entry).one())
         return Bug(
-            **dict(completed(row, package)),
+            **dict(completed(row, GridQuery(package))),
             package=package,
             timeline=_timeline(row, package),
             jobs=jobs,

@@ -43,13 +43,8 @@ def _as_shared(job: Sighting, owners: set[str | None]) -> Sighting:
     """Only an admin's overrule, and the finding that rests on it, may change another's bug."""
     if job.for_others is None or owners == {job.owner}:
         return job
-    changes: dict[str, object] = {
-        "cells": job.for_others,
-        "finding": None,
-        "culprit": "",
-        "judged": {},
-    }
-    return job.model_copy(update=changes)
+    withdrawn: dict[str, object] = {"finding": None, "culprit": "", "judged": {}}
+    return job.model_copy(update=withdrawn | {"cells": job.for_others})
 
 
 def _under_culprit(job: Sighting) -> Sighting:

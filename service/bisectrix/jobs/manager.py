@@ -1,12 +1,11 @@
 """All that the CLI, the pages and the bots do with jobs."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from io import BytesIO
 from pathlib import Path
 
 from bisectrix.catalog.catalog import Catalog
-from bisectrix.changes.git.repository import is_allowed
 from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.script.header import merge_header
@@ -20,7 +19,6 @@ from bisectrix.model.cell import Verdict
 from bisectrix.model.errors import BadInput, Conflict
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.job import State
-from bisectrix.model.plan import Survey
 from bisectrix.model.request import JobRequest
 from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.settings import Settings
@@ -44,18 +42,16 @@ class Jobs:
         self.keeper = Keeper(self.files.add, settings.max_files_size)
         self._admission = Admission(services)
         self._scheduler = Scheduler(services)
+        self.survey, self.serving = self._admission.survey, self._scheduler.running
 
     def subscribe(self, listener: Callable[[str], None]) -> None:
         """It gets a job's id after each change made by this process, and must return at once."""
         self._services.listeners.append(listener)
 
-    def survey(self, request: JobRequest) -> Survey:
-        """What a request would cover. Nothing is run."""
-        return self._admission.survey(request)
-
     def check(self, request: JobRequest, name: str | None = None) -> Admitted:
         """What the service would make of a request. Nothing is stored."""
-        self._check_repository(request)
+        if request.own_repo:
+            raise BadInput("own_repo is for the command line. Give an address as repo.", "own_repo")
         return self._admission.admit(request, served=True, name=name)
 
     def submit(self, request: JobRequest, sender: Sender) -> str:
@@ -89,10 +85,6 @@ class Jobs:
         own_repo = own_repo or self.store.get(job_id).request.own_repo
         return request.model_copy(update={"own_repo": own_repo, "public": False})
 
-    def serving(self) -> AbstractContextManager[None]:
-        """Run the queue. Jobs that are unfinished at the end go on at the next start."""
-        return self._scheduler.running()
-
     @contextmanager
     def running(
         self, request: JobRequest, name: str | None = None, *, is_owners: bool = True
@@ -101,8 +93,6 @@ class Jobs:
 
         An agent's job is not the owner's: it has the service's limits, and no hub token.
         """
-        if not is_owners:
-            self._check_repository(request.model_copy(update={"own_repo": None}))
         admitted = self._admission.admit(request, served=not is_owners, name=name)
         home = self._settings.home
         end_abandoned(home, self.store)
@@ -194,20 +184,12 @@ class Jobs:
             revisions=redacted.notes,
             callback_url=given.callback_url,
         )
-        uploads = [*sender.uploads] if sender else []
+        uploads = sender.uploads if sender else ()
         if sender:
             self.files.used_for(job_id, sender.owner, [*uploads, *attachments.values()])
         if redacted.notes:  # the files as they came may hold the secrets
             self.files.release([*given.attachments.values(), *uploads])
         return job_id
-
-    def _check_repository(self, request: JobRequest) -> None:
-        if request.own_repo:
-            raise BadInput("own_repo is for the command line. Give an address as repo.", "own_repo")
-        if request.repo and not is_allowed(request.repo, self._settings):
-            hosts = ", ".join(self._settings.repo_hosts) or "none"
-            message = f"repo must be an https:// address on one of this service's hosts: {hosts}."
-            raise BadInput(message, "repo")
 
     def _check_can_run_again(self, job_id: str, request: JobRequest) -> None:
         watch = self._services.releases.get(job_id)

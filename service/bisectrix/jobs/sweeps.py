@@ -114,7 +114,6 @@ class Sweeps:
         def start(entry: EntryRow, request: JobRequest, key: str) -> None:
             with self._jobs.running(request, entry.report, is_owners=is_owners) as worker:
                 self.store.update(entry, job_id=worker.job_id, request_key=key)
-                entry.job_id = worker.job_id
                 while not (worker.ended.wait(_POLL_SECONDS) or stopping.is_set()):
                     pass
 
@@ -175,5 +174,4 @@ class Sweeps:
             if not isinstance(error, BisectrixError):
                 log.error("A report could not be read: %r", error)
                 said = f"Bisectrix itself failed ({type(error).__name__}). Please report this."
-            entry.job_id, entry.error = None, said
             self.store.update(entry, job_id=None, error=said)

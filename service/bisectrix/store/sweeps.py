@@ -66,6 +66,7 @@ class SweepStore(Store):
             return sweep_id
 
     def update(self, entry: EntryRow, **fields: str | None) -> None:
+        entry.sqlmodel_update(fields)
         this = update(EntryRow).filter_by(sweep_id=entry.sweep_id, position=entry.position)
         self._execute(this.values(**fields))
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
 
 from bisectrix.catalog.plan.own_wheel import OwnWheel
 from bisectrix.jobs.loop.changes.overlays import plan_with_overlay
@@ -122,14 +121,16 @@ class CellRunner:
         tasks = (one.task for one in reversed(list(self._planned.values())) if one.task)
         usual = Needs(self._setup.platform.sandbox, self._setup.request.gpus or 0)
         needs = next((task.needs for task in tasks), usual)
-        return self._executor.slots_now(needs, self._setup.slots)
+        # Another job's share is not free, though that job may be between two runs.
+        share = max(1, self._setup.slots // max(1, len(self._services.running_jobs)))
+        return min(share, self._services.pool.slots_now(needs, self._job.id))
 
     def own_run_count(self) -> int:
         return sum(run.job_id == self._job.id for runs in list(self._runs.values()) for run in runs)
 
     def drop_runs(self, own_before: float) -> None:
         self._dropped_before = own_before
-        self._runs.update({key: tuple(self._stored_runs(key)) for key in list(self._runs)})
+        self._runs.update({key: self._stored_runs(key) for key in list(self._runs)})
 
     def give_up(self, cells: Iterable[Cell], reason: str) -> None:
         """Have the search go on without these cells, this time."""
@@ -153,46 +154,44 @@ class CellRunner:
         if key:
             with self._lock_for(key):
                 if key not in self._runs:
-                    self._runs[key] = tuple(self._stored_runs(key))
+                    self._runs[key] = self._stored_runs(key)
         with self._lock:
             self._opened[cell] = None
         self._executor.changed = True
         return len(self._runs[key]) if key else 0
 
-    def _stored_runs(self, key: str) -> list[Run]:
+    def _stored_runs(self, key: str) -> tuple[Run, ...]:
         if self._dropped_before is not None:
             self._services.runs.drop(self._job.id, key, self._dropped_before)
         # A time counts only beside others from the same moment, so stored ones are of no use.
         request = self._setup.request
         own_only = request.fresh or bool(request.slower_than)
-        runs = self._executor.stored_runs(key, own_only=own_only)
+        runs = self._services.runs.take(self._job.id, key, own_only=own_only)
+        self._executor.reused[key] = sum(run.job_id != self._job.id for run in runs)
         # A match may lie in the part of a long output that was not kept.
-        is_searched = (
-            not r.is_excerpt or r.facts.get(SEARCHED_FOR) == request.expect for r in runs
-        )
-        return list(compress(runs, is_searched)) if request.expect else runs
+        if expect := request.expect:
+            runs = [r for r in runs if not r.is_excerpt or r.facts.get(SEARCHED_FOR) == expect]
+        return tuple(runs)
 
     def _run(self, cell: Cell, runner: str | None = None) -> None:
         planned = self._planned[cell]
         if planned.hole or not planned.task or not planned.key:
             return
-        task = planned.task
-        # The run is stored under the planned key, whichever runner it is tied to here.
-        tied = replace(task, needs=replace(task.needs, runner=runner))
-        if task.needs.runner or not any(
-            one.name == runner for one in self._services.pool.runners()
-        ):
-            tied = task
-        outcome = self._executor.run(cell, tied, planned.key)
+        task = tied = planned.task
+        if not task.needs.runner and runner in [one.name for one in self._services.pool.runners()]:
+            tied = replace(task, needs=replace(task.needs, runner=runner))
+        outcome = self._executor.execute(tied, cell)
         if tied != task and isinstance(outcome, NoRun) and outcome.obstacle is Obstacle.UNRUNNABLE:
-            outcome = self._executor.run(cell, task, planned.key)
-        with self._lock:
-            if isinstance(outcome, NoRun):
-                unfit = outcome.obstacle is Obstacle.UNRUNNABLE
-                hole = Hole(Verdict.UNRUNNABLE if unfit else Verdict.UNBUILDABLE, outcome.reason)
-                self._planned[cell] = replace(planned, hole=hole)
-            else:
-                self._runs[planned.key] += (outcome,)
+            outcome = self._executor.execute(task, cell)
+        if isinstance(outcome, NoRun):
+            unfit = outcome.obstacle is Obstacle.UNRUNNABLE
+            hole = Hole(Verdict.UNRUNNABLE if unfit else Verdict.UNBUILDABLE, outcome.reason)
+            self._planned[cell] = replace(planned, hole=hole)
+        else:
+            # It is stored under the planned key, whichever runner it was tied to.
+            with self._lock_for(planned.key):
+                run = self._services.runs.add(self._job.id, planned.key, outcome)
+                self._runs[planned.key] += (run,)
         self._executor.changed = True
 
     def _plan(self, cell: Cell) -> PlannedCell:

@@ -15,7 +15,7 @@ from bisectrix.model.errors import Unavailable
 from bisectrix.model.finding import Remaining
 from bisectrix.model.job import Job, JobProgress, Transfer
 from bisectrix.store.cells import CellRecord
-from bisectrix_runner.contract import Needs, NoRun, Obstacle, Outcome, Progress, Run, Stage, Task
+from bisectrix_runner.contract import NoRun, Obstacle, Outcome, Progress, Run, Stage, Task
 
 _LOSSES = (Obstacle.LOST, Obstacle.CANCELLED)  # the second, if this job did not ask for it
 
@@ -39,7 +39,7 @@ class JobExecutor:
         self.background = ThreadPoolExecutor(2, "bisectrix-ahead")
         self._lock = threading.Lock()
         self._lost = 0
-        self._reused: dict[str, int] = {}  # other jobs' runs, by key
+        self.reused: dict[str, int] = {}  # other jobs' runs, by key
         self._built: set[str] = set()
         self.progress = JobProgress(doing="Reading the index")
         self._submitted: dict[Future[Outcome], Cell | None] = {}  # less those that were stopped
@@ -80,24 +80,6 @@ class JobExecutor:
                 del self._submitted[future]
         for future in futures:
             self._services.pool.stop(future)
-
-    def slots_now(self, needs: Needs, slots: int) -> int:
-        """Another job's share is not free, though that job may be between two runs."""
-        share = max(1, slots // max(1, len(self._services.running_jobs)))
-        return min(share, self._services.pool.slots_now(needs, self.job_id))
-
-    def stored_runs(self, key: str, *, own_only: bool) -> list[Run]:
-        runs = self._services.runs.take(self.job_id, key, own_only=own_only)
-        with self._lock:
-            self._reused[key] = sum(run.job_id != self.job_id for run in runs)
-        return runs
-
-    def run(self, cell: Cell, task: Task, key: str) -> Outcome:
-        """Execute the task and store its run."""
-        outcome = self.execute(task, cell)
-        if isinstance(outcome, Run):
-            return self._services.runs.add(self.job_id, key, outcome)
-        return outcome
 
     def execute(self, task: Task, cell: Cell | None = None) -> Outcome:
         """A run, or why there can never be one. Lost attempts are repeated, up to a point."""
@@ -170,9 +152,9 @@ class JobExecutor:
             self._transfers[key], self.changed = progress, True
 
     def _stats(self) -> dict[str, float]:
-        before = self._before
+        before, reused = self._before, self.reused.copy()
         return {
-            "runs_reused": sum(self._reused.values()) if self._reused else before.runs_reused,
+            "runs_reused": sum(reused.values()) if reused else before.runs_reused,
             "environments_built": before.environments_built + len(self._built),
             "runs_lost": before.runs_lost + self._lost,
             "seconds": round(before.seconds + time.monotonic() - self._began, 2),

@@ -1,22 +1,24 @@
 """The checks on a request before it becomes a job, so that a mistake costs nothing."""
 
+import functools
 import re
 import threading
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from cachetools import TTLCache
+from cachetools import TTLCache, cached
 
+from bisectrix import bundled
 from bisectrix.background import in_daemon_thread
+from bisectrix.changes.git.repository import is_allowed
 from bisectrix.inputs.beside import check_size
 from bisectrix.inputs.files import note_on_encoding
 from bisectrix.inputs.script.header import merge_header
 from bisectrix.inputs.script.read import read_script
-from bisectrix.jobs.queue.examples import is_example
-from bisectrix.jobs.queue.gpu_warnings import missing_gpus, unfit_cells
+from bisectrix.jobs.queue.gpu_warnings import missing_gpus, survey_with_warnings
 from bisectrix.jobs.setup.copies import without_copies
-from bisectrix.jobs.setup.job_setup import Platform, check_grid_size, choose_platform
+from bisectrix.jobs.setup.job_setup import check_grid_size
 from bisectrix.jobs.setup.packages import with_listed_package
 from bisectrix.jobs.setup.services import Services
 from bisectrix.model.cell import Patch
@@ -36,6 +38,12 @@ _SURVEY_SECONDS = 5.0  # a burst of equal submissions is checked against the ind
 _SECONDS_FOR_THE_INDEX = 8.0  # after this a job is accepted unchecked, and checks itself
 _MOST_OVERDUE = 4  # with so many surveys left waiting, the index is taken to be silent
 _NOT_SURVEYED = {"script", "files", "binary_files", "title", "source_url", "callback_url"}
+# The options that bring none of the submitter's own words, files or places into the job.
+_IMPERSONAL = {
+    *("mode", "language", "range", "good", "bad", "python", "cuda", "gcc", "gpus", "stop_at"),
+    *("nightlies", "repeats", "timeout", "memory", "fresh", "max_runs", "max_seconds", "shrink"),
+    "exhaustive",
+}
 _FIRST_COMMENT = re.compile(r"(?:#!.*\n)?\s*(?:\"\"\"\s*|'''\s*|#+ |// )([A-Za-z].*)")
 
 
@@ -50,10 +58,9 @@ class Admitted:
 
 class Admission:
     def __init__(self, services: Services) -> None:
-        self._services = services
-        self._addresses = Addresses(services.settings)
-        self._lock = threading.Lock()
-        self._surveys: TTLCache[str, Survey] = TTLCache(256, _SURVEY_SECONDS)
+        self._services, self._settings = services, services.settings
+        surveys: TTLCache[str, Survey] = TTLCache(256, _SURVEY_SECONDS)
+        self._survey = cached(surveys, _survey_key, threading.Lock())(self._survey_in_time)
         self._overdue: set[Future[Survey]] = set()
 
     def admit(self, given: JobRequest, *, served: bool, name: str | None = None) -> Admitted:
@@ -62,33 +69,34 @@ class Admission:
         Every door passes here, so this is where secrets are replaced: first, or an error could
         quote one.
         """
+        if served and given.repo and not is_allowed(given.repo, self._settings):
+            hosts = ", ".join(self._settings.repo_hosts) or "none"
+            message = f"repo must be an https:// address on one of this service's hosts: {hosts}."
+            raise BadInput(message, "repo")
         attached = self._services.files.paths(given.attachments)
-        check_size(attached.values(), self._services.settings.max_files_size)
+        check_size(attached.values(), self._settings.max_files_size)
         redacted = redact(given, attached)
         given, notes = without_copies(with_listed_package(redacted.request, self._is_listed))
         notes += map(note_on_encoding, given.not_utf8)
         redacted = replace(redacted, notes=[*redacted.notes, *notes])
         request, traits = read_script(given)
         if request.public is None:
-            is_public = is_example(given) and (served or not _uses_hub_token(traits))
+            is_public = _is_example(given) and (served or not _uses_hub_token(traits))
             request = request.model_copy(update={"public": is_public})
         if served:
             for reading in (request, *_other_readings(request)):
-                _check_limits(reading, self._services.settings)
+                _check_limits(reading, self._settings)
         package = request.package or self._services.catalog.suggest_package(traits)
         warnings: tuple[str, ...] = ()
         is_left_open = (given if given.nothing_to_run else merge_header(given)).gpus is None
-        # A report that seems to lack something is answered in its job, whatever else is wrong with
-        # it.
+        # A report that seems to lack something is answered in its job, whatever else is wrong.
         if not (request.reported and request.reported.why_not):
             runners = self._services.pool.runners()
             warnings = missing_gpus(request, runners, is_left_open=is_left_open)
-            try:
+            with suppress(Unavailable):  # the job tries again, and says so if the trouble lasts
                 survey = self._survey(request, traits)
                 package, warnings = survey.package, (*warnings, *survey.warnings)
-                check_grid_size(request, survey, self._services.settings)
-            except Unavailable:
-                pass  # the job itself tries again, and says so if the trouble lasts
+                check_grid_size(request, survey, self._settings)
         if is_left_open:
             # So a script can be given a GPU, or be tried without the one that it names.
             request = request.model_copy(update={"gpus": None})
@@ -96,52 +104,47 @@ class Admission:
         return Admitted(request, title, package, warnings, redacted)
 
     def survey(self, given: JobRequest) -> Survey:
+        """What a request would cover. Nothing is run."""
         return self._survey(*read_script(given))
 
     def _is_listed(self, request: JobRequest) -> bool:
         try:
             with suppress(Unavailable):  # the job itself asks again
-                self._survey(*read_script(request))
+                self.survey(request)
         except BadInput:
             return False
         return True
 
-    def _survey(self, request: JobRequest, traits: Traits) -> Survey:
-        key = content_key(request.model_dump(mode="json", exclude=_NOT_SURVEYED), repr(traits))
-        with self._lock:
-            survey = self._surveys.get(key)
-        if not survey:
-            survey = self._survey_in_time(request, traits)
-            with self._lock:
-                self._surveys[key] = survey
-        return survey
-
     def _survey_in_time(self, request: JobRequest, traits: Traits) -> Survey:
         """A survey that is given up on goes on, and leaves its pages in the cache."""
-        catalog, platform = self._services.catalog, self._platform(request)
-
-        def with_warnings() -> Survey:
-            found = catalog.survey(request, traits, platform.runners if platform else ())
-            warnings = unfit_cells(catalog, request, traits, found, platform) if platform else ()
-            return replace(found, warnings=warnings)
-
         if len(self._overdue) < _MOST_OVERDUE:
-            survey = in_daemon_thread(with_warnings)
+            survey = in_daemon_thread(lambda: survey_with_warnings(self._services, request, traits))
             try:
                 return survey.result(_SECONDS_FOR_THE_INDEX)
             except (TimeoutError, CancelledError):
                 self._overdue.add(survey)
                 survey.add_done_callback(self._overdue.discard)
             except BisectrixError as error:
-                error.args = self._addresses.without_credentials(error.args)
+                error.args = Addresses(self._settings).without_credentials(error.args)
                 raise
         raise Unavailable("The index has not answered yet. Try again in a moment.")
 
-    def _platform(self, request: JobRequest) -> Platform | None:
-        try:
-            return choose_platform(request, self._services.pool.runners())
-        except Unavailable:
-            return None
+
+def _survey_key(request: JobRequest, traits: Traits) -> str:
+    return content_key(request.model_dump(mode="json", exclude=_NOT_SURVEYED), repr(traits))
+
+
+def _is_example(request: JobRequest) -> bool:
+    """A bundled example is public without being asked to be."""
+    if request.script not in _example_scripts():
+        return False
+    given, bare = map(merge_header, (request, JobRequest(script=request.script)))
+    return given.model_dump(exclude=_IMPERSONAL) == bare.model_dump(exclude=_IMPERSONAL)
+
+
+@functools.cache
+def _example_scripts() -> set[str]:
+    return {example.options["script"] for example in bundled.examples()}
 
 
 def _uses_hub_token(traits: Traits) -> bool:
@@ -163,18 +166,15 @@ def _other_readings(request: JobRequest) -> list[JobRequest]:
 
 def _check_limits(request: JobRequest, settings: Settings) -> None:
     limits = {
-        "timeout": settings.max_timeout,
-        "max_runs": settings.max_runs,
-        "max_seconds": settings.max_seconds,
+        "timeout": (request.timeout, settings.max_timeout),
+        "max_runs": (request.max_runs, settings.max_runs),
+        "max_seconds": (request.max_seconds, settings.max_seconds),
+        "memory": (parse_size(request.memory) if request.memory else None, settings.max_memory),
     }
-    for name, most in limits.items():
-        if (getattr(request, name) or 0) > most:
-            raise BadInput(f"{name} is over this service's limit. Ask for {most:g} or less.", name)
-    if request.memory and parse_size(request.memory) > settings.max_memory:
-        most_memory = format_size(settings.max_memory)
-        raise BadInput(
-            f"memory is over this service's limit. Ask for {most_memory} or less.", "memory"
-        )
+    for name, (asked, most) in limits.items():
+        if (asked or 0) > most:
+            limit = format_size(int(most)) if name == "memory" else f"{most:g}"
+            raise BadInput(f"{name} is over this service's limit. Ask for {limit} or less.", name)
 
 
 def _title(script: str, name: str | None, package: str | None) -> str:

@@ -8,6 +8,7 @@ from itertools import product
 from bisectrix.catalog.catalog import Catalog
 from bisectrix.catalog.plan.gpus import choose_gpu
 from bisectrix.jobs.setup.job_setup import Platform, choose_platform
+from bisectrix.jobs.setup.services import Services
 from bisectrix.knowledge import cuda
 from bisectrix.model.cell import ANY_GPU, CUDA, GPU, Cell, Verdict
 from bisectrix.model.errors import Unavailable
@@ -37,14 +38,28 @@ def missing_gpus(
     return (f"No runner can take this job. {unfit}",) if unfit else ()
 
 
-def unfit_cells(
-    catalog: Catalog, request: JobRequest, traits: Traits, survey: Survey, platform: Platform
-) -> tuple[str, ...]:
-    """For a job that some runner can take: which of its cells none can."""
+def survey_with_warnings(services: Services, request: JobRequest, traits: Traits) -> Survey:
+    """For a job that some runner can take, they say which of its cells none can."""
+    catalog = services.catalog
+    try:
+        platform = choose_platform(request, services.pool.runners())
+    except Unavailable:
+        return catalog.survey(request, traits, ())
+    survey = catalog.survey(request, traits, platform.runners)
     if platform.unfit:
-        return ()
+        return survey
+    found = _unfit_cells(request, survey, platform)
+    found += _newest_wheels(catalog, request, traits, survey, platform)
+    return replace(survey, warnings=tuple(found[:_MOST]))
+
+
+def _unfit_cells(request: JobRequest, survey: Survey, platform: Platform) -> list[str]:
+    def values(cell: Cell, axis: str) -> Sequence[str | None]:
+        return survey.alternatives.get(axis) or [cell.axes.get(axis)]
+
+    pairs = (pair for one in survey.cells for pair in product(values(one, CUDA), values(one, GPU)))
     warnings: dict[str, str] = {}  # by reason
-    for version, kind in _cudas_and_gpus(survey):
+    for version, kind in dict.fromkeys(pairs):
         if gpus := request.gpus or int(bool(kind)):
             named = {CUDA: version, GPU: kind}
             cells = " and ".join(f"{axis} {value}" for axis, value in named.items() if value)
@@ -52,16 +67,7 @@ def unfit_cells(
             needs = Needs(platform.sandbox, gpus, None if kind == ANY_GPU else kind)
             if isinstance(hole := _choose(needs, platform, version), Hole):
                 warnings.setdefault(hole.reason, f"Tests with {cells} cannot run. {hole.reason}")
-    found = [*warnings.values(), *_newest_wheels(catalog, request, traits, survey, platform)]
-    return tuple(found[:_MOST])
-
-
-def _cudas_and_gpus(survey: Survey) -> list[tuple[str | None, str | None]]:
-    def values(cell: Cell, axis: str) -> Sequence[str | None]:
-        return survey.alternatives.get(axis) or [cell.axes.get(axis)]
-
-    pairs = (pair for one in survey.cells for pair in product(values(one, CUDA), values(one, GPU)))
-    return list(dict.fromkeys(pairs))
+    return list(warnings.values())
 
 
 def _choose(needs: Needs, platform: Platform, version: str | None) -> str | Hole:

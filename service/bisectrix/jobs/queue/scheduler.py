@@ -56,6 +56,7 @@ class Scheduler:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Runs the queue. Jobs that are unfinished at the end go on at the next start."""
         with claim_service(self._settings.home):
             try:
                 with (
