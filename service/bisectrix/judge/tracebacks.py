@@ -149,11 +149,8 @@ def _final(found: list[_Traceback]) -> Raised | None:
     if not own:
         return None
     # Threads and workers may print after the script's own traceback.
-    at_top_level = [
-        index
-        for index in own
-        if any(f.in_script and f.function == "<module>" for f in found[index].raised.frames[:1])
-    ]
+    starts = ((index, frame) for index in own for frame in found[index].raised.frames[:1])
+    at_top_level = [index for index, f in starts if f.in_script and f.function == "<module>"]
     index = (at_top_level or own)[-1]
     while index + 1 < len(found) and found[index + 1].chained and not found[index + 1].member:
         index += 1

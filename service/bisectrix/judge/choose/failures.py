@@ -104,7 +104,7 @@ class _Ranking:
     def best(self, tolerated: frozenset[str]) -> Choice:
         eligible = list(filter(self._is_eligible, self._suspects))
         steady = [s for s in eligible if s.is_steady and any(map(self._follows_a_pass, s.places))]
-        if steady:  # what strikes now and then from the oldest release on, no release brought
+        if steady:  # no release brought a failure that strikes now and then from the oldest one on
             eligible = [one for one in eligible if one.is_steady or not one.is_at(self._oldest_run)]
         pairs = [(suspect, place) for suspect in eligible for place in suspect.places]
         if not pairs:

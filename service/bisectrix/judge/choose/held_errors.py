@@ -50,18 +50,14 @@ class HeldErrors:
         self.is_unmet = is_quoted and met.isdisjoint(report.errors)
 
     def raised(self, is_telling: bool) -> Failure | None:
-        held = (one for one in self._complaints if not one.is_warning)
-        return self._best(
-            one for one in held if one.is_telling == is_telling and one.likeness > Likeness.CLASS
-        )
+        held = (one for one in self._complaints if one.is_telling == is_telling)
+        return self._best(o for o in held if not o.is_warning and o.likeness > Likeness.CLASS)
 
     def warned(self, is_telling: bool) -> Failure | None:
         """Most quoted warnings are noise around the bug. They count if the report speaks of one."""
         speaks = self._report.is_about_a_warning or (is_telling and not self.is_unmet)
-        held = (one for one in self._complaints if one.is_warning and speaks)
-        return self._best(
-            o for o in held if o.is_telling == is_telling and o.passage.kind == "error"
-        )
+        held = (one for one in self._complaints if one.is_telling == is_telling and speaks)
+        return self._best(one for one in held if one.is_warning and one.passage.kind == "error")
 
     def named_only(self) -> Failure | None:
         """The report names only its class, which a script that does not fit may raise too."""
@@ -98,11 +94,9 @@ class HeldErrors:
     def missing_finding(self) -> MissingError | None:
         """The reporter's release of a tool finds nothing in the input, and a later one does."""
         for name, outcomes in self._samples.by_step.items():
-            theirs = [
-                s.position for s, step in outcomes.items() if s.is_reporters and not step.error
-            ]
-            found = [s.position for s, step in outcomes.items() if step.is_findings]
-            is_later = theirs and found and max(found) > theirs[0]
+            theirs = [s for s, step in outcomes.items() if s.is_reporters and not step.error]
+            found = [s for s, step in outcomes.items() if step.is_findings]
+            is_later = theirs and found and found[-1].position > theirs[0].position
             if is_later and self._samples.runs_the_package(name):
                 return MissingError(expected="", step=name, tolerated=self._samples.tolerated)
         return None
@@ -133,11 +127,10 @@ class HeldErrors:
         is_of_the_tool = self._samples.runs_the_package(error.step)
         if error.frames and not error.frames[-1].module and not held.is_telling:
             # The package started the script's own code, as a test is, or has no part in it at all.
-            starter = (
-                (error.frames[0].module or "").lstrip("_") if error.frames[-1].in_script else ""
-            )
-            is_started = starter.startswith(f"{self._samples.package}/")
-            if is_started or (self._report.uses_no_package and not is_of_the_tool):
+            starter = (error.frames[0].module or "").lstrip("_")
+            if error.frames[-1].in_script and starter.startswith(f"{self._samples.package}/"):
+                return True
+            if self._report.uses_no_package and not is_of_the_tool:
                 return True
         is_of_the_input = not error.raised or not (error.function or held.is_telling)
         return error.is_finding and is_of_the_tool and is_of_the_input
@@ -146,11 +139,8 @@ class HeldErrors:
         outcomes = self._samples.by_step[error.step].values()
         if self._report.is_about_the_message:
             return any(all(str(e) != str(error) for e in one.errors) for one in outcomes)
-        without = (
-            one
-            for one in outcomes
-            if all((e.name, e.is_finding) != (error.name, error.is_finding) for e in one.errors)
-        )
+        kind = error.name, error.is_finding
+        without = (o for o in outcomes if all((e.name, e.is_finding) != kind for e in o.errors))
         # A test that asserts the bug fails where the bug is absent.
         return any(one.has_result(one.exit_code) or one.kind is StepKind.TEST for one in without)
 
