@@ -380,3 +380,11 @@ def test_the_package_is_not_blamed_for_what_either_of_two_dependencies_does():
     finding = searched(world)
     assert (finding.first_bad, finding.culprit) == ("5.0", None)
     assert "among the dependencies (extra, helper)" in finding.notes[0]
+
+
+def test_the_index_is_not_asked_about_an_axis_that_is_no_package():
+    line = tuple(Cell.of({"demo": "1.0", "gcc": str(n)}) for n in range(7, 13))
+    space = Space("gcc", "demo", line, job_id="job")
+    world = World(space, lambda cell: BUG if major(cell, "gcc") >= 10 else PASS)
+    assert searched(world).workarounds == ["Use gcc 9."]
+    assert not world.space.facts

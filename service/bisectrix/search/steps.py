@@ -28,10 +28,9 @@ from bisectrix.search.stages.claims import (
     claims_on_releases,
     claims_on_the_fix_alone,
 )
-from bisectrix.search.stages.conditions import find_conditions
+from bisectrix.search.stages.conditions import compare_devices, devices_tried, find_conditions
 from bisectrix.search.stages.cpu_wheels import cpu_wheels_first, judge_each_build
 from bisectrix.search.stages.culprit import find_culprit
-from bisectrix.search.stages.device import compare_devices, devices_tried
 from bisectrix.search.stages.follow_up import follow_up
 from bisectrix.search.stages.main_branch import bug_on_main
 from bisectrix.search.stages.timeline import place_changes_of_error

@@ -9,14 +9,12 @@ from bisectrix.changes.across_releases import Frames, source_changes
 from bisectrix.changes.wheels.compare import WheelComparison
 from bisectrix.jobs.loop.cells import CellRunner
 from bisectrix.jobs.loop.changes.workspace import Workspace
-from bisectrix.model.cell import Cell
 from bisectrix.model.errors import BadInput, BisectrixError
 from bisectrix.model.facts import Question, SourceChange, Unanswerable, WheelPair
 from bisectrix.model.finding import Finding
 from bisectrix.model.notes import ForOperator
 from bisectrix.model.plan import Release
 from bisectrix.model.wording import sentence
-from bisectrix_runner.contract import Lock
 from bisectrix_runner.obstacles import without_credentials
 
 _MOST_READING_SECONDS = 10
@@ -71,16 +69,13 @@ class JobFacts:
         except BadInput:
             return ()
 
-    def _lock_of(self, cell: Cell) -> Lock:
-        plan = self._cells.planned(cell).plan
-        assert plan  # the cell has been run
-        return plan.lock
-
     @contextmanager
     def _compared(self, pair: WheelPair) -> Iterator[WheelComparison]:
-        old, new = self._lock_of(pair.old), self._lock_of(pair.old if pair.tip else pair.new)
+        cells = pair.old, pair.old if pair.tip else pair.new
+        old, new = (self._cells.planned(cell).plan for cell in cells)
+        assert old and new  # both have been run
         with self._workspace.working():
-            yield self._workspace.compare(pair.package, old, new)
+            yield self._workspace.compare(pair.package, old.lock, new.lock)
 
 
 def upstream_links(catalog: Catalog, finding: Finding) -> dict[str, str]:

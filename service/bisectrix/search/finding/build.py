@@ -18,8 +18,7 @@ from bisectrix.search.finding.notes import is_unquoted, notes_for, other_bugs, r
 from bisectrix.search.finding.summary import summary_of, why_unsettled
 from bisectrix.search.finding.unreproduced import unreproduced
 from bisectrix.search.stages.claims import Addition, Claims, unrun_good_claim
-from bisectrix.search.stages.conditions import python_as_culprit
-from bisectrix.search.stages.device import devices_tried
+from bisectrix.search.stages.conditions import devices_tried, python_as_culprit
 from bisectrix.search.stages.main_branch import MainResult
 from bisectrix.search.stages.timeline import timeline_of
 from bisectrix.search.stages.yanked import recommended

@@ -97,18 +97,16 @@ def _obstacle(state: SearchState, placed: list[Cell]) -> Finding | None:
         return _no_answer(f"{covered}, but {unrun[0]}", unrun[1])
     # That the oldest releases lack something which the script uses hides no bug.
     oldest = line[: line.index(passing[0])] if passing else ()
-    failing = {
-        state.value(cell): runs[0]
-        for cell in filter(state.is_unjudgeable, line)
-        if (runs := state.runs(cell, OTHER))
-        if cell in claimed or cell not in oldest or not _lacks_something(signature_of(runs[0]))
-    }
+    failing = {}
+    for cell in filter(state.is_unjudgeable, line):
+        for run in state.runs(cell, OTHER)[:1]:
+            lacks_something = (failure := signature_of(run)) and failure.lacks_something
+            if cell in claimed or not (cell in oldest and lacks_something):
+                failing[state.value(cell)] = run
     if failing:
-        error = state.judge.other([*failing.values()][-1])
+        where, error = span([*failing]), state.judge.other([*failing.values()][-1])
         return _no_answer(
-            sentence(
-                f"{covered}, but on {span([*failing])} the script fails in another way: {error}"
-            )
+            sentence(f"{covered}, but on {where} the script fails in another way: {error}")
         )
     survived = [e for cell in passing for run in state.runs(cell, PASS) for e in errors_of(run)]
     if survived and not state.space.criteria.is_given:
@@ -126,10 +124,6 @@ def _obstacle(state: SearchState, placed: list[Cell]) -> Finding | None:
             "The budget ran out: raise it, or narrow --range.",
         )
     return None
-
-
-def _lacks_something(error: Signature | None) -> bool:
-    return bool(error and error.lacks_something)
 
 
 def _did_not_show(state: SearchState) -> Finding:

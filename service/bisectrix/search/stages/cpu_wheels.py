@@ -35,18 +35,18 @@ def cpu_wheels_first(search: Search, space: Space, evidence: Evidence) -> Step:
     holes = {seen.hole.verdict for seen in on_cpu.values() if seen.hole}
     has_runs = any(seen.runs for seen in on_cpu.values())
     has_failed = Verdict.UNRUNNABLE in holes or bool(holes and not has_runs)
-    spent = sum(run.job_id == space.job_id for seen in on_cpu.values() for run in seen.runs)
+    default, on_default = _default_part(space, evidence)
     is_open = space.cpu_wheels is not CpuWheels.NO and not space.reproduction and not has_failed
     if is_open or _is_chosen(space):
         # With no budget left, even an inconclusive answer is better than the other search's.
-        is_last = space.out_of_time or spent >= space.max_runs
-        must_do = is_last and not any(seen.runs for seen in _default(evidence).values())
+        is_last = space.out_of_time or default.max_runs <= 0
+        must_do = is_last and not any(seen.runs for seen in on_default.values())
         try:
             if step := _on_cpu_wheels(search, space, evidence, must_do):
                 return step
         except Need as need:
             return need.step
-    step = search(_default_space(space, spent), _default(evidence))
+    step = search(default, on_default)
     return _noted(step, _DROPPED) if has_runs else step
 
 
@@ -54,15 +54,15 @@ def judge_each_build(judge: Judge, space: Space, evidence: Evidence) -> dict[Cel
     """Once the default wheels have shown the bug, the CPU's cells are a dropped adjustment."""
     if not _has_two_builds(space, evidence):
         return judge(space, evidence)
-    judged = judge(_default_space(space, 0), _default(evidence))
+    judged = judge(*_default_part(space, evidence))
     if _is_chosen(space) or not space.reproduction:
-        judged |= judge(_cpu_space(space), _cpu(evidence))
+        judged |= judge(*_cpu_part(space, evidence))
     return judged
 
 
 def _on_cpu_wheels(search: Search, space: Space, evidence: Evidence, must_do: bool) -> Step | None:
     """None if the default wheels have to be searched. Raises Need."""
-    cpu, seen = _cpu_space(space), _cpu(evidence)
+    cpu, seen = _cpu_part(space, evidence)
     if not space.reproduction:
         # Just far enough to know which build to go on with.
         short = replace(
@@ -124,30 +124,23 @@ def _is_cpu(cell: Cell) -> bool:
     return (CUDA, CPU) in cell.values
 
 
-def _cpu(evidence: Evidence) -> Evidence:
+def _cpu_part(space: Space, evidence: Evidence) -> tuple[Space, Evidence]:
     """With the experiments, among which are the confirmations."""
-    return {cell: seen for cell, seen in evidence.items() if _is_cpu(cell) or cell.is_follow_up}
-
-
-def _default(evidence: Evidence) -> Evidence:
-    return {cell: seen for cell, seen in evidence.items() if not _is_cpu(cell)}
-
-
-def _cpu_space(space: Space) -> Space:
-    return replace(
-        space,
-        line=tuple(cell.with_axes({CUDA: CPU}) for cell in space.line),
-        reproduction=space.reproduction and _with_cuda(space.reproduction, None),
-        can_add_gpu=False,
-        reporter_axes=(),
+    line = tuple(cell.with_axes({CUDA: CPU}) for cell in space.line)
+    reproduction = space.reproduction and _with_cuda(space.reproduction, None)
+    space = replace(
+        space, line=line, reproduction=reproduction, can_add_gpu=False, reporter_axes=()
     )
+    return space, {c: seen for c, seen in evidence.items() if _is_cpu(c) or c.is_follow_up}
 
 
-def _default_space(space: Space, spent: int) -> Space:
-    reproduction = space.reproduction
-    if reproduction and _is_chosen(space):
-        reproduction = _with_cuda(reproduction, None)
-    return replace(space, reproduction=reproduction, max_runs=space.max_runs - spent)
+def _default_part(space: Space, evidence: Evidence) -> tuple[Space, Evidence]:
+    """With what the CPU's wheels have left of the budget."""
+    if space.reproduction and _is_chosen(space):
+        space = replace(space, reproduction=_with_cuda(space.reproduction, None))
+    runs = (run for cell in filter(_is_cpu, evidence) for run in evidence[cell].runs)
+    space = replace(space, max_runs=space.max_runs - sum(r.job_id == space.job_id for r in runs))
+    return space, {cell: seen for cell, seen in evidence.items() if not _is_cpu(cell)}
 
 
 def _with_cuda(reproduction: Reproduction, cuda: str | None) -> Reproduction:

@@ -1,7 +1,7 @@
 """Runs the default branch, or the newest nightly, and finds the commit if it differs there."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -37,48 +37,81 @@ class MainResult(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
 class _Tip:
     """The newest code, and the cells that run it."""
 
-    main: Main
-    quick: Cell | None  # None if it is the release's own code
+    quick: Cell | None = None  # None if it is the release's own code
     built: Cell | None = None  # where its Python files over the release do not tell everything
 
-    @property
-    def place(self) -> str:
-        main = self.main
-        return f"in the nightly {main.version}" if main.version else f"on {main.branch}"
+    def __init__(self, state: SearchState, newest: Cell) -> None:
+        self._state, self._newest, package = state, newest, state.space.over
+        later = self._later_versions() if has_cuda_label(package) else []
+        if nightly := next((str(one) for one in reversed(later) if one.is_devrelease), None):
+            self._main = Main(verdict="fail", version=nightly)
+            self._place = self.exact_place = f"in the nightly {nightly}"
+            self.quick = published(newest.with_axes({package: nightly}))
+            return
+        branch = tags_of(state, WheelPair(package, newest, newest)).default_branch()
+        self._main, sha = branch.main, branch.main.sha or ""
+        self._place = f"on {branch.main.branch}"
+        self.exact_place = f"{self._place} ({sha[:12]})"
+        if not branch.is_released:
+            self.quick = newest.with_overlay(Overlay(OverlayKind.COMMIT, package, sha, commit=sha))
+            build = Overlay(OverlayKind.OWN_BUILD, package, sha, commit=sha)
+            self.built = newest.with_overlay(build) if branch.needs_build else None
 
-    @property
-    def exact_place(self) -> str:
-        return self.place if self.main.version else f"{self.place} ({(self.main.sha or '')[:12]})"
+    def described(self, verdict: str | None) -> Main:
+        main = self._main.model_copy(update={"verdict": verdict})
+        with suppress(GaveUp):
+            if self.quick and main.version:
+                nightly = WheelPair(self._state.space.over, self.quick, self.quick)
+                main.sha = wheels_of(self._state, nightly).built_from()
+        return main
+
+    def transition_to(self, cell: Cell, *, is_fix: bool) -> Transition:
+        pair = WheelPair(self._state.space.over, self._newest, cell)
+        return Transition(pair, self._state.value(self._newest), self._main.name, is_fix)
+
+    def whereabouts(self, found: ChangeResult, word: str) -> str:
+        """The end of a sentence, as in: on main by #12, not yet released."""
+        where = self.exact_place
+        if commit := found.change and found.change.commit:
+            label = f"#{commit.pull_request}" if commit.pull_request else commit.sha[:12]
+            where = f"{self._place} {word} {label}"
+        # A range may leave out releases that have the commit.
+        if any(not one.is_prerelease for one in self._later_versions()):
+            return f"{where}. The releases after {self._state.value(self._newest)} were not tried."
+        return f"{where}, not yet released."
+
+    def _later_versions(self) -> list[Version]:
+        try:
+            known = map(Version, self._state.fact(Facts.prereleases, self._state.space.over))
+        except GaveUp:
+            return []
+        return [one for one in known if one > Version(self._state.value(self._newest))]
 
 
 def fix_on_main(trials: Trials, newest: Cell, good: Cell | None) -> MainResult:
     """For a bug that the newest release has."""
-    state, package = trials.state, trials.state.space.over
     try:
-        tip = _tip(state, newest)
+        tip = _Tip(trials.state, newest)
         if not tip.quick:
-            return MainResult(tip.main)
+            return MainResult(tip.described("fail"))
         cell = tip.quick
         if trials.likely(cell, _DOING) is not PASS and tip.built:
             trials.once([cell := tip.built], _DOING)
-        if hole := state.observed(cell).hole:
+        if hole := trials.state.observed(cell).hole:
             raise GaveUp(ForOperator(hole.reason))
         verdict = check_build(trials, "It", cell, published(newest), good).verdict
     except GaveUp as stop:
         return MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
-    main = _described(state, tip, verdict)
+    main = tip.described(verdict)
     if verdict == "fail":
         return MainResult(main, f"It still fails {tip.exact_place}.")
     if verdict == "other":
         return MainResult(main, f"Whether it is fixed {tip.exact_place} could not be judged.")
-    pair, release = WheelPair(package, newest, cell), state.value(newest)
-    found = find_change(trials, Transition(pair, release, main.name, is_fix=True))
-    summary = f"Fixed {_by(tip, found, 'by')}{_unreleased(state, release)}"
-    return MainResult(main, summary, found)
+    found = find_change(trials, tip.transition_to(cell, is_fix=True))
+    return MainResult(main, f"Fixed {tip.whereabouts(found, 'by')}", found)
 
 
 def bug_on_main(state: SearchState) -> Finding | MainResult:
@@ -90,7 +123,7 @@ def bug_on_main(state: SearchState) -> Finding | MainResult:
     if not newest or not state.runs(newest, PASS) or state.is_overruled(newest):
         return MainResult()
     try:
-        tip = _tip(later, newest)
+        tip = _Tip(later, newest)
         for cell in filter(None, (tip.quick, tip.built)):
             Trials(later, KnownRuns()).once([cell], _DOING)
             chosen = _with_symptom_of(state, later.observed(cell))
@@ -108,9 +141,9 @@ def bug_on_main(state: SearchState) -> Finding | MainResult:
         return MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
     if not tip.quick or later.runs(cell, PASS):
         summary = f"Nor did it show {tip.exact_place}." if tip.quick else ""
-        return MainResult(_described(later, tip, "pass"), summary)
+        return MainResult(tip.described("pass"), summary)
     summary = f"The script fails in another way {tip.exact_place}."
-    return MainResult(_described(later, tip, "other"), summary)
+    return MainResult(tip.described("other"), summary)
 
 
 def _explain_bug(state: SearchState, tip: _Tip, newest: Cell, cell: Cell) -> Finding | MainResult:
@@ -119,19 +152,17 @@ def _explain_bug(state: SearchState, tip: _Tip, newest: Cell, cell: Cell) -> Fin
     try:
         if not trials.contrast(published(newest), cell, _DOING):
             return MainResult(summary=f"A failure {tip.exact_place} did not come again.")
-        pair = WheelPair(state.space.over, newest, cell)
-        transition = Transition(pair, release, tip.main.name, is_fix=False)
+        transition = tip.transition_to(cell, is_fix=False)
         [found] = trials.side_by_side(lambda: find_change(trials, transition))
     except Need as need:
         if isinstance(need.step, Probe):
             need.step = replace(need.step, reproduction=state.reproduction)
         raise
-    summary = f"Passes on {pair.package} {release}, fails {_by(tip, found, 'since')}"
     run, symptom = state.runs(cell, BUG)[0], state.choice.symptom
     return Finding(
         kind=Kind.REGRESSION,
-        main=_described(state, tip, "fail"),
-        summary=summary + _unreleased(state, release),
+        main=tip.described("fail"),
+        summary=f"Passes on {state.space.over} {release}, fails {tip.whereabouts(found, 'since')}",
         last_good=release,
         confidence=_CONFIDENCE * (state.reading.certainty if state.reading else 1),
         change=found.change,
@@ -153,53 +184,3 @@ def _with_symptom_of(state: SearchState, observed: Observed) -> SearchState:
     # The version that a branch prints is not known, and so would look like a change of output.
     chosen.choice = state.choice if isinstance(choice.symptom, ChangedOutput) else choice
     return chosen.with_follow_ups()
-
-
-def _tip(state: SearchState, newest: Cell) -> _Tip:
-    package = state.space.over
-    if has_cuda_label(package):
-        later = _later_versions(state, state.value(newest))
-        if nightly := next((str(one) for one in reversed(later) if one.is_devrelease), None):
-            cell = published(newest.with_axes({package: nightly}))
-            return _Tip(Main(verdict="fail", version=nightly), cell)
-    branch = tags_of(state, WheelPair(package, newest, newest)).default_branch()
-    sha = branch.main.sha or ""
-    quick, built = (
-        newest.with_overlay(Overlay(kind, package, sha, commit=sha))
-        for kind in (OverlayKind.COMMIT, OverlayKind.OWN_BUILD)
-    )
-    if branch.is_released:
-        return _Tip(branch.main, None)
-    return _Tip(branch.main, quick, built if branch.needs_build else None)
-
-
-def _described(state: SearchState, tip: _Tip, verdict: str | None) -> Main:
-    main = tip.main.model_copy(update={"verdict": verdict})
-    with suppress(GaveUp):
-        if tip.quick and main.version:
-            main.sha = wheels_of(
-                state, WheelPair(state.space.over, tip.quick, tip.quick)
-            ).built_from()
-    return main
-
-
-def _later_versions(state: SearchState, release: str) -> list[Version]:
-    try:
-        known = map(Version, state.fact(Facts.prereleases, state.space.over))
-    except GaveUp:
-        return []
-    return [one for one in known if one > Version(release)]
-
-
-def _by(tip: _Tip, found: ChangeResult, word: str) -> str:
-    if not (commit := found.change and found.change.commit):
-        return tip.exact_place
-    label = f"#{commit.pull_request}" if commit.pull_request else commit.sha[:12]
-    return f"{tip.place} {word} {label}"
-
-
-def _unreleased(state: SearchState, release: str) -> str:
-    """The end of the sentence. A range may leave out releases that have the commit."""
-    if any(not one.is_prerelease for one in _later_versions(state, release)):
-        return f". The releases after {release} were not tried."
-    return ", not yet released."

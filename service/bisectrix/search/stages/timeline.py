@@ -17,17 +17,9 @@ _MOST_ERRORS = 4  # beyond that the message holds something random
 
 
 def timeline_of(state: SearchState, line: Line) -> list[Stretch]:
-    seen = [(cell, found) for cell in line if (found := _outcome(state, cell))]
-    groups = ([*group] for _, group in groupby(seen, lambda pair: _key(state, *pair[1])))
-    return [
-        Stretch(
-            first=state.value(group[0][0]),
-            last=state.value(group[-1][0]),
-            verdict=group[-1][1][0],
-            outcome=group[-1][1][1],
-        )
-        for group in groups
-    ]
+    each = filter(None, (_stretch_of(state, cell) for cell in line))
+    groups = ([*group] for _, group in groupby(each, lambda one: _key(state, one)))
+    return [group[-1].model_copy(update={"first": group[0].first}) for group in groups]
 
 
 def place_changes_of_error(state: SearchState, bug_range: BugRange) -> None:
@@ -37,29 +29,26 @@ def place_changes_of_error(state: SearchState, bug_range: BugRange) -> None:
         return
     first = line.index(start.good) + 1 if start.good else line.index(start.bad)
     stretch = line[first : line.index(bug_range.failing[-1]) + 1]
-    keys = {
-        at: _key(state, *found)
-        for at, cell in enumerate(stretch)
-        if (found := _outcome(state, cell)) and found[0] is not Verdict.PASS
-    }
+    each = enumerate(_stretch_of(state, cell) for cell in stretch)
+    keys = {at: _key(state, one) for at, one in each if one and one.verdict is not Verdict.PASS}
     for low, high in pairwise(keys) if len(set(keys.values())) <= _MOST_ERRORS else ():
         untried = [cell for cell in stretch[low + 1 : high] if not state.is_tried(cell)]
         if untried and keys[low][1] != keys[high][1]:
             state.ask([untried[len(untried) // 2]], "Looking for where the error changes")
 
 
-def _outcome(state: SearchState, cell: Cell) -> tuple[Verdict, str] | None:
-    judgement = state.judge.judgement(cell) if state.observed(cell).runs else None
-    if not judgement:
+def _stretch_of(state: SearchState, cell: Cell) -> Stretch | None:
+    if not (judgement := state.observed(cell).runs and state.judge.judgement(cell)):
         return None
+    release, outcome = state.value(cell), judgement.detail
     if passes := judgement.verdict is Verdict.PASS and state.runs(cell, Detection.PASS):
         is_failure = isinstance(state.choice.symptom, Failure)
-        return judgement.verdict, PASSES if is_failure else state.judge.reason(passes[0])
-    return judgement.verdict, judgement.detail
+        outcome = PASSES if is_failure else state.judge.reason(passes[0])
+    return Stretch(first=release, last=release, verdict=judgement.verdict, outcome=outcome)
 
 
-def _key(state: SearchState, verdict: Verdict, outcome: str) -> tuple[Verdict, str]:
+def _key(state: SearchState, one: Stretch) -> tuple[Verdict, str]:
     """Numbers tell outputs apart, but not errors, times or results on random input."""
-    has_values = outcome.startswith("Prints") and not isinstance(state.choice.symptom, Mismatch)
-    text = _INCIDENTAL.sub("", outcome)
-    return verdict, text if has_values else re.sub(r"[\d.-]+|\s", "", text)
+    has_values = one.outcome.startswith("Prints") and not isinstance(state.choice.symptom, Mismatch)
+    text = _INCIDENTAL.sub("", one.outcome)
+    return one.verdict, text if has_values else re.sub(r"[\d.-]+|\s", "", text)

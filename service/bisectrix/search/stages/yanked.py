@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from bisectrix.judge.verdicts import Detection
-from bisectrix.model.cell import Cell
+from bisectrix.model.cell import Cell, is_package_axis
 from bisectrix.model.facts import Facts
 from bisectrix.search.bisect.posterior import KnownRuns
 from bisectrix.search.bisect.state import GaveUp, SearchState
@@ -54,6 +54,6 @@ def is_yanked(state: SearchState, package: str, version: str) -> bool:
     if package == state.space.package:
         return version in state.space.yanked
     try:
-        return version in state.fact(Facts.yanked, package)
+        return is_package_axis(package) and version in state.fact(Facts.yanked, package)
     except GaveUp:
         return False

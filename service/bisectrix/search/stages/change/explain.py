@@ -49,10 +49,8 @@ class _Explanation:
         self._trials, self._transition, self._pair = trials, transition, transition.pair
         self._change = Change(package=self._pair.package, old=transition.old, new=transition.new)
         self._bug_run = trials.state.runs(transition.bad, BUG)[0]
-        self._commits, self._tags = (
-            CommitSearch(trials, transition),
-            tags_of(trials.state, self._pair),
-        )
+        self._commits = CommitSearch(trials, transition)
+        self._tags = tags_of(trials.state, self._pair)
 
     def run(self, guess: Callable[[], Parts], nightlies: WheelPair | None) -> ChangeResult:
         change, transition = self._change, self._transition
@@ -79,7 +77,7 @@ class _Explanation:
                 f"when swapped between {transition.old} and {transition.new}."
             )
         is_known = change.model_dump(exclude={"package", "old", "new"}, exclude_defaults=True)
-        return ChangeResult(change if is_known else None, tuple(notes), why_no_commit)
+        return ChangeResult(change if is_known else None, notes, why_no_commit)
 
     def _describe(self, found: PartsResult, search: PartsSearch) -> None:
         change, old, new = self._change, self._transition.old, self._transition.new
@@ -110,10 +108,10 @@ class _Explanation:
         change, error = self._change, self._trials.state.judge.reason(self._bug_run)
         change.functions, change.diff = [part.partition(FORMERLY)[0] for part in parts], ""
         with suppress(GaveUp):
-            wheels = wheels_of(self._trials.state, self._pair)
-            change.diff = (
-                self._tags.diff(commit, parts, error) if commit else wheels.diff(parts, error)
-            )
+            if commit:
+                change.diff = self._tags.diff(commit, parts, error)
+            else:
+                change.diff = wheels_of(self._trials.state, self._pair).diff(parts, error)
 
     def _find_commit(self, found: PartsResult, search: PartsSearch | None) -> str:
         """Gives the reason if none is found."""
@@ -125,11 +123,9 @@ class _Explanation:
             error, span = self._trials.state.judge.error_in(self._bug_run), change.commit_range
             names = native_names([*search.traced_runs, self._bug_run])
             within = f"{span.after}..{span.up_to}" if span else None
+            message = error.message if error else ""
             with suppress(GaveUp):
-                message, script = (
-                    error.message if error else "",
-                    self._trials.state.fact(Facts.script),
-                )
+                script = self._trials.state.fact(Facts.script)
                 change.suspects = self._tags.suspects(names, message, script, within)
         if (found.may_be_compiled or is_built) and not result.sha:
             built = self._commits.by_building()
