@@ -13,7 +13,7 @@ from bisectrix.model.job import State
 from bisectrix.model.plan import SourceBuild
 from bisectrix_runner.contract import LEFT_OUT, Ending, Lock, NoRun, Obstacle, Run
 from tests.support.cli import publish
-from tests.support.fake_executor import a_runner
+from tests.support.fake_executor import a_runner, until
 from tests.support.index import Index
 
 QUOTED = [{"kind": "error", "text": "ValueError: wrong"}]
@@ -67,6 +67,16 @@ def test_a_job_out_of_time_concludes_from_what_it_has(bench):
     bench.pool.decide = lambda task: time.sleep(0.3) or bench.pool.usual(task)
     job = bench.run(max_seconds=0.2)
     assert (job.state, job.finding.kind) == (State.DONE, "inconclusive")
+
+
+def test_a_running_job_shows_the_cells_under_way(bench):
+    def running():
+        progress = bench.jobs.store.get(worker.job_id).progress
+        return progress and [axes["sample"] for axes in progress.running]
+
+    bench.pool.decide = lambda _: None
+    with bench.jobs.running(bench.request(axes={"sample": ["1.0", "1.1"]})) as worker:
+        until(lambda: running() == ["1.0", "1.1"], 60)
 
 
 def test_a_grid_runs_each_cell_as_often_as_asked(bench):
