@@ -111,7 +111,7 @@ class App(ExitStack):
                 listener = running.enter_context(listen(settings))
                 service = Service(settings, database, self.jobs, self.pool)
                 bot = Bot(settings, database, self.jobs)
-                application = create_application(service, router_for(settings, bot.store))
+                application = create_application(service, router_for(settings, bot.inbox.store))
             running.enter_context(self.jobs.serving())
             running.enter_context(Watcher(settings, database, self.catalog, self.jobs).running())
             running.callback(self.catalog.close)  # early, so that nothing waits for the index

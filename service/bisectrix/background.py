@@ -1,16 +1,20 @@
-"""Does a piece of work in a thread of its own, once or repeatedly."""
+"""Does a piece of work in a thread of its own, once or repeatedly, and spaces out its retries."""
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar
 
+from bisectrix.model.errors import BisectrixError
+
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _STOP_SECONDS = 5  # work that hangs on a request is safe to leave behind
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 1.0, 300.0
 
 
 @contextmanager
@@ -60,3 +64,28 @@ def in_daemon_thread(work: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=run, name="bisectrix-work", daemon=True).start()
     return future
+
+
+class Retries:
+    """Kept in memory, so that a restart, which may have brought a new token, tries at once."""
+
+    def __init__(self) -> None:
+        self._waits: dict[str, tuple[float, float]] = {}
+
+    def is_due(self, key: str) -> bool:
+        return key not in self._waits or time.monotonic() >= self._waits[key][1]
+
+    def has_failed(self, key: str) -> bool:
+        return key in self._waits
+
+    @contextmanager
+    def attempt(self, key: str, subject: str) -> Iterator[None]:
+        """An error is logged, and puts the next try off for twice as long as the last time."""
+        last, _ = self._waits.pop(key, (_FIRST_RETRY_SECONDS / 2, 0))
+        try:
+            yield
+        except Exception as error:
+            wait = min(2 * last, _LONGEST_RETRY_SECONDS)
+            self._waits[key] = wait, time.monotonic() + wait
+            is_bug = not isinstance(error, BisectrixError)
+            log.warning("%s is tried again in %.0f s: %s", subject, wait, error, exc_info=is_bug)

@@ -9,20 +9,20 @@ import httpx
 import pytest
 from fastapi import FastAPI, HTTPException
 
+from bisectrix import background
 from bisectrix.app import App
+from bisectrix.github import outbox
 from bisectrix.github.client import GitHubClient
 from bisectrix.github.inbox import Inbox
 from bisectrix.github.outbox import Outbox
-from bisectrix.github.pacing import Pace
 from bisectrix.http import problems
 from bisectrix.http.webhook import router_for
 from bisectrix.model.job import State
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
+from bisectrix.store.issues import IssueStore
 from tests.support.github import APP_ID, SECRET, GitHub, signed, write_app_key
 from tests.support.wheels import build_wheel
-
-NO_WAITS = Pace(0, 0, 0, 0, 0)
 
 
 class Rig:
@@ -31,15 +31,15 @@ class Rig:
         self._defaults = defaults
         self._stack = ExitStack()
 
-    def start(self, pace=NO_WAITS, **changes):
+    def start(self, **changes):
         """Again, for a restart: only the database is kept."""
         self.stop()
         self.settings = settings = Settings(**self._defaults | changes)
         self.app = app = self._stack.enter_context(App(settings))
         self.jobs = app.jobs
         client = self._stack.enter_context(closing(GitHubClient(settings)))
-        self.inbox = Inbox(settings, app.database, app.jobs, client, pace)
-        self.outbox = Outbox(settings, app.database, app.jobs, client, pace)
+        self.inbox = Inbox(settings, IssueStore(app.database), app.jobs, client)
+        self.outbox = Outbox(settings, IssueStore(app.database), app.jobs, client)
         self.server = FastAPI()
         self.server.include_router(router_for(settings, self.inbox.store))
         self.server.add_exception_handler(HTTPException, lambda _, error: problems.document(error))
@@ -112,7 +112,10 @@ def migrated_home(tmp_path_factory):
 
 
 @pytest.fixture
-def rig(tmp_path, github, shared_cache, migrated_home):
+def rig(tmp_path, github, shared_cache, migrated_home, monkeypatch):
+    monkeypatch.setattr(background, "_FIRST_RETRY_SECONDS", 0)
+    for pause in ("_BETWEEN_WRITES", "_BETWEEN_PROGRESS", "_BETWEEN_PROGRESS_OF_ISSUE"):
+        monkeypatch.setattr(outbox, pause, 0)
     shutil.copytree(migrated_home, tmp_path / "home")
     for version in ("1.0", "1.1"):
         build_wheel(tmp_path / "wheels", "widget", version)

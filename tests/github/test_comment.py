@@ -3,8 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bisectrix.github import client
-from bisectrix.github.pacing import Pace
+from bisectrix.github import client, outbox
 from bisectrix.model.errors import BadInput
 from bisectrix.model.job import State
 from bisectrix.store.issues import IssueStore
@@ -44,8 +43,8 @@ def test_one_comment_follows_the_job(rig, author):
     assert rig.github.writes() == ["POST", "PATCH", "PATCH"]
 
 
-def test_progress_is_throttled_and_the_answer_is_not(rig):
-    rig.start(Pace(between_writes=0, between_progress=1000, between_progress_of_issue=1000))
+def test_progress_is_throttled_and_the_answer_is_not(rig, monkeypatch):
+    monkeypatch.setattr(outbox, "_BETWEEN_PROGRESS", 1000)
     rig.deliver(labeled())
     for step in range(5):
         rig.progress(f"Step {step}")

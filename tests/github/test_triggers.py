@@ -1,6 +1,6 @@
 import pytest
 
-from bisectrix.github.pacing import Pace
+from bisectrix import background
 from bisectrix.model.job import State
 from bisectrix.store.issues import IssueStore
 from tests.github.samples import commented, labeled
@@ -99,8 +99,8 @@ def test_an_edit_is_read_only_while_the_report_cannot_be_run(rig):
     assert "widget.total" in second.request.script
 
 
-def test_an_issue_that_must_wait_keeps_its_order_and_holds_up_no_other(rig):
-    rig.start(Pace(0, 0, 0, 1000, 1000))
+def test_an_issue_that_must_wait_keeps_its_order_and_holds_up_no_other(rig, monkeypatch):
+    monkeypatch.setattr(background, "_FIRST_RETRY_SECONDS", 1000)
     rig.github.fail("GET", "permission", 503)
     for data in (commented("/bisect --timeout 5"), commented("/bisect --timeout 9")):
         rig.deliver(data)

@@ -17,8 +17,7 @@ from bisectrix.cli.follow import ignore_signals
 from bisectrix.cli.inputs import files_beside, is_address, request_of_report
 from bisectrix.cli.shared import STDIN, say
 from bisectrix.client import ServiceClient
-from bisectrix.github.backlog import of_repository
-from bisectrix.github.reports import repository_named
+from bisectrix.github.backlog import of_repository, repository_named
 from bisectrix.jobs.sweeps import Backlog, checked_options
 from bisectrix.model.errors import BadInput
 from bisectrix.model.sweep import DEFAULT_LIMIT, Row, Sweep, SweepRequest

@@ -52,10 +52,10 @@ class _TemporaryService(ExitStack):
 
     def undelivered(self) -> list[str]:
         """Wait for the comments as long as they keep getting through; give those that did not."""
-        waiting, since = self._bot.owed(), time.monotonic()
+        waiting, since = self._bot.outbox.undelivered(), time.monotonic()
         while waiting and self._can_comment and time.monotonic() - since < _COMMENT_SECONDS:
             self.pause(0.2)
-            before, waiting = waiting, self._bot.owed()
+            before, waiting = waiting, self._bot.outbox.undelivered()
             since = time.monotonic() if len(waiting) < len(before) else since
         return waiting
 

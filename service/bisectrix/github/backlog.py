@@ -1,11 +1,14 @@
 """Finds the reports that a sweep is asked for: a repository's open issues, or texts."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from bisectrix.github.events import Issue
-from bisectrix.github.reports import open_issues, repository_named, request_for
+from bisectrix.github.client import GitHubClient, Repository
+from bisectrix.github.events import REPOSITORY_NAME, Issue
+from bisectrix.github.reports import request_for, with_client
 from bisectrix.inputs.beside import Keeper
 from bisectrix.inputs.linked import with_linked_files
 from bisectrix.inputs.options import check_door, parse_request
@@ -16,6 +19,14 @@ from bisectrix.model.request import Door, JobRequest
 from bisectrix.model.sweep import ReportText, SweepRequest
 from bisectrix.propose.attached import report_request
 from bisectrix.settings import Settings
+
+_REPOSITORY = re.compile(rf"(?:https://(?:www\.)?github\.com/)?({REPOSITORY_NAME})(?:/issues)?/?")
+
+
+def repository_named(text: str) -> str | None:
+    """OWNER/NAME, from that or from its address on github.com."""
+    named = _REPOSITORY.fullmatch(text.strip())
+    return named[1].removesuffix(".git") if named else None
 
 
 def of_repository(
@@ -29,18 +40,26 @@ def of_repository(
     *,
     public_only: bool = False,
 ) -> Backlog:
+    """The newest open issues that have all the labels, oldest first."""
     if not (name := repository_named(repository)):
         raise BadInput(f"{repository[:80]!r} is no repository. Write OWNER/NAME.", "repository")
-    # The words are the same for a private repository as for none, or they would give it away.
-    hidden = f"GitHub shows no public repository {name}. Check the name, or send the issues' texts."
+
+    def open_issues(client: GitHubClient) -> tuple[list[Issue], bool]:
+        query = {"labels": ",".join(labels)} if labels else {}
+        listed = map(Issue.model_validate, client.items(Repository(name), "issues", **query))
+        newest = list(islice((one for one in listed if one.pull_request is None), limit))
+        return newest[::-1], client.is_public(Repository(name))
+
     try:
-        issues, is_public = open_issues(name, labels, limit, settings)
-    except BadInput as error:
+        issues, is_public = with_client(open_issues, settings)
+    except BadInput:
         if not public_only:
             raise
-        raise BadInput(hidden, "repository") from error
+        is_public = False
+    # The words are the same for a private repository as for none, or they would give it away.
     if public_only and not is_public:
-        raise BadInput(hidden, "repository")
+        cure = "Check the name, or send the issues' texts."
+        raise BadInput(f"GitHub shows no public repository {name}. {cure}", "repository")
 
     def read(issue: Issue, given: Mapping[str, object]) -> JobRequest:
         return request_for(issue, None, is_public, given, settings, keeper, files)

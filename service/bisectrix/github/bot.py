@@ -7,13 +7,12 @@ from contextlib import closing, contextmanager
 
 from bisectrix.background import repeating
 from bisectrix.github.client import GitHubClient
-from bisectrix.github.events import Event
 from bisectrix.github.inbox import Inbox
 from bisectrix.github.outbox import Outbox
-from bisectrix.github.pacing import Pace
 from bisectrix.jobs.manager import Jobs
 from bisectrix.settings import Settings
 from bisectrix.store.database import Database
+from bisectrix.store.issues import IssueStore
 
 log = logging.getLogger(__name__)
 _IDLE_SECONDS = 0.5  # retries fall due, and other processes change jobs, without waking us
@@ -25,20 +24,10 @@ class Bot:
     def __init__(self, settings: Settings, database: Database, jobs: Jobs) -> None:
         self._has_webhook = bool(settings.github_webhook_secret)
         self._client = GitHubClient(settings)
-        self._inbox = Inbox(settings, database, jobs, self._client, Pace())
-        self._outbox = Outbox(settings, database, jobs, self._client, Pace())
-        self._delivered, self._changed = threading.Event(), threading.Event()
+        self.inbox = Inbox(settings, IssueStore(database), jobs, self._client)
+        self.outbox = Outbox(settings, IssueStore(database), jobs, self._client)
+        self._changed = threading.Event()
         jobs.subscribe(lambda _: self._changed.set())
-
-    def store(self, delivery_id: str, event: Event) -> bool:
-        """False if this delivery has come before."""
-        is_new = self._inbox.store(delivery_id, event)
-        self._delivered.set()
-        return is_new
-
-    def owed(self) -> list[str]:
-        """The issues, as owner/name#1, whose comment has yet to get its latest answer."""
-        return self._outbox.undelivered()
 
     @contextmanager
     def working(self, *, takes_deliveries: bool = False) -> Iterator[bool]:
@@ -46,15 +35,15 @@ class Bot:
 
         def read_inbox(stopping: threading.Event) -> None:
             if takes_deliveries and self._has_webhook:
-                self._inbox.catch_up()
-            self._inbox.work(stopping)
+                self.inbox.catch_up()
+            self.inbox.work(stopping)
             self._changed.set()
 
         with closing(self._client):
             if self._client.has_credentials:
                 with (
-                    repeating("The bot's inbox", read_inbox, _IDLE_SECONDS, self._delivered),
-                    repeating("The bot's outbox", self._outbox.work, _IDLE_SECONDS, self._changed),
+                    repeating("The bot's inbox", read_inbox, _IDLE_SECONDS, self.inbox.delivered),
+                    repeating("The bot's outbox", self.outbox.work, _IDLE_SECONDS, self._changed),
                 ):
                     yield True
                 return

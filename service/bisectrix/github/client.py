@@ -2,11 +2,11 @@
 
 import ssl
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import gidgethub
@@ -64,73 +64,70 @@ class GitHubClient:
     def close(self) -> None:
         self._http.close()
 
-    def call(self, repository: Repository, method: str, path: str, data: object = None) -> Any:
-        """`path` is below the repository's, as in issues/1."""
-        return self._as_bot(repository, method, f"repos/{repository.name}/{path}", data)[0]
+    def call(self, place: Repository | None, method: str, path: str, data: object = None) -> Any:
+        """`path` is below the repository's, as in issues/1. With no repository, the request is
+        about the App itself, or the token's account.
+        """
+        return self._request(place, method, _below(place, path), data)[0]
 
-    def items(self, repository: Repository, path: str, **query: str) -> Iterator[Any]:
-        get = partial(self._as_bot, repository, "GET")
-        return _pages(get, f"repos/{repository.name}/{path}", **query)
-
-    def get(self, path: str) -> Any:
-        """What belongs to the App itself, or to the token's account."""
-        return self._as_itself("GET", path)[0]
-
-    def get_all(self, path: str) -> Iterator[Any]:
-        return _pages(partial(self._as_itself, "GET"), path)
+    def items(self, place: Repository | None, path: str, **query: str) -> Iterator[Any]:
+        url: str | None = f"{_below(place, path)}?{httpx.QueryParams(per_page=100, **query)}"
+        for _ in range(_MOST_PAGES):
+            if not url:
+                return
+            page, url = self._request(place, "GET", url, None)
+            yield from page
+        raise Refused(f"{_below(place, path)} has over {_MOST_PAGES} pages.")
 
     def is_public(self, repository: Repository) -> bool:
-        try:
-            found, _ = self._as_bot(repository, "GET", f"repos/{repository.name}")
-        except Refused:
-            return False
-        return found["private"] is False
+        """Of a repository that could be read."""
+        with suppress(Refused):
+            return not self.has_credentials or self.call(repository, "GET", "")["private"] is False
+        return False
 
     @cached_property
     def login(self) -> str | None:
         """The bot's own. GitHub will not tell it to a token that an App or a workflow was given."""
         try:
-            return f"{self.get('app')['slug']}[bot]" if self._app else self.get("user")["login"]
+            found = self.call(None, "GET", "app" if self._app else "user")
         except Refused:
             return None
+        return f"{found['slug']}[bot]" if self._app else str(found["login"])
 
     @cached_property
-    def owner(self) -> str | None:
+    def owner(self) -> str:
         """The login of the App's owner. An enterprise has none."""
-        login: str | None = (self.get("app").get("owner") or {}).get("login")
-        return login
+        return (self.call(None, "GET", "app").get("owner") or {}).get("login") or ""
 
-    def _as_bot(
-        self, repository: Repository, method: str, url: str, data: object = None
+    def _request(
+        self, place: Repository | None, method: str, url: str, data: object
     ) -> tuple[Any, str | None]:
+        """Gives the answer, and the address of its next page."""
         if not self._app:
-            return self._as_itself(method, url, data)
-        installation, token = self._installation_token(repository)
+            return self._send(None, method, url, data, oauth_token=self._token or None)
+        if not place:
+            signed = apps.get_jwt(app_id=self._app[0], private_key=self._app[1])
+            return self._send(_APP, method, url, data, jwt=signed)
+        installation, token = self._installation_token(place)
         try:
             return self._send(installation, method, url, data, oauth_token=token)
         except _BadCredentials:
             self._tokens.pop(installation, None)  # revoked, or our clock is behind
-            installation, token = self._installation_token(repository)
+            installation, token = self._installation_token(place)
             return self._send(installation, method, url, data, oauth_token=token)
-
-    def _as_itself(self, method: str, url: str, data: object = None) -> tuple[Any, str | None]:
-        if not self._app:
-            return self._send(None, method, url, data, oauth_token=self._token or None)
-        signed = apps.get_jwt(app_id=self._app[0], private_key=self._app[1])
-        return self._send(_APP, method, url, data, jwt=signed)
 
     def _installation_token(self, repository: Repository) -> tuple[int, str]:
         if known := self._installations.get(repository.name, repository.installation):
             with suppress(Refused):  # the App may have been installed anew
                 return known, self._token_of(known)
-        found = int(self.get(f"repos/{repository.name}/installation")["id"])
+        found = int(self.call(None, "GET", f"repos/{repository.name}/installation")["id"])
         self._installations[repository.name] = found
         return found, self._token_of(found)
 
     def _token_of(self, installation: int) -> str:
         token, renew_at = self._tokens.get(installation, ("", 0))
         if time.time() >= renew_at:
-            granted, _ = self._as_itself("POST", f"app/installations/{installation}/access_tokens")
+            granted = self.call(None, "POST", f"app/installations/{installation}/access_tokens")
             token, expires = granted["token"], datetime.fromisoformat(granted["expires_at"])
             self._tokens[installation] = token, expires.timestamp() - _RENEW_EARLY_SECONDS
         return token
@@ -195,14 +192,8 @@ class GitHubClient:
         return min(max(pauses), _LONGEST_PAUSE_SECONDS) if pauses else None
 
 
-def _pages(get: Callable[[str], tuple[Any, str | None]], path: str, **query: str) -> Iterator[Any]:
-    url: str | None = f"{path}?{httpx.QueryParams(per_page=100, **query)}"
-    for _ in range(_MOST_PAGES):
-        if not url:
-            return
-        page, url = get(url)
-        yield from page
-    raise Refused(f"{path} has over {_MOST_PAGES} pages.")
+def _below(repository: Repository | None, path: str) -> str:
+    return f"repos/{repository.name}/{path}".rstrip("/") if repository else path
 
 
 def _api_url(setting: str) -> httpx.URL:

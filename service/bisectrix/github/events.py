@@ -1,5 +1,6 @@
 """Parses a webhook delivery, and decides whether it asks anything of the bot."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -15,6 +16,8 @@ from bisectrix.settings import Settings
 
 EVENTS = ("issues", "issue_comment")
 REPOSITORY_NAME = r"[A-Za-z0-9_-]+/[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*"
+_CLOSES = r"(?P<closes>\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +)?"
+_MOST_MENTIONS = 50
 
 
 def _storable(value: object) -> object:
@@ -128,6 +131,16 @@ class Event(BaseModel):
             return None
         place = {"issue": changes.new_issue, "repository": changes.new_repository}
         return Event(cause=self.cause, payload=self.payload.model_copy(update=place))
+
+    @property
+    def issues_named(self) -> list[int]:
+        """This repository's issues in the title and the text: first those that it closes."""
+        issue, name = self.payload.issue, re.escape(self.repository.name)
+        before = rf"(?<![\w/])(?:{name})?#|https?://[\w.:-]+/{name}/issues/"
+        text = re.sub(r"(?s)<!--.*?(?:-->|\Z)", "", f"{issue.title}\n{issue.body}")
+        found = re.findall(rf"{_CLOSES}(?:{before})(\d{{1,12}})\b", text, re.IGNORECASE)
+        found.sort(key=lambda pair: not pair[0])
+        return [int(number) for _, number in found if int(number) != issue.number][:_MOST_MENTIONS]
 
     @property
     def is_withdrawn(self) -> bool:

@@ -7,22 +7,19 @@ from contextlib import suppress
 from datetime import datetime
 from urllib.parse import quote
 
+from bisectrix.background import Retries
 from bisectrix.github.client import GitHubClient, Missing, Refused
 from bisectrix.github.comment import awaits_the_reporter
 from bisectrix.github.events import Cause, Event
 from bisectrix.github.missed import missed_events
-from bisectrix.github.pacing import Pace, Retries
-from bisectrix.github.pull_requests import start_verification
 from bisectrix.github.reports import replies_on, request_for
-from bisectrix.inputs.bot_command import parse_command
+from bisectrix.inputs.bot_command import parse_command, parse_verify
 from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import BadInput, Conflict, NotFound, QueueFull, Unavailable
 from bisectrix.model.job import Job, State
-from bisectrix.model.request import JobRequest
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.settings import Settings
-from bisectrix.store.database import Database
 from bisectrix.store.issues import IssueRow, IssueStore
 from bisectrix.store.jobs import Sender
 from bisectrix_runner.contract import content_key
@@ -38,18 +35,22 @@ class _JobIsRunning(Exception):
 
 class Inbox:
     def __init__(
-        self, settings: Settings, database: Database, jobs: Jobs, client: GitHubClient, pace: Pace
+        self, settings: Settings, issues: IssueStore, jobs: Jobs, client: GitHubClient
     ) -> None:
         self._settings = settings
         self._has_caught_up = False
-        self._issues = IssueStore(database)
+        self._issues = issues
         self._jobs = jobs
         self._client = client
-        self._retries = Retries(pace)
+        self._retries = Retries()
+        self.delivered = threading.Event()
 
     def store(self, delivery_id: str, event: Event) -> bool:
+        """False if this delivery has come before."""
         stored = without_secrets(event).model_dump(mode="json")
-        return self._issues.add_delivery(delivery_id, event.issue_key, stored)
+        is_new = self._issues.add_delivery(delivery_id, event.issue_key, stored)
+        self.delivered.set()
+        return is_new
 
     def catch_up(self) -> None:
         """Stores the deliveries that were missed. Once that has worked, it does nothing."""
@@ -99,23 +100,27 @@ class Inbox:
             return
         is_command = event.cause in (Cause.COMMAND, Cause.VERIFY)
         if is_command and not self._may_write(event):
-            sender, repository = event.payload.sender.login, event.repository.name
-            log.info("Ignored a command from %s, who cannot write to %s", sender, repository)
+            login, repository = event.payload.sender.login, event.repository.name
+            log.info("Ignored a command from %s, who cannot write to %s", login, repository)
             return
-        outcome: Mapping[str, object]
+        sender = Sender(f"github:{event.repository.name}", delivery_id)
         # A maintainer's options still hold when the reporter answers.
         options = {} if is_command else issue.options if issue and is_more else None
+        outcome: dict[str, object] = {"notice": None}
         try:
             if event.cause is Cause.COMMAND and event.payload.comment:
                 options = parse_command(event.payload.comment.body)
-            outcome = self._start(delivery_id, event, issue, current, options or {})
+            if event.cause is Cause.VERIFY:
+                outcome["job_id"] = self._verify(event, sender)
+            else:
+                outcome |= self._triage(event, sender, issue, current, options or {})
         except (BadInput, Conflict) as error:
-            outcome = {"notice": Addresses(self._settings).hidden(str(error))}
+            outcome["notice"] = Addresses(self._settings).hidden(str(error))
         except (Unavailable, QueueFull):
             raise
         except Exception:
             log.exception("Delivery %s started no job", delivery_id)
-            outcome = {"notice": _INTERNAL_ERROR}
+            outcome["notice"] = _INTERNAL_ERROR
         self._issues.ask(
             event.issue_key,
             repository=event.repository.name,
@@ -142,39 +147,48 @@ class Inbox:
             place = {"repository": moved.repository.name, "number": new.number}
             self._issues.move(issue.key, moved.issue_key, **place, closed=new.state == "closed")
 
-    def _start(
+    def _triage(
         self,
-        delivery_id: str,
         event: Event,
+        sender: Sender,
         issue: IssueRow | None,
         current: Job | None,
         options: Mapping[str, object],
-    ) -> dict[str, object]:
-        sender = Sender(f"github:{event.repository.name}", delivery_id)
-        if event.cause is Cause.VERIFY:
-            job_id = start_verification(event, sender, self._issues, self._jobs, self._client)
-            return {"job_id": job_id, "notice": None}
-        request = self._request(event, options)
+    ) -> dict[str, str]:
+        payload, is_public = event.payload, not event.payload.repository.private
+        request = request_for(
+            payload.issue,
+            payload.comment if event.cause is Cause.COMMAND else None,
+            is_public,
+            {**options, "public": is_public},  # the bot never has the operator's hub token
+            self._settings,
+            self._jobs.keeper,
+            replies=replies_on(payload.issue, event.repository, self._client, payload.comment),
+        )
         key = content_key(request.model_dump(mode="json"))
         if issue and current and issue.request_key == key:
             # An issue that is opened with the label comes as two deliveries.
             is_answered = current.state is State.DONE and event.cause is not Cause.COMMAND
             if is_answered or not current.state.is_final:
-                return {"notice": None}
-        return {"job_id": self._jobs.submit(request, sender), "request_key": key, "notice": None}
+                return {}
+        return {"job_id": self._jobs.submit(request, sender), "request_key": key}
 
-    def _request(self, event: Event, options: Mapping[str, object]) -> JobRequest:
-        issue, comment = event.payload.issue, event.payload.comment
-        is_public = not event.payload.repository.private
-        return request_for(
-            issue,
-            comment if event.cause is Cause.COMMAND else None,
-            is_public,
-            {**options, "public": is_public},  # the bot never has the operator's hub token
-            self._settings,
-            self._jobs.keeper,
-            replies=replies_on(issue, event.repository, self._client, comment),
-        )
+    def _verify(self, event: Event, sender: Sender) -> str:
+        """Starts the job that tells whether a pull request fixes the issue that it names."""
+        payload, is_public = event.payload, not event.payload.repository.private
+        try:
+            numbers = parse_verify(payload.comment.body if payload.comment else "")
+            found = (self._issues.get(event.key_of(n)) for n in numbers or event.issues_named)
+            job_id = next((issue.job_id for issue in found if issue and issue.job_id), None)
+            if not job_id:
+                raise BadInput("This pull request names no issue that Bisectrix has answered.")
+            # By its hash, so that the answer is about the commit that was there when someone asked.
+            pull = self._client.call(event.repository, "GET", f"pulls/{payload.issue.number}")
+            sha, clone = pull["head"]["sha"], pull["base"]["repo"]["clone_url"]
+            return self._jobs.verify_ref(job_id, sha, clone, sender, public=is_public)
+        except (BadInput, Conflict, NotFound, Refused) as error:
+            cure = "To try again, comment /verify #NUMBER with the issue's."
+            raise BadInput(f"{error} {cure}") from None
 
     def _job_of(self, issue: IssueRow | None) -> Job | None:
         with suppress(NotFound):
@@ -186,7 +200,7 @@ class Inbox:
         listed = {one.lower() for one in self._settings.github_accounts}
         if not self._client.is_app or listed & {"*", account.lower()}:
             return True
-        return account.lower() == (self._client.owner or "").lower()
+        return account.lower() == self._client.owner.lower()
 
     def _may_write(self, event: Event) -> bool:
         """`author_association` proves nothing either way, so GitHub is asked."""

@@ -33,7 +33,7 @@ def missed_events(
                 if issues.has_delivery(attempt["guid"]):
                     continue
                 with suppress(Missing, ValidationError):  # it has just expired, or has no payload
-                    whole = client.get(f"{hook}/deliveries/{attempt['id']}")
+                    whole = client.call(None, "GET", f"{hook}/deliveries/{attempt['id']}")
                     payload = Payload.model_validate(whole["request"]["payload"])
                     if event := event_of(attempt["event"], payload, settings):
                         yield attempt["guid"], event
@@ -45,7 +45,7 @@ def _never_accepted(client: GitHubClient, hook: str) -> list[dict[str, Any]]:
     def is_recent(attempt: dict[str, Any]) -> bool:
         return datetime.fromisoformat(attempt["delivered_at"]) > now() - _KEPT
 
-    attempts = list(takewhile(is_recent, client.get_all(f"{hook}/deliveries")))
+    attempts = list(takewhile(is_recent, client.items(None, f"{hook}/deliveries")))
     accepted = {one["guid"] for one in attempts if 200 <= one["status_code"] < 300}
     failed = (one for one in attempts if one["event"] in EVENTS and one["guid"] not in accepted)
     return sorted(failed, key=lambda one: one["delivered_at"])
@@ -59,7 +59,7 @@ def _hooks(settings: Settings, client: GitHubClient, repositories: Collection[st
     hooks: list[str] = []
     for place in sorted(places):
         with suppress(Refused):  # it is no organisation, or the token may not read its webhooks
-            found = client.get_all(f"{place}/hooks")
+            found = client.items(None, f"{place}/hooks")
             ours = (one for one in found if one["config"].get("url", "").endswith(address))
             hooks += [f"{place}/hooks/{one['id']}" for one in ours]
     if places and not hooks:

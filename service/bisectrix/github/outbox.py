@@ -8,39 +8,41 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
+from bisectrix.background import Retries
 from bisectrix.github.client import GitHubClient, Missing, Refused, Repository
 from bisectrix.github.comment import has_answer, is_marked, text_of
-from bisectrix.github.pacing import Pace, Retries
 from bisectrix.jobs.manager import Jobs
 from bisectrix.model.errors import NotFound
 from bisectrix.model.job import Job, State
 from bisectrix.model.sweep import Status
 from bisectrix.report.decision import decide
 from bisectrix.settings import Settings
-from bisectrix.store.database import Database
 from bisectrix.store.issues import Behind, IssueRow, IssueStore
 from bisectrix_runner.contract import content_key
 
 log = logging.getLogger(__name__)
+# In seconds. GitHub allows 80 writes a minute and 500 an hour.
+_BETWEEN_WRITES = 1.0
+_BETWEEN_PROGRESS = 12.0  # over all issues: 300 an hour, leaving the rest for answers
+_BETWEEN_PROGRESS_OF_ISSUE = 30.0
 
 
 class Outbox:
     """What is left to write is derived from the database, so a restart or outage loses nothing."""
 
     def __init__(
-        self, settings: Settings, database: Database, jobs: Jobs, client: GitHubClient, pace: Pace
+        self, settings: Settings, issues: IssueStore, jobs: Jobs, client: GitHubClient
     ) -> None:
-        self._issues = IssueStore(database)
+        self._issues = issues
         self._jobs = jobs
         self._client = client
-        self._pace = pace
         self._settings = settings
-        self._retries = Retries(pace)
+        self._retries = Retries()
         self._wrote_at = self._progress_at = -math.inf
         self._shown_at: dict[str, float] = {}  # of the issues whose job is unfinished
 
     def undelivered(self) -> list[str]:
-        """The issues whose comment lacks an answer or a notice, and not only progress."""
+        """The issues, as owner/name#1, whose comment lacks an answer or a notice."""
         return [_name(one.issue) for one in self._issues.behind() if not _is_progress(one)]
 
     def work(self, stopping: threading.Event) -> None:
@@ -51,7 +53,7 @@ class Outbox:
         for one in sorted(self._issues.behind(), key=priority):
             if not self._retries.is_due(one.issue.key) or self._is_throttled(one):
                 continue
-            if stopping.wait(max(self._wrote_at + self._pace.between_writes - time.monotonic(), 0)):
+            if stopping.wait(max(self._wrote_at + _BETWEEN_WRITES - time.monotonic(), 0)):
                 return
             # A job may be deleted this moment, which the next round sees.
             subject = f"The comment on {_name(one.issue)}"
@@ -62,10 +64,10 @@ class Outbox:
                     self._show(one.issue)
 
     def _is_throttled(self, one: Behind) -> bool:
-        now, pace = time.monotonic(), self._pace
+        now = time.monotonic()
         return _is_progress(one) and (
-            now - self._progress_at < pace.between_progress
-            or now - self._shown_at.get(one.issue.key, -math.inf) < pace.between_progress_of_issue
+            now - self._progress_at < _BETWEEN_PROGRESS
+            or now - self._shown_at.get(one.issue.key, -math.inf) < _BETWEEN_PROGRESS_OF_ISSUE
         )
 
     def _show(self, issue: IssueRow) -> None:
@@ -126,21 +128,19 @@ class Outbox:
         self._issues.update(issue.key, labels=sorted(own))
 
     def _post_or_edit(self, issue: IssueRow, text: str) -> int:
-        if issue.comment_id and self._change(issue, "PATCH", issue.comment_id, {"body": text}):
-            return issue.comment_id
-        # An earlier POST may have arrived although we never heard so, or died before noting it.
-        found = self._find_own_comment(issue)
-        if found and self._change(issue, "PATCH", found, {"body": text}):
-            return found
-        made = self._write(issue, "POST", f"issues/{issue.number}/comments", {"body": text})
-        return int(made["id"])
+        path, data = f"issues/{issue.number}/comments", {"body": text}
+        return (
+            self._change(issue, "PATCH", issue.comment_id, data)
+            # An earlier POST may have arrived although we never heard so, or died before noting it.
+            or self._change(issue, "PATCH", self._find_own_comment(issue), data)
+            or int(self._write(issue, "POST", path, data)["id"])
+        )
 
     def _delete_comment(self, one: Behind) -> None:
         """Deleted, not edited: anyone can read a comment's earlier texts."""
         issue = one.issue
         try:
-            if comment_id := self._find_own_comment(issue) or issue.comment_id:
-                self._change(issue, "DELETE", comment_id)
+            self._change(issue, "DELETE", self._find_own_comment(issue) or issue.comment_id, None)
         except Refused as error:
             log.error("Gave up deleting the comment on %s: %s", _name(issue), error)
         self._issues.purged(issue.key, one.deleted_jobs)
@@ -154,13 +154,13 @@ class Outbox:
                     return int(comment["id"])
         return None
 
-    def _change(self, issue: IssueRow, method: str, comment_id: int, data: object = None) -> bool:
-        """False if someone has deleted the comment."""
-        try:
-            self._write(issue, method, f"issues/comments/{comment_id}", data)
-        except Missing:
-            return False
-        return True
+    def _change(self, issue: IssueRow, verb: str, comment: int | None, data: object) -> int | None:
+        """Gives the comment's id, or None if there is none or someone has deleted it."""
+        if comment:
+            with suppress(Missing):
+                self._write(issue, verb, f"issues/comments/{comment}", data)
+                return comment
+        return None
 
     def _write(self, issue: IssueRow, method: str, path: str, data: object) -> Any:
         self._wrote_at = time.monotonic()

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -25,7 +24,6 @@ _ADDRESS = re.compile(
     r"(?P<number>\d{1,12})/?(?:\?[^#]*)?(?:#issuecomment-(?P<comment>\d{1,18})|#.*)?",
     re.IGNORECASE | re.ASCII,
 )
-_REPOSITORY = re.compile(rf"(?:https://(?:www\.)?github\.com/)?({REPOSITORY_NAME})(?:/issues)?/?")
 # A reply often quotes the bot, whose words are not the reporter's. A session's ">>>" stays.
 _QUOTATION = re.compile(r"(?m)(?:\A|(?<=\n\n)|(?<=\n\r\n))(?:>(?: .*|\r)?(?:\n|\Z))+")
 _MOST_REPLIES = 10
@@ -78,25 +76,6 @@ def replies_on(
     return [one for one in comments.values() if is_reply(issue, one)][-_MOST_REPLIES:]
 
 
-def repository_named(text: str) -> str | None:
-    """OWNER/NAME, from that or from its address on github.com."""
-    named = _REPOSITORY.fullmatch(text.strip())
-    return named[1].removesuffix(".git") if named else None
-
-
-def open_issues(
-    name: str, labels: Sequence[str], limit: int, settings: Settings
-) -> tuple[list[Issue], bool]:
-    """The newest that have all the labels, oldest first. Also gives whether they are public."""
-    repository, query = Repository(name), {"labels": ",".join(labels)} if labels else {}
-
-    def read(client: GitHubClient) -> list[Issue]:
-        listed = map(Issue.model_validate, client.items(repository, "issues", **query))
-        return list(islice((one for one in listed if one.pull_request is None), limit))[::-1]
-
-    return _read(read, repository, settings)
-
-
 def fetch(url: str, settings: Settings) -> tuple[Issue, Comment | None, bool]:
     """Also gives whether its repository is public.
 
@@ -117,27 +96,24 @@ def fetch(url: str, settings: Settings) -> tuple[Issue, Comment | None, bool]:
         raise elsewhere
     repository = Repository(address["repository"])
 
-    def read(client: GitHubClient) -> tuple[Issue, Comment | None]:
+    def read(client: GitHubClient) -> tuple[Issue, Comment | None, bool]:
         issue = Issue.model_validate(client.call(repository, "GET", f"issues/{address['number']}"))
-        if not address["comment"]:
-            return issue, None
-        path = f"issues/comments/{address['comment']}"
-        return issue, Comment.model_validate(client.call(repository, "GET", path))
+        # An Enterprise server may have a repository with the same name as one on github.com.
+        if host == "github.com" and urlsplit(issue.html_url or "").hostname not in (None, host):
+            raise elsewhere
+        comment = None
+        if address["comment"]:
+            path = f"issues/comments/{address['comment']}"
+            comment = Comment.model_validate(client.call(repository, "GET", path))
+        return issue, comment, client.is_public(repository)
 
-    (issue, comment), is_public = _read(read, repository, settings)
-    # An Enterprise server may have a repository with the same name as one on github.com.
-    if host == "github.com" and urlsplit(issue.html_url or "").hostname not in (None, host):
-        raise elsewhere
-    return issue, comment, is_public
+    return with_client(read, settings)
 
 
-def _read(
-    read: Callable[[GitHubClient], _T], repository: Repository, settings: Settings
-) -> tuple[_T, bool]:
-    """Also gives whether the repository is public."""
+def with_client(read: Callable[[GitHubClient], _T], settings: Settings) -> _T:
     try:
         with closing(GitHubClient(settings)) as client:
-            return read(client), not client.has_credentials or client.is_public(repository)
+            return read(client)
     except ValidationError:
         raise Unavailable("GitHub did not answer with an issue. Check github_api.") from None
     except Refused as error:
@@ -147,4 +123,4 @@ def _read(
             ) from None
     # The App is not installed there, but a public repository can be read without it.
     no_app = {"github_app_id": None, "github_private_key": None}
-    return _read(read, repository, settings.model_copy(update=no_app))
+    return with_client(read, settings.model_copy(update=no_app))

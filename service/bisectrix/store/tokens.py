@@ -106,15 +106,8 @@ class TokenStore(Store):
 
     def create_code(self, secret: str) -> str:
         """A code that opens one session of this token. Unlike the token, it can go in a link."""
-        code = secrets.token_hex(24)
         with self._database.write(durable=True) as session:
-            expires_at = now() + _CODE_LIFE
-            session.add(
-                SessionRow(
-                    hash=_CODE + _hash(code), token_hash=_hash(secret), expires_at=expires_at
-                )
-            )
-        return code
+            return _add_session(session, _hash(secret), _CODE_LIFE, _CODE)
 
     def use_code(self, code: str) -> str | None:
         """As `open_session`. None if the code is wrong, used or too old."""
@@ -129,10 +122,12 @@ class TokenStore(Store):
         self._execute(delete(SessionRow).where(col(SessionRow.hash) == _hash(key)))
 
 
-def _add_session(session: Session, token_hash: str) -> str:
+def _add_session(
+    session: Session, token_hash: str, life: timedelta = SESSION_LIFE, kind: str = ""
+) -> str:
     key = secrets.token_hex(24)
     session.exec(delete(SessionRow).where(col(SessionRow.expires_at) < now()))
-    session.add(SessionRow(hash=_hash(key), token_hash=token_hash, expires_at=now() + SESSION_LIFE))
+    session.add(SessionRow(hash=kind + _hash(key), token_hash=token_hash, expires_at=now() + life))
     return key
 
 

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bisectrix.background import repeating
 from bisectrix.catalog.catalog import Catalog
@@ -25,11 +25,13 @@ _LOOK_SECONDS = 0.25
 _FIRST_PASS_SECONDS = 60  # soon, or a service that restarts often would never look
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rerun:
-    releases: list[str]
-    before: Finding | None
-    job: Job  # as it ended
+    job: Job  # as it was last read
+    releases: list[str]  # or the new state of main
+    published: list[str]
+    before: Finding | None = None
+    is_ours: bool = False  # this pass started the job, and not another or a person
 
 
 @dataclass
@@ -39,14 +41,14 @@ class WatchResult:
     reruns: list[Rerun] = field(default_factory=list)
     troubles: list[str] = field(default_factory=list)  # the next pass tries these again
 
-
-@dataclass
-class _DueJob:
-    job_id: str
-    releases: list[str]  # or the new state of main
-    published: list[str]
-    before: Finding | None = None
-    is_ours: bool = False  # this pass started the job, and not another or a person
+    @contextmanager
+    def noting_trouble(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except NotFound:
+            pass  # the job has been deleted
+        except BisectrixError as error:
+            self.troubles.append(f"{subject}: {error}")
 
 
 class Watcher:
@@ -78,11 +80,11 @@ class Watcher:
         """
         result = WatchResult()
         due = self._look(result)
-        under_way: list[_DueJob] = []
+        under_way: list[Rerun] = []
         while due or under_way:
             while due and len(under_way) < _AT_ONCE:
                 one = due.pop(0)
-                with self._noting_trouble(result, f"Job {one.job_id}"), suppress(NotFound):
+                with result.noting_trouble(f"Job {one.job.id}"):
                     under_way += [one] if self._run_again(one) else []
             if under_way and pause(_LOOK_SECONDS):
                 break
@@ -93,7 +95,7 @@ class Watcher:
         for trouble in self.once(stopping.wait).troubles:
             log.warning("Watching: %s", trouble)
 
-    def _look(self, result: WatchResult) -> list[_DueJob]:
+    def _look(self, result: WatchResult) -> list[Rerun]:
         here = index_key(self._settings)
         by_source: dict[tuple[str, str | None], list[SeenReleasesRow]] = {}
         for watched in self._store.open():
@@ -102,36 +104,36 @@ class Watcher:
                 by_source.setdefault((watched.package, watched.cuda), []).append(watched.row)
             else:
                 result.elsewhere += 1
-        due: list[_DueJob] = []
+        due: list[Rerun] = []
         tips = MainTips(self._settings)
         for (package, cuda), group in by_source.items():
-            with self._noting_trouble(result, package):
+            with result.noting_trouble(package):
                 releases = self._releases(result, package, cuda)
                 for row in group:
-                    with self._noting_trouble(result, f"Job {row.job_id}"), suppress(NotFound):
+                    with result.noting_trouble(f"Job {row.job_id}"):
                         due += self._due(row, releases, tips)
         return due
 
     def _releases(self, result: WatchResult, package: str, cuda: str | None) -> Sequence[Release]:
         finals = self._catalog.releases(package, cuda=cuda, fresh=True)
         # Those of torch are on an index of their own, whose outage must not hide the others.
-        with self._noting_trouble(result, f"The candidates of {package}"):
+        with result.noting_trouble(f"The candidates of {package}"):
             return self._catalog.releases(package, prereleases=True, cuda=cuda)
         return finals
 
     def _due(
         self, watched: SeenReleasesRow, releases: Sequence[Release], tips: MainTips
-    ) -> list[_DueJob]:
+    ) -> list[Rerun]:
         job, published = self._jobs.store.get(watched.job_id), worth_trying(releases)
         unseen = [one for one in published if one not in watched.seen]
         new = [*(watched.pending or ()), *new_releases(job, unseen, watched.seen)]
         if unseen and not new:
             self._store.mark_seen(job.id, unseen)
         new = new or tips.newer_than(job, releases)
-        return [_DueJob(job.id, list(dict.fromkeys(new)), published)] if new else []
+        return [Rerun(job, list(dict.fromkeys(new)), published)] if new else []
 
-    def _run_again(self, due: _DueJob) -> bool:
-        job = self._jobs.store.get(due.job_id)
+    def _run_again(self, due: Rerun) -> bool:
+        job = self._jobs.store.get(due.job.id)
         if not self._store.mark_pending(job.id, due.releases, job.finding):
             return False
         watch = self._store.get(job.id)
@@ -142,11 +144,11 @@ class Watcher:
             self._tell(f"Running job {job.id} on {job.package} {', '.join(due.releases)}")
         return True
 
-    def _has_ended(self, result: WatchResult, due: _DueJob) -> bool:
+    def _has_ended(self, result: WatchResult, due: Rerun) -> bool:
         try:
-            if not self._jobs.store.state_and_revision(due.job_id)[0].is_final:
+            if not self._jobs.store.state_and_revision(due.job.id)[0].is_final:
                 return False
-            job = self._jobs.store.get(due.job_id)
+            job = due.job = self._jobs.store.get(due.job.id)
         except NotFound:
             return True
         watch = self._store.get(job.id)
@@ -155,12 +157,5 @@ class Watcher:
             result.troubles.append(f"Job {job.id}: {trouble}")
         elif job.state is State.DONE and tried:
             self._store.mark_seen(job.id, list(filter(is_release, tried)))
-            result.reruns.append(Rerun(tried, due.before, job))
+            result.reruns.append(replace(due, releases=tried))
         return job.state.is_final
-
-    @contextmanager
-    def _noting_trouble(self, result: WatchResult, subject: str) -> Iterator[None]:
-        try:
-            yield
-        except BisectrixError as error:
-            result.troubles.append(f"{subject}: {error}")

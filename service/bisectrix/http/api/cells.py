@@ -4,14 +4,14 @@ import io
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
 from functools import partial
-from typing import IO, Annotated, Literal
+from typing import Annotated, Literal
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, HTTPException, Path, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
+from starlette.background import BackgroundTask
 
 from bisectrix.http.api.common import PREFIX, JobId, Limit, Offset, Wait, job_after
 from bisectrix.http.bodies import CheckedJson
@@ -119,14 +119,10 @@ def export_cell(visit: Admitted, job_id: JobId, number: _Number) -> Response:
                 entry.size, entry.mtime = file.seek(0, io.SEEK_END), int(time.time())
                 file.seek(0)
                 archive.addfile(entry, file)
-    disposition = f'attachment; filename="bisectrix-{job.id}-{number}.tar.gz"'
-    return _Archive(_sent(packed), headers={"Content-Disposition": disposition})
-
-
-def _sent(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        yield from iter(partial(file.read, 1 << 20), b"")
+    packed.seek(0)
+    chunks = iter(partial(packed.read, 1 << 20), b"")
+    headers = {"Content-Disposition": f'attachment; filename="bisectrix-{job.id}-{number}.tar.gz"'}
+    return _Archive(chunks, headers=headers, background=BackgroundTask(packed.close))
 
 
 def _check_own_wheels(lock: Lock, *, is_visitor: bool) -> None:

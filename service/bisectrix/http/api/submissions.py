@@ -1,9 +1,8 @@
 """The routes that make a job, and the one that takes a file for a job to name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Header, Response
@@ -12,7 +11,6 @@ from pydantic import BaseModel, Field
 from bisectrix.http import bodies
 from bisectrix.http.api.common import PREFIX, JobId, Wait, job_after
 from bisectrix.http.problems import documented
-from bisectrix.http.service import Service
 from bisectrix.http.visit import Admitted, Visit
 from bisectrix.inputs.linked import with_linked_files
 from bisectrix.inputs.options import check_door, parse_request
@@ -76,7 +74,7 @@ async def submit_job(
 
     `script` may be left out if it is among the `attachments`, or in an archive among them.
     """
-    return await _start(visit, response, wait, lambda: _submit(visit, key, body, _read_script))
+    return await _start(visit, response, wait, lambda: _submit(visit, key, body, is_report=False))
 
 
 @router.post("/triage", status_code=202, responses=documented(409, 429))
@@ -84,7 +82,7 @@ async def triage(
     visit: Admitted, response: Response, body: _Report, key: _Key = None, wait: Wait = 0
 ) -> Job:
     """Bisect the reproducer in a bug report. Without one, the finding says what to ask for."""
-    return await _start(visit, response, wait, lambda: _submit(visit, key, body, _read_report))
+    return await _start(visit, response, wait, lambda: _submit(visit, key, body, is_report=True))
 
 
 @router.post("/jobs/{id}/verify", status_code=202, responses=documented(404, 409, 429))
@@ -132,12 +130,7 @@ async def _start(visit: Visit, response: Response, wait: float, submit: Callable
     return await job_after(visit, job_id, wait)
 
 
-def _submit(
-    visit: Visit,
-    key: str | None,
-    body: bytes,
-    read: Callable[[Service, dict[str, Any], Mapping[str, Path]], JobRequest],
-) -> str:
+def _submit(visit: Visit, key: str | None, body: bytes, *, is_report: bool) -> str:
     service, sender = visit.service, Sender(visit.name, key or None)
     values = bodies.json_object(body)
     check_door(values, Door.REST)
@@ -150,16 +143,11 @@ def _submit(
         if earlier := service.jobs.store.made_with(sender):
             return earlier
         raise
-    asked = read(service, values, files)
+    if is_report:
+        given = bodies.checked(Triage, values)
+        options = given.model_extra or {}
+        with with_linked_files(given.body, files, service.settings, options) as linked:
+            asked = report_request(options, given.body, linked, service.jobs.keeper)
+    else:
+        asked = script_request(values, None, files, service.jobs.keeper)
     return service.submit(asked, replace(sender, uploads=list(uploads.values())))
-
-
-def _read_script(service: Service, values: dict[str, Any], files: Mapping[str, Path]) -> JobRequest:
-    return script_request(values, None, files, service.jobs.keeper)
-
-
-def _read_report(service: Service, values: dict[str, Any], files: Mapping[str, Path]) -> JobRequest:
-    given = bodies.checked(Triage, values)
-    options = given.model_extra or {}
-    with with_linked_files(given.body, files, service.settings, options) as files:
-        return report_request(options, given.body, files, service.jobs.keeper)

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from bisectrix.http.drafts import Draft
-from bisectrix.http.pages import again, corrections, job_form
+from bisectrix.http.pages import corrections, job_form
 from bisectrix.http.pages.corrections import SYMPTOM_FIELDS
 from bisectrix.http.pages.messages import message_of
 from bisectrix.http.service import Service
@@ -22,6 +22,7 @@ from bisectrix.inputs.options import parse_request
 from bisectrix.inputs.requests import scratch_folder, script_request, unpacked
 from bisectrix.inputs.script.languages import is_script
 from bisectrix.model.errors import BadInput, BisectrixError
+from bisectrix.model.patched import readings_of
 from bisectrix.model.request import JobRequest
 from bisectrix.propose.attached import report_request
 from bisectrix.redaction.requests import redact
@@ -126,8 +127,12 @@ class FilledForm:
         if self.is_empty:
             raise BadInput("Paste a bug report or a script, or attach a file.", "script")
         if earlier:
-            left_out = {name for name in earlier.file_names if KEEP + name in self._removed}
-            earlier = again.without_files(earlier, left_out)
+            kept = {
+                field: {k: v for k, v in own.items() if KEEP + k not in self._removed}
+                for field, own in earlier
+                if field in ("files", "binary_files", "attachments")
+            }
+            earlier = earlier.model_copy(update=kept)
         is_report_again = earlier and earlier.reported and not text.strip()
         is_report = kind == "report" or (not kind and text.strip() and not _is_code(text))
         if is_report and not is_report_again:
@@ -171,7 +176,11 @@ class FilledForm:
         return is_report or not self.text.strip() or notebooks.is_notebook(self.text)
 
     def _earlier_files(self) -> list[str]:
-        return again.own_files(self._earlier) if self._earlier else []
+        """Those that can be left out. The files that a report spells out belong to its scripts."""
+        if not self._earlier:
+            return []
+        spelled_out = {path for reading in readings_of(self._earlier) for path in reading.files}
+        return [name for name in self._earlier.file_names if name not in spelled_out]
 
     def _drop_old_corrections(self, code: Mapping[str, str]) -> None:
         """A correction holds only as long as the code that it was made to."""

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from bisectrix import bundled
 from bisectrix.http.drafts import Draft
-from bisectrix.http.pages import again, corrections, forms, job_form
+from bisectrix.http.pages import corrections, forms, job_form
 from bisectrix.http.pages.filled_form import WHOLE_FORM, FilledForm
 from bisectrix.http.pages.forms import Form, FormOfAnyAge, PostedForm, slow
 from bisectrix.http.pages.rendering import page, redirect
@@ -45,7 +45,7 @@ def new_job(
     job = visit.jobs.get(job_id)
     if job.request.verify:  # what it tried was a build, and has a form of its own
         return redirect(f"/jobs/{job.request.verify.job}/check")
-    earlier = again.request_of(job)
+    earlier = job_form.request_to_edit(job)
     draft = Draft({"from": job_id, "script": "" if earlier.reported else earlier.script})
     form = FilledForm(visit.service, draft, earlier)
     form.attempt(lambda _: None)
@@ -127,7 +127,7 @@ def _form(service: Service, draft: Draft) -> FilledForm:
     """For someone with a token, who may read any job."""
     job_id = draft.fields.get("from")
     with suppress(NotFound):
-        earlier = again.request_of(service.jobs.store.get(job_id)) if job_id else None
+        earlier = job_form.request_to_edit(service.jobs.store.get(job_id)) if job_id else None
         return FilledForm(service, draft, earlier)
     # The fields count as typed, so that they stay as they are.
     gone = "The job that this form came from has been deleted, with its files. Check the form."
