@@ -33,9 +33,6 @@ _SECONDS_TO_KEEP_BUILT = 3600  # a job may have planned a cell with one, and not
 _REPORT_SECONDS = 0.2  # between reports of one download
 _SHARE_FOR_SMALL = 0.1  # up to this share of the budget, they are evicted last
 
-# Fills the folder that it is given. Under "files" it may note how many it put there.
-EntryBuilder = Callable[[Path], Notes]
-
 
 class Share(NamedTuple):
     items: int  # entries, or plain files
@@ -193,7 +190,8 @@ class Lease:
         os.utime(descriptor)
         return entry
 
-    def get(self, kind: CacheKind, name: str, build: EntryBuilder) -> CacheEntry:
+    def get(self, kind: CacheKind, name: str, build: Callable[[Path], Notes]) -> CacheEntry:
+        """`build` fills its folder. Under "files" it may note how many it put there."""
         if entry := self.find(kind, name):
             return entry
         with exclusively(self.cache / "locks" / name, self.cancel):
@@ -210,7 +208,7 @@ class Lease:
                 discard(entry.folder)
         return intact
 
-    def _build(self, folder: Path, build: EntryBuilder) -> CacheEntry:
+    def _build(self, folder: Path, build: Callable[[Path], Notes]) -> CacheEntry:
         with scratch(self.cache) as temporary:
             draft = temporary / "entry"
             make_folders(draft / "root")

@@ -19,8 +19,7 @@ from typing import Any
 
 import docker
 from docker.errors import APIError, NotFound
-from docker.types import LogConfig
-from docker.types import Mount as DockerMount
+from docker.types import LogConfig, Mount
 
 from bisectrix_runner.contract import Base, Limits, Run, content_key
 from bisectrix_runner.environments.cache import Lease
@@ -221,6 +220,7 @@ class Docker(Sandbox):
         limits = shape.limits
         mounts = [*shape.mounts, BindMount(folder / "run", RUN)]
         mounts += _readable_root_home(mounts, folder / "root")
+        sources = {one.target: engine.host_path(one.source, self._own_container) for one in mounts}
         host_config = self._api.create_host_config(
             network_mode="none",
             read_only=True,
@@ -238,15 +238,7 @@ class Docker(Sandbox):
             pids_limit=limits.processes,
             # With exec, for compiled extensions.
             tmpfs=dict.fromkeys((WORK, TMP), f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk}"),
-            mounts=[
-                DockerMount(
-                    target,
-                    engine.host_path(source, self._own_container),
-                    type="bind",
-                    read_only=True,
-                )
-                for target, source in {mount.target: mount.source for mount in mounts}.items()
-            ],
+            mounts=[Mount(*pair, type="bind", read_only=True) for pair in sources.items()],
             group_add=[str(group) for group in device_groups(shape.devices)],
             log_config=LogConfig(type=LogConfig.types.NONE),
             runtime=self._config.docker_runtime,
