@@ -1,7 +1,8 @@
 """What a search may ask beyond runs: lists of releases, and what differs between two wheels.
 
 The search does no I/O. `SearchState.fact` names a method of `Facts`, the step returns that as a
-Question, and the job's loop puts the answer in `Space.facts` for all later steps.
+Question, and the job's loop puts the answer in `Space.facts` for all later steps. The questions
+about two releases' code are asked through `search/stages/change/transition.py`.
 """
 
 from collections.abc import Hashable, Mapping

@@ -1,1 +1,1 @@
-"""The stages of a search. Each returns its result; `search/steps.py` has their order."""
+"""The stages of a search. `search/steps.py` has their order."""
