@@ -16,7 +16,8 @@ PREFIX = "/api/v1"
 
 JobId = Annotated[str, Path(alias="id", description="The job's `id`.")]
 Wait = Annotated[
-    float, Query(ge=0, le=3600, description="Wait up to this many seconds for it to end.")
+    float,
+    Query(ge=0, le=3600, description="Wait up to this many seconds for the job or sweep to end."),
 ]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most to give on one page.")]
 Offset = Annotated[int, Query(ge=0, le=10**9, description="How many to skip.")]
