@@ -69,4 +69,4 @@ def test_code_too_long_to_read_is_said_to_be():
 @pytest.mark.parametrize("nesting", ["(", "-", "not ", "a.", "lambda: ", "1 + ", "[x for x in "])
 def test_deep_nesting_is_no_crash(nesting):
     found = extract(f"```python\nimport a\nx = {nesting * 4000}a\n```")
-    assert found.runnable or "Ask" in found.why_not
+    assert found.runnable or found.question or "too long" in found.why_not

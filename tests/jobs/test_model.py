@@ -95,7 +95,7 @@ def test_an_endpoint_that_never_answers_is_given_up(ask, caplog):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}/v1"
         job = triage(ask(model_url=url, model_seconds=0.3))
-    assert "Ask for a short script" in job.finding.summary and "model_seconds" in caplog.text
+    assert "post a short script" in job.finding.question and "model_seconds" in caplog.text
 
 
 def test_a_restart_asks_for_nothing_again(ask, model):

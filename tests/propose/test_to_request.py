@@ -112,7 +112,8 @@ def test_a_report_with_no_code_says_what_to_ask_for():
     found = extract("It is slow.\n\n```\npython train.py\n```")
     request, _ = read_script(to_request(found))
     assert request.script.startswith("#")
-    assert "`train.py`. Ask for a short script" in request.reported.why_not
+    assert request.reported.why_not.endswith("`train.py`.")
+    assert request.reported.question.startswith("Could you post a short script")
     assert to_request(found, {"script": "import a"}).reported.why_not is None
 
 

@@ -134,11 +134,10 @@ def test_the_comment_counts_runs_and_names_no_percentage_and_no_local_job():
     assert "%" not in markdown(job) and job.id not in markdown(job)
 
 
-def test_advice_for_a_triager_becomes_a_question_for_the_reporter():
-    summary = "The code reads `a.csv`. Ask for a script that makes a.csv, or for the file."
-    text = markdown(job_of("", kind="inconclusive", summary=summary))
-    assert "**Could you post a script that makes a.csv, or the file?**" in text.replace("`", "")
-    assert "Ask" not in text
+def test_a_scripts_error_does_not_become_the_bots_question():
+    summary = "They fail with ValueError: No access. Ask for a token from the admin."
+    job = job_of("o", kind="inconclusive", summary=summary)
+    assert summary in markdown(job) and decide(job).question is None
 
 
 @pytest.mark.parametrize("option", [{"with_": ["demo<1.3"]}, {"axes": {"demo": ["1.0", "1.2"]}}])
@@ -149,7 +148,7 @@ def test_no_other_end_of_the_range_lets_an_issue_be_closed(option):
 
 
 def test_an_output_and_a_command_in_a_sentence_stay_whole():
-    summary = "1.9 prints a <= b, which may be right or wrong."
+    summary = "1.9 prints `a <= b`, which may be right or wrong."
     job = job_of("", kind="inconclusive", summary=summary, question="What is in `pip freeze`?")
     assert "prints `a <= b`, which" in markdown(job) and "in `pip freeze`?**" in markdown(job)
 
@@ -157,8 +156,9 @@ def test_an_output_and_a_command_in_a_sentence_stay_whole():
 def test_the_table_joins_passes_and_calls_no_unknown_output_a_failure():
     job = job_of("fp-o", fixed_in="1.1", repairs=[f"Added `import {x}`." for x in "abc"])
     bad, good, other = job.finding.timeline
-    later = good.model_copy(update={"first": "1.2", "last": "1.2", "outcome": "Prints ok in 2 s"})
-    good.outcome, other.outcome = "Prints ok in 1 s", "Prints 7"
+    later = good.model_copy(update={"first": "1.2", "last": "1.2"})
+    for stretch, output in ((good, "ok in 1 s"), (later, "ok in 2 s"), (other, "7")):
+        stretch.outcome, stretch.printed = f"Prints {output}", output
     job.finding.timeline = [bad, good, later, other]
     text = markdown(job)
     assert "| 1.1 to 1.2 | ✓ prints `ok in 2 s` (on 1.2) |" in text

@@ -163,6 +163,7 @@ def extract(
     quotes = dict.fromkeys(reading.quote for reading in found.readings if reading.quote)
     lines += [("symptom", quote_in_words(quote)) for quote in quotes]
     lines.append(("runnable", "yes" if found.runnable else f"no. {found.why_not}"))
+    lines.append(("question", found.question))
     say("\n".join(f"{name:9} {value}" for name, value in lines if value is not None))
     if found.script:
         print("\n" + plain(found.script), end="")

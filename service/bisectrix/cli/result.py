@@ -197,6 +197,8 @@ def _details(job: Job) -> Iterator[str]:
         if finding.untested:
             yield f"Could not be judged: {words.listed(finding.untested, 20)}"
         yield from finding.notes
+        if finding.question:
+            yield f"Ask the reporter: {finding.question}"
     yield from job.notes
     yield from (f"{label}: {link}" for label, link in (finding.links if finding else {}).items())
 

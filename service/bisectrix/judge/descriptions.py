@@ -19,10 +19,23 @@ from bisectrix.model.symptom import (
     Symptom,
     WrongOutput,
 )
+from bisectrix.model.wording import PRINTS
 from bisectrix_runner.contract import GPU_CONTROL, Ending, Run
 
+
+class Worded(str):
+    """What a run did, in our own words and then its `output`. An error is a plain string."""
+
+    output: str
+
+    def __new__(cls, words: str, output: str = "") -> "Worded":
+        line = super().__new__(cls, words + output)
+        line.output = output
+        return line
+
+
 GPU_UNUSED = "The script never used its GPU, so this says nothing about CUDA."
-PASSES = "Passes"
+PASSES = Worded("Passes")
 _LINES_OF_CONTEXT = 10
 
 
@@ -34,9 +47,8 @@ def describe_symptom(symptom: Symptom) -> str:
             return f"The script {verb} " + ": ".join(filter(None, [name, message]))
         case Pattern(regex=regex):
             return f"The output matches the pattern {regex}"
-        case WrongOutput(steps=steps):
-            wrong = _brief([step.wrong for step in steps])
-            expected = _brief([step.expected for step in steps])
+        case WrongOutput():
+            wrong, expected = quoted_outputs(symptom)
             if not wrong:
                 return f"The script does not print {expected}"
             return f"The script prints {wrong}" + (f" in place of {expected}" if expected else "")
@@ -55,6 +67,12 @@ def describe_symptom(symptom: Symptom) -> str:
             return f"{what} {_amount(threshold, measure)} or more in every run"
 
 
+def quoted_outputs(symptom: WrongOutput) -> tuple[str, str]:
+    """The wrong one and the expected one, each in one line. Either may be empty."""
+    steps = symptom.steps
+    return _brief([step.wrong for step in steps]), _brief([step.expected for step in steps])
+
+
 def describe_outcome(symptom: Symptom | None, run: Run, error: Signature | None) -> str:
     """The part of a run that the symptom is about. `error` is the run's, or the bug."""
     match symptom:
@@ -62,20 +80,20 @@ def describe_outcome(symptom: Symptom | None, run: Run, error: Signature | None)
             return matching_line(run, regex) or PASSES
         case WrongOutput(steps=steps):
             lines = (_telling_text(step, run) for step in steps)
-            return f"Prints {one_line('; '.join(filter(None, lines))) or 'nothing'}"
+            return _prints(one_line("; ".join(filter(None, lines))))
         case ChangedOutput():
-            return f"Prints {_changed_line(symptom, printed(run)) or 'less'}"
+            return _prints(_changed_line(symptom, printed(run)), "less")
         case Mismatch(steps=names):
             steps_run = outcomes_of(run)
             texts = (steps_run[n].readable for n in dict.fromkeys(names) if n in steps_run)
-            return "Prints " + " and ".join(one_line(text, 90) for text in texts)
+            return _prints(" and ".join(one_line(text, 90) for text in texts))
         case MissingError(expected=expected, step=name):
             refusals = [e for e in outcome_of(run, name).errors if e.raised or e.is_finding]
-            return str(refusals[0]) if refusals else f"Raises no {expected or 'error'}"
+            return str(refusals[0]) if refusals else Worded(f"Raises no {expected or 'error'}")
         case Costlier(measure=measure) if not error and (costs := costs_of([run], measure)):
-            return f"Takes {_amount(costs[0], measure)}"
+            return Worded(f"Takes {_amount(costs[0], measure)}")
         case None if not error and (text := printed(run).strip()):
-            return f"Prints {one_line(text[-400:], 400)[-120:]}"
+            return _prints(one_line(text[-400:], 400)[-120:])
     return _with_time(error, run) if error else PASSES
 
 
@@ -83,7 +101,7 @@ def describe_lines(run: Run, numbers: list[int]) -> str:
     """The first few of these lines of its output, as `masked_lines` numbers them."""
     lines = masked_lines(printed(run))
     said = "; ".join("".join(lines[number]) for number in numbers[:3] if number < len(lines))
-    return f"Prints {one_line(said) or 'less'}"
+    return _prints(one_line(said), "less")
 
 
 def describe_failure(run: Run) -> str:
@@ -102,6 +120,10 @@ def side_by_side(good: Run, bad: Run) -> Outputs:
     first = next((number for number, (a, b) in enumerate(pairs) if a != b), 0)
     start = max(0, first - _LINES_OF_CONTEXT)
     return Outputs(good=excerpt(before, start), bad=excerpt(after, start))
+
+
+def _prints(output: str, if_empty: str = "nothing") -> Worded:
+    return Worded(PRINTS, output) if output else Worded(PRINTS + if_empty)
 
 
 def _with_time(error: Signature, run: Run) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import regex
 
 from bisectrix.judge.costs import has_time
+from bisectrix.judge.descriptions import Worded
 from bisectrix.judge.errors import is_exception_or_crash, words_of
 from bisectrix.judge.masks import masked_lines, printed
 from bisectrix.judge.outcomes import all_errors_of, outcome_of, outcomes_of, whole_run
@@ -149,7 +150,10 @@ def _may_be_wrong_too(judge: Judge, one: Seen, witnesses: list[Seen]) -> str | N
     is_confirmed = witnesses and all(_agree(judge, one.run, other.run) for other in witnesses)
     if is_confirmed and not _rewords_it(symptom, one.run):
         return None
-    return f"{one.release} p{judge.reason(one.run)[1:]}, which may be right or wrong."
+    said = judge.reason(one.run)
+    output = said.output.replace("`", "'") if isinstance(said, Worded) else ""
+    shown = f"`{output}`" if output else "nothing"
+    return f"{one.release} prints {shown}, which may be right or wrong."
 
 
 def _about_other_changes(judge: Judge, bad: list[Seen]) -> str | None:

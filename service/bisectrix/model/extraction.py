@@ -8,7 +8,8 @@ from bisectrix_runner.contract import Language
 
 class Extraction(BaseModel):
     runnable: bool
-    why_not: str | None = Field(None, description="What is missing, and what to ask for.")
+    why_not: str | None = Field(None, description="What the report seems to lack.")
+    question: str | None = Field(None, description="What to ask the reporter about that.")
     language: Language | None = None
     script: str | None = None
     package: str | None = None

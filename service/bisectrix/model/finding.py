@@ -41,6 +41,8 @@ class Stretch(BaseModel):
     last: str = Field(description="The newest of them.")
     verdict: Verdict = Field(description="What their runs mean for the bug.")
     outcome: str = Field(description="What they did, in one line.")
+    printed: str = Field("", description="The end of `outcome`, if that is the script's output.")
+    is_error: bool | None = Field(None, description="Whether `outcome` quotes an error, if known.")
 
 
 class Doubt(BaseModel):
@@ -192,6 +194,8 @@ class Finding(BaseModel):
     notes: list[str] = Field([], description="Further remarks, in sentences.")
     links: dict[str, str] = Field({}, description="Upstream pages, by label.")
     symptom: str | None = Field(None, description="What counted as the bug, in a sentence.")
+    wrong_output: str = Field("", description="If that is an output which the report quotes.")
+    expected_output: str = Field("", description="What the report expects in its place.")
     memory: MemoryGrowth | None = Field(None, description="Set if the bug is needing more memory.")
     repairs: list[str] = Field([], description="What was changed in the report's code to run it.")
     origin: Literal["report", "model"] = Field("report", description="Who wrote the script.")
@@ -209,6 +213,7 @@ class Finding(BaseModel):
     shrunk_test: str | None = Field(None, description="The same as a pytest test.")
     verdict: Literal["pass", "fail", "other"] | None = Field(None, description="Of a verification.")
     bug: str | None = Field(None, description="The id of the known bug, once the job has ended.")
+    is_from_first_release: bool = Field(False, description="No older release can have worked.")
     is_guess: bool = Field(False, description="Nothing in a report or a script names this symptom.")
     standalone: Standalone | None = Field(None, description="How to see it without Bisectrix.")
     operator_notes: list[str] = Field([], description="Those of `notes` that no comment shows.")

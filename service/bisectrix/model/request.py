@@ -66,6 +66,7 @@ class Reported(BaseModel):
         {}, max_length=100, description="os, gcc, gpu, driver, python, cuda and package versions."
     )
     why_not: checked.Line | None = Field(None, description="What the report seems to lack.")
+    question: checked.Line | None = Field(None, description="What to ask the reporter about that.")
     readings: list[Reading] = Field(
         [], max_length=MAX_READINGS, description="The scripts to try, the likeliest first."
     )
@@ -310,7 +311,7 @@ class JobRequest(BaseModel):
 
     @property
     def nothing_to_run(self) -> str | None:
-        """For a report in which no script was found: what to ask for."""
+        """For a report in which no script was found: what it lacks."""
         return self.reported.why_not if self.reported and not self.reported.readings else None
 
     @property

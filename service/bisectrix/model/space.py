@@ -91,6 +91,7 @@ class Space:
     only_defines: bool = False  # the script calls nothing, so a clean run says little
     exhaustive: bool = False  # try every release, and repeat each for a flaky bug
     forecast: str | None = None  # what the report seems to lack, should its bug not show
+    question: str | None = None  # for the reporter, about that
     left_out: str | None = None  # what of the reproducer is not run as it was sent
     cpu_wheels: CpuWheels = CpuWheels.NO
 

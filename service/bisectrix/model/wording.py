@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from bisectrix.model.cell import ANY_GPU, CUDA, ENV_PREFIX, GPU, OS, PYTHON
 
+# How a cell's `detail` begins if it is an output. Stored cells have this, and no other mark.
+PRINTS = "Prints "
 _AXIS_NAMES = {PYTHON: "Python ", CUDA: "CUDA ", OS: "", GPU: ""}
 
 

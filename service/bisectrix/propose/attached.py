@@ -52,7 +52,11 @@ def report_request(
             try:
                 script = script_among(files, "the attached files", scratch, not_utf8)
             except BadInput as error:
-                changes = {"readings": [], "why_not": str(error)}
+                changes: dict[str, object] = {
+                    "readings": [],
+                    "why_not": str(error),
+                    "question": None,
+                }
                 return to_request(extract(report).model_copy(update=changes), options)
             request, files = _read(options, report, script, script.files, known), script.files
         return with_files(request, files, keeper)

@@ -105,7 +105,9 @@ def extraction_of(
     tools = [] if is_session or script else tool_runs(blocks, code, found.package, attached)
     run = next((one for one in tools if not one.other_tool), None)
     if reasons and not run and not has_bad_header:
-        found.why_not = runnable.TOO_LONG if code.is_too_long else " ".join(reasons)
+        reasons = [runnable.Lack(runnable.TOO_LONG)] if code.is_too_long else reasons
+        found.why_not = " ".join(one.why for one in reasons)
+        found.question = " ".join(one.question for one in reasons) or None
     found.runnable = not found.why_not
 
     found.passages = passages_of(blocks, code.snippets, errors, found)
@@ -152,7 +154,7 @@ def _add_reproducer(found: Extraction, one: Reproducer, attached: dict[str, str]
     try:
         header = merge_header(parse_request({"script": one.script}))
     except BadInput as refusal:
-        found.why_not = f"{refusal} Ask the reporter for a corrected script."
+        found.why_not, found.question = str(refusal), "Could you post a corrected script?"
     else:
         found.package, found.good, found.bad = header.package, header.good, header.bad
         found.gpus = found.gpus if header.gpus is None else header.gpus

@@ -42,9 +42,9 @@ def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> 
         if any(reading.gpus == 0 for reading in readings):
             options["gpus"] = None
     options = {name: value for name, value in options.items() if is_accepted(name, value)}
-    why_not = extraction.why_not
-    if "script" not in options | chosen:
-        why_not = why_not or "The report's script cannot be stored. Ask for a shorter one."
+    why_not, question = extraction.why_not, extraction.question
+    if not why_not and "script" not in options | chosen:
+        why_not, question = "The report's script cannot be stored.", "Could you post a shorter one?"
     reported = {
         "environment": {k[:200]: v[:200] for k, v in list(extraction.environment.items())[:100]},
         "passages": extraction.passages,
@@ -53,6 +53,7 @@ def to_request(extraction: Extraction, overrides: Mapping[str, object] = {}) -> 
         "releases": releases,
         "date": chosen.pop("reported_on", None),
         "why_not": why_not and why_not[:_MAX_LINE],
+        "question": why_not and question,
         "packages": _possible_packages(extraction, given),
     }
     named = {*map(_name, given.with_), *given.axes}

@@ -7,7 +7,7 @@ from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, State
 from bisectrix.model.wording import counted
 from bisectrix.report.conditions import phrases
-from bisectrix.report.words import kind_label, plain, printed_outputs, shortened
+from bisectrix.report.words import plain, printed_outputs, shortened
 
 _RED, _GREEN, _AMBER, _BLUE, _GREY = "#c62828", "#2e7d32", "#9a6700", "#1565c0", "#616161"
 _LETTER_WIDTH, _PADDING = 6.5, 12  # pixels; the first is about the mean for Verdana at 11
@@ -59,7 +59,7 @@ def _of_finding(finding: Finding) -> tuple[str, str]:
             return f"fails only on {finding.main.name}", _RED
         case Kind.REGRESSION:
             return f"fails from {axis}{finding.first_bad}{needs}{fixed}", colour
-        case Kind.NEVER_WORKED if kind_label(finding) == "never worked":
+        case Kind.NEVER_WORKED if finding.is_from_first_release:
             return f"never worked{needs}{fixed}", colour
         case Kind.NEVER_WORKED:
             return f"already fails on {axis}{finding.first_bad}{needs}{fixed}", colour

@@ -14,9 +14,6 @@ from bisectrix.model.sweep import Status
 from bisectrix.model.wording import settings
 from bisectrix.report.words import cell_label
 
-# How the reader of reports tells a triager what is missing.
-_REQUEST = re.compile(r" ?Ask (?:the reporter )?for (?!it\b)((?:[^.]|\.(?=\S))+)\.")
-_DOUBTED_OUTPUT = re.compile(r"(?<= prints )[^`]+?(?=, which may be right or wrong)")
 _IF_IT_IS_THE_BUG = ", if this is the reported bug"
 KEEP_IT_OPEN = "Keep it open."
 
@@ -39,11 +36,9 @@ def decide(job: Job) -> Decision | None:
         action = "Ask what differs on the reporter's machine."
         return Decision(Status.NOT_REPRODUCED, action, "Not reproduced.", finding.question)
     if finding.kind is Kind.INCONCLUSIVE:
-        wanted = (one.replace(", or for ", ", or ") for one in _REQUEST.findall(finding.summary))
-        asked = [f"Could you post {one}?" for one in wanted]
         lead = "This report could not be run." if job.request.nothing_to_run else "No answer."
         lead = "" if finding.doubts else lead  # the summary then says what is known
-        return _unknown(lead, finding.question or " ".join(asked) or None)
+        return _unknown(lead, finding.question)
     if finding.over != finding.package or not finding.timeline or not job.releases:
         return _unknown()
     if finding.main and finding.last_good and not finding.first_bad:
@@ -63,14 +58,13 @@ def decide(job: Job) -> Decision | None:
 
 
 def for_readers(finding: Finding) -> str:
-    """The summary with its errors in backticks, and less what `decide` makes a question of."""
+    """The summary with its errors in backticks."""
     errors = {finding.signature, *(other.signature for other in finding.other_bugs)}
     errors |= {one.outcome for one in finding.timeline if one.verdict is not Verdict.PASS}
     quotable = sorted((one for one in errors if one and "`" not in one), key=len, reverse=True)
-    summary = _DOUBTED_OUTPUT.sub(r"`\g<0>`", _REQUEST.sub("", finding.summary))
     if not quotable:
-        return summary
-    return re.sub(rf"(?<=: )(?:{'|'.join(map(re.escape, quotable))})", r"`\g<0>`", summary)
+        return finding.summary
+    return re.sub(rf"(?<=: )(?:{'|'.join(map(re.escape, quotable))})", r"`\g<0>`", finding.summary)
 
 
 def _unknown(lead: str = "", question: str | None = None) -> Decision:
@@ -158,7 +152,7 @@ def evidence(job: Job) -> str | None:
         name = cell_label(cell, over) if contrast or over != job.package else cell.axes[over]
         if cell.verdict.shows_bug:
             said.append(f"{name} failed {cell.failures} of {cell.runs}")
-        elif "failed otherwise" in cell.detail:
+        elif cell.detail:  # not all of its runs were plain passes
             said.append(f"{name} showed it in none of {cell.runs}")
         else:
             said.append(f"{name} passed {cell.runs} of {cell.runs}")

@@ -26,7 +26,6 @@ _MOST_LENGTH = 60_000  # GitHub refuses a comment of more than 65,536 characters
 _MOST_OUTPUT, _MOST_CELLS, _MOST_STRETCHES = 3_000, 80, 5
 _MOST_LINES, _MOST_FILES, _MOST_REPORTS = 4, 5, 3
 _REMARKS = {Verdict.FLAKY: "in some runs: ", Verdict.OTHER: "a different failure: "}
-_OUTPUT = re.compile(r"The script prints (.+?)(?: in place of (.+))?")
 _ADDED_IMPORT = re.compile(r"Added `(?:from|import) [^`]+`\.")
 _SITE_PACKAGES = re.compile(r"/bisectrix/env/lib/python[\d.]+/site-packages/")
 _CODE = (".py", ".cu", ".sh")
@@ -77,14 +76,12 @@ def _timeline(job: Job) -> str:
         return ""
     rows = [[job.over or "", "result"]]
     for one in stretches:
-        verb, _, text = one.outcome.partition(" ")
-        is_output = verb == "Prints" and text not in ("nothing", "less")
-        text = shortened(text if is_output else one.outcome, 130).replace("`", "'")
-        is_ours = not is_output and verb in ("Passes", "Prints", "Raises", "Takes")
-        said = text[0].lower() + text[1:] if is_ours else f"{'prints ' * is_output}`{text}`"
-        said += f" (on {one.last})" * (one not in finding.timeline and one.outcome != "Passes")
+        quote = one.outcome if one.is_error else one.printed
+        ours, quote = one.outcome.removesuffix(quote), shortened(quote, 130).replace("`", "'")
+        said = ours[:1].lower() + ours[1:] + (quote and f"`{quote}`")
+        said += f" (on {one.last})" * (one not in finding.timeline)
         if not _is_unread(job):
-            is_unknown = is_output and one.verdict is Verdict.OTHER
+            is_unknown = one.printed and one.verdict is Verdict.OTHER
             remark = "not judged: " if is_unknown else _REMARKS.get(one.verdict, "")
             said = f"{words.SYMBOLS[one.verdict]} {remark}{said}"
         rows.append([" to ".join(dict.fromkeys([one.first, one.last])), said])
@@ -150,8 +147,9 @@ def _the_bug(finding: Finding) -> str:
     signature = code(shortened(finding.signature or "", 300))
     if not finding.symptom:
         return f"The bug: {signature}." if finding.signature else ""
-    if output := _OUTPUT.fullmatch(finding.symptom):
-        wrong, right = (text and code(shortened(text, 200)) for text in output.groups())
+    if finding.wrong_output:
+        outputs = finding.wrong_output, finding.expected_output
+        wrong, right = (text and code(shortened(text, 200)) for text in outputs)
         return f"Counted as the bug: it prints {wrong}{f' in place of {right}' * bool(right)}."
     before, is_quoted, after = finding.symptom.partition(finding.signature or "\0")
     if is_quoted and not after:

@@ -10,6 +10,7 @@ from bisectrix.model.finding import Kind
 from bisectrix.model.job import Job, State
 from bisectrix.model.sweep import Row, Status, Sweep
 from bisectrix.model.visitors import UNFINISHED, public_finding
+from bisectrix.model.wording import PRINTS
 from bisectrix.report.decision import KEEP_IT_OPEN, decide, for_readers
 from bisectrix.report.escaping import in_spreadsheet, in_table, link
 from bisectrix.report.words import headline, plain, shortened
@@ -34,7 +35,7 @@ def row_of(report: str, job: Job | None, error: str | None) -> Row:
             row.summary = decision.lead
         elif finding.kind is Kind.REPRODUCED:
             row.summary = row.summary.partition(". ")[0] + "."
-        seen = (finding.signature or "").removeprefix("Prints ").replace("`", "")
+        seen = (finding.signature or "").removeprefix(PRINTS).replace("`", "")
         if seen and seen[:40] not in row.summary:
             row.summary += f" Seen: `{shortened(seen, 100)}`."
     return row

@@ -16,7 +16,7 @@ from bisectrix.model.cell import (
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, JobCell
 from bisectrix.model.reading import Quote, QuoteKind
-from bisectrix.model.wording import counted
+from bisectrix.model.wording import PRINTS, counted
 
 SYMBOLS = {
     Verdict.PASS: "✓",
@@ -121,14 +121,14 @@ def printed_outputs(job: Job) -> dict[str, list[JobCell]]:
     """The cells of a grid by what they print, if that differs and none is known to be the bug."""
     found: dict[str, list[JobCell]] = {}
     for cell in job.cells if job.mode == "grid" else ():
-        if cell.verdict is Verdict.PASS and cell.detail.startswith("Prints "):
-            found.setdefault(cell.detail.removeprefix("Prints "), []).append(cell)
+        if cell.verdict is Verdict.PASS and cell.detail.startswith(PRINTS):
+            found.setdefault(cell.detail.removeprefix(PRINTS), []).append(cell)
     return found
 
 
 def kind_label(finding: Finding) -> str:
     """A range that begins inside a bug cannot tell whether an earlier release worked."""
-    is_unknown = finding.kind is Kind.NEVER_WORKED and not finding.summary.startswith("Never")
+    is_unknown = finding.kind is Kind.NEVER_WORKED and not finding.is_from_first_release
     return "start not known" if is_unknown else finding.kind.replace("_", " ")
 
 

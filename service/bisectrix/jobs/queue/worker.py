@@ -75,17 +75,20 @@ class JobWorker(threading.Thread):
         return best_finding(self._services, self.job_id, self._search, self._wait)
 
     def _search(self, job: Job) -> Finding | None:
-        if job.request.nothing_to_run:
-            return no_answer(job.package, job.request.nothing_to_run)
+        reported = job.request.reported
+        if reported and (why := job.request.nothing_to_run):
+            return no_answer(job.package, why, question=reported.question)
         self._executor = executor = JobExecutor(self._services, job, self._stopping)
         try:
             executor.check_stopped()
             return JobLoop(self._services, job, executor, is_owners=self._is_owners).run()
         except BadInput as error:
-            reported = job.request.reported
             if not reported or not (reported.why_not or error.field == "hub"):
                 raise
-            return no_answer(job.package, reported.why_not or str(error))  # the reporter can act
+            # The reporter can act on this.
+            return no_answer(
+                job.package, reported.why_not or str(error), question=reported.question
+            )
         finally:
             executor.close()
 

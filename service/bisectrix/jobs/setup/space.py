@@ -97,6 +97,7 @@ def space_of(services: Services, job: Job, setup: JobSetup) -> Space:
         verify=verify,
         exhaustive=request.exhaustive,
         forecast=reported.why_not if reported else None,
+        question=reported.question if reported else None,
         left_out=_REPLACED if job.request.replaced_secrets else None,
     )
     if _could_use_cpu_wheels(setup, space) and services.catalog.has_cpu_wheels():

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from bisectrix.inputs.script import shell
 from bisectrix.inputs.script.calls import Call, calls_in
@@ -42,20 +43,28 @@ _FETCHES_BY_NAME = re.compile(
 )
 
 
-def no_code(launches: list[list[str]]) -> str:
+class Lack(NamedTuple):
+    why: str
+    question: str = ""  # for the reporter
+
+
+def no_code(launches: list[list[str]]) -> Lack:
     started = [word for words in launches for word in words if word.endswith((".py", ".cu"))]
     only = f", only a command that runs {_listed(started)}" if started else ""
-    return (
-        f"The report has no code that shows the bug{only}. Ask for a short script, with its "
-        "imports, that makes its own data and fails or prints the wrong result."
+    return Lack(
+        f"The report has no code that shows the bug{only}.",
+        "Could you post a short script, with its imports, that makes its own data and fails or "
+        "prints the wrong result?",
     )
 
 
 def faults_in(
     script: str, language: Language, files: Collection[str], found: Extraction
-) -> Iterator[str]:
+) -> Iterator[Lack]:
     if language is Language.CUDA and not re.search(r"\bmain *\(", script):
-        yield "The CUDA code has no `main`. Ask for a whole .cu file that shows the bug."
+        yield Lack(
+            "The CUDA code has no `main`.", "Could you post a whole .cu file that shows the bug?"
+        )
     elif language is Language.SHELL:
         yield from _missing_scripts(shell.without_comments(script), files)
     elif language is Language.PYTHON:
@@ -63,16 +72,16 @@ def faults_in(
             tree = parse(script)[0]
         except SyntaxError as problem:
             where = f"line {problem.lineno}: " if problem.lineno else ""
-            yield (
-                f"The code does not compile ({where}{problem.msg}). Ask for the whole script, "
-                "with its imports, in a fenced code block."
+            yield Lack(
+                f"The code does not compile ({where}{problem.msg}).",
+                "Could you post the whole script, with its imports, in a fenced code block?",
             )
         else:
             yield from _missing_code(tree, found.error or "", has_package=bool(found.package))
             yield from _outside_data(tree, files, found.error or "")
 
 
-def own_modules(unknown: list[str], report: str, builds: list[str]) -> Iterator[str]:
+def own_modules(unknown: list[str], report: str, builds: list[str]) -> Iterator[Lack]:
     """Of the imports that may be on no index. Only the report can show one to be its own."""
     built = " ".join(builds).lower().replace("-", "_")
     files = set(re.findall(r"(?<![\w.])(?<!-packages[/\\])(\w++)\.py\b", report))
@@ -82,10 +91,11 @@ def own_modules(unknown: list[str], report: str, builds: list[str]) -> Iterator[
     claimed += re.findall(r"\b(?:my|our|your)_\w++", report)
     own = [m for m in unknown if m in files or m in claimed or m.lower().split("_")[0] in built]
     if own:
-        yield (
+        yield Lack(
             f"The code imports {_listed(own)}, which seems to be the reporter's own module or an "
-            "extension built from another repository. Ask for one script that needs only released "
-            "packages, with the code that matters copied into it."
+            "extension built from another repository.",
+            "Could you post one script that needs only released packages, with the code that "
+            "matters copied into it?",
         )
 
 
@@ -94,7 +104,7 @@ def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def _missing_code(tree: ast.Module, error: str, has_package: bool) -> Iterator[str]:
+def _missing_code(tree: ast.Module, error: str, has_package: bool) -> Iterator[Lack]:
     names = names_of(tree)
     missing = [name for name in names.free[:100] if f"name '{name}'" not in error]
     if has_package or names.stars:
@@ -105,15 +115,18 @@ def _missing_code(tree: ast.Module, error: str, has_package: bool) -> Iterator[s
         if isinstance(node, ast.Assign) and literal(node.value) is ...:
             missing.append(dotted(node.targets[0]))
     if missing:
-        yield (
-            f"The code uses {_listed(missing)}, which it never defines or imports. Ask for the "
-            "whole script, with its imports and definitions."
+        yield Lack(
+            f"The code uses {_listed(missing)}, which it never defines or imports.",
+            "Could you post the whole script, with its imports and definitions?",
         )
     elif only_defines(tree) and (not error or isinstance(tree.body[-1], ast.FunctionDef)):
-        yield "The code defines things but runs nothing. Ask for the call that shows the bug."
+        yield Lack(
+            "The code defines things but runs nothing.",
+            "Could you post the call that shows the bug?",
+        )
 
 
-def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Iterator[str]:
+def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Iterator[Lack]:
     """The files that the script reads and never writes, and what it downloads."""
     # A dictionary's keys may name files that exist only in memory, as for a template loader.
     keys = [key for node in nodes_of(tree, ast.Dict) for key in node.keys]
@@ -139,14 +152,16 @@ def _outside_data(tree: ast.Module, files: Collection[str], error: str) -> Itera
     outside = [text for text in read + downloads if text.removeprefix("./") not in written]
     paths = [text for text in outside if _PATH.fullmatch(text) and not text.startswith(_SYSTEM)]
     if paths := [path for path in paths if path not in error and path.split("/")[0] not in written]:
-        yield (
-            f"The code reads {_listed(paths)}, which the report does not hold. Ask for a script "
-            "that makes its own data and weights, or for these files if they are not private."
+        yield Lack(
+            f"The code reads {_listed(paths)}, which the report does not hold.",
+            "Could you post a script that makes its own data and weights, or these files if they "
+            "are not private?",
         )
     if fetched := [text for text in outside if text in downloads and not _PATH.fullmatch(text)]:
-        yield (
-            f"The code downloads {_listed(fetched)}, and runs have no network. Ask for a script "
-            "that needs no download, such as one with a small random model and made-up data."
+        yield Lack(
+            f"The code downloads {_listed(fetched)}, and runs have no network.",
+            "Could you post a script that needs no download, such as one with a small random model "
+            "and made-up data?",
         )
 
 
@@ -159,11 +174,11 @@ def _downloads(call: Call) -> bool:
     return is_asked or bool(_FETCHES_BY_NAME.fullmatch(call.name[-200:]))
 
 
-def _missing_scripts(script: str, files: Collection[str]) -> Iterator[str]:
+def _missing_scripts(script: str, files: Collection[str]) -> Iterator[Lack]:
     known = {*files, *shell.files_written(script)}
     started = re.findall(r"(?m)^[^\n\"']{0,200}? ([\w./-]++)(?<=\.py)(?=\s|$)", script)
     if missing := [path for path in started if path.removeprefix("./") not in known]:
-        yield (
-            f"The commands run {_listed(missing)}, which the report does not hold. Ask for that "
-            "code, cut down to one script that shows the bug."
+        yield Lack(
+            f"The commands run {_listed(missing)}, which the report does not hold.",
+            "Could you post that code, cut down to one script that shows the bug?",
         )

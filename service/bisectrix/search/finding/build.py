@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from bisectrix.judge.costs import costs_of
-from bisectrix.judge.descriptions import describe_symptom, side_by_side
+from bisectrix.judge.descriptions import describe_symptom, quoted_outputs, side_by_side
 from bisectrix.judge.errors import is_similar
 from bisectrix.judge.text import output_tail
 from bisectrix.judge.verdicts import BUG, PASS
@@ -31,10 +31,13 @@ _UNQUOTED_CONFIDENCE = 0.85  # and one for a report that holds no error or outpu
 _MODEL_WROTE_IT = "A language model wrote the script from the report: check that it shows this bug."
 
 
-def no_answer(package: str | None, why: str, advice: str | None = None) -> Finding:
+def no_answer(
+    package: str | None, why: str, advice: str | None = None, question: str | None = None
+) -> Finding:
     """For a job whose search could not begin."""
+    summary = _joined(why, advice)
     return Finding(
-        kind=Kind.INCONCLUSIVE, package=package, summary=_joined(why, advice), advice=advice
+        kind=Kind.INCONCLUSIVE, package=package, summary=summary, advice=advice, question=question
     )
 
 
@@ -74,6 +77,8 @@ def _completed(
     author = _MODEL_WROTE_IT if finding.origin == "model" else None
     finding.summary = _joined(finding.summary, author, main.summary, finding.advice)
     finding.symptom = describe_symptom(symptom) if symptom else None
+    if isinstance(symptom, WrongOutput):
+        finding.wrong_output, finding.expected_output = quoted_outputs(symptom)
     finding.is_guess = is_unquoted(state) or isinstance(symptom, ChangedOutput)
     others = other_bugs(state, claims.bug_range.line if claims else space.line)
     finding.other_bugs = [o for o in others if o.signature != finding.signature or finding.readings]
@@ -91,6 +96,8 @@ def _answer(finding: Finding, state: SearchState, claims: Claims) -> None:
     start, end, over = claims.bug_range.main.start, claims.bug_range.main.end, state.space.over
     finding.fixed_in = state.value(claims.fixed) if claims.fixed else None
     finding.culprit = claims.culprit
+    if claims.kind is Kind.NEVER_WORKED and not claims.doubt("start"):
+        finding.is_from_first_release = state.space.starts_at_first_release
     if claims.kind is Kind.ENVIRONMENT:
         finding.culprit = python_as_culprit(claims)
     elif start:

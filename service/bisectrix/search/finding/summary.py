@@ -64,7 +64,7 @@ def summary_of(state: SearchState, claims: Claims, finding: Finding) -> str:
                     f"Already {fails} on {first}{condition}{fixed}. Where it starts is not known: "
                     f"{doubt}"
                 )
-            elif space.starts_at_first_release:
+            elif finding.is_from_first_release:
                 before = ", and no release before it passes" if untested else ""
                 text = f"Never worked{condition}: {fails} from {first}{before}{fixed}."
             elif untested:

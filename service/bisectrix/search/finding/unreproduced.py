@@ -57,7 +57,8 @@ def unreproduced(state: SearchState, readings: Sequence[SearchState]) -> Finding
         if not (error and error.setup and error.setup != BROKEN_SCRIPT):
             finding.advice = None
         if state.space.forecast and not has_pass:
-            finding.summary, finding.question = f"{finding.summary} {state.space.forecast}", None
+            finding.summary += f" {state.space.forecast}"
+            finding.question = state.space.question
     return finding
 
 

@@ -3,7 +3,7 @@
 import re
 from itertools import groupby, pairwise
 
-from bisectrix.judge.descriptions import PASSES
+from bisectrix.judge.descriptions import PASSES, Worded
 from bisectrix.judge.verdicts import Detection
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.finding import Stretch
@@ -44,11 +44,14 @@ def _stretch_of(state: SearchState, cell: Cell) -> Stretch | None:
     if passes := judgement.verdict is Verdict.PASS and state.runs(cell, Detection.PASS):
         is_failure = isinstance(state.choice.symptom, Failure)
         outcome = PASSES if is_failure else state.judge.reason(passes[0])
-    return Stretch(first=release, last=release, verdict=judgement.verdict, outcome=outcome)
+    stretch = Stretch(first=release, last=release, verdict=judgement.verdict, outcome=outcome)
+    stretch.is_error = not isinstance(outcome, Worded)
+    stretch.printed = outcome.output if isinstance(outcome, Worded) else ""
+    return stretch
 
 
 def _key(state: SearchState, one: Stretch) -> tuple[Verdict, str]:
     """Numbers tell outputs apart, but not errors, times or results on random input."""
-    has_values = one.outcome.startswith("Prints") and not isinstance(state.choice.symptom, Mismatch)
+    has_values = one.printed and not isinstance(state.choice.symptom, Mismatch)
     text = _INCIDENTAL.sub("", one.outcome)
     return one.verdict, text if has_values else re.sub(r"[\d.-]+|\s", "", text)
