@@ -52,7 +52,7 @@ class Script:
         self.text = f"import toy\ntoy.check()  # {self.name}\n"
         self.grid = GridStore(bench.app.database)
 
-    def run(self, *releases, header="", **options):
+    def run(self, *releases, header="", by="tester", **options):
         def decide(task):
             """It fails in a function of its own, or it would be another script's bug."""
             run = self.does(task.lock.versions["toy"], task)
@@ -61,7 +61,8 @@ class Script:
         self.bench.pool.decide = decide
         options |= {"axes": {"toy": list(releases)}} if releases else {}
         options.setdefault("title", self.name)
-        return self.bench.ended(self.bench.submit(script=header + self.text, **options))
+        request = self.bench.request(script=header + self.text, **options)
+        return self.bench.ended(self.bench.jobs.submit(request, Sender(by)))
 
     def rows(self, package="toy", **query):
         return self.grid.rows(GridQuery(package, self.name, **query), 10)
@@ -204,8 +205,7 @@ def test_only_an_admins_overrule_changes_a_bug_that_others_share(
     script, name = Script(bench, fails), f"{role} {release}"
     TokenStore(bench.app.database).create(name, admin=role == "admin")
     first = script.run("1.2", "1.3", "1.4")
-    request = bench.request(script=script.text, axes={"toy": ["1.2", "1.3", "1.4", "1.6"]})
-    own = bench.ended(bench.jobs.submit(request, Sender(name)))
+    own = script.run("1.2", "1.3", "1.4", "1.6", by=name)
     [number] = [cell.number for cell in own.cells if cell.axes["toy"] == release]
     bench.jobs.overrule(own.id, number, Overrule(Verdict(verdict), name))
     assert [cell.verdict for cell in bench.ended(own.id).cells if cell.overrule] == [verdict]
@@ -218,11 +218,46 @@ def test_only_an_admins_overrule_changes_a_bug_that_others_share(
 def test_an_overrule_in_a_job_without_the_bug_adds_it_to_no_release(bench):
     script = Script(bench, fails)
     script.run("1.2", "1.3")
-    request = bench.request(script=script.text, axes={"toy": ["1.6", "1.7"]})
-    own = bench.ended(bench.jobs.submit(request, Sender("b")))
+    own = script.run("1.6", "1.7", by="b")
     bench.jobs.overrule(own.id, own.cells[-1].number, Overrule(Verdict.FAIL, "b"))
     bench.ended(own.id)
     assert script.drawn() == ["pfpp"]
+
+
+@pytest.mark.parametrize("guest_is_first", [False, True])
+def test_a_guests_pattern_does_not_widen_a_bug_that_others_share(bench, guest_is_first):
+    def does(release, task):
+        return raising("OSError: other", function="read") if release == "1.7" else fails(release, 0)
+
+    script = Script(bench, does)
+    order = [{}, {"by": "guest", "expect": "Error"}][:: -1 if guest_is_first else 1]
+    first, second = (script.run("1.2", "1.3", **options) for options in order)
+    assert first.bug == second.bug != script.run("1.6", "1.7").bug
+    assert [drawn(row).lower() for row in script.rows() if row.bug == first.bug] == ["pfpo"]
+
+
+@pytest.mark.parametrize(("role", "expected"), [("guest", "ppffp"), ("admin", "ffppf")])
+def test_only_an_admins_claims_turn_anothers_bug_around(bench, role, expected):
+    script, name = Script(bench, prints), f"{role} with claims"
+    TokenStore(bench.app.database).create(name, admin=role == "admin")
+    first = script.run(range=">=1.1,<=1.4")
+    assert script.run(range=">=1.4,<=1.6", good="1.4", bad="1.6", by=name).bug == first.bug
+    known = Marks(*script.rows(), "toy").known
+    assert "".join("pf"[known[at]] for at in ("1.1", "1.2", "1.3", "1.4", "1.6")) == expected
+
+
+def test_a_guests_pattern_judges_only_its_own_later_jobs(bench):
+    script = Script(bench, prints)
+    assert script.run("1.5", "1.6", expect="42", by="guest").bug
+    for by, verdict in {"tester": "pass", "guest": "fail"}.items():
+        assert {cell.verdict for cell in script.run("1.6", "1.7", by=by).cells} == {verdict}
+
+
+def test_an_inverted_job_does_not_turn_a_guests_bug_around(bench):
+    script = Script(bench, prints)
+    first = script.run(range="<=1.3", expect="41", by="guest")
+    assert script.run(range=">=1.4").bug == first.bug
+    assert script.drawn() == ["pppfffpp"]
 
 
 def test_a_mistyped_pattern_clears_no_release(bench):

@@ -54,8 +54,10 @@ class JobsAndBugs(JobStore):
         script, found = script_key(job.as_run, package), list[Symptom]()
         with self._database.read() as session:
             filed = _load(session, SightingRow.script == script, SightingRow.job_id != job.id)
-        readable = [one for one in filed if one.shows_bug and one.is_public >= job.public]
-        for known in defining_jobs(readable):
+            owner = self._row(session, job.id).owner
+            readable = [one for one in filed if one.shows_bug and one.is_public >= job.public]
+            defining = list(defining_jobs(session, readable))
+        for known in (one for one in defining if one.owner == owner or not one.is_swayed):
             has_bug = Marks(known, package).known
             start = min((natural(one) for one in has_bug if has_bug[one]), default=None)
             is_inside = job.mode == "grid" or (start and releases and natural(releases[0]) >= start)
@@ -142,7 +144,7 @@ def _bug_of(session: Session, job: Sighting, filed: list[Sighting], *, is_old: b
     # A job that is judged again stays where it was, since a person may have put it there.
     if job.bug and has_symptom(session, job, job.filed_as):
         return job.bug
-    for known in defining_jobs(filed):
+    for known in defining_jobs(session, filed):
         if has_symptom(session, job, known.looked_for):
             return known.bug
     if not is_new_bug(job, filed):

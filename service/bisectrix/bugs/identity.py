@@ -5,7 +5,8 @@ of different scripts need the same key (`sightings._keys`), and no release on wh
 A known symptom cannot be tried on a slowdown, or on runs whose output is no longer kept.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 from sqlmodel import Session
 
@@ -19,18 +20,27 @@ from bisectrix.model.symptom import ChangedOutput, Symptom
 from bisectrix.store.cells import natural
 
 
-def defining_jobs(same_script: Sequence[Sighting]) -> list[Sighting]:
+def defining_jobs(session: Session, same_script: Sequence[Sighting]) -> Iterator[Sighting]:
     """For each bug of a script, the job whose symptom is the bug's.
 
     Which of two outputs is the wrong one is best known to a person, and else from older releases.
+    A guest's word counts only in a bug that the guest began, until another's job bears it out.
     """
 
     def rank(job: Sighting) -> tuple[object, ...]:
-        is_told = job.has_claims or job.names_its_bug
-        return not job.shows_bug, not is_told, [*map(natural, job.releases[:1])], job.number
+        is_told, start = job.has_claims or job.names_its_bug, [*map(natural, job.releases[:1])]
+        return not job.shows_bug, not is_told, job.is_guests_word, start, job.number
 
-    bug_ids = dict.fromkeys(job.bug for job in same_script if job.is_member)
-    return [min((job for job in same_script if job.is_in(one)), key=rank) for one in bug_ids]
+    for bug_id in dict.fromkeys(job.bug for job in same_script if job.is_member):
+        jobs = sorted((job for job in same_script if job.is_in(bug_id)), key=rank)
+        first = min(jobs, key=lambda job: job.number)
+        others = [job for job in jobs if job.owner != first.owner]
+        shared_from = min((job.number for job in others), default=math.inf)
+        best = next(job for job in jobs if not job.is_guests_word or job.number < shared_from)
+        if best.is_guests_word:
+            sound = (job for job in others if job.shows_bug and not job.is_guests_word)
+            best = next((j for j in sound if not is_inverted(session, j, best.looked_for)), best)
+        yield best
 
 
 def has_symptom(session: Session, job: Sighting, known: Symptom | None) -> bool:

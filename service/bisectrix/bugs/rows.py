@@ -21,7 +21,7 @@ def rows_of(session: Session, bug_id: str, filed: list[Sighting]) -> Iterator[tu
         return
     own, seen, owners = [], [], {job.owner for job in members}
     for script in dict.fromkeys(job.script for job in members):
-        [known] = defining_jobs([job for job in members if job.script == script])
+        [known] = defining_jobs(session, [job for job in members if job.script == script])
         for job in (_as_shared(job, owners) for job in filed if job.script == script):
             if job.is_in(bug_id) and not is_inverted(session, job, known.looked_for):
                 own.append(job)

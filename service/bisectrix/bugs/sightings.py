@@ -23,7 +23,7 @@ from bisectrix.model.grid import GridCell, GridRow
 from bisectrix.model.job import Job, JobCell
 from bisectrix.model.patched import patched_request
 from bisectrix.model.request import JobRequest
-from bisectrix.model.symptom import Reproduction, Symptom
+from bisectrix.model.symptom import Pattern, Reproduction, Symptom
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.store import cells, old_jobs
 from bisectrix.store.cells import natural
@@ -57,7 +57,9 @@ class Sighting(GridRow):
     is_member: bool = False  # it looked for the bug that it is filed under, and some run had it
     dropped_runs: bool = False  # its own runs contradicted the stored ones
     filed_as: _Symptom | None = None  # what it looked for when that was last so
-    # Its cells without the overrules of tokens that are no admin's. None if it has no such one.
+    # A guest is the bot, or a token that is no admin's. Its word must not change others' answers.
+    is_guests_word: bool = False  # a guest's options or report chose what it looked for
+    # Its cells without the overrules of guests. None if it has no such one.
     for_others: list[GridCell] | None = None
     # These are read from the tables' columns.
     bug: str = Field("", exclude=True)  # empty while it is filed under none
@@ -68,6 +70,11 @@ class Sighting(GridRow):
 
     def is_in(self, bug_id: str) -> bool:
         return self.bug == bug_id and self.is_member
+
+    @property
+    def is_swayed(self) -> bool:
+        """Its verdicts rest on a guest's word or overrule."""
+        return self.is_guests_word or self.for_others is not None
 
     @property
     def failing(self) -> list[GridCell]:
@@ -157,7 +164,10 @@ def read_job(session: Session, row: JobRow) -> Sighting:
         names_its_bug=bool(request.expect or request.reported or request.slower_than),
         dropped_runs=bool(row.dropped),
     )
-    sighting.for_others = _for_others(session, sighting)
+    admins = _admins(session)
+    is_told = sighting.has_claims or sighting.names_its_bug or isinstance(symptom, Pattern)
+    sighting.is_guests_word = is_told and row.owner is not None and row.owner not in admins
+    sighting.for_others = _for_others(session, sighting, admins)
     sighting.gapless = _gapless(session, row, request, sighting.releases)
     sighting.culprit, sighting.culprit_cells = _by_culprit(session, sighting, found)
     evidence = _evidence(session, row.id, sighting.failing)
@@ -210,13 +220,15 @@ def _evidence(session: Session, job_id: str, own: Sequence[JobCell]) -> dict[Cel
     return found
 
 
-def _for_others(session: Session, job: Sighting) -> list[GridCell] | None:
-    if not any(cell.overrule for cell in job.cells):
-        return None
-    # A name can be used again, so its newest token counts.
+def _admins(session: Session) -> set[str]:
+    """A name can be used again, so its newest token counts."""
     tokens = session.exec(select(TokenRow).order_by(col(TokenRow.created_at)))
-    is_admin = {token.name: not token.own_jobs_only for token in tokens}
-    ruled = [cell for cell in job.cells if cell.overrule and not is_admin.get(cell.overrule.by)]
+    newest = {token.name: token for token in tokens}
+    return {name for name, token in newest.items() if not token.own_jobs_only}
+
+
+def _for_others(session: Session, job: Sighting, admins: set[str]) -> list[GridCell] | None:
+    ruled = [cell for cell in job.cells if cell.overrule and cell.overrule.by not in admins]
     if not ruled:
         return None
     others = [cell for cell in job.cells if cell not in ruled]
