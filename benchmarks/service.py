@@ -20,10 +20,9 @@ from sqlalchemy import delete, update
 
 from bisectrix.bugs.filing import JobsAndBugs
 from bisectrix.model.finding import Finding
-from bisectrix.model.job import JobCell, State
+from bisectrix.model.job import CellDetail, JobCell, State
 from bisectrix.model.request import JobRequest
 from bisectrix.settings import load_settings
-from bisectrix.store.cells import CellRecord
 from bisectrix.store.database import Database
 from bisectrix.store.runs import RunStore
 from bisectrix.store.tables import BugRow, SightingRow
@@ -67,7 +66,7 @@ def store_model(database, first_bad):
         wheels = tuple(Wheel(name, RELEASES[at], f"{name}.whl", "", "0" * 64) for name in names)
         axes, verdict = {"torch": RELEASES[at], "python": "3.11"}, "fail" if fails else "pass"
         cell = JobCell(number=number, axes=axes, verdict=verdict, runs=TRIALS)
-        records.append(CellRecord(cell, key, Lock("3.11", wheels)))
+        records.append(CellDetail(cell, Lock("3.11", wheels), run_key=key))
     jobs.publish(job_id, {"over": "torch", "releases": RELEASES}, records)
     good, bad = RELEASES[first_bad - 1 : first_bad + 1]
     summary = f"Passes on torch {good}, fails from {bad}."

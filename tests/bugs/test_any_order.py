@@ -14,10 +14,9 @@ from bisectrix.judge.choose.failures import choose_grid_failure
 from bisectrix.judge.verdicts import Judge
 from bisectrix.model.cell import Cell, Verdict
 from bisectrix.model.evidence import Observed, Overrule
-from bisectrix.model.job import JobCell, State
+from bisectrix.model.job import CellDetail, JobCell, State
 from bisectrix.model.request import JobRequest
 from bisectrix.model.symptom import Pattern, Reproduction
-from bisectrix.store.cells import CellRecord
 from bisectrix.store.database import Database
 from bisectrix.store.runs import RunStore
 from bisectrix_runner.contract import Ending, Run
@@ -90,7 +89,7 @@ class History:
         for number, (cell, seen) in enumerate(evidence.items()):
             judged = asdict(Judge(symptom, evidence).judgement(cell))
             own = JobCell(number=number, axes=cell.axes, overrule=seen.overrule, **judged)
-            records.append(CellRecord(own, f"{job_id}{number}", trials=[0]))
+            records.append(CellDetail(own, runs=seen.runs, run_key=f"{job_id}{number}"))
         stored = symptom and Reproduction(symptom=symptom).model_dump(mode="json")
         self.store.start(job_id)
         self.store.publish(job_id, {"releases": [*RELEASES], "reproduction": stored}, records)

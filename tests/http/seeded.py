@@ -8,9 +8,8 @@ from bisectrix.jobs.queue.claims import claim_job
 from bisectrix.model.cell import Verdict
 from bisectrix.model.evidence import Overrule
 from bisectrix.model.finding import Finding
-from bisectrix.model.job import JobCell, State
+from bisectrix.model.job import CellDetail, JobCell, State
 from bisectrix.model.request import JobRequest
-from bisectrix.store.cells import CellRecord
 from bisectrix.store.runs import RunStore
 from bisectrix_runner.contract import Ending, Run
 
@@ -42,7 +41,7 @@ def seed(
         for release, letter in enumerate(letters, 1):
             if letter not in ".-":
                 cell = _cell(len(cells) + 1, {package: str(release), **axes}, letter, error)
-                cells.append(CellRecord(cell))
+                cells.append(CellDetail(cell))
     releases = [str(release) for release, letter in enumerate(letters, 1) if letter != "-"]
     options.setdefault("public", True)
     request = JobRequest(script=script, mode="bisect" if finding else "grid", **options)
@@ -62,9 +61,9 @@ def seed(
         )
         store.start(job_id)
         if output:
-            RunStore(database).add(job_id, job_id, Run(Ending.EXITED, 0, stdout=output))
+            run = RunStore(database).add(job_id, job_id, Run(Ending.EXITED, 0, stdout=output))
             cells = [
-                replace(c, run_key=job_id, trials=[0]) if c.cell.failures else c for c in cells
+                replace(c, run_key=job_id, runs=[run]) if c.cell.failures else c for c in cells
             ]
         store.publish(job_id, fields, cells)
         store.finish(job_id, state, finding=found and found.model_dump(mode="json"))

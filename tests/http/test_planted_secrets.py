@@ -9,9 +9,8 @@ import pytest
 from sqlalchemy import update
 
 from bisectrix.bugs.filing import JobsAndBugs
-from bisectrix.model.job import JobCell, State
+from bisectrix.model.job import CellDetail, JobCell, State
 from bisectrix.model.request import JobRequest
-from bisectrix.store.cells import CellRecord
 from bisectrix.store.database import Database
 from bisectrix.store.files import FileStore
 from bisectrix.store.runs import RunStore
@@ -185,7 +184,9 @@ def test_a_job_of_an_earlier_release_is_masked_when_shown_and_stays_whole(site):
         lock = Lock("3.11", (Wheel("aged", "1", "aged.whl", f"{address}aged.whl", "0" * 64),))
         record = JobCell(axes={"aged": "1"}, detail=f"OSError: {secret}", **cell)
         jobs.publish(
-            job_id, {"releases": ["1"]}, [CellRecord(record, "old", lock, Base(), request.env)]
+            job_id,
+            {"releases": ["1"]},
+            [CellDetail(record, lock, Base(), request.env, run_key="old")],
         )
         with database.write() as session:
             as_then = {"has_stand_ins": False, "notes": [f"Cannot reach {address}: 503."]}

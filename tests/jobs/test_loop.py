@@ -227,6 +227,17 @@ def test_our_own_fault_is_told_without_passwords(bench):
     assert "https://index.test/a.whl" in bench.run().error
 
 
+def test_the_queue_wakes_for_a_job_that_is_revised_just_after_it_failed(bench, monkeypatch):
+    monkeypatch.setattr("bisectrix.jobs.queue.scheduler._IDLE_SECONDS", 600)
+    bench.pool.decide = mock.Mock(side_effect=KeyError("ours"))
+    with bench.jobs.serving():
+        job = bench.ended(bench.submit())
+        assert job.state == "failed"
+        bench.pool.decide = bench.pool.usual
+        bench.jobs.revise(job.id, {}, None)
+        assert bench.ended(job.id).finding.first_bad == "1.2"
+
+
 def test_the_symptom_is_stored_and_only_a_person_changes_it(bench, index):
     with bench.jobs.serving():
         job = bench.ended(bench.submit())

@@ -59,8 +59,9 @@ class Metrics:
         )
 
     def collect(self) -> Iterator[prometheus.Metric]:
-        counts, status = self._service.jobs.store.count_by_state(), self._service.pool.status()
-        yield _gauge("jobs", "Stored jobs.", "state", {s.value: counts.get(s, 0) for s in State})
+        counts = self._service.jobs.store.count_by_state([*State])
+        status = self._service.pool.status()
+        yield _gauge("jobs", "Stored jobs.", "state", counts)
         states = dict.fromkeys(_RUNNER_STATES, 0) | Counter(map(runner_state, status.runners))
         yield _gauge("runners", "Runners in the pool.", "state", states)
         slots = {one.runner.name: one.runner.slots for one in status.runners}

@@ -1,7 +1,7 @@
 """A job as every view shows it. Its fields are public: only add to them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal, Self
@@ -60,10 +60,11 @@ class CellDetail:
     """All that is kept of one cell. Internal: views choose what of it to show."""
 
     cell: JobCell
-    lock: Lock | None
-    base: Base | None
-    variables: Mapping[str, str]
-    runs: Sequence[Run]
+    lock: Lock | None = None
+    base: Base | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    runs: Sequence[Run] = ()
+    run_key: str | None = None  # under which they are stored
 
 
 class Stats(BaseModel):

@@ -1,8 +1,8 @@
 """The cells of jobs, each with its plan."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 from packaging.version import InvalidVersion, Version
@@ -22,16 +22,6 @@ _LOCK = TypeAdapter(Lock)
 _Cell = TypeVar("_Cell", bound=JobCell)
 
 
-@dataclass(frozen=True)
-class CellRecord:
-    cell: JobCell
-    run_key: str | None = None
-    lock: Lock | None = None
-    base: Base = field(default_factory=Base)
-    variables: Mapping[str, str] = field(default_factory=dict)
-    trials: Sequence[int] = ()
-
-
 def detail_of(session: Session, job_id: str, number: int, *, with_runs: bool = True) -> CellDetail:
     row = _row(session, job_id, number)
     plan = session.get(PlanRow, row.plan_id) if row.plan_id else None
@@ -42,6 +32,7 @@ def detail_of(session: Session, job_id: str, number: int, *, with_runs: bool = T
         base=Base(**plan.base) if plan else None,
         variables=row.variables,
         runs=runs.with_key(session, row.run_key, own) if with_runs and row.run_key else [],
+        run_key=row.run_key,
     )
 
 
@@ -64,11 +55,11 @@ def in_order(cells: list[_Cell], first_axis: str | None) -> list[_Cell]:
     return sorted(cells, key=position)
 
 
-def put(session: Session, job_id: str, records: Sequence[CellRecord]) -> None:
+def put(session: Session, job_id: str, records: Sequence[CellDetail]) -> None:
     for record in records:
         values: dict[str, Any] = record.cell.model_dump(mode="json") | {
             "run_key": record.run_key,
-            "trials": list(record.trials),
+            "trials": [run.trial for run in record.runs],
             "plan_id": _keep_plan(session, record.lock, record.base) if record.lock else None,
             "variables": dict(record.variables),
         }
@@ -93,8 +84,8 @@ def _row(session: Session, job_id: str, number: int) -> CellRow:
     raise NotFound(f"Job {job_id[:40]!r} has no cell {number}. The job lists its cells' numbers.")
 
 
-def _keep_plan(session: Session, lock: Lock, base: Base) -> str:
-    content = {"lock": asdict(lock), "base": asdict(base)}
+def _keep_plan(session: Session, lock: Lock, base: Base | None) -> str:
+    content = {"lock": asdict(lock), "base": asdict(base or Base())}
     key = content_key(content)
     session.exec(insert(PlanRow).values(id=key, **content).on_conflict_do_nothing())
     return key

@@ -1,6 +1,6 @@
 """Reads and finds jobs as they may be shown: to someone with a token, or to a visitor."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from sqlmodel import Session, col, select
 
 from bisectrix.model.errors import NotFound
 from bisectrix.model.finding import Kind
-from bisectrix.model.job import UNFINISHED, BugJob, CellDetail, Job, JobCell, JobSummary, State
+from bisectrix.model.job import BugJob, CellDetail, Job, JobCell, JobSummary, State
 from bisectrix.model.visitors import public_cell, public_job
 from bisectrix.redaction.addresses import Addresses
 from bisectrix.redaction.requests import Redacted
@@ -126,9 +126,11 @@ class JobReader(Store):
         with self._database.read() as session:
             return dict(session.exec(query.where(JobRow.state == State.RUNNING)).all())
 
-    def count_unfinished(self) -> int:
-        unfinished = col(JobRow.state).in_(UNFINISHED)
-        return self._rows(select(func.count()).where(unfinished, *self._readable))[0]
+    def count_by_state(self, states: Collection[State]) -> dict[str, int]:
+        query = select(JobRow.state, func.count()).group_by(JobRow.state)
+        query = query.where(col(JobRow.state).in_(states), *self._readable)
+        with self._database.read() as session:
+            return dict.fromkeys(states, 0) | dict(session.exec(query).all())
 
     def _has_word(self, word: str) -> Any:
         """A visitor must not learn, by what matches, an old job's secret or an operator's text."""

@@ -13,7 +13,7 @@ from sqlmodel import Session, col, select
 
 from bisectrix.model.errors import Conflict, QueueFull
 from bisectrix.model.evidence import Overrule
-from bisectrix.model.job import UNFINISHED, Job, JobCell, State
+from bisectrix.model.job import UNFINISHED, CellDetail, Job, JobCell, State
 from bisectrix.model.notes import operator_notes
 from bisectrix.model.request import JobRequest
 from bisectrix.model.symptom import Reproduction
@@ -130,11 +130,6 @@ class JobStore(JobReader):
             found = _with_key(session, sender)
         return found.id if found else None
 
-    def count_by_state(self) -> dict[str, int]:
-        query = select(JobRow.state, func.count()).group_by(JobRow.state)
-        with self._database.read() as session:
-            return dict(session.exec(query).all())
-
     def unfinished(self, *, served: bool) -> list[Unfinished]:
         """Oldest first."""
         query = select(JobRow.id, JobRow.owner, col(JobRow.mode) == "grid")
@@ -155,7 +150,7 @@ class JobStore(JobReader):
             return bool(_update(session, job_id, {"state": State.RUNNING}, UNFINISHED))
 
     def publish(
-        self, job_id: str, fields: Mapping[str, Any], changed: Sequence[cells.CellRecord] = ()
+        self, job_id: str, fields: Mapping[str, Any], changed: Sequence[CellDetail] = ()
     ) -> bool:
         """Record a running job's progress. False, with nothing written, if it no longer runs."""
         declared = {"operator_notes": operator_notes(fields["notes"])} if "notes" in fields else {}
@@ -200,7 +195,7 @@ class JobStore(JobReader):
         self._files.remove_wheel(job_id)
         return True
 
-    def fail(self, job_id: str, error: str) -> None:
+    def fail(self, job_id: str, error: str) -> bool:
         """It keeps its earlier finding, and counts as done if it was only trying new releases."""
         with self._database.write() as session:
             watch, standing = session.get(SeenReleasesRow, job_id), None
@@ -208,9 +203,8 @@ class JobStore(JobReader):
                 watch.trouble, standing = self._addresses.without_credentials(error), watch.finding
             earlier = session.exec(select(JobRow.earlier_finding).filter_by(id=job_id)).first()
         if standing:
-            self.finish(job_id, State.DONE, finding=standing)
-        else:
-            self.finish(job_id, State.FAILED, error=error, finding=earlier)
+            return self.finish(job_id, State.DONE, finding=standing)
+        return self.finish(job_id, State.FAILED, error=error, finding=earlier)
 
     def revise(
         self, job_id: str, request: JobRequest, why: str | None, *, keep_symptom: bool

@@ -6,7 +6,7 @@ from bisectrix.http.operations import runner_state
 from bisectrix.http.pages.rendering import page
 from bisectrix.http.visit import Admitted, Visit
 from bisectrix.jobs.queue.scheduler import next_to_start
-from bisectrix.model.job import JobSummary, State
+from bisectrix.model.job import UNFINISHED, JobSummary, State
 from bisectrix.model.wording import counted
 from bisectrix.store.jobs import Unfinished
 from bisectrix_runner.pools.pool import PoolStatus
@@ -31,7 +31,7 @@ def runners(visit: Admitted) -> Response:
         waiting=[n for job_id, n in status.waiting.items() if visit.caller or job_id in titles],
         unfinished=_with_reasons(visit, status, unfinished),
         titles=titles,
-        total=store.count_unfinished(),
+        total=sum(store.count_by_state(UNFINISHED).values()),
     )
 
 
@@ -39,9 +39,9 @@ def _with_reasons(
     visit: Visit, status: PoolStatus, jobs: list[JobSummary]
 ) -> list[tuple[JobSummary, str]]:
     """What each job is doing, or why it waits."""
-    all_jobs, _, _ = visit.service.readable[False]  # a private job takes a place too
+    all_jobs = visit.service.jobs.store  # a private job takes a place too
     doing, places = all_jobs.doing(), visit.service.settings.active_jobs
-    served = {job.id: job for job in visit.service.jobs.store.unfinished(served=True)}
+    served = {job.id: job for job in all_jobs.unfinished(served=True)}
     active = [job for job in served.values() if job.id in doing]
     is_any_ready = any(runner_state(one) == "ready" for one in status.runners)
     slot = "a free slot on a runner that fits" if is_any_ready else "a runner: none is ready"

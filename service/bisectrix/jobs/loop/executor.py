@@ -13,8 +13,7 @@ from bisectrix.jobs.setup.services import Services
 from bisectrix.model.cell import Cell
 from bisectrix.model.errors import Unavailable
 from bisectrix.model.finding import Remaining
-from bisectrix.model.job import Job, JobProgress, Transfer
-from bisectrix.store.cells import CellRecord
+from bisectrix.model.job import CellDetail, Job, JobProgress, Transfer
 from bisectrix_runner.contract import NoRun, Obstacle, Outcome, Progress, Run, Stage, Task
 
 _LOSSES = (Obstacle.LOST, Obstacle.CANCELLED)  # the second, if this job did not ask for it
@@ -131,7 +130,7 @@ class JobExecutor:
         """And the last save is at least so old."""
         return self.changed and time.monotonic() - self._saved >= seconds
 
-    def save_progress(self, cells: Sequence[CellRecord] = (), **fields: Any) -> None:
+    def save_progress(self, cells: Sequence[CellDetail] = (), **fields: Any) -> None:
         self.changed, self._saved = False, time.monotonic()
         with self._lock:
             fields |= {"stats": self._stats(), "progress": self._progress()}

@@ -7,11 +7,9 @@ from dataclasses import asdict
 from bisectrix.jobs.loop.cells import CellRunner
 from bisectrix.model.cell import Cell
 from bisectrix.model.evidence import Evidence, Judgement, Observed
-from bisectrix.model.job import JobCell
+from bisectrix.model.job import CellDetail, JobCell
 from bisectrix.model.space import Space
 from bisectrix.search import steps
-from bisectrix.store.cells import CellRecord
-from bisectrix_runner.contract import Base
 
 
 class CellRecords:
@@ -26,7 +24,7 @@ class CellRecords:
     def __len__(self) -> int:
         return len(self._numbers)
 
-    def changed(self, space: Space) -> list[CellRecord]:
+    def changed(self, space: Space) -> list[CellDetail]:
         evidence, before = self._cells.evidence(), self._judged
         if evidence == self._evidence:
             return []
@@ -45,25 +43,21 @@ class CellRecords:
     def judged_numbers(self) -> list[int]:
         return [self._numbers[cell] for cell in self._judged]
 
-    def _record(self, cell: Cell, judgement: Judgement, observed: Observed) -> CellRecord:
+    def _record(self, cell: Cell, judgement: Judgement, observed: Observed) -> CellDetail:
         if cell not in self._numbers:
             self._numbers[cell] = next(self._unused)
         planned = self._cells.planned(cell)
         plan = planned.plan
-        return CellRecord(
-            cell=JobCell(
-                number=self._numbers[cell],
-                axes=cell.axes,
-                dependencies=cell.dependencies,
-                pins=dict(cell.pins),
-                patch=cell.patch,
-                notes=list(plan.notes) if plan else [],
-                overrule=observed.overrule,
-                **asdict(judgement),
-            ),
-            run_key=planned.key,
-            trials=[run.trial for run in observed.runs],
-            lock=plan.lock if plan else None,
-            base=plan.base if plan else Base(),
-            variables=plan.variables if plan else {},
+        judged = JobCell(
+            number=self._numbers[cell],
+            axes=cell.axes,
+            dependencies=cell.dependencies,
+            pins=dict(cell.pins),
+            patch=cell.patch,
+            notes=list(plan.notes) if plan else [],
+            overrule=observed.overrule,
+            **asdict(judgement),
         )
+        if not plan:
+            return CellDetail(judged)
+        return CellDetail(judged, plan.lock, plan.base, plan.variables, observed.runs, planned.key)

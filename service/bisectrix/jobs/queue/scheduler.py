@@ -61,7 +61,7 @@ class Scheduler:
             try:
                 with (
                     repeating("The queue", self._start, _IDLE_SECONDS, self._woken, rest=0),
-                    repeating("The clean-up", self._clean_up, _CLEANUP_SECONDS, threading.Event()),
+                    repeating("The clean-up", self._clean_up, _CLEANUP_SECONDS),
                 ):
                     yield
             finally:
@@ -94,7 +94,7 @@ class Scheduler:
             self._services.runs.expire(now() - timedelta(days=days))
 
     def _wake(self, job_id: str) -> None:
-        """When a job is queued or has ended. A failure may mean that the database is in trouble."""
+        """When a job is queued or has ended. One that is stuck would be started without a pause."""
         worker = self._workers.get(job_id)
-        if not worker or (worker.ended.is_set() and not worker.error):
+        if not worker or (worker.ended.is_set() and not worker.is_stuck):
             self._woken.set()

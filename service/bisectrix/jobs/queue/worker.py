@@ -31,6 +31,7 @@ class JobWorker(threading.Thread):
         super().__init__(name=f"bisectrix-job-{job_id}", daemon=True)
         self.job_id = job_id
         self.error: BaseException | None = None  # what made the job fail
+        self.is_stuck = False  # and the store could not end it, so it is there to be tried again
         self.ended = threading.Event()
         self._services, self._is_owners = services, is_owners
         self._retries = services.settings.retries if waits_out_outages else 0
@@ -102,9 +103,9 @@ class JobWorker(threading.Thread):
                 f"Bisectrix itself failed ({type(error).__name__}: {error}). Please report this."
             )
         try:
-            self._services.jobs.fail(self.job_id, message)
+            self.is_stuck = not self._services.jobs.fail(self.job_id, message)
         except Exception:
-            # The job stays unfinished, for another try.
+            self.is_stuck = True
             log.exception("Job %s could not be ended", self.job_id)
 
     def _wait(self, doing: str, seconds: float) -> None:
