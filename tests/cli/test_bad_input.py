@@ -30,6 +30,11 @@ def test_exit_code_2_with_the_cause(cli, index, text, options, said):
     assert done.stdout == ""
 
 
+def test_only_the_version_needs_no_command(cli):
+    assert "Missing command" in cli.run("--", code=2).stderr
+    assert cli.run("--version").stdout.startswith("bisectrix ")
+
+
 def test_an_unknown_job_or_script(cli):
     assert "no job" in cli.run("show", "nothing", code=2).stderr
     assert "No such file" in cli.run("bisect", "absent.py", code=2).stderr

@@ -38,8 +38,7 @@ def build_commands(job_options: bool = True) -> typer.Typer:
     """
     commands = typer.Typer(
         help="Find the first release of a Python package in which a reproducer fails.",
-        callback=_version,
-        invoke_without_command=True,
+        callback=_common_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -54,10 +53,16 @@ def build_commands(job_options: bool = True) -> typer.Typer:
     return commands
 
 
-def _version(wanted: Annotated[bool, flag("--version", "Print the version.")] = False) -> None:
+def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"bisectrix {__version__}")
         raise typer.Exit
+
+
+def _common_options(
+    _: Annotated[bool, flag("--version", "Print the version.", callback=_print_version)] = False,
+) -> None:
+    """An option's callback runs before Typer asks for a command."""
 
 
 def main() -> None:

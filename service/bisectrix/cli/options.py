@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from bisectrix.model.options import Option
 
 
-def flag(usage: str, help: str, **limits: Any) -> Any:
+def flag(usage: str, help: str, **more: Any) -> Any:
     """`usage` is as in "--limit N"."""
     name, _, metavar = usage.partition(" ")
-    return typer.Option(name, metavar=metavar or None, help=help, **limits)
+    return typer.Option(name, metavar=metavar or None, help=help, **more)
 
 
 def argument(metavar: str, help: str | None = None) -> Any:
