@@ -134,23 +134,29 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
         wheel.writestr("lib-1.0.dist-info/METADATA", open("METADATA").read())
     return name
 """
+IN_AN_OBJECT = """
+class api:
+    class hooks:
+        build_wheel = build_wheel
+del build_wheel
+"""
 
 
 @pytest.mark.bubblewrap
 @pytest.mark.parametrize(
-    ("python", "backend", "last_line"),
+    ("python", "name", "backend", "last_line"),
     [
-        ("3.6", BACKEND, None),
-        ("3.11", BACKEND, None),
-        ("3.11", "def build_wheel(*_): raise OSError('no compiler')", "OSError: no compiler"),
-        ("3.11", "import absent", "ModuleNotFoundError: No module named 'absent'"),
+        ("3.6", "own", BACKEND, None),
+        ("3.11", "own:api.hooks", BACKEND + IN_AN_OBJECT, None),
+        ("3.11", "own", "def build_wheel(*_): raise OSError('no gcc')", "OSError: no gcc"),
+        ("3.11", "own", "import absent", "ModuleNotFoundError: No module named 'absent'"),
     ],
-    ids=["oldest-python", "usual-python", "backend-fails", "backend-cannot-be-imported"],
+    ids=["oldest-python", "backend-is-an-object", "backend-fails", "backend-cannot-be-imported"],
 )
 def test_a_build_holds_all_that_its_sandbox_needs(
-    ask, index, shared_cache, python, backend, last_line
+    ask, index, shared_cache, python, name, backend, last_line
 ):
-    recipe = '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["tools"]'
+    recipe = f'[build-system]\nrequires = []\nbuild-backend = "{name}"\nbackend-path = ["tools"]'
     files = {"pyproject.toml": recipe, "tools/own.py": backend, "METADATA": "Name: lib"}
     add_source(index, "lib", "1.0", files)
     ask.plan(python=python)
