@@ -155,6 +155,8 @@ def test_gpus(script, gpus):
         ("import torch\ntorch.compile(f)", True, False),
         ("from torch.utils.cpp_extension import load_inline as l\nl(cuda_sources=s)", True, True),
         ("import subprocess\nsubprocess.run(['g++', 'a.cc'])", True, False),
+        ("import subprocess\nsubprocess.run('nvcc a.cu'.split(' '))", True, True),
+        ("import os\nos.system('gcc -o {} a.c'.format('a'))", True, False),
         ("set -e\nnvcc a.cu", True, True),
     ],
 )
@@ -188,3 +190,10 @@ def test_a_script_that_takes_a_gpu_if_there_is_one(script, may):
 def test_a_script_that_claims_or_measures_gpu_memory_needs_all_of_it():
     scripts = ("import jax", "torch.cuda.mem_get_info()", "x.cuda()")
     assert [read(script)[1].takes_whole_gpu for script in scripts] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("kind", "content"), [("files", ""), ("binary_files", ""), ("attachments", "0" * 64)]
+)
+def test_a_module_beside_the_script_is_no_package(kind, content):
+    assert read("import lib, own", **{kind: {"own.py": content}})[1].imports == ("lib",)

@@ -47,7 +47,7 @@ def _read(request: JobRequest) -> tuple[JobRequest, Traits]:
     if not request.nothing_to_run:
         request = merge_header(request)
         request = _checked(request) if language is Language.PYTHON else request
-    traits = traits_of(script, language, dict.fromkeys(request.attachments, "") | request.files)
+    traits = traits_of(script, language, dict.fromkeys(request.file_names, "") | request.files)
     if language is Language.PYTHON and (tree := tree_of(script)) and only_defines(tree):
         traits = replace(traits, only_defines=True)
     if request.gpus is None:

@@ -150,8 +150,10 @@ def _uses_a_builder(tree: ast.Module) -> bool:
 
 def _started_by(call: Call) -> str:
     """The first text in the command, if the call runs one."""
-    commands = call.node.args[:1] if _LAUNCHERS.fullmatch(call.name) else []
-    return "".join(str(one.value) for node in commands for one in nodes_of(node, ast.Constant)[:1])
+    if not (call.node.args and _LAUNCHERS.fullmatch(call.name)):
+        return ""
+    texts = nodes_of(call.node.args[0], ast.Constant)
+    return str(min(texts, key=lambda one: (one.lineno, one.col_offset)).value) if texts else ""
 
 
 def _builds_cuda(call: Call) -> bool:
