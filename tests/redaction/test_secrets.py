@@ -163,6 +163,29 @@ def test_an_attachment_changes_only_where_its_secret_is(tmp_path):
     assert found.request.attachments.keys() == contents.keys()
 
 
+@pytest.mark.parametrize("content", [b"\0binary", b"text", HF.encode()])
+@pytest.mark.parametrize("kind", ["files", "binary_files", "attachments"])
+def test_a_secret_in_a_files_name_changes_as_it_does_in_the_script(kind, content, tmp_path):
+    name, path = f"data/{HF}.bin", tmp_path / "upload"
+    path.write_bytes(content)
+    stored = {"files": content.decode().strip("\0"), "binary_files": base64.b64encode(content)}
+    options = {kind: {name: stored.get(kind, "0" * 64)}}
+    attached = {name: path} if kind == "attachments" else {}
+    found = redacted(f"open({name!r})", attached, **options)
+    [new] = found.request.file_names
+    assert found.request.script == f"open({new!r})\n"
+    assert set(found.attachments) <= {new}
+    assert HF not in str(found)
+    unnamed = redacted("pass", attached, **options)
+    assert unnamed.request.replaced_secrets == ["a file's name"]
+    assert HF not in str(unnamed)
+
+
+def test_the_note_on_a_file_that_is_left_out_has_no_secret():
+    found = redacted(files={f".aws/{AWS}.csv": "region"})
+    assert found.request.files == {} and ".aws/" in found.notes[0] and AWS not in found.notes[0]
+
+
 @given(st.text(min_size=4, max_size=30).filter(lambda text: "\0" not in text))
 def test_a_script_still_compiles_with_a_stand_in(secret):
     script = redacted(f"password = {secret!r}").request.script

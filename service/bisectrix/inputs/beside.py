@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisectrix.inputs.files import language_of
-from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.options import with_options
 from bisectrix.model.checked import MAX_FILES, MAX_FILES_BYTES, MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
 from bisectrix.model.request import JobRequest
@@ -59,14 +59,12 @@ def with_files(request: JobRequest, files: Mapping[str, Path], keeper: Keeper) -
     """They replace its own of the same name. Nothing is kept unless all of them can be."""
     if not files:
         return request
-    options = request.model_dump(exclude_defaults=True)
-    for field in ("files", "binary_files", "attachments"):
-        options[field] = {k: v for k, v in options.get(field, {}).items() if k not in files}
-    options["files"] |= texts_among(files, options["files"])
-    others = {name: path for name, path in files.items() if name not in options["files"]}
+    request = request.without_files(files)
+    texts = request.files | texts_among(files, request.files)
+    others = {name: path for name, path in files.items() if name not in texts}
     check_size(others.values(), keeper.most_bytes)
-    options["attachments"] |= dict.fromkeys(others, _ANY_HASH)
-    request = parse_request(options)
+    named = request.attachments | dict.fromkeys(others, _ANY_HASH)
+    request = with_options(request, {"files": texts, "attachments": named})
     for path in others.values():
         read_start(path, 0)
     kept = {name: keeper.keep(path) for name, path in others.items()}

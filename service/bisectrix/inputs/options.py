@@ -39,6 +39,11 @@ def parse_request(options: Mapping[str, object]) -> JobRequest:
         raise _explained(details) from None
 
 
+def with_options(request: JobRequest, options: Mapping[str, object]) -> JobRequest:
+    """Unlike a copy, it is checked again."""
+    return parse_request({**request.model_dump(exclude_defaults=True), **options})
+
+
 def is_accepted(name: str, value: object) -> bool:
     """Whether a request may have this option."""
     try:

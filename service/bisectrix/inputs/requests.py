@@ -12,7 +12,7 @@ from bisectrix.inputs.beside import Keeper, read_start, with_files
 from bisectrix.inputs.commands import without_set_up
 from bisectrix.inputs.files import Script, declare_utf8, decode, language_of
 from bisectrix.inputs.folders import from_the_top, paths_in
-from bisectrix.inputs.options import parse_request
+from bisectrix.inputs.options import parse_request, with_options
 from bisectrix.inputs.requirements import REQUIREMENTS, requirements_in, with_requirements
 from bisectrix.model.checked import MAX_SCRIPT_BYTES
 from bisectrix.model.errors import BadInput
@@ -45,8 +45,7 @@ def script_request(
         given = {name: value for name, value in options.items() if value is not None}
         given |= {"not_utf8": not_utf8} if not_utf8 else {}
         request = parse_request({"language": script.language} | given | {"script": script.text})
-        written = {"files": script.written | request.files}
-        request = parse_request(request.model_dump(exclude_defaults=True) | written)
+        request = with_options(request, {"files": script.written | request.files})
         files = {**script.files, **files}
         request = with_files(request, files, keeper)
         listed = requirements_text(files) or request.files.get(REQUIREMENTS, "")

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from bisectrix.inputs.options import is_accepted, parse_request
+from bisectrix.inputs.options import is_accepted, with_options
 from bisectrix.inputs.script.header import merge_header, requirement_name
 from bisectrix.inputs.script.read import read_script
 from bisectrix.knowledge.names import distribution_of
@@ -51,8 +51,7 @@ def with_requirements(request: JobRequest, listed: Iterable[str]) -> JobRequest:
         if name not in named and (name in imported or len(wanted) <= MOST_BY_HAND):
             added.append(str(requirement))
     pins = [*request.pins, *(pin for pin in pins if pin not in added)][:_MOST_PINS]
-    options = request.model_dump(exclude_defaults=True) | {"pins": pins}
-    return parse_request(options | {"with": [*request.with_, *added][:100]})
+    return with_options(request, {"pins": pins, "with": [*request.with_, *added][:100]})
 
 
 def parsed(listed: Iterable[str]) -> dict[str, Requirement]:

@@ -168,8 +168,8 @@ class Jobs:
         sender: Sender | None = None,
         on_id: Callable[[str], object] | None = None,
     ) -> str:
-        settings, redacted = self._settings, admitted.redacted
-        replaced = {name: self.files.add(BytesIO(x)) for name, x in redacted.attachments.items()}
+        settings, changed = self._settings, admitted.changed_attachments
+        replaced = {name: self.files.add(BytesIO(x)) for name, x in changed.items()}
         attachments = admitted.request.attachments | replaced
         if sender:
             self.files.charge(sender.owner, attachments.values(), settings.files_quota)
@@ -181,13 +181,13 @@ class Jobs:
             settings.max_queued,
             on_id,
             warnings=admitted.warnings,
-            revisions=redacted.notes,
+            revisions=admitted.notes,
             callback_url=given.callback_url,
         )
         uploads = sender.uploads if sender else ()
         if sender:
             self.files.used_for(job_id, sender.owner, [*uploads, *attachments.values()])
-        if redacted.notes:  # the files as they came may hold the secrets
+        if admitted.notes:  # the files as they came may hold the secrets
             self.files.release([*given.attachments.values(), *uploads])
         return job_id
 

@@ -4,6 +4,7 @@ A field made with `_option` becomes a flag of the command line and of `/bisect`,
 in a script's header, and a field of the web form. `model/options.py` reads the table for them.
 """
 
+from collections.abc import Container
 from enum import Flag, auto
 from typing import Any, Literal, NamedTuple
 
@@ -27,6 +28,7 @@ from bisectrix_runner.contract import Language
 MAX_CELLS = 2000
 MAX_NOT_UTF8 = 10
 DEFAULT_RUNS = 600  # of a bisection
+FILE_FIELDS = ("files", "binary_files", "attachments")
 
 
 class Door(Flag):
@@ -318,6 +320,13 @@ class JobRequest(BaseModel):
     def file_names(self) -> list[str]:
         """Of all that lies beside the script."""
         return [*self.files, *self.binary_files, *self.attachments]
+
+    def without_files(self, names: Container[str]) -> "JobRequest":
+        kept = {
+            field: {name: one for name, one in getattr(self, field).items() if name not in names}
+            for field in FILE_FIELDS
+        }
+        return self.model_copy(update=kept)
 
     @model_validator(mode="before")
     @classmethod

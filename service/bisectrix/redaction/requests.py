@@ -5,17 +5,17 @@ import codecs
 import functools
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from bisectrix.model.request import JobRequest
+from bisectrix.model.request import FILE_FIELDS, JobRequest
 from bisectrix.redaction import names
 from bisectrix.redaction.patterns import Found, secrets_in
 from bisectrix.redaction.stand_ins import Keys, StandIns, with_strings
 
-_FILE_FIELDS = ("files", "binary_files", "attachments")
 # A secret under one of these, at any depth, is part of what runs.
-_REPRODUCER = {*_FILE_FIELDS, "script", "command", "env", "variables", "axes"}
+_REPRODUCER = {*FILE_FIELDS, "script", "command", "env", "variables", "axes"}
 _MOST_SEARCHED = 16 << 20  # bytes of a job's attachments, the smallest first
 _MOST_LISTED, _MOST_TOLD = 100, 8
 
@@ -43,12 +43,14 @@ class Redacted:
 
 def redact(request: JobRequest, attached: Mapping[str, Path]) -> Redacted:
     """The caller stores the new `attachments`, and puts their hashes in the request."""
-    encoded = {name: base64.b64decode(text) for name, text in request.binary_files.items()}
-    decoded = {"binary_files": _texts(encoded), "attachments": _texts(_smallest(attached))}
-    texts = {kind: {name: own[name][0] for name in own} for kind, own in decoded.items()}
-    # Among the other strings, so that one walk covers them all.
+    contents = {
+        "binary_files": {name: base64.b64decode(one) for name, one in request.binary_files.items()},
+        "attachments": dict.fromkeys(request.attachments, b"") | _smallest(attached),
+    }
+    texts = {kind: {name: _text(own[name]) for name in own} for kind, own in contents.items()}
+    # Among the other strings, so that one walk covers them all, and every file's name.
     whole, stand_ins, find = request.model_copy(update=texts), StandIns(), functools.cache(_find)
-    unread = _unread_credentials(request, whole)
+    unread = _unread_credentials(whole)
     stand_ins.learn(whole, find)
     if not stand_ins and not unread:
         return Redacted(request, stand_ins)
@@ -63,31 +65,28 @@ def redact(request: JobRequest, attached: Mapping[str, Path]) -> Redacted:
                 told[secret] = stand_ins.masked(_place(text, keys, one))
         return stand_ins.replace(text, places)
 
-    kept = {kind: _without(getattr(whole, kind), unread) for kind in _FILE_FIELDS}
-    new = with_strings(whole.model_copy(update=kept), replace)
-    changed = {
-        kind: {
-            name: text.encode(decoded[kind][name][1], "surrogateescape")
-            for name, text in zip(kept[kind], getattr(new, kind).values(), strict=False)
-            if text != kept[kind][name]
-        }
-        for kind in decoded
-    }
-    inline = {name: base64.b64encode(one).decode() for name, one in changed["binary_files"].items()}
+    kept, changed = request.without_files(unread), {}
+    new = with_strings(kept.model_copy(update={kind: {} for kind in contents}), replace)
+    for kind, own in contents.items():
+        for name, stored in getattr(kept, kind).items():
+            new_name, text = replace(name, (kind,)), replace(texts[kind][name], (kind, name))
+            if text != texts[kind][name]:
+                data = text.encode(_encoding(own[name]), "surrogateescape")
+                if kind == "attachments":
+                    changed[new_name] = data
+                else:
+                    stored = base64.b64encode(data).decode()
+            getattr(new, kind)[new_name] = stored
     listed = dict.fromkeys([*request.replaced_secrets, *inside.values()])
-    changes = {
-        "binary_files": _without(request.binary_files, unread) | inline,
-        "attachments": _without(request.attachments, unread),
-        "replaced_secrets": list(listed)[:_MOST_LISTED],
-    }
-    notes = _notes(list((outside | inside).values()), unread)
-    return Redacted(new.model_copy(update=changes), stand_ins, notes, changed["attachments"])
+    new.replaced_secrets = list(listed)[:_MOST_LISTED]
+    notes = _notes(list((outside | inside).values()), stand_ins.masked(unread))
+    return Redacted(new, stand_ins, notes, changed)
 
 
 def _find(text: str, keys: Keys) -> list[Found]:
     if keys == ("replaced_secrets",):
         return []
-    name, is_file = keys[-1], len(keys) > 1 and keys[-2] in _FILE_FIELDS
+    name, is_file = keys[-1], len(keys) > 1 and keys[-2] in FILE_FIELDS
     is_credentials = is_file and bool(_CREDENTIALS_FILE.search(name))
     is_settings = is_credentials or (is_file and bool(_SETTINGS_FILE.search(name)))
     # In a regular expression, what follows a name is a pattern.
@@ -106,8 +105,10 @@ def _find(text: str, keys: Keys) -> list[Found]:
 
 
 def _place(text: str, keys: Keys, found: Found) -> str:
-    if len(keys) > 1 and keys[-2] in _FILE_FIELDS:
+    if len(keys) > 1 and keys[-2] in FILE_FIELDS:
         where = keys[-1]
+    elif keys[-1] in FILE_FIELDS:
+        return "a file's name"
     elif len(keys) == 2 and keys[0] in ("env", "axes"):
         return f"the variable {keys[1].removeprefix('env.')}"
     elif keys[0] == "reported" and keys[-1] != "script":
@@ -118,19 +119,19 @@ def _place(text: str, keys: Keys, found: Found) -> str:
     return f"{found.name} in " * bool(found.name) + f"line {line} of " * ("\n" in text) + where
 
 
-def _unread_credentials(request: JobRequest, whole: JobRequest) -> list[str]:
+def _unread_credentials(request: JobRequest) -> list[str]:
     """Files such as .env that came along with a folder, and that nothing in the request names."""
     found = {name: one for name in request.file_names if (one := _CREDENTIALS_FILE.search(name))}
     texts: list[str] = []
 
     def collect(text: str, keys: Keys) -> str:
-        is_name = keys[-1] in _FILE_FIELDS
+        is_name = keys[-1] in FILE_FIELDS
         if not is_name and keys[-1] not in found and not keys[-1].endswith(("ignore", ".md")):
             texts.append(text)
         return text
 
     if found:
-        with_strings(whole, collect)
+        with_strings(request, collect)
     code = "\n".join(texts)
 
     def is_read(word: str) -> bool:
@@ -155,32 +156,28 @@ def _notes(places: list[str], unread: list[str]) -> list[str]:
     return [replaced] * bool(places) + [left_out] * bool(unread)
 
 
-def _without(files: Mapping[str, str], names: list[str]) -> dict[str, str]:
-    return {name: content for name, content in files.items() if name not in names}
-
-
 def _smallest(attached: Mapping[str, Path]) -> dict[str, bytes]:
     """The contents of those that may be text, as far as the limit goes."""
     contents, room = {}, _MOST_SEARCHED
     for size, name in sorted((path.stat().st_size, name) for name, path in attached.items()):
         with attached[name].open("rb") as file:
-            if size <= room and _encoding(start := file.read(1024)):
+            if size <= room and not _is_binary(start := file.read(1024)):
                 contents[name], room = start + file.read(), room - size
     return contents
 
 
-def _texts(files: Mapping[str, bytes]) -> dict[str, tuple[str, str]]:
-    """The text and the encoding of each that is not binary. They encode back to the same bytes."""
-    texts = {}
-    for name, data in files.items():
-        if encoding := _encoding(data):
-            try:
-                texts[name] = data.decode(encoding, "surrogateescape"), encoding
-            except UnicodeDecodeError:
-                continue
-    return texts
+def _text(data: bytes) -> str:
+    """It encodes back to the same bytes. Empty for a binary file."""
+    with suppress(UnicodeDecodeError):
+        if not _is_binary(data):
+            return data.decode(_encoding(data), "surrogateescape")
+    return ""
 
 
-def _encoding(data: bytes) -> str | None:
+def _is_binary(data: bytes) -> bool:
+    return _encoding(data) == "utf-8" and b"\0" in data
+
+
+def _encoding(data: bytes) -> str:
     marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}  # as PowerShell's
-    return marks.get(data[:2], None if b"\0" in data else "utf-8")
+    return marks.get(data[:2], "utf-8")

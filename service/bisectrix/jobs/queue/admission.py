@@ -5,7 +5,7 @@ import re
 import threading
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cachetools import TTLCache, cached
 
@@ -28,7 +28,8 @@ from bisectrix.model.plan import Survey, Traits
 from bisectrix.model.request import JobRequest
 from bisectrix.model.sizes import format_size, parse_size
 from bisectrix.redaction.addresses import Addresses
-from bisectrix.redaction.requests import Redacted, redact
+from bisectrix.redaction.requests import redact
+from bisectrix.redaction.stand_ins import without_secrets
 from bisectrix.report.words import plain
 from bisectrix.settings import Settings
 from bisectrix.store.jobs import UNTITLED
@@ -53,7 +54,8 @@ class Admitted:
     title: str
     package: str | None
     warnings: tuple[str, ...]  # what no runner can run now; one may yet join
-    redacted: Redacted
+    notes: list[str]  # on what was changed or left out
+    changed_attachments: dict[str, bytes]  # by name: their contents, with stand-ins for secrets
 
 
 class Admission:
@@ -77,8 +79,8 @@ class Admission:
         check_size(attached.values(), self._settings.max_files_size)
         redacted = redact(given, attached)
         given, notes = without_copies(with_listed_package(redacted.request, self._is_listed))
-        notes += map(note_on_encoding, given.not_utf8)
-        redacted = replace(redacted, notes=[*redacted.notes, *notes])
+        notes = [*redacted.notes, *notes, *map(note_on_encoding, given.not_utf8)]
+        changed = {n: data for n, data in redacted.attachments.items() if n in given.attachments}
         request, traits = read_script(given)
         if request.public is None:
             is_public = _is_example(given) and (served or not _uses_hub_token(traits))
@@ -100,8 +102,9 @@ class Admission:
         if is_left_open:
             # So a script can be given a GPU, or be tried without the one that it names.
             request = request.model_copy(update={"gpus": None})
+        name = without_secrets(redacted.stand_ins.masked(name))
         title = request.title or _title(request.script, name, package)
-        return Admitted(request, title, package, warnings, redacted)
+        return Admitted(request, title, package, warnings, notes, changed)
 
     def survey(self, given: JobRequest) -> Survey:
         """What a request would cover. Nothing is run."""

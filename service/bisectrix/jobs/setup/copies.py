@@ -40,14 +40,10 @@ def _is_well_known(module: str) -> bool:
 
 
 def _without(request: JobRequest, modules: set[str]) -> JobRequest:
-    def is_kept(path: str) -> bool:
+    def is_of_a_module(path: str) -> bool:
         top = path.partition("/")[0]
-        return top.removesuffix(".py") not in modules and not (
+        return top.removesuffix(".py") in modules or (
             top.endswith(("-info", ".libs")) and top.replace(".", "-").partition("-")[0] in modules
         )
 
-    changes = {
-        field: {path: one for path, one in getattr(request, field).items() if is_kept(path)}
-        for field in ("files", "binary_files", "attachments")
-    }
-    return request.model_copy(update=changes)
+    return request.without_files(set(filter(is_of_a_module, request.file_names)))
