@@ -79,6 +79,15 @@ def test_reports_can_share_a_file_with_a_secret_which_is_not_kept(site):
     assert not (site.home / "files" / sha256).exists()
 
 
+def test_the_page_says_which_report_was_not_utf8(site):
+    reports = {"western.txt": "Café is broken.".encode("cp1252"), "plain.md": "So is é.".encode()}
+    files = [("reports", pair) for pair in reports.items()]
+    page = site.client.post("/sweeps", files=files, follow_redirects=True)
+    assert "western.txt is not UTF-8" in page.text and "plain.md is not" not in page.text
+    western, _ = site.client.get(f"/api/v1{page.url.path}").json()["rows"]
+    assert western["warning"] in site.job(western["job"])["notes"]
+
+
 def test_the_command_can_use_a_service(site, tmp_path):
     (tmp_path / "a.md").write_text(f"toy 1.4 is wrong.\n\n```python\n{SCRIPT}```\n")
     command = [BISECTRIX, "sweep", "a.md", "--server", site.url, "--python", "3.11", "--json"]

@@ -50,6 +50,7 @@ class Row(BaseModel):
     action: str = Field("", description="What a maintainer might do.")
     summary: str = Field("", description="What was found, or why nothing was.")
     job: str | None = Field(None, description="Its id. Null if none could be started.")
+    warning: str | None = Field(None, description="That a file was not UTF-8, and may be garbled.")
 
 
 class Sweep(BaseModel):

@@ -28,8 +28,9 @@ def report_request(
     options: Mapping[str, object], report: str, files: Files, keeper: Keeper
 ) -> JobRequest:
     """A script among the files is the reproducer if it is named so, or the report has none."""
-    given = parse_request({"script": "#"} | {k: options.get(k) for k in ("files", "binary_files")})
-    not_utf8: list[str] = []  # it fills as the files are read
+    about_files = {name: options.get(name) for name in ("files", "binary_files", "not_utf8")}
+    given = parse_request({"script": "#"} | about_files)
+    not_utf8 = list(given.not_utf8)  # it grows as the files are read
     options, script = {**options, "files": None, "not_utf8": not_utf8}, None
     if notebooks.is_notebook(report):
         report, script = "", script_of("The report", report)

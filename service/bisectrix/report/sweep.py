@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from bisectrix.inputs.files import note_on_encoding
 from bisectrix.model.finding import Kind
 from bisectrix.model.job import Job, State
 from bisectrix.model.sweep import Row, Status, Sweep
@@ -23,6 +24,7 @@ def row_of(report: str, job: Job | None, error: str | None) -> Row:
     row = Row(report=report, summary=error or "Not started.")
     if job:
         row.job, row.summary = job.id, headline(job)
+        row.warning = " ".join(map(note_on_encoding, job.request.not_utf8)) or None
         row.title = (job.request.title or report) if job.request.nothing_to_run else job.title
     if error or (job and job.state is State.FAILED):
         row.status, row.action = Status.NEEDS_INFORMATION, NOT_RUN

@@ -1,6 +1,7 @@
 """The list of sweeps with the form that starts one, and a sweep's table."""
 
 from fastapi import APIRouter, Response
+from starlette.datastructures import UploadFile
 
 from bisectrix.http.api.sweeps import submit_sweep
 from bisectrix.http.pages.forms import Form, form_page, slow
@@ -29,10 +30,7 @@ def start(form: Form) -> Response:
     values: dict[str, object] = {one: text for one in _FIELDS if (text := form.text(one).strip())}
     values["labels"] = [values.pop("label")] if "label" in values else []
     try:
-        values["reports"] = [
-            {"report": name, "body": decode(one.file.read(MAX_SCRIPT_BYTES + 1), name)}
-            for name, one in form.uploads("reports").items()
-        ]
+        values["reports"] = [_report(*pair) for pair in form.uploads("reports").items()]
         return redirect(f"/sweeps/{submit_sweep(form, values)}")
     except BisectrixError as error:
         return form.back_to("/sweeps", form.draft({"": str(error)}))
@@ -48,3 +46,9 @@ def sweep(visit: Admitted, sweep_id: str) -> Response:
 def cancel(form: Form, sweep_id: str) -> Response:
     form.service.sweeps.cancel(sweep_id)
     return redirect(f"/sweeps/{sweep_id}")
+
+
+def _report(name: str, upload: UploadFile) -> dict[str, object]:
+    not_utf8: list[str] = []
+    body = decode(upload.file.read(MAX_SCRIPT_BYTES + 1), name, not_utf8=not_utf8)
+    return {"report": name, "body": body, "not_utf8": not_utf8}
