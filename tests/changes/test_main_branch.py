@@ -78,6 +78,14 @@ def test_a_report_about_main_gets_its_commit(history, bisect, git_server, open_a
     assert tips.newer_than(job, []) == [f"main at {history.git('rev-parse', '--short=12', 'HEAD')}"]
 
 
+def test_a_failure_on_main_that_the_report_does_not_quote_is_only_a_guess(history, bisect):
+    history.release("1.0")
+    history.commit("Speed up add", core=core(add=WRONG))
+    job = bisect(report=f"On main of gadget:\n\n```python\n{SCRIPT}```\n")
+    assert job.finding.main.verdict == "fail" and job.finding.is_guess
+    assert "but on no release, if this is the reported bug." in markdown(job)
+
+
 def test_main_gets_no_verdict_unless_its_newest_code_was_run(history, guilty, bisect):
     history.commit("Correct it in C", {"fast.c": "int offset = -1;\n"})
     finding = bisect(settings={"commit_build_seconds": 0}).finding

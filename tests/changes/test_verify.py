@@ -2,6 +2,8 @@
 
 import pytest
 
+from bisectrix.model.visitors import public_job
+from bisectrix.report.markdown import markdown
 from tests.support.cli import Cli
 from tests.support.fake_executor import until
 from tests.support.github import SECRET, GitHub, payload, signed
@@ -86,6 +88,12 @@ def test_a_pass_does_not_count_where_the_bug_does_not_show(
     checked = verify(job, own_wheel(history, tmp_path, core()))
     assert checked.verdict == "other"
     assert "gadget 1.1 does not show the bug here either" in checked.finding.summary
+
+    next(history.index_folder.glob("gadget-1.1-*")).unlink()
+    checked = verify(job, own_wheel(history, tmp_path, core()))
+    [why] = [cell.detail for cell in checked.experiments if not cell.runs]
+    assert why in checked.finding.summary and "cannot be run beside it" in markdown(checked)
+    assert why not in public_job(checked).finding.summary, "it may name the operator's index"
 
 
 def test_a_ref_is_built_or_else_laid_over_the_release(history, guilty, bisect, verify):

@@ -42,8 +42,7 @@ def decide(job: Job) -> Decision | None:
     if finding.over != finding.package or not finding.timeline or not job.releases:
         return _unknown()
     if finding.main and finding.last_good and not finding.first_bad:
-        lead = f"Fails on {finding.main.name}, but on no release."
-        return Decision(Status.STILL_FAILS, KEEP_IT_OPEN, lead)
+        return _open(finding, f"Fails on {finding.main.name}, but on no release", KEEP_IT_OPEN)
     newest, last = job.releases[-1], finding.timeline[-1]
     was_newest_run = last.last in (newest, *[r for r in job.releases if r not in job.yanked][-1:])
     if last.verdict.shows_bug and was_newest_run:
@@ -78,7 +77,12 @@ def _still_fails(job: Job, finding: Finding, newest: str) -> Decision:
     lead = f"Still fails on {newest}"
     lead += f" with {settings(finding.conditions)}" if finding.conditions else ""
     lead += f", and did on {earlier}" if earlier != newest else ""
-    action = "Try the newest release." if _has_upper_bound(job) else KEEP_IT_OPEN
+    return _open(
+        finding, lead, "Try the newest release." if _has_upper_bound(job) else KEEP_IT_OPEN
+    )
+
+
+def _open(finding: Finding, lead: str, action: str) -> Decision:
     if finding.is_guess or finding.origin == "model":
         lead, action = lead + _IF_IT_IS_THE_BUG, "Check that it is the reported bug."
     if finding.main and finding.main.verdict == "pass":

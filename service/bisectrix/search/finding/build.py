@@ -19,7 +19,7 @@ from bisectrix.search.finding.summary import summary_of, why_unsettled
 from bisectrix.search.finding.unreproduced import unreproduced
 from bisectrix.search.stages.claims import Addition, Claims, unrun_good_claim
 from bisectrix.search.stages.conditions import devices_tried, python_as_culprit
-from bisectrix.search.stages.main_branch import MainResult
+from bisectrix.search.stages.main_branch import OnlyOnMain
 from bisectrix.search.stages.timeline import timeline_of
 from bisectrix.search.stages.yanked import recommended
 
@@ -49,16 +49,16 @@ def finding_of(state: SearchState, claims: Claims, device: Addition) -> Finding:
         _say_what_is_missing(finding, state, claims)
     else:
         _answer(finding, state, claims)
-    return _completed(finding, state, claims, device, MainResult())
+    return _completed(finding, state, claims, device)
 
 
 def finding_without_a_bad_release(
-    state: SearchState, readings: Sequence[SearchState], on_main: Finding | MainResult
+    state: SearchState, readings: Sequence[SearchState], on_main: OnlyOnMain | Addition
 ) -> Finding:
-    if isinstance(on_main, Finding):
-        return _with_what_was_run(on_main, state, state.space.line)
+    if isinstance(on_main, OnlyOnMain):
+        finding = _with_what_was_run(on_main.finding, state, state.space.line)
+        return _completed(finding, on_main.state, None)
     finding = _with_what_was_run(unreproduced(state, readings), state, state.space.line)
-    finding.main = on_main.main
     return _completed(finding, state, None, devices_tried(state), on_main)
 
 
@@ -69,13 +69,14 @@ def _with_what_was_run(finding: Finding, state: SearchState, line: Line) -> Find
 
 
 def _completed(
-    finding: Finding, state: SearchState, claims: Claims | None, device: Addition, main: MainResult
+    finding: Finding, state: SearchState, claims: Claims | None, *additions: Addition
 ) -> Finding:
     space, symptom = state.space, state.choice.symptom
-    _add(finding, device)
+    for addition in additions:
+        _add(finding, addition)
     finding.origin = state.reading.origin if state.reading else "report"
     author = _MODEL_WROTE_IT if finding.origin == "model" else None
-    finding.summary = _joined(finding.summary, author, main.summary, finding.advice)
+    finding.summary = _joined(finding.summary, author, finding.advice)
     finding.symptom = describe_symptom(symptom) if symptom else None
     if isinstance(symptom, WrongOutput):
         finding.wrong_output, finding.expected_output = quoted_outputs(symptom)
@@ -84,7 +85,8 @@ def _completed(
     finding.other_bugs = [o for o in others if o.signature != finding.signature or finding.readings]
     certainty = state.reading.certainty if state.reading else 1
     finding.confidence = round(min(finding.confidence * certainty, _MOST_CONFIDENCE), 4)
-    notes = [*notes_for(state, claims, finding), *device.notes, *space.notes, *main.notes]
+    added = (note for addition in additions for note in addition.notes)
+    notes = [*finding.notes, *notes_for(state, claims, finding), *added, *space.notes]
     return Finding(**dict(finding) | {"notes": list(dict.fromkeys(notes))})
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from bisectrix.judge.choose.order import choose_symptom
-from bisectrix.judge.descriptions import describe_symptom
 from bisectrix.judge.text import output_tail
 from bisectrix.judge.verdicts import BUG, PASS
 from bisectrix.knowledge.packages import has_cuda_label
@@ -23,10 +22,11 @@ from bisectrix.search.bisect.posterior import KnownRuns, total
 from bisectrix.search.bisect.state import GaveUp, Need, SearchState
 from bisectrix.search.stages.change.explain import ChangeResult, find_change, notes_on_changes
 from bisectrix.search.stages.change.transition import Transition, tags_of, wheels_of
+from bisectrix.search.stages.claims import Addition
 from bisectrix.search.stages.trials import Trials, published
 from bisectrix.search.stages.verify import check_build
 
-_DOING = "Running the main branch"
+_DOING, _NOT_TRIED = "Running the main branch", "The main branch was not tried."
 _CONFIDENCE = 0.99  # the doubt that Trials.contrast leaves
 
 
@@ -35,6 +35,11 @@ class MainResult(NamedTuple):
     summary: str = ""  # a sentence to add to the finding's
     found: ChangeResult = ChangeResult()
     notes: tuple[str, ...] = ()
+
+
+class OnlyOnMain(NamedTuple):
+    state: SearchState  # with the symptom that main showed
+    finding: Finding
 
 
 class _Tip:
@@ -104,7 +109,7 @@ def fix_on_main(trials: Trials, newest: Cell, good: Cell | None) -> MainResult:
             raise GaveUp(ForOperator(hole.reason))
         verdict = check_build(trials, "It", cell, published(newest), good).verdict
     except GaveUp as stop:
-        return MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
+        return MainResult(notes=(joined(_NOT_TRIED, stop.args[0]),))
     main = tip.described(verdict)
     if verdict == "fail":
         return MainResult(main, f"It still fails {tip.exact_place}.")
@@ -114,14 +119,14 @@ def fix_on_main(trials: Trials, newest: Cell, good: Cell | None) -> MainResult:
     return MainResult(main, f"Fixed {tip.whereabouts(found, 'by')}", found)
 
 
-def bug_on_main(state: SearchState) -> Finding | MainResult:
-    """For a bug that no release shows. Gives a finding if main shows it."""
+def bug_on_main(state: SearchState) -> OnlyOnMain | Addition:
+    """For a bug that no release shows."""
     space = state.space
     if not (space.is_about_main and space.finds_change and space.over == space.package):
-        return MainResult()
+        return Addition()
     newest, later = next(reversed(space.line), None), state.with_follow_ups()
     if not newest or not state.runs(newest, PASS) or state.is_overruled(newest):
-        return MainResult()
+        return Addition()
     try:
         tip = _Tip(later, newest)
         for cell in filter(None, (tip.quick, tip.built)):
@@ -138,39 +143,39 @@ def bug_on_main(state: SearchState) -> Finding | MainResult:
         if tip.quick and (hole := later.observed(cell).hole):
             raise GaveUp(ForOperator(hole.reason))
     except GaveUp as stop:
-        return MainResult(notes=(joined("The main branch was not tried.", stop.args[0]),))
+        return Addition(notes=[joined(_NOT_TRIED, stop.args[0])])
     if not tip.quick or later.runs(cell, PASS):
         summary = f"Nor did it show {tip.exact_place}." if tip.quick else ""
-        return MainResult(tip.described("pass"), summary)
+        return Addition(summary, fields={"main": tip.described("pass")})
     summary = f"The script fails in another way {tip.exact_place}."
-    return MainResult(tip.described("other"), summary)
+    return Addition(summary, fields={"main": tip.described("other")})
 
 
-def _explain_bug(state: SearchState, tip: _Tip, newest: Cell, cell: Cell) -> Finding | MainResult:
+def _explain_bug(state: SearchState, tip: _Tip, newest: Cell, cell: Cell) -> OnlyOnMain | Addition:
     passes = total(map(state.tally, state.space.line))
     trials, release = Trials(state, KnownRuns(state.tally(cell), passes)), state.value(newest)
     try:
         if not trials.contrast(published(newest), cell, _DOING):
-            return MainResult(summary=f"A failure {tip.exact_place} did not come again.")
+            return Addition(f"A failure {tip.exact_place} did not come again.")
         transition = tip.transition_to(cell, is_fix=False)
         [found] = trials.side_by_side(lambda: find_change(trials, transition))
     except Need as need:
         if isinstance(need.step, Probe):
             need.step = replace(need.step, reproduction=state.reproduction)
         raise
-    run, symptom = state.runs(cell, BUG)[0], state.choice.symptom
-    return Finding(
+    run = state.runs(cell, BUG)[0]
+    finding = Finding(
         kind=Kind.REGRESSION,
         main=tip.described("fail"),
         summary=f"Passes on {state.space.over} {release}, fails {tip.whereabouts(found, 'since')}",
         last_good=release,
-        confidence=_CONFIDENCE * (state.reading.certainty if state.reading else 1),
+        confidence=_CONFIDENCE,
         change=found.change,
-        symptom=symptom and describe_symptom(symptom),
         signature=state.judge.reason(run),
         output=output_tail(run),
         notes=notes_on_changes(found, ChangeResult()),
     )
+    return OnlyOnMain(state, finding)
 
 
 def _with_symptom_of(state: SearchState, observed: Observed) -> SearchState:

@@ -26,7 +26,7 @@ def verify(state: SearchState, build: Verification) -> Finding:
         trials.once(filter(None, (passing, control, own)), _DOING)
         finding = check_build(trials, build.name, own, control, passing)
     except GaveUp as reason:
-        finding = _finding(f"{build.name} could not be judged. {reason}")
+        finding = _not_judged(f"{build.name} could not be judged.", str(reason))
     finding.package, symptom = state.space.package, state.choice.symptom
     finding.symptom = describe_symptom(symptom) if symptom else None
     return finding
@@ -56,8 +56,13 @@ def check_build(
     if trials.contrast(own, control, "Running the release that has the bug"):
         return _finding(f"{name} passes, where {release} has the bug.", verdict="pass")
     if hole := state.observed(control).hole:
-        return _finding(f"{name} passes, but {release} cannot be run beside it. {hole.reason}")
+        return _not_judged(f"{name} passes, but {release} cannot be run beside it.", hole.reason)
     return _finding(f"{name} passes, but {release} does not show the bug here either.")
+
+
+def _not_judged(summary: str, advice: str) -> Finding:
+    """The `advice` may name the operator's machines, indexes or limits."""
+    return _finding(f"{summary} {advice}").model_copy(update={"advice": advice})
 
 
 def _finding(
