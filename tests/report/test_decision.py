@@ -46,6 +46,11 @@ CAME_BACK = [{"first_bad": "1.0", "fixed_in": "1.1"}, {"first_bad": "1.2"}]
 CASES = {
     "open": (job_of("pfff", "1.2"), "still_fails", "Still fails on 1.3, and did on 1.2."),
     "new": (job_of("pf"), "still_fails", "Still fails on 1.1."),
+    "only on the CPU": (
+        job_of("pf", conditions={"gpu": ["none"]}),
+        "still_fails",
+        "Still fails on 1.1 with no GPU.",
+    ),
     "came back": (
         job_of("fpf", "1.0", fixed_in="1.1", windows=CAME_BACK),
         "still_fails",

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bisectrix.cli.result import COLOURS, text, verdict
+from bisectrix.model.cell import Verdict
 from bisectrix.model.job import Job, JobProgress
 from bisectrix.model.sizes import format_size
 from bisectrix.model.wording import counted
@@ -18,6 +19,7 @@ from bisectrix.report import words
 
 _MOST_LINES = 6
 _MIN_SHOWN_BYTES = 10 << 20  # a smaller download gets no line
+_UNJUDGED = (Verdict.OTHER, Verdict.UNBUILDABLE, Verdict.UNRUNNABLE)  # these names need explaining
 _Line = tuple[object, str, Text]  # what it is about, the state of that, and its text
 
 
@@ -47,7 +49,9 @@ def live_progress() -> Iterator[Callable[[Job], None]]:
 def _lines(job: Job) -> Iterator[_Line]:
     for cell in job.cells + job.experiments:
         label = words.cell_label(cell, job.over or job.package)
-        yield cell.number, cell.verdict, text(f"  {label}: ") + verdict(cell)
+        said = " ".join(words.SIGNS[cell.verdict]) if cell.verdict in _UNJUDGED else None
+        result = text(said, COLOURS[cell.verdict]) if said else verdict(cell)
+        yield cell.number, cell.verdict, text(f"  {label}: ") + result
     yield from _answer_so_far(job)
     yield "doing", _doing(job), text(_doing(job))
     for transfer in job.progress.transfers if job.progress else ():
@@ -67,8 +71,8 @@ def _doing(job: Job) -> str:
         return "Waiting in the queue"
     if not (left := progress.remaining):
         return progress.doing
-    after = f"after {left.after}, " if left.after else ""
-    return f"{progress.doing}: {after}up to {left.up_to}"
+    after = f"after {left.after} and " if left.after else ""
+    return f"{progress.doing}: the bug starts {after}no later than {left.up_to}"
 
 
 def _view(job: Job, spinner: Spinner) -> RenderableType:

@@ -91,7 +91,7 @@ def _cells(job: Job, width: int) -> Iterator[RenderableType]:
 
 
 def _cell_list(job: Job) -> Table:
-    listing = _listing("#", "cell", Column("verdict", no_wrap=True), "runs", "")
+    listing = _listing("#", "tested with", Column("verdict", no_wrap=True), "runs", "")
     # The dozens that narrowed it down to a function are in `--json`, and on the job's page.
     for cell in (one for one in job.cells + job.experiments if not one.cell.is_follow_up):
         label = words.cell_label(cell, job.over or job.package)
@@ -140,8 +140,9 @@ def _answer(job: Job) -> Iterator[RenderableType]:
 
 def _output(finding: Finding) -> Iterator[RenderableType]:
     if outputs := finding.outputs:
-        good, bad = finding.last_good or "a good cell", finding.first_bad or "a bad cell"
-        sides = _folding_table(f"Output on {good}", f"Output on {bad}")
+        good = f"on {finding.last_good}" if finding.last_good else "without the bug"
+        bad = f"on {finding.first_bad}" if finding.first_bad else "with the bug"
+        sides = _folding_table(f"Output {good}", f"Output {bad}")
         sides.add_row(text(_last_lines(outputs.good)), text(_last_lines(outputs.bad)))
         yield sides
     elif finding.output:

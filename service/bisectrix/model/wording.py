@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from bisectrix.model.cell import ANY_GPU, CUDA, ENV_PREFIX, GPU, OS, PYTHON
+from bisectrix.model.cell import ANY_GPU, CUDA, ENV_PREFIX, GPU, NO_GPU, OS, PYTHON
 
 # How a cell's `detail` begins if it is an output. Stored cells have this, and no other mark.
 PRINTS = "Prints "
 _AXIS_NAMES = {PYTHON: "Python ", CUDA: "CUDA ", OS: "", GPU: ""}
+DEVICES = {(GPU, ANY_GPU): "a GPU", (GPU, NO_GPU): "no GPU"}
 
 
 def setting(axis: str, values: Sequence[str]) -> str:
@@ -14,9 +15,8 @@ def setting(axis: str, values: Sequence[str]) -> str:
     if axis.startswith(ENV_PREFIX):
         name = axis.removeprefix(ENV_PREFIX)
         return " or ".join(f"{name}={value}" if value else f"{name} unset" for value in values)
-    if axis == GPU and list(values) == [ANY_GPU]:
-        return "a GPU"
-    return _AXIS_NAMES.get(axis, f"{axis} ") + " or ".join(values)
+    named = (DEVICES.get((axis, value), value) for value in values)
+    return _AXIS_NAMES.get(axis, f"{axis} ") + " or ".join(named)
 
 
 def settings(conditions: Mapping[str, Sequence[str]], joined_by: str = "and") -> str:

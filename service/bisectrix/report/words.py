@@ -1,22 +1,15 @@
 """How verdicts, cells and findings are put into words."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from bisectrix.model.cell import (
-    ANY_GPU,
-    ENV_PREFIX,
-    GPU,
-    NO_GPU,
-    Dependencies,
-    OverlayKind,
-    Patch,
-    Verdict,
-)
+from bisectrix.model.cell import ENV_PREFIX, Dependencies, OverlayKind, Patch, Verdict
+from bisectrix.model.facts import FORMERLY
 from bisectrix.model.finding import Finding, Kind
 from bisectrix.model.job import Job, JobCell
 from bisectrix.model.reading import Quote, QuoteKind
-from bisectrix.model.wording import PRINTS, counted
+from bisectrix.model.wording import DEVICES, PRINTS, counted, setting
 
 SYMBOLS = {
     Verdict.PASS: "✓",
@@ -73,12 +66,10 @@ def listed(values: Sequence[str], most: int = 6) -> str:
 
 
 def axis_value(axis: str, value: str) -> str:
-    if not axis.startswith(ENV_PREFIX):
-        return {(GPU, ANY_GPU): "a GPU", (GPU, NO_GPU): "no GPU"}.get(
-            (axis, value), f"{axis} {value}"
-        )
-    name = axis.removeprefix(ENV_PREFIX)
-    return f"{name}={value}" if value else f"{name} unset"
+    """With the axis's name as the options spell it."""
+    if axis.startswith(ENV_PREFIX):
+        return setting(axis, [value])
+    return DEVICES.get((axis, value), f"{axis} {value}")
 
 
 def axes_label(axes: Mapping[str, str]) -> str:
@@ -95,21 +86,31 @@ def cell_label(cell: JobCell, first_axis: str | None = None) -> str:
 
 
 def _patch_label(patch: Patch) -> str:
-    overlay, lines = patch.overlay, counted(patch.script.count("\n"), "line")
-    parts = overlay.parts[0] if len(overlay.parts) == 1 else counted(len(overlay.parts), "part")
-    commit = f"commit {overlay.commit[:12]}"
+    overlay, code = patch.overlay, _code_label(patch.overlay.parts)
+    script = "with the script cut to " + counted(patch.script.count("\n"), "line")
+    commit, unchanged = f"commit {overlay.commit[:12]}", "unchanged, for comparison"
+    own = f"built from {commit}" if overlay.commit else "replaced by the build to be checked"
     return {
-        OverlayKind.PUBLISHED: f"a script of {lines}" if patch.script else "as published",
-        OverlayKind.PLAIN: f"a script of {lines}, outside a session",
-        OverlayKind.BACKEND: "with the compile backend " + ", without ".join(overlay.parts),
-        OverlayKind.TRACE: "traced",
-        OverlayKind.SWAP: f"with {parts} from {overlay.other}" if overlay.parts else "unchanged",
-        OverlayKind.COMMIT: f"with {parts if overlay.parts else 'the files'} of {commit}",
-        OverlayKind.REVERT: f"with {parts + ' of ' if overlay.parts else ''}{commit} reverted",
-        OverlayKind.REDO: f"with {commit} reverted and made again",
+        OverlayKind.PUBLISHED: script if patch.script else "as published",
+        OverlayKind.PLAIN: f"{script} and run by plain Python",
+        OverlayKind.BACKEND: "with torch.compile's backend set to "
+        + ", without ".join(overlay.parts),
+        OverlayKind.TRACE: "recording which functions are called",
+        OverlayKind.SWAP: f"with {code} taken from {overlay.other}" if code else unchanged,
+        OverlayKind.COMMIT: f"with {code or 'the Python files'} taken from {commit}",
+        OverlayKind.REVERT: f"with {commit} reverted{code and ' in ' + code}",
+        OverlayKind.REDO: f"with {commit} reverted and applied again",
         OverlayKind.BUILD: f"built from {commit}",
-        OverlayKind.OWN_BUILD: f"with {overlay.package} replaced by the build",
+        OverlayKind.OWN_BUILD: f"with {overlay.package} {own}",
     }[overlay.kind]
+
+
+def _code_label(parts: Sequence[str]) -> str:
+    """As in "a.py:f", or "3 functions and 1 file"."""
+    if len(parts) == 1:
+        return parts[0].partition(FORMERLY)[0]
+    counts = Counter("function" if ":" in part else "file" for part in parts)
+    return " and ".join(counted(count, noun) for noun, count in counts.items())
 
 
 def verdict_label(cell: JobCell) -> str:

@@ -25,7 +25,7 @@ _MOST_TURNS = 60  # a bug that strikes one time in ten shows in so many with a c
 _TURNS_WITHOUT_A_COMMON_RUNNER = 12  # then the cells need different GPUs, and there is none
 _RUNS_AFTER_A_SPELL = 12  # of the cells that failed; a flaky bug would mostly have come again
 _UNLIKELY = 0.0001
-_DOING = "Running both sides in turn"
+_DOING = "Running the passing and the failing release in turn"
 
 
 class _Turn(NamedTuple):

@@ -197,7 +197,7 @@ class _WindowSearch:
         boundary = find_boundary(
             self._state,
             self._line[low : high + 1],
-            "Bisecting" if index == self.main else "Bisecting another window",
+            "Bisecting" if index == self.main else "Bisecting another period with the bug",
             prior_of_no_good=_SAME_WINDOW if index else _NEVER_WORKED,
             known=self.known_runs((low, high)),
             shows_remaining=index == self.main,

@@ -85,7 +85,7 @@ def claims_on_releases(state: SearchState, bug_range: BugRange) -> Claims:
         # In turn, so that chance and a machine's changing load fall on both alike.
         pair = [cell for cell in (passing, bad) if state.can_run(cell)]
         if any(len(state.observed(cell).runs) < state.choice.runs_to_compare for cell in pair):
-            state.ask(pair, "Comparing the two sides")
+            state.ask(pair, "Comparing a passing and a failing release")
     return _less_what_is_doubted(state, bug_range, good, bad)
 
 
@@ -122,7 +122,9 @@ def _today_and_its_day(state: SearchState, bug_range: BugRange) -> tuple[Cell, C
     for bad in filterfalse(state.is_overruled, [*claimed, *bug_range.failing[::-1]]):
         state.ensure([bad], 3, "Trying today's dependencies")
         good = replace(bad, dependencies=Dependencies.OF_THE_DAY)
-        result = state.settle(good, bug_range.known_runs, "Trying the dependencies of that time")
+        result = state.settle(
+            good, bug_range.known_runs, "Trying the dependencies of its release date"
+        )
         if result is PASS and confirm_boundary(state, good, bad):
             return good, bad
     return None

@@ -25,8 +25,8 @@ def find_conditions(state: SearchState, claims: Claims) -> None:
     results: dict[str, dict[str, Detection | None]] = {}
 
     def result_with(axis: str, value: str) -> Detection | None:
-        cell = bad.with_axes({axis: value})
-        return BUG if cell == bad else state.settle(cell, bug_range.known_runs, f"Varying {axis}")
+        cell, doing = bad.with_axes({axis: value}), f"Checking whether the bug depends on {axis}"
+        return BUG if cell == bad else state.settle(cell, bug_range.known_runs, doing)
 
     # Off the main line the conditions are part of the answer, so they cannot be skipped.
     place = state.lines.place(bad)

@@ -13,7 +13,7 @@ from bisectrix.search.bisect.state import GaveUp, SearchState
 from bisectrix.search.stages.claims import Addition, Claims
 from bisectrix.search.stages.yanked import is_yanked, recommended, replacement
 
-_DOING = "Exchanging dependencies"
+_DOING = "Checking whether a dependency is the cause"
 # How many suspects are exchanged one by one, and above how many they are halved first.
 _MOST_SINGLES, _MOST_SINGLES_IF_SLOW, _HALVE_ABOVE = 10, 4, 4
 _RELEASES_OF_A_NEW_DEPENDENCY = 16

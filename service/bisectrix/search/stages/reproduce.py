@@ -68,7 +68,7 @@ def _rounds(state: SearchState) -> Iterator[tuple[Certainty, bool]]:
     focus = state.reporters_cell
     for variation in lines.alternatives:
         with state.meanwhile(other.of(focus) for other in lines.alternatives):
-            state.ensure([variation.of(focus)], 1, "Trying the other axes")
+            state.ensure([variation.of(focus)], 1, "Trying the other settings")
         yield Certainty.SURE, False
     if _no_runner_fits(state):
         return
@@ -114,7 +114,7 @@ def _rounds(state: SearchState) -> Iterator[tuple[Certainty, bool]]:
     yield Certainty.WEAK, True
     for variation in lines.alternatives:
         count = _count(state, _FULL_SECONDS / len(lines.alternatives))
-        spread(state, lines.line(variation), count, "Trying the other axes")
+        spread(state, lines.line(variation), count, "Trying the other settings")
         yield Certainty.WEAK, True
     if has_dependencies:
         count = len(line) if exhaustive else _LEAST_RELEASES

@@ -11,7 +11,7 @@ from bisectrix.search.bisect.state import GaveUp, SearchState
 from bisectrix.search.stages.bug_range import BugRange
 
 _MOST_TRIED = 3
-_DOING = "Trying a release that is not yanked"
+_DOING = "Looking for a release to recommend in place of a yanked one"
 
 
 def replacement(

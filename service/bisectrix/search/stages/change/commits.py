@@ -49,7 +49,7 @@ class CommitSearch:
             wheels_of(trials.state, self._pair),
             tags_of(trials.state, self._pair),
         )
-        self._doing = "Looking for the commit" + " that fixed it" * transition.is_fix
+        self._doing = f"Looking for the commit that {transition.verb} it"
         self._as_new = Detection.PASS if transition.is_fix else Detection.BUG
 
     def without_building(self, parts: Parts, hints: Iterable[Parts]) -> CommitResult:
@@ -92,7 +92,7 @@ class CommitSearch:
         if history.mismatch or not history.commits:
             return CommitResult(why_not=history.mismatch or "The two tags have the same code.")
         cell = partial(transition.cell, self._pair.new, OverlayKind.BUILD, ())
-        self._doing, tagged = "Building commits", cell(history.commits[-1].sha)
+        self._doing, tagged = "Building commits from source", cell(history.commits[-1].sha)
         if not self._is_new(tagged):
             hole = self._trials.state.observed(tagged).hole
             unlike = f"A build of the repository does not behave as {transition.new} does."

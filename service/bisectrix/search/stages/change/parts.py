@@ -54,7 +54,7 @@ class PartsSearch:
     def __init__(self, trials: Trials, transition: Transition) -> None:
         self._trials, self._transition = trials, transition
         self._wheels = wheels_of(trials.state, transition.pair)
-        self._doing = "Looking for the function" + " that fixed it" * transition.is_fix
+        self._doing = f"Looking for the function that {transition.verb} it"
         self._changes = self._wheels.changes()
         self._sources, self._libraries = self._changes.sources, self._changes.libraries
         self._bug_run = trials.state.runs(transition.bad, BUG)[0]
@@ -113,7 +113,7 @@ class PartsSearch:
     @property
     def traced_runs(self) -> Sequence[Run]:
         cell = self._transition.cell(self._transition.bad, OverlayKind.TRACE)
-        self._trials.once([cell], "Tracing a failing run")
+        self._trials.once([cell], "Recording which functions a failing run calls")
         return self._trials.state.observed(cell).runs[:1]
 
     @cached_property

@@ -30,6 +30,10 @@ class Transition:
         return self.pair.new if self.is_fix else self.pair.old
 
     @property
+    def verb(self) -> str:
+        return "fixed" if self.is_fix else "broke"
+
+    @property
     def is_patch(self) -> bool:
         return self.old.split(".")[:2] == self.new.split(".")[:2]
 
