@@ -127,12 +127,8 @@ class FilledForm:
         if self.is_empty:
             raise BadInput("Paste a bug report or a script, or attach a file.", "script")
         if earlier:
-            kept = {
-                field: {k: v for k, v in own.items() if KEEP + k not in self._removed}
-                for field, own in earlier
-                if field in ("files", "binary_files", "attachments")
-            }
-            earlier = earlier.model_copy(update=kept)
+            removed = {name for name in earlier.file_names if KEEP + name in self._removed}
+            earlier = earlier.without_files(removed)
         is_report_again = earlier and earlier.reported and not text.strip()
         is_report = kind == "report" or (not kind and text.strip() and not _is_code(text))
         if is_report and not is_report_again:
