@@ -6,7 +6,7 @@ from datetime import datetime
 
 from bisectrix.model.cell import Cell
 from bisectrix.model.hub import HubUse
-from bisectrix_runner.contract import Base, Lock
+from bisectrix_runner.contract import Base, Lock, Needs
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,8 @@ class Plan:
 
     lock: Lock
     base: Base
+    needs: Needs
     variables: Mapping[str, str] = field(default_factory=dict)
-    gpu_kind: str | None = None
-    min_driver: str | None = None
     forced: bool = False  # a pin of the cell breaks a bound that some package declares
     notes: tuple[str, ...] = ()  # for the user, as in "Nothing in this cell uses CUDA 12.1."
 

@@ -81,7 +81,7 @@ def test_a_variant_that_does_not_exist(ask, variants, cuda, says):
 def test_what_is_newer_than_the_tables_works(ask, index):
     index.add("torch", "3.4.0+cu151", root="whl/cu151")
     plan = ask.plan(ON_GPU, runners(gpus=(H100,)), cuda="15.1")
-    assert (plan.lock.versions, plan.gpu_kind) == ({"torch": "3.4.0+cu151"}, H100.name)
+    assert (plan.lock.versions, plan.needs.gpu_kind) == ({"torch": "3.4.0+cu151"}, H100.name)
 
 
 def test_nightlies(ask, index, variants):
@@ -232,10 +232,10 @@ def test_the_gpu(ask, index, build, host, options, expected):
     if isinstance(expected, str):
         assert (plan.verdict, expected in plan.reason) == (Verdict.UNRUNNABLE, True)
     else:
-        assert (plan.gpu_kind, bool(plan.min_driver)) == (expected.name, True)
+        assert (plan.needs.gpu_kind, bool(plan.needs.min_driver)) == (expected.name, True)
 
 
 def test_an_old_wheel_carries_its_cuda_inside(ask, index):
     index.add("torch", "1.12.1", tag=tag("3.10"))
     assert "CUDA 10.2 has no kernels" in ask.plan(ON_GPU, runners(gpus=(A100,))).reason
-    assert ask.plan(TORCH, runners(gpus=(A100,))).gpu_kind is None
+    assert ask.plan(TORCH, runners(gpus=(A100,))).needs.gpu_kind is None

@@ -19,11 +19,15 @@ from bisectrix_runner.pools.fit import why_unfit
 
 def choose_gpu(
     needs: Needs, runners: Sequence[Runner], version: str | None = None, torch: str | None = None
-) -> str | Hole:
-    """The full name of the first kind that fits. `needs.gpu_kind` may be just part of a name.
+) -> Needs | Hole:
+    """With the full name of the first kind that fits, and the driver that its CUDA needs.
 
-    `version` is the CUDA that the cell runs on, and `torch` the torch release built for it.
+    `needs.gpu_kind` may be just part of a name. `version` is the CUDA that the cell runs on, and
+    `torch` the torch release built for it.
     """
+    if not needs.gpus:
+        return needs
+    needs = replace(needs, min_driver=cuda.minimum(version, "driver") if version else None)
     kinds = {
         gpu.name: gpu
         for runner in runners
@@ -37,7 +41,7 @@ def choose_gpu(
         reason = why_unfit(replace(needs, gpu_kind=name), runners)
         reason = reason or (version and _why_unsupported(kinds[name], version, torch))
         if not reason:
-            return name
+            return replace(needs, gpu_kind=name)
         reasons.append(reason)
     return Hole(Verdict.UNRUNNABLE, " ".join(list(dict.fromkeys(filter(None, reasons)))[:3]))
 

@@ -55,7 +55,8 @@ class Planner:
             return Hole(Verdict.UNBUILDABLE, f"There is no CUDA {self._cuda}.")
         # First the checks that need no lock, since a lock needs the index.
         base = self._base(())
-        gpu = choose_gpu(self._gpu_needs(base, None), self.runners) if self._gpus else None
+        asked = Needs(base.sandbox, self._gpus, self.cell.axes.get(GPU))
+        gpu = choose_gpu(asked, self.runners)
         if hole := gpu if isinstance(gpu, Hole) else base.obstacle():
             return hole
         try:
@@ -66,17 +67,15 @@ class Planner:
                 locked = self._lock(base.glibc())
         except NoSolution as failure:
             return Hole(Verdict.UNBUILDABLE, str(failure))
-        return base.obstacle() or self._plan_with(locked, base)
+        return base.obstacle() or self._plan_with(locked, base, asked)
 
-    def _plan_with(self, locked: LockResult, base: BaseChoice) -> Plan | Hole:
+    def _plan_with(self, locked: LockResult, base: BaseChoice, asked: Needs) -> Plan | Hole:
         lock, needs, preinstalled = locked.lock, base.needs, self._preinstalled
         bundled = files.bundled_cuda(file for file in locked.files if not file.is_preinstalled)
         version = needs.cuda if bundled in (None, cuda.CPU) else bundled
         torch = lock.versions.get("torch") if version == bundled else None
-        gpu_needs = self._gpu_needs(base, version)
-        gpu = choose_gpu(gpu_needs, self.runners, version, torch) if self._gpus else None
-        if isinstance(gpu, Hole):
-            return gpu
+        if isinstance(chosen := choose_gpu(asked, self.runners, version, torch), Hole):
+            return chosen
         notes = list(locked.notes)
         if self._cuda and bundled not in (None, self._cuda):
             notes.append(f"The wheels include CUDA {bundled}, the closest that they are built for.")
@@ -85,9 +84,8 @@ class Planner:
         return Plan(
             lock=replace(lock, preinstalled=preinstalled.identity if preinstalled else None),
             base=base.base(preinstalled=bool(preinstalled)),
+            needs=chosen,
             variables=self._variables(),
-            gpu_kind=gpu,
-            min_driver=gpu_needs.min_driver if gpu else None,
             forced=locked.forced,
             notes=tuple(notes),
         )
@@ -117,10 +115,6 @@ class Planner:
     def _base(self, locked: Sequence[files.File]) -> BaseChoice:
         needs = base_needs(self.cell, self.request, self.traits, self._gpus, locked)
         return BaseChoice(needs, self.images, self.runners)
-
-    def _gpu_needs(self, base: BaseChoice, cuda_version: str | None) -> Needs:
-        driver = cuda.minimum(cuda_version, "driver") if cuda_version else None
-        return Needs(base.sandbox, self._gpus, self.cell.axes.get(GPU), driver)
 
     def _variables(self) -> dict[str, str]:
         """An empty value on an env.NAME axis leaves the variable unset."""

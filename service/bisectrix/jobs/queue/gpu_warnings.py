@@ -65,14 +65,9 @@ def _unfit_cells(request: JobRequest, survey: Survey, platform: Platform) -> lis
             cells = " and ".join(f"{axis} {value}" for axis, value in named.items() if value)
             version = None if version == cuda.CPU else version
             needs = Needs(platform.sandbox, gpus, None if kind == ANY_GPU else kind)
-            if isinstance(hole := _choose(needs, platform, version), Hole):
+            if isinstance(hole := choose_gpu(needs, platform.runners, version), Hole):
                 warnings.setdefault(hole.reason, f"Tests with {cells} cannot run. {hole.reason}")
     return list(warnings.values())
-
-
-def _choose(needs: Needs, platform: Platform, version: str | None) -> str | Hole:
-    driver = cuda.minimum(version, "driver") if version else None
-    return choose_gpu(replace(needs, min_driver=driver), platform.runners, version)
 
 
 def _newest_wheels(
@@ -83,7 +78,7 @@ def _newest_wheels(
         return []
     # A lock takes seconds, so none is made where every CUDA would do.
     needs, newest = Needs(platform.sandbox, request.gpus), survey.cells[-1]
-    if not isinstance(_choose(needs, platform, cuda.known_versions()[-1]), Hole):
+    if not isinstance(choose_gpu(needs, platform.runners, cuda.known_versions()[-1]), Hole):
         return []
     with suppress(Unavailable):
         plan = catalog.plan(request, traits, survey, newest, platform.runners)

@@ -18,7 +18,6 @@ from bisectrix_runner.contract import (
     Mount,
     MountedFile,
     MountPoint,
-    Needs,
     Observe,
     Task,
 )
@@ -32,10 +31,8 @@ _MAY_WRITE = re.compile(
 
 
 def task_of(services: Services, setup: JobSetup, plan: Plan, patch: Patch, job_id: str) -> Task:
-    request, settings = setup.request, services.settings
-    gpus = request.gpus or int(bool(plan.gpu_kind))
-    needs = Needs(setup.platform.sandbox, gpus, plan.gpu_kind, plan.min_driver)
-    if gpus and setup.traits.takes_whole_gpu:
+    request, settings, needs = setup.request, services.settings, plan.needs
+    if needs.gpus and setup.traits.takes_whole_gpu:
         needs = replace(needs, whole_gpu=True)
     if request.slower_than:
         # Times are compared only between runs on one machine that does nothing else.
