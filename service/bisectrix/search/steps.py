@@ -18,21 +18,17 @@ from bisectrix.model.notes import ForOperator
 from bisectrix.model.space import Space
 from bisectrix.model.step import Conclusion, GridFilled, Probe, Step
 from bisectrix.search.bisect.state import Need, SearchState, adjusted_state
-from bisectrix.search.finding.build import finding_of, finding_without_a_bad_release, no_answer
+from bisectrix.search.finding.build import completed, finding_of, no_answer
+from bisectrix.search.finding.unreproduced import unreproduced
 from bisectrix.search.rounds import with_idle_slots_filled
 from bisectrix.search.stages.adjust import notes_on, reproduce_with_adjustments
 from bisectrix.search.stages.bug_range import find_bug_range
-from bisectrix.search.stages.claims import (
-    Addition,
-    Claims,
-    claims_on_releases,
-    claims_on_the_fix_alone,
-)
+from bisectrix.search.stages.claims import Claims, claims_on_releases, claims_on_the_fix_alone
 from bisectrix.search.stages.conditions import compare_devices, devices_tried, find_conditions
 from bisectrix.search.stages.cpu_wheels import cpu_wheels_first, judge_each_build
 from bisectrix.search.stages.culprit import find_culprit
 from bisectrix.search.stages.follow_up import follow_up
-from bisectrix.search.stages.main_branch import bug_on_main
+from bisectrix.search.stages.main_branch import OnlyOnMain, bug_on_main
 from bisectrix.search.stages.timeline import place_changes_of_error
 from bisectrix.search.stages.verify import verify
 from bisectrix.search.stages.yanked import replacements_on_line
@@ -61,7 +57,11 @@ def _step(space: Space, evidence: Evidence) -> Step:
             return Conclusion(no_answer(space.package, why, space.obstacle))
         if variation:
             return _with_the_bug(state, variation)
-        finding = finding_without_a_bad_release(state, readings, bug_on_main(state))
+        if isinstance(on_main := bug_on_main(state), OnlyOnMain):
+            finding = completed(on_main.finding, on_main.state, None)
+        else:
+            finding = unreproduced(state, readings)
+            finding = completed(finding, state, None, devices_tried(state), on_main)
         return Conclusion(finding, None, notes_on(state))
     except Need as need:
         return need.step
@@ -91,7 +91,7 @@ def _first_bad(state: SearchState, variation: Variation) -> Finding | None:
         with suppress(Need):
             # Any other kind may yet turn out to be the environment's or a dependency's doing.
             if (claims := _investigate(short, variation)).kind is Kind.REGRESSION:
-                return finding_of(short, claims, Addition())
+                return finding_of(short, claims)
     return None
 
 

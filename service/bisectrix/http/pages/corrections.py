@@ -74,7 +74,7 @@ def with_code(request: JobRequest, edits: Mapping[str, str]) -> JobRequest:
         # A request's own files win over those of its readings.
         "files": {path: text for path, text in request.files.items() if path not in changed}
         | (readings[0].files if len(readings) == 1 else {}),
-        "reported": _decided(request.reported, readings=readings, why_not=None),
+        "reported": _decided(request.reported, readings=readings, why_not=None, question=None),
     }
     return request.model_copy(update=changes | {"language": None, "gpus": None})
 

@@ -1,6 +1,5 @@
 """Makes the Finding of a search's claims."""
 
-from collections.abc import Sequence
 from statistics import median
 
 from bisectrix.judge.costs import costs_of
@@ -10,16 +9,13 @@ from bisectrix.judge.text import output_tail
 from bisectrix.judge.verdicts import BUG, PASS
 from bisectrix.model.cell import Cell
 from bisectrix.model.finding import Culprit, Finding, Kind, MemoryGrowth, Slowdown, Window
-from bisectrix.model.lines import Line
 from bisectrix.model.symptom import ChangedOutput, Costlier, Failure, Mismatch, WrongOutput
 from bisectrix.model.wording import setting
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.finding.notes import is_unquoted, notes_for, other_bugs, repairs_of
 from bisectrix.search.finding.summary import summary_of, why_unsettled
-from bisectrix.search.finding.unreproduced import unreproduced
 from bisectrix.search.stages.claims import Addition, Claims, unrun_good_claim
-from bisectrix.search.stages.conditions import devices_tried, python_as_culprit
-from bisectrix.search.stages.main_branch import OnlyOnMain
+from bisectrix.search.stages.conditions import python_as_culprit
 from bisectrix.search.stages.timeline import timeline_of
 from bisectrix.search.stages.yanked import recommended
 
@@ -41,39 +37,33 @@ def no_answer(
     )
 
 
-def finding_of(state: SearchState, claims: Claims, device: Addition) -> Finding:
-    finding = Finding(kind=claims.kind, summary="", doubts=list(claims.doubts))
-    _with_what_was_run(finding, state, claims.bug_range.line)
+def finding_of(state: SearchState, claims: Claims, *more: Addition) -> Finding:
+    """For a bug that some release showed."""
+    timeline = timeline_of(state, claims.bug_range.line)
+    finding = Finding(kind=claims.kind, summary="", doubts=list(claims.doubts), timeline=timeline)
     _show_the_bug(finding, state, claims)
     if claims.is_withheld:
         _say_what_is_missing(finding, state, claims)
     else:
         _answer(finding, state, claims)
-    return _completed(finding, state, claims, device)
+    return completed(finding, state, claims, *claims.additions, *more)
 
 
-def finding_without_a_bad_release(
-    state: SearchState, readings: Sequence[SearchState], on_main: OnlyOnMain | Addition
-) -> Finding:
-    if isinstance(on_main, OnlyOnMain):
-        finding = _with_what_was_run(on_main.finding, state, state.space.line)
-        return _completed(finding, on_main.state, None)
-    finding = _with_what_was_run(unreproduced(state, readings), state, state.space.line)
-    return _completed(finding, state, None, devices_tried(state), on_main)
-
-
-def _with_what_was_run(finding: Finding, state: SearchState, line: Line) -> Finding:
-    finding.package, finding.over = state.space.package, state.space.over
-    finding.repairs, finding.timeline = repairs_of(state), timeline_of(state, line)
-    return finding
-
-
-def _completed(
+def completed(
     finding: Finding, state: SearchState, claims: Claims | None, *additions: Addition
 ) -> Finding:
+    """With what every search's finding has. `claims` is None if no release showed the bug."""
     space, symptom = state.space, state.choice.symptom
+    line = claims.bug_range.line if claims else space.line
+    finding.package, finding.over, finding.repairs = space.package, space.over, repairs_of(state)
+    finding.timeline = finding.timeline or timeline_of(state, line)
+    notes = [*finding.notes, *notes_for(state, claims, finding)]
     for addition in additions:
-        _add(finding, addition)
+        notes += addition.notes
+        finding.summary = _joined(finding.summary, addition.summary)
+        finding.conditions |= addition.conditions
+        finding.workarounds += addition.workarounds
+        finding = finding.model_copy(update=addition.fields)
     finding.origin = state.reading.origin if state.reading else "report"
     author = _MODEL_WROTE_IT if finding.origin == "model" else None
     finding.summary = _joined(finding.summary, author, finding.advice)
@@ -81,13 +71,11 @@ def _completed(
     if isinstance(symptom, WrongOutput):
         finding.wrong_output, finding.expected_output = quoted_outputs(symptom)
     finding.is_guess = is_unquoted(state) or isinstance(symptom, ChangedOutput)
-    others = other_bugs(state, claims.bug_range.line if claims else space.line)
+    others = other_bugs(state, line)
     finding.other_bugs = [o for o in others if o.signature != finding.signature or finding.readings]
     certainty = state.reading.certainty if state.reading else 1
     finding.confidence = round(min(finding.confidence * certainty, _MOST_CONFIDENCE), 4)
-    added = (note for addition in additions for note in addition.notes)
-    notes = [*finding.notes, *notes_for(state, claims, finding), *added, *space.notes]
-    return Finding(**dict(finding) | {"notes": list(dict.fromkeys(notes))})
+    return Finding(**dict(finding) | {"notes": list(dict.fromkeys([*notes, *space.notes]))})
 
 
 def _joined(*sentences: str | None) -> str:
@@ -135,19 +123,8 @@ def _answer(finding: Finding, state: SearchState, claims: Claims) -> None:
         * (_UNQUOTED_CONFIDENCE if is_unquoted(state) else 1)
     )
     finding.summary, finding.conditions = summary_of(state, claims, finding), {**claims.fails_with}
-    for addition in claims.additions:
-        _add(finding, addition)
     if overruled:
         finding.summary += f" This rests on an overrule of {' and '.join(overruled)}, not on runs."
-
-
-def _add(finding: Finding, addition: Addition) -> None:
-    """But for its notes, which come in another order."""
-    finding.summary = _joined(finding.summary, addition.summary)
-    finding.conditions |= addition.conditions
-    finding.workarounds += addition.workarounds
-    for name, value in addition.fields.items():
-        setattr(finding, name, value)
 
 
 def _say_what_is_missing(finding: Finding, state: SearchState, claims: Claims) -> None:

@@ -73,7 +73,7 @@ def notes_for(state: SearchState, claims: Claims | None, finding: Finding) -> li
 def _on_the_search(state: SearchState, claims: Claims) -> list[str]:
     bug_range, good = claims.bug_range, claims.bug_range.known_runs.good
     start, end = bug_range.main.start, bug_range.main.end
-    notes = [claims.python_note] if claims.python_note else []
+    notes = []
     if good.failures:
         counts = f"{good.failures} of {good.runs} runs"
         notes.append(f"The script also fails now and then on good releases: {counts}.")
@@ -91,7 +91,6 @@ def _on_the_search(state: SearchState, claims: Claims) -> list[str]:
         notes.append(
             f"{skipped} of the untested releases were not run: those around them cannot be judged."
         )
-    notes += [note for addition in claims.additions for note in addition.notes]
     if state.ran_out_of_budget:
         notes.append("The budget ran out before every check was made.")
     return notes

@@ -44,7 +44,6 @@ class Claims:
     # The values with the bug and those without it, on each axis on which some value passes.
     fails_with: dict[str, list[str]] = field(default_factory=dict)
     passes_with: dict[str, list[str]] = field(default_factory=dict)
-    python_note: str | None = None  # why Python is not ruled out
     culprit: Culprit | None = None  # None if it is among several, or was not looked for
     culprit_sides: tuple[Cell, Cell] | None = None  # a dependency's last good and first bad release
     instead: dict[str, str] = field(default_factory=dict)  # what to use for a yanked release
@@ -53,6 +52,9 @@ class Claims:
     @property
     def passing(self) -> Cell | None:
         return self.good or self.fixed
+
+    def note(self, sentence: str) -> None:
+        self.additions.append(Addition(notes=[sentence]))
 
     def doubt(self, claim: str) -> str | None:
         return next((one.why for one in self.doubts if one.claim == claim), None)

@@ -63,7 +63,7 @@ def python_as_culprit(claims: Claims) -> Culprit | None:
 def _other_pythons(state: SearchState, claims: Claims, own: str) -> dict[str, Detection | None]:
     """For a bug that no release brought: does the same release pass on a Python next to it?"""
     if state.space.has_given_python and state.observed(claims.bad).python_bytes > _CHEAP_BYTES:
-        claims.python_note = f"Only Python {own} was tried, so Python is not ruled out."
+        claims.note(f"Only Python {own} was tried, so Python is not ruled out.")
         return {}
     known = state.space.pythons.get(state.value(claims.bad), ())
     older = [python for python in known if minor(python) < minor(own)][-_FARTHEST_BACK:]
@@ -80,7 +80,7 @@ def _other_pythons(state: SearchState, claims: Claims, own: str) -> dict[str, De
     elif not passes(older[-1]) and not state.builds_are_slow and passes(older[0]):
         any(map(passes, reversed(older[1:-1])))
     if set(results.values()) == {OTHER}:
-        claims.python_note = "No other Python could be judged, so Python is not ruled out."
+        claims.note("No other Python could be judged, so Python is not ruled out.")
     return results
 
 

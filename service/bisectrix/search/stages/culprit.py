@@ -34,7 +34,6 @@ def find_culprit(state: SearchState, claims: Claims, good: Cell) -> None:
     last_good, first_bad = state.value(good), state.value(claims.bad)
     if not (claims.culprit or among_them or is_open) and last_good != first_bad:
         claims.culprit = Culprit(package=state.space.over, last_good=last_good, first_bad=first_bad)
-    claims.additions.append(Addition(notes=exchange.notes, workarounds=exchange.workarounds))
 
 
 class _Exchange:
@@ -42,8 +41,6 @@ class _Exchange:
         bad, self._rates = claims.bad, claims.bug_range.known_runs
         self._state, self._claims, self._good, self._bad = state, claims, good, bad
         self._old, self._new = state.observed(good).versions, state.observed(bad).versions
-        self.notes: list[str] = []
-        self.workarounds: list[str] = []  # a pin that was run, and that an installer would accept
         self._one_release = state.value(good) == state.value(bad)
         changed = [
             name
@@ -105,7 +102,7 @@ class _Exchange:
         name = None if together is False else self._single_out(suspects, bool(together))
         if not name and not self._state.ran_out_of_budget:
             listed = ", ".join(sorted(suspects)[:6]) + (" and others" if suspects[6:] else "")
-            self.notes.append(
+            self._claims.note(
                 f"The cause is among the dependencies ({listed}), but no single one explains it."
                 if together
                 else f"These dependencies differ too, and could not be ruled out: {listed}."
@@ -157,7 +154,7 @@ class _Exchange:
         if boundary := self._bisect(name, versions, 1.0, trust_forced=False):
             self._blame(name, versions, *boundary, can_pin=True)
         else:
-            self.notes.append(f"The error comes from {name}, a dependency that is new here.")
+            self._claims.note(f"The error comes from {name}, a dependency that is new here.")
 
     def _bisect(
         self, name: str, versions: dict[Cell, str], prior_of_no_good: float, *, trust_forced: bool
@@ -180,11 +177,13 @@ class _Exchange:
     ) -> None:
         state, line, version = self._state, list(versions), versions[good]
         if gap := [versions[cell] for cell in line[line.index(good) + 1 : line.index(bad)]]:
-            self.notes.append(f"{name} {span(gap)} could not be judged.")
+            self._claims.note(f"{name} {span(gap)} could not be judged.")
+        # A pin is advised only if it was run, and if an installer would accept it.
         if can_pin and not state.observed(good).forced:
             is_avoided = is_yanked(state, name, version)
             older = self._pinned(self._bad, name, "0", version) if is_avoided else {}
             instead = replacement(state, name, reversed(older.items()), self._rates)
-            self.workarounds.append(f"Pin {name}=={recommended(state, name, version, instead)}.")
+            pin = f"Pin {name}=={recommended(state, name, version, instead)}."
+            self._claims.additions.append(Addition(workarounds=[pin]))
         self._claims.culprit = Culprit(package=name, last_good=version, first_bad=versions[bad])
         self._claims.culprit_sides = good, bad
