@@ -65,6 +65,14 @@ def test_an_uploaded_archive_is_a_job_and_a_reports_script(site):
         assert job["cells"][0]["verdict"] == "fail"
 
 
+def test_an_upload_without_secrets_serves_a_second_job_whatever_the_first_ones_notes(site):
+    script = {"repro.py": uploaded(site, f"# Café\n{SCRIPT}".encode("cp1252"))}
+    for _ in range(2):
+        answer = site.client.post("/api/v1/jobs", json={"attachments": script, **on("1.3")})
+        assert "repro.py is not UTF-8" in answer.text
+        site.ended(answer.json()["id"])
+
+
 def test_uploads_need_a_token_and_requests_a_file_that_is_there(site):
     assert site.anonymous.post("/api/v1/files", content=b"a").status_code == 401
     for sha256, words in {"0" * 64: "Attach it again", "../bisectrix.db": "not a SHA-256"}.items():

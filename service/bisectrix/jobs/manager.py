@@ -187,7 +187,7 @@ class Jobs:
         uploads = sender.uploads if sender else ()
         if sender:
             self.files.used_for(job_id, sender.owner, [*uploads, *attachments.values()])
-        if admitted.notes:  # the files as they came may hold the secrets
+        if admitted.had_secrets:  # the files as they came may hold them
             self.files.release([*given.attachments.values(), *uploads])
         return job_id
 

@@ -56,6 +56,7 @@ class Admitted:
     warnings: tuple[str, ...]  # what no runner can run now; one may yet join
     notes: list[str]  # on what was changed or left out
     changed_attachments: dict[str, bytes]  # by name: their contents, with stand-ins for secrets
+    had_secrets: bool
 
 
 class Admission:
@@ -104,7 +105,7 @@ class Admission:
             request = request.model_copy(update={"gpus": None})
         name = without_secrets(redacted.stand_ins.masked(name))
         title = request.title or _title(request.script, name, package)
-        return Admitted(request, title, package, warnings, notes, changed)
+        return Admitted(request, title, package, warnings, notes, changed, bool(redacted.notes))
 
     def survey(self, given: JobRequest) -> Survey:
         """What a request would cover. Nothing is run."""
