@@ -46,7 +46,7 @@ class ServiceClient:
 
     def sweep(self, request: SweepRequest) -> Sweep:
         body = request.model_dump(mode="json", exclude_defaults=True)
-        return self._call(Sweep, "POST", "sweeps", 2, json=body, timeout=900)
+        return self._call(Sweep, "POST", "sweeps", json=body, timeout=900)
 
     def get_sweep(self, sweep_id: str) -> Sweep:
         return self._call(Sweep, "GET", f"sweeps/{quote(sweep_id, safe='')}", _OUTAGE_SECONDS)
