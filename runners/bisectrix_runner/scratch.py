@@ -12,6 +12,7 @@ from bisectrix_runner.locks import try_lock
 from bisectrix_runner.obstacles import CACHE_DELETED, LostError
 
 _ALIVE = "alive"  # a file in each folder, which its owner keeps locked
+_INTACT = "intact"  # another, which only the owner makes: a sweep makes the first, to lock it
 _START_TIME = 19  # its place among the fields of `process_status`
 
 
@@ -25,6 +26,7 @@ def scratch(cache: Path) -> Iterator[Path]:
         folder = Path(tempfile.mkdtemp(dir=parent))
         lock = try_lock(folder / _ALIVE, flags=os.O_RDWR | os.O_CREAT)
     try:
+        (folder / _INTACT).touch()
         yield folder
         check_not_deleted(folder)
     finally:
@@ -34,7 +36,7 @@ def scratch(cache: Path) -> Iterator[Path]:
 
 def check_not_deleted(folder: Path) -> None:
     """Tools create missing folders again, so work can seem to succeed in a deleted cache."""
-    if not (folder / _ALIVE).exists():
+    if not (folder / _INTACT).exists():
         raise LostError(CACHE_DELETED)
 
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import docker
@@ -112,11 +113,31 @@ def test_a_process_counts_as_dead_only_when_that_is_certain():
     assert not has_died("nonsense")
 
 
-def test_an_unseen_owner_keeps_its_folder_while_it_holds_the_lock(tmp_path):
+def test_a_folder_is_swept_only_once_its_lock_is_free(tmp_path):
     with pytest.raises(NoRunError, match="deleted"), scratch(tmp_path) as folder:
-        unseen = folder.rename(folder.with_name("elsewhere.1.1-x"))
-        os.utime(unseen, (0, 0))
+        left = folder.rename(folder.with_name("left"))  # as after kill -9
         sweep_scratch(tmp_path)
-        assert unseen.exists()
+        assert left.exists()
     sweep_scratch(tmp_path)
-    assert not unseen.exists()
+    assert not left.exists()
+
+
+def test_a_new_folder_that_is_swept_before_it_is_locked_is_made_again(tmp_path, monkeypatch):
+    def swept_at_once(**options):
+        monkeypatch.undo()
+        folder = tempfile.mkdtemp(**options)
+        sweep_scratch(tmp_path)
+        return folder
+
+    monkeypatch.setattr(tempfile, "mkdtemp", swept_at_once)
+    with scratch(tmp_path) as folder:
+        sweep_scratch(tmp_path)
+        assert list(tmp_path.glob("tmp/*")) == [folder]
+
+
+def test_a_sweep_under_way_does_not_hide_that_the_cache_was_deleted(tmp_path, monkeypatch):
+    with pytest.raises(NoRunError, match="deleted"), scratch(tmp_path) as folder:
+        shutil.rmtree(folder)
+        folder.mkdir()  # as a tool does
+        monkeypatch.setattr(shutil, "rmtree", lambda *_, **__: None)
+        sweep_scratch(tmp_path)
