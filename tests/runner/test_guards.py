@@ -174,6 +174,18 @@ def test_a_script_cannot_forge_or_spoil_its_report(bench):
     assert "allowed" not in run.stdout
 
 
+def test_a_script_neither_inherits_nor_can_take_the_supervisors_connection(bench):
+    script = """
+        import ctypes, os, stat
+        call = ctypes.CDLL(None).syscall
+        held = [n for n in range(1024) if os.path.lexists(f"/proc/self/fd/{n}")]
+        print(held, any(stat.S_ISSOCK(os.fstat(n).st_mode) for n in held))
+        pidfd_open, pidfd_getfd = 434, 438
+        print([call(pidfd_getfd, call(pidfd_open, 1, 0), n, 0) for n in held])
+    """
+    assert bench.output(script).splitlines() == ["[0, 1, 2] False", "[-1, -1, -1]"]
+
+
 def test_variables_reach_the_script_alone(bench):
     """The loader complains once for each program that it starts with this variable."""
     run = bench.run("", variables={"LD_PRELOAD": "/missing.so", "PYTHONHOME": "/missing"})

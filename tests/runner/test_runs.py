@@ -151,6 +151,14 @@ def test_an_impossible_task_is_unrunnable(make_bench, more):
     assert make_bench("none").run(**more).obstacle is Obstacle.UNRUNNABLE
 
 
+def test_a_bad_name_writes_nothing_and_spoils_no_build_that_other_tasks_share(bench, tmp_path):
+    files = {str(tmp_path / "outside"): b""}
+    assert bench.prepare(files=files) is None
+    assert bench.run(files=files).obstacle is Obstacle.UNRUNNABLE
+    assert bench.output("import os; print(os.listdir())") == "['repro.py']"
+    assert not (tmp_path / "outside").exists()
+
+
 def test_no_task_can_ask_for_the_sandbox_none(make_bench, tmp_path):
     bench = make_bench("bubblewrap")
     bench.kind = SandboxKind.NONE

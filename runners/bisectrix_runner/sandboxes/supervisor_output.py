@@ -134,7 +134,10 @@ class SupervisorOutput:
 def supervise(
     command: Sequence[str], launch: Launch, cancel: CancelFlag, descriptors: Sequence[int] = ()
 ) -> SupervisorOutput:
-    """Runs the supervisor as a child of this process."""
+    """Runs the supervisor as a child of this process.
+
+    The script gets pipes of its own in place of the socket, and cannot reopen a socket by /proc.
+    """
     output, (ours, theirs) = SupervisorOutput(launch), socket.socketpair()
     with (
         ours,
