@@ -106,7 +106,7 @@ class Needs:
     whole_gpu: bool = False  # otherwise runs of one group may share one; see gpu_sharing.py
     runner: str | None = None  # one runner by name, for timings that are compared
     alone: bool = False  # no other run beside it on that runner, for the same reason
-    # A pool of many runners copies these from the task, so that one job's runs can be compared.
+    # The pool copies these from the task, so that one job's runs can be compared.
     default_base: str | None = None
     preinstalled: str | None = None
 

@@ -151,7 +151,11 @@ class Executor:
         if task.language is Language.CUDA:
             base = replace(base, nvcc=base.nvcc or "any")
         sandbox = self._sandboxes.get(task.needs.sandbox)
-        root, python, tools = sandbox.root(base, lease), self._python(task.lock, lease), []
+        root = sandbox.root(base, lease)
+        # The pool may not know yet that a pruned image has just been pulled again.
+        if not base.image and task.default_base not in ("", sandbox.default.identity):
+            raise LostError(f"The default base changed on {self._name}. Submit the job again.")
+        python, tools = self._python(task.lock, lease), []
         if base.compiles or base.gcc or base.nvcc or base.cuda_libraries:
             key = (task.needs.sandbox, root.identity)
             if key not in self._installed_tools:
@@ -188,7 +192,7 @@ class Executor:
             cell.sandbox.get_ready(cell.launch(), cell.root)
 
     def _run(self, task: Task, lease: Lease) -> Run:
-        languages.check_task(task)  # a bad name must not wait for a build
+        languages.check_task(task)  # not in `prepare`, whose outcome other tasks share
         cell, compilation = self._build(task, lease)
         if task.needs.alone:
             for one in self._compiler.under_way:

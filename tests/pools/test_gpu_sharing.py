@@ -24,7 +24,7 @@ class Pool:
     def submit(self, count, group, **more):
         for _ in range(count):
             task = a_task("", group, **{"gpus": 1, **more})
-            self.schedule.add(queued := QueuedTask(task, ignore, task.needs))
+            self.schedule.add(queued := QueuedTask(task, ignore))
             self.host.ready.add(queued.build_key)
         self.schedule.begin()
         return self.running()

@@ -118,4 +118,5 @@ def test_the_wait_for_a_runner_has_an_end(fleet):
 def test_a_task_whose_base_has_gone_is_lost_and_not_unrunnable(fleet, sandboxes):
     host = fleet.join("here")
     fleet.update(host, replace(host.runner, sandboxes=sandboxes))
-    assert fleet.send("x", default_base="host").result(0).obstacle is Obstacle.LOST
+    task = replace(a_task("x"), default_base="host")
+    assert fleet.submit(task, ignore).result(0).obstacle is Obstacle.LOST

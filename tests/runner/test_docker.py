@@ -93,6 +93,21 @@ def test_a_base_is_pulled_with_progress(make_bench, client, pushed):
     assert any(p.subject == pushed and p.bytes_total for p in bench.progress)
 
 
+def test_a_default_base_that_is_pruned_and_comes_back_newer_ends_the_jobs_runs(
+    make_bench, client, pushed, word
+):
+    container = client.containers.create(IMAGE, "true")
+    older = container.commit(*pushed.rsplit(":", 1), changes=f"ENV OLDER={word}")
+    container.remove()
+    bench = make_bench("docker", base_image=pushed)
+    began_on = bench.executor.describe().sandboxes[SandboxKind.DOCKER]
+    older.remove(force=True)
+    assert bench.run(default_base=began_on).obstacle is Obstacle.LOST
+    assert "base changed" in bench.prepare(default_base=began_on).reason
+    newer = bench.executor.describe().sandboxes[SandboxKind.DOCKER]
+    assert newer != began_on and bench.prepare(default_base=newer) is None
+
+
 @pytest.mark.filterwarnings("ignore:docker-credential-")
 def test_a_broken_credential_helper_stops_no_pull_or_build(
     make_bench, client, pushed, tmp_path, monkeypatch, word

@@ -61,7 +61,7 @@ def _first_lack(needs: Needs, runner: Runner) -> tuple[int, str] | None:
     if needs.gpus and runner.sick:
         return 4, f"The GPUs of {name} take no more runs: {runner.sick}"
     # A job's runs can be compared only if all have the same base and preinstalled packages.
-    hint = "Give every runner the same one, or restart the runner that had it."
+    hint = "Start a runner that has it, or submit the job again."
     if needs.default_base not in (None, runner.sandboxes[needs.sandbox]):
         return 5, f"The job began on the base {needs.default_base}, which {name} lacks. {hint}"
     if needs.preinstalled not in (None, runner.preinstalled and runner.preinstalled.identity):

@@ -118,7 +118,7 @@ class Pool:
     def submit(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
         """One attempt. The future never raises: every trouble is a NoRun."""
         self._refresh()
-        queued = QueuedTask(task, on_progress, self._needs_of(task))
+        queued = QueuedTask(task, on_progress)
         with self._changing():
             queued.avoid, was_starved = self._losses.get(queued.key, (frozenset(), False))
             if was_starved:  # alone, no other script can make it fail
@@ -130,7 +130,7 @@ class Pool:
     def prepare(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
         """Builds the task's environment ahead of need, delaying no run. The outcome is empty."""
         self._refresh()
-        queued = QueuedTask(task, on_progress, self._needs_of(task))
+        queued = QueuedTask(task, on_progress)
         with self._changing():
             self._schedule.prefetches.append(queued)
             self._drop_prefetches(self._schedule.prefetches[:-MAX_PREFETCHES])
@@ -173,9 +173,6 @@ class Pool:
 
     def _refresh(self) -> None:
         """For a pool whose runners do not report their changes by themselves."""
-
-    def _needs_of(self, task: Task) -> Needs:
-        return task.needs
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -4,12 +4,12 @@ import itertools
 import time
 from collections import deque
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from threading import Event
 from typing import Protocol
 
-from bisectrix_runner.contract import Needs, OnProgress, Outcome, Runner, Task, content_key
+from bisectrix_runner.contract import OnProgress, Outcome, Runner, Task, content_key
 from bisectrix_runner.gpu_sharing import Place, Sharer, places_for, sharer_of
 
 next_turn = itertools.count().__next__
@@ -28,15 +28,17 @@ class AnyExecutor(Protocol):
 class QueuedTask:
     """A submitted task, with the future for its outcome."""
 
-    def __init__(self, task: Task, on_progress: OnProgress, needs: Needs) -> None:
+    def __init__(self, task: Task, on_progress: OnProgress) -> None:
         self.task, self.on_progress = task, on_progress
-        self.needs = needs  # by which it is placed; the pool may add to the task's own
+        # A job keeps to one base, or a release could be blamed for a difference between two.
+        base = None if task.base.image else task.default_base or None
+        self.needs = replace(task.needs, default_base=base, preinstalled=task.lock.preinstalled)
         self.group = task.group
         self.owner = f"owner {task.owner}" if task.owner else f"group {task.group}"
         self.key, self.environment = task.key, task.lock.key
         # One call of `prepare` serves all tasks with the same key.
         self.build_key = content_key(
-            self.environment, repr(task.base), task.default_base, needs.sandbox, task.imports
+            self.environment, repr(task.base), task.default_base, task.needs.sandbox, task.imports
         )
         self.avoid: frozenset[str] = frozenset()  # the runners that lost it before
         self.turn = next_turn()

@@ -13,7 +13,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from bisectrix_runner.config import RunnerConfig
-from bisectrix_runner.contract import Needs, Runner, Task
+from bisectrix_runner.contract import Runner
 from bisectrix_runner.pools.pool import Pool, PoolError, PoolStatus, RunnerStatus
 from bisectrix_runner.pools.ray import joining, rpc
 from bisectrix_runner.pools.ray.calls import Node, RemoteExecutor, restricted
@@ -82,11 +82,6 @@ class RayPool(Pool):
         super().close()
         self._leaving.set()
         self._thread.join()
-
-    def _needs_of(self, task: Task) -> Needs:
-        """Keeps a job on one base, or a release could be blamed for a difference between two."""
-        base = None if task.base.image else task.default_base or None
-        return replace(task.needs, default_base=base, preinstalled=task.lock.preinstalled)
 
     def _keep_node_running(self) -> None:
         logged = None
