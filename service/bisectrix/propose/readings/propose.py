@@ -78,8 +78,7 @@ class Proposer:
         """A tool's, and one for two scripts of which the first waits for the second."""
         for run in self.tools:
             fields = _in_a_shell(run.script, run.files, run.repairs)
-            # A checker that a report on another package names may have nothing to do with its bug.
-            fields |= _GUESSED if run.other_tool not in (None, "pytest") else {}
+            fields |= _GUESSED if run.is_guess else {}
             yield fields | {"with": [*filter(None, [run.other_tool])]}
         pair = [r for r in sound if r.language is Language.PYTHON and len(r.snippets) == 1][:2]
         if len(pair) == 2 and _AT_THE_SAME_TIME.search(self.prose):

@@ -41,6 +41,7 @@ class ToolRun:
     files: dict[str, str]
     repairs: list[str]
     other_tool: str | None = None  # to install, if the command is not the package's own
+    is_guess: bool = False
 
 
 def tool_runs(
@@ -64,11 +65,14 @@ def tool_runs(
         usual = (c.replace("FILES", f"{f}FILES") for f in flags for c in tool.get("commands", []))
         runs = [inputs.run_of(command, is_stated=False) for command in dict.fromkeys(usual)]
     for command, owner in [*typed.items()][:_MOST_COMMANDS]:
-        # Plain pytest does no more than the call of it that is added to a file of tests.
-        is_plain = owner == "pytest" and not re.search(r" -(?![qvsx]+\b)", command)
-        if owner and owner != package and not is_plain:
+        if not owner or owner == package:
+            continue
+        # A file of tests is run by itself, so its runner's command matters only for its flags.
+        is_checker = not tools[owner].get("runs_tests")
+        if is_checker or re.search(r" -(?![qvsx]+\b)", command):
             run = _Inputs(blocks, code, tools[owner], attached).run_of(command, is_stated=True)
-            runs.append(run and replace(run, other_tool=owner))
+            # A checker that a report on another package names may have nothing to do with its bug.
+            runs.append(run and replace(run, other_tool=owner, is_guess=is_checker))
     return list(filter(None, runs))
 
 
@@ -170,7 +174,7 @@ class _Inputs:
         fits = is_stated or not usual or any(re.search(tool["reads"], x) for x in files.values())
         if not files or len(own) > _MOST_FILES or not fits:
             return None
-        for name, text in own.items() if "pytest" in script else ():
+        for name, text in own.items() if tool.get("runs_tests") else ():
             if name.endswith(".py"):
                 own[name] = with_lines_on_top(text, missing_imports(text, {}, text))
         if usual and is_stated and re.fullmatch(rf"{_AS_MODULE}[\w.]++(?: -\S++)++", script):
