@@ -40,6 +40,9 @@ def read_steps(
             else:
                 steps[-1] = _with_record(steps[-1], kind, ast.literal_eval(payload))
         out[-1] += text
+    statements = sum(step.kind is StepKind.STATEMENT for step in steps)
+    if statements and not steps[-1].raised:
+        steps[-1] = replace(steps[-1], skipped=tuple(_statement_names(script)[statements:][:16]))
     # What comes before the first step belongs to it.
     first, *rest = _RECORD.split(stderr, _MOST_RECORDS)[::3]
     err = ["".join([first, *rest[:1]]), *rest[1:], *[""] * len(steps)]

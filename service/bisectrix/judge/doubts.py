@@ -4,8 +4,10 @@ The verdicts are as the search found them. These checks ask what a verdict canno
 that merely lacks the quoted output is really right.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import regex
 
@@ -13,10 +15,11 @@ from bisectrix.judge.costs import has_time
 from bisectrix.judge.descriptions import Worded
 from bisectrix.judge.errors import is_exception_or_crash, words_of
 from bisectrix.judge.masks import masked_lines, printed
-from bisectrix.judge.outcomes import all_errors_of, outcome_of, outcomes_of, whole_run
+from bisectrix.judge.outcomes import all_errors_of, errors_of, outcome_of, outcomes_of, whole_run
 from bisectrix.judge.quotes import has_same_words, holds
 from bisectrix.judge.report import Piece, Precision, Report
 from bisectrix.judge.setup_failures import NO_TIME
+from bisectrix.judge.signatures import Signature
 from bisectrix.judge.text import one_line
 from bisectrix.judge.verdicts import BUG, PASS, Detection, Judge, prints_expected
 from bisectrix.model.finding import Doubt
@@ -27,6 +30,8 @@ from bisectrix_runner.contract import Run
 
 _NEIGHBOURS = 6  # of the releases that were run beyond an edge, so many must agree
 _OPPOSITE = {"True": "False", "False": "True"}
+# All that a script skips by `if is_right: sys.exit(0)`.
+_ONLY_REPORTS = re.compile(r"(?:print|(?:sys\.|os\._)?exit)\(|raise\b|assert False")
 _SHORT_OUTPUT = 200  # characters
 # An output so many times the quote, or so many lines longer, may differ for any reason.
 _LONG_OUTPUT, _MANY_LINES = 3, 8
@@ -115,6 +120,38 @@ def speaks_against_the_bug(report: Report, run: Run) -> bool:
         return True
     raises = any(is_exception_or_crash(error.text) for error in report.errors)
     return raises or (not gotten and report.wished_error is None and "assert" in report.code)
+
+
+def doubt_about_passes(runs: Sequence[Run], is_given: bool) -> tuple[str, str] | None:
+    """Why runs that all pass do not show the bug to be absent, and the cure.
+
+    The last run is of the reporter's release, else of the newest. If the user has said what the
+    bug looks like, as with --expect, a step that fails in every run may be meant to.
+    """
+    met = [_errors_on_the_way(run) for run in runs]
+    usual = set.intersection(*({error.step for error in own} for own in met)) if is_given else ()
+    for error in chain.from_iterable(met):
+        if error.step not in usual or error.ends_the_process:
+            why = sentence(f"The script ends well, but on its way it meets an error: {error}")
+            return why, "If that is the bug, give --expect."
+    for last in runs[-1].steps[-1:]:
+        if not all(map(_ONLY_REPORTS.match, last.skipped)):
+            code = one_line(last.name, 80).replace("`", "'")
+            why = f"No run fails, but the script exits before its end, at `{code}`."
+            return why, "Remove that exit, or give the script what it checks for."
+    return None
+
+
+def _errors_on_the_way(run: Run) -> list[Signature]:
+    """Also those of a package that the script catches, and prints without a traceback."""
+    caught = (
+        error
+        for step in outcomes_of(run).values()
+        for error in step.failures
+        if error.function and not error.lacks_something
+        if (error.message[:80] or error.name) in " ".join(step.text.split())
+    )
+    return [*errors_of(run), *caught]
 
 
 def _about_the_bug(judge: Judge, run: Run) -> str | None:

@@ -24,7 +24,7 @@ _FILLER = frozenset(
 _INCIDENTAL = re.compile(r"0x[0-9a-f]+|(?<![\w.])/[\w./+-]+|\d+|did you mean.*")
 _PATH_OR_ADDRESS = re.compile(r"(?<![\w.])(?:[A-Z]:\\|/)[\w./\\+-]+|0x[0-9a-fA-F]+")
 # What a message is about: a word in quotes, or one that is spelt like code.
-_NAME = re.compile(r"['\"`]([^\W\d][\w.]*)['\"`]|\b([^\W\d]\w*_\w+|[A-Za-z]*[a-z][A-Z]\w*)")
+_NAME = re.compile(r"['\"`]([^\W\d][\w.:-]*)['\"`]|\b([^\W\d]\w*_\w+|[A-Za-z]*[a-z][A-Z]\w*)")
 _ADVICE = re.compile(r"(?i)\.? did you mean.*")
 _LEAST_WORDS = 3  # of a message that counts without its class
 
@@ -32,6 +32,7 @@ _LEAST_WORDS = 3  # of a message that counts without its class
 class Likeness(IntEnum):
     """Of an error that a run raised to one that a report quotes."""
 
+    LOOK_ALIKE = -1  # the report has the same message about something else
     NONE = 0
     CLASS = 1  # the report names no more than that
     REWORDED = 2
@@ -57,6 +58,17 @@ def likeness(quoted: str, error: Signature) -> Likeness:
 
 def is_message_in(text: str, error: Signature) -> bool:
     return _is_within(error.message, text, error.name in text)
+
+
+def is_look_alike_in(text: str, error: Signature) -> bool:
+    """The text has its message with one word exchanged, as "matmul" for "norm". Digits may vary."""
+    message, spelt = (re.sub(r"\d", "", _spelt(one).lower()) for one in (error.message, text))
+    words = message.split()
+    absent = {word for word in words if f" {word} " not in spelt}
+    if len(absent) != 1 or absent <= _FILLER or len(words) <= _LEAST_WORDS:
+        return False
+    template = " +".join(r"\w+" if word in absent else word for word in words)
+    return bool(re.search(f" {template} ", spelt))
 
 
 def _is_within(message: str, text: str, has_same_class: bool = False) -> bool:
@@ -106,7 +118,7 @@ def _is_reworded(one: str, other: str) -> bool:
 
 def _names_beyond(text: str, other: str) -> bool:
     names = (quoted or bare for quoted, bare in _NAME.findall(text))
-    return any(f" {name.rpartition('.')[2]} " not in _spelt(other) for name in names)
+    return any(_spelt(name.rpartition(".")[2]) not in _spelt(other) for name in names)
 
 
 def _endings_named(error: str) -> set[str]:

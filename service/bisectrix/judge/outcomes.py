@@ -8,7 +8,7 @@ from itertools import zip_longest
 from bisectrix.judge import signatures
 from bisectrix.judge.signatures import FIRST_SHELL_CODE, Signature
 from bisectrix.judge.text import one_line, per_run, plain, without_echoes
-from bisectrix.judge.tracebacks import TRACEBACK_HEADING, final_exception
+from bisectrix.judge.tracebacks import final_exception
 from bisectrix_runner.contract import Raised, Run, StepKind, StepRecord
 
 _WARNING = re.compile(r"(?m)\b([A-Z]\w{0,40}Warning): (.*)")
@@ -31,7 +31,7 @@ class Outcome:
     # People are shown this, which has only the first.
     readable: str
     error: Signature | None  # that it ended with
-    printed_error: Signature | None  # whose traceback it printed before it went on
+    printed_error: Signature | None  # that it went on from, such as a printed traceback
     survived: tuple[Signature, ...]  # warnings, and all exceptions that did not end it
     exit_code: int
     failed_before: tuple[str, ...] = ()  # the steps whose errors may have spoilt this one
@@ -47,7 +47,11 @@ class Outcome:
     @property
     def failures(self) -> list[Signature]:
         """Its errors without its warnings."""
-        return [error for error in self.errors if error.raised or error is self.error]
+        return [
+            error
+            for error in self.errors
+            if error.raised or error in (self.error, self.printed_error)
+        ]
 
     def has_result(self, usual_exit_code: int) -> bool:
         """Whether it ran to its end. A test runner's report of a failed test is a result too."""
@@ -145,8 +149,8 @@ def _outcome(
 
     error = ending or signatures.of_step(step, stdout, stderr)
     printed = list(map(signatures.of_exception, background))
-    if not error and step.kind is not StepKind.TEST and TRACEBACK_HEADING in stdout + stderr:
-        printed[:0] = filter(None, [signatures.of_traceback(step, stdout, stderr)])
+    if not error and step.kind is not StepKind.TEST:
+        printed[:0] = filter(None, [signatures.of_output(step, stdout, stderr)])
     warned = [text.partition(": ")[::2] for text in step.warnings] or _WARNING.findall(stderr)[:16]
     survived = [*printed, *map(signatures.of_exception, step.caught)]
     survived += [Signature(name, one_line(message)) for name, message in warned]

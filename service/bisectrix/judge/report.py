@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Literal
 
-from bisectrix.judge.errors import Likeness, error_type, is_message_in, likeness
+from bisectrix.judge.errors import Likeness, error_type, is_look_alike_in, is_message_in, likeness
 from bisectrix.judge.quotes import PART, word_count
 from bisectrix.judge.setup_failures import TIMED_OUT
 from bisectrix.judge.sides import clauses_of, sentences_in
@@ -186,7 +186,10 @@ def _quote_of(
         return like(passage), passage.kind == "error", is_beside
 
     best = max(filter(like, report.passages), key=rank, default=None)
-    return (like(best), best) if best else (Likeness.NONE, None)
+    found = like(best) if best else Likeness.NONE
+    if found < Likeness.SAME and any(is_look_alike_in(one.text, error) for one in report.passages):
+        return Likeness.LOOK_ALIKE, None
+    return found, best
 
 
 def statement_of(step: str) -> str:

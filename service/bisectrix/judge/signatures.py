@@ -41,6 +41,12 @@ _NAMES_AN_INPUT = re.compile(
     r"\w\.(?!toml|cfg|ini|json|ya?ml|conf)[a-z]{2,5}(?::\d|::|\]| [.FEsx]+\s)|\w\.pyi?\b|"
     r"[\[<]stdin[\]>]"
 )
+# One that refuses to start may name a file too, such as its own or conf.py.
+_REFUSES_TO_START = re.compile(
+    r"(?im)^(?:error: )?usage: |\bconfig\w* error\b|\b(?:bad|invalid|error in \w+) config"
+)
+# As in "repro.sh: line 2:  31 Killed  python a.py".
+_SHELL_REPORTS = re.compile(rf": line \d+: +\d+ ({'|'.join(SIGNAL_WORDS.values())})(.*)")
 
 
 @dataclass(frozen=True)
@@ -133,6 +139,8 @@ def of_step(step: StepRecord, stdout: str, stderr: str) -> Signature | None:
         return error
     if TRACEBACK_HEADING in output or not _NAMES_AN_INPUT.search(output):
         return error
+    if _REFUSES_TO_START.search(output) and not re.search(r"(?m)^\S+:\d+:", output):
+        return error
     if not (child := step.in_child):
         return replace(error, is_finding=True)
     # pytest keeps a failed test's exception where Python keeps a fatal one.
@@ -142,7 +150,16 @@ def of_step(step: StepRecord, stdout: str, stderr: str) -> Signature | None:
     return error
 
 
-def of_traceback(step: StepRecord, stdout: str, stderr: str) -> Signature | None:
+def of_output(step: StepRecord, stdout: str, stderr: str) -> Signature | None:
+    """An error that a step went on from, as after `|| true`, and that only its output shows."""
+    if TRACEBACK_HEADING in stdout + stderr:
+        return _of_traceback(step, stdout, stderr)
+    # The shell also reports a server that the script started earlier and has now killed.
+    said = [words for words, rest in _SHELL_REPORTS.findall(stderr) if step.name[:40] in rest]
+    return next((_of_signal(n, stderr) for n, words in SIGNAL_WORDS.items() if words in said), None)
+
+
+def _of_traceback(step: StepRecord, stdout: str, stderr: str) -> Signature | None:
     """The exception that ended a Python which the step started, or that the step printed."""
     raised = step.in_child or final_exception(stderr) or final_exception(stdout)
     return of_exception(raised, stderr) if raised else None
@@ -191,7 +208,7 @@ def _error_of(step: StepRecord, stdout: str, stderr: str) -> Signature | None:
     is_of_child = raised or step.kind is StepKind.COMMAND or any(w in stderr for w in _CRASH_WORDS)
     if code in _SHELL_SIGNALS and is_of_child:
         return _of_signal(_SHELL_SIGNALS[code], stderr)
-    if exception := of_traceback(step, stdout, stderr):
+    if exception := _of_traceback(step, stdout, stderr):
         return exception
     if error := _COMPILER_ERROR.search(stderr):
         path, message, source = error[1].rpartition("/")[2], one_line(error[2]), error[3] or ""

@@ -204,13 +204,14 @@ class Judge:
             there = [one[step.step] for one in with_bug if step.step in one]
             own = {error.failure for error in step.failures}
             usual = {error.failure for one in there for error in one.errors}
+            catches = any(error.raised for one in there for error in one.survived)
             if step.error:
                 # A test or a command that fails alike with the bug is of another matter.
                 goes_on = step.kind is StepKind.TEST or step is not last
                 if not (goes_on and (own <= usual or not (with_bug or signature_of(run)))):
                     return OTHER
-            elif own - usual and any(error.raised for one in there for error in one.survived):
-                return OTHER  # the script caught another error in place of the bug's
+            elif own - usual and there and (step.printed_error or catches):
+                return OTHER  # the script went on from another error in place of the bug's
         return PASS
 
     def _wrong_output(self, bug: WrongOutput, run: Run) -> Detection:

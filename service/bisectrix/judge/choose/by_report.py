@@ -114,7 +114,8 @@ def _unquoted_failure(report: Report, samples: Samples, describes_more: bool) ->
     passing = [one for one in samples.all if judge.check(one.cell, one.run) is PASS]
     error = judge.error_in(shown[0].run)
     assert error
-    if samples.has_reporters and not any(one.is_reporters for one in shown):
+    is_elsewhere = samples.has_reporters and not any(one.is_reporters for one in shown)
+    if is_elsewhere or report.quote_of(error)[0] is Likeness.LOOK_ALIKE:
         return Choice()
     if error.is_finding and samples.runs_the_package(error.step):
         is_theirs = bool(passing) and samples.has_reporters

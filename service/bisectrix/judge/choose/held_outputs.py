@@ -117,7 +117,10 @@ class HeldOutputs:
         return self._symptom(_Group(samples, found, frozenset())) if found and samples else None
 
     def _only_complaint(self) -> _Found:
-        """The one warning or error that the report shows of a tool."""
+        """A tool's warning or error needs no word to call it wrong, unless it is one of several.
+
+        Then the report shows a log, and its bug may be in none of them.
+        """
         shown = "\n".join(one.text for one in self._report.passages if one.kind == "output")
         return frozenset(
             (name, piece)

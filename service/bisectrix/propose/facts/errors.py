@@ -86,9 +86,11 @@ def errors_in(blocks: list[Block]) -> list[QuotedError]:
 
 def _headline(raised: Raised) -> str:
     """After a colon, the message goes on in the line below: "backend='inductor' raised:"."""
-    below = raised.message.split("\n")[: 1 + bool(raised.headline.partition(": ")[2])][-1]
+    has_begun = bool(raised.headline.partition(": ")[2])
+    below = raised.message.split("\n")[: 1 + has_begun][-1]
     goes_on = raised.headline.endswith(":") and not raised.headline.endswith(below)
-    is_message = looks.is_sentence(below) or looks.EXCEPTION.match(below)
+    is_detail = has_begun and ": " in below  # as in 'Missing key(s): "weight"'
+    is_message = is_detail or looks.is_sentence(below) or looks.EXCEPTION.match(below)
     return f"{raised.headline} {below}" if goes_on and is_message else raised.headline
 
 

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from bisectrix.judge.doubts import speaks_against_the_bug
+from bisectrix.judge.doubts import doubt_about_passes, speaks_against_the_bug
 from bisectrix.judge.masks import printed
-from bisectrix.judge.outcomes import errors_of, signature_of
+from bisectrix.judge.outcomes import signature_of
 from bisectrix.judge.setup_failures import BROKEN_SCRIPT, NO_GPU, NO_TIME
 from bisectrix.judge.signatures import Signature
 from bisectrix.judge.text import excerpt, output_tail
@@ -109,12 +109,9 @@ def _obstacle(state: SearchState, placed: list[Cell]) -> Finding | None:
         return _no_answer(
             sentence(f"{covered}, but on {where} the script fails in another way: {error}")
         )
-    survived = [e for cell in passing for run in state.runs(cell, PASS) for e in errors_of(run)]
-    if survived and not state.space.criteria.is_given:
-        return _no_answer(
-            sentence(f"The script ends well, but on its way it meets an error: {survived[0]}"),
-            "If that is the bug, give --expect.",
-        )
+    runs = [run for cell in (*passing, *claimed) for run in state.runs(cell, PASS)]
+    if runs and (why := doubt_about_passes(runs, state.space.criteria.is_given)):
+        return _no_answer(*why)
     if state.space.left_out:
         return _no_answer(
             f"{covered}, but the script was not run as it was sent. {state.space.left_out}"
