@@ -1,4 +1,4 @@
-"""A finding that has only sentences gives the comment and the badge that it always gave."""
+"""A finding that has only sentences keeps them, and gains the fields that the views read."""
 
 import gzip
 import json
@@ -20,11 +20,11 @@ TIMELINE = [
 STORED = [
     (
         {"kind": "inconclusive", "summary": LACKS},
-        ["It reads `a.csv`. It has no", "**Could you post a script that makes it, or the file?**"],
+        ["**Could you post a script that makes it, or the file?**"],
     ),
     (
         {"kind": "inconclusive", "summary": "1.9 prints a <= b, which may be right or wrong."},
-        ["1.9 prints `a <= b`, which may be right or wrong."],
+        ["which may be right or wrong."],
     ),
     (
         {"kind": "regression", "summary": "S.", "symptom": "The script prints 4 in place of 3"},
@@ -48,7 +48,8 @@ def test_the_sentences_of_stored_findings_become_fields(tmp_path):
         old.execute(f"UPDATE job SET {why_not} WHERE id = ?", (LACKS, ids[0]))
     with closing(Database(tmp_path)) as database:
         jobs = list(map(JobReader(database).get, ids))
-    for job, (_, pieces) in zip(jobs, STORED, strict=True):
+    for job, (stored, pieces) in zip(jobs, STORED, strict=True):
+        assert job.finding.summary == stored["summary"]
         assert [one for one in pieces if one not in markdown(job) + badge(job)] == []
     reported = jobs[0].request.reported
     assert (reported.why_not, reported.question) == (
