@@ -53,6 +53,21 @@ def test_a_machine_that_changes_once_during_the_job(start, lasts):
     assert not blames(world.search())
 
 
+@pytest.mark.parametrize("start", range(12))
+@pytest.mark.parametrize("letters", ["." * 12, "." * 7 + "X" * 5])
+def test_a_machine_that_breaks_for_a_while_gets_no_release_blamed(letters, start):
+    history = History(letters, broken_rounds=range(start, start + 6))
+    finding = history.world(random.Random(0), max_runs=150, stop_at_first_bad=True).search()
+    assert not blames(finding) or ("X" in letters and answer_of(finding) == history.answer)
+
+
+@pytest.mark.parametrize("start", range(1, 12))
+def test_a_flaky_bug_is_told_from_a_flaky_background(start):
+    history = History("." * start + "X" * (12 - start), rate=0.7, background=0.05)
+    finding = history.world(random.Random(start), stop_at_first_bad=True).search()
+    assert answer_of(finding) == history.answer
+
+
 def test_one_sick_runner_is_not_a_bad_release():
     world = World(space_of(RELEASES, max_runs=150), lambda _: PASS)
 
