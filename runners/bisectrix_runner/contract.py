@@ -267,7 +267,7 @@ class StepRecord:
     in_child: Raised | None = None  # ended a Python that this step started
     exit_code: int = 0  # of a command
     in_threads: tuple[Raised, ...] = ()  # ended other threads while this step ran
-    skipped: tuple[str, ...] = ()  # the statements after it, if the script exits here early
+    skipped: tuple[str, ...] = ()  # tests, and the later statements if the script exits here
 
 
 @dataclass(frozen=True)

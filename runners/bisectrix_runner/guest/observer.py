@@ -246,9 +246,11 @@ class Observer:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.begin("test", nodeid.partition("::")[2])
 
-    def pytest_runtest_makereport(self, call: "Any") -> None:
+    def pytest_runtest_makereport(self, item: "Any", call: "Any") -> None:
         # Before any xfail mark is applied.
-        if call.excinfo and call.excinfo.typename not in ("Skipped", "SkipTest", "XFailed"):
+        if call.excinfo and call.excinfo.typename in ("Skipped", "SkipTest", "XFailed"):
+            self.send("skipped", item.nodeid.partition("::")[2])
+        elif call.excinfo:
             self.send("raised", described(call.excinfo.value))
 
     def join_unittest(self) -> None:
@@ -271,6 +273,7 @@ class Observer:
         # A test that is expected to fail shows the bug by failing, like any other.
         vars(unittest)["expectedFailure"] = lambda test: test
         after("startTest", lambda test: self.begin("test", test.id().replace("__main__.", "")))
+        after("addSkip", lambda test, _: self.send("skipped", test.id().replace("__main__.", "")))
         for name in ("addError", "addFailure", "addSubTest"):
             after(name, on_failure)
 

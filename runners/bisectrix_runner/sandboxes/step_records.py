@@ -17,7 +17,7 @@ from bisectrix_runner.contract import LEFT_OUT, Frame, Raised, StepKind, StepRec
 KEPT_AT_EACH_END = 128 << 10
 _RECORD = re.compile("\0\x1ebisectrix:([a-z_]{1,20}):([^\0]{0,100000})\0")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_MOST_STEPS, _MOST_RECORDS = 5000, 20_000
+_MOST_STEPS, _MOST_RECORDS, _MOST_SKIPPED = 5000, 20_000, 200
 _MOST_MATCHES, _AROUND_A_MATCH, _SEARCH_SECONDS = 20, 1000, 10
 
 
@@ -42,7 +42,8 @@ def read_steps(
         out[-1] += text
     statements = sum(step.kind is StepKind.STATEMENT for step in steps)
     if statements and not steps[-1].raised:
-        steps[-1] = replace(steps[-1], skipped=tuple(_statement_names(script)[statements:][:16]))
+        skipped = (*steps[-1].skipped, *_statement_names(script)[statements:][:_MOST_SKIPPED])
+        steps[-1] = replace(steps[-1], skipped=skipped)
     # What comes before the first step belongs to it.
     first, *rest = _RECORD.split(stderr, _MOST_RECORDS)[::3]
     err = ["".join([first, *rest[:1]]), *rest[1:], *[""] * len(steps)]
@@ -83,6 +84,8 @@ def _with_record(step: StepRecord, kind: str, data: Any) -> StepRecord:
             return replace(step, caught=(*step.caught, _raised(data))[:16])
         case "thread":
             return replace(step, in_threads=(*step.in_threads, _raised(data))[:16])
+        case "skipped":
+            return replace(step, skipped=(*step.skipped, _text(data)[:200])[:16])
         case "child":
             return replace(step, in_child=step.in_child or _raised(data))
     return step

@@ -4,7 +4,6 @@ The verdicts are as the search found them. These checks ask what a verdict canno
 that merely lacks the quoted output is really right.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -15,7 +14,14 @@ from bisectrix.judge.costs import has_time
 from bisectrix.judge.descriptions import Worded
 from bisectrix.judge.errors import is_exception_or_crash, words_of
 from bisectrix.judge.masks import masked_lines, printed
-from bisectrix.judge.outcomes import all_errors_of, errors_of, outcome_of, outcomes_of, whole_run
+from bisectrix.judge.outcomes import (
+    all_errors_of,
+    errors_of,
+    outcome_of,
+    outcomes_of,
+    skipped_in,
+    whole_run,
+)
 from bisectrix.judge.quotes import has_same_words, holds
 from bisectrix.judge.report import Piece, Precision, Report
 from bisectrix.judge.setup_failures import NO_TIME
@@ -30,8 +36,6 @@ from bisectrix_runner.contract import Run
 
 _NEIGHBOURS = 6  # of the releases that were run beyond an edge, so many must agree
 _OPPOSITE = {"True": "False", "False": "True"}
-# All that a script skips by `if is_right: sys.exit(0)`.
-_ONLY_REPORTS = re.compile(r"(?:print|(?:sys\.|os\._)?exit)\(|raise\b|assert False")
 _SHORT_OUTPUT = 200  # characters
 # An output so many times the quote, or so many lines longer, may differ for any reason.
 _LONG_OUTPUT, _MANY_LINES = 3, 8
@@ -134,11 +138,10 @@ def doubt_about_passes(runs: Sequence[Run], is_given: bool) -> tuple[str, str] |
         if error.step not in usual or error.ends_the_process:
             why = sentence(f"The script ends well, but on its way it meets an error: {error}")
             return why, "If that is the bug, give --expect."
-    for last in runs[-1].steps[-1:]:
-        if not all(map(_ONLY_REPORTS.match, last.skipped)):
-            code = one_line(last.name, 80).replace("`", "'")
-            why = f"No run fails, but the script exits before its end, at `{code}`."
-            return why, "Remove that exit, or give the script what it checks for."
+    if skipped := skipped_in(runs[-1]):
+        code = one_line(skipped[0], 80).replace("`", "'")
+        why = f"No run fails, but a part of the script is never run: `{code}`."
+        return why, "Remove the exit or the skip before it, or provide what that checks for."
     return None
 
 

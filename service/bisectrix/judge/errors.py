@@ -8,6 +8,7 @@ from functools import lru_cache
 from bisectrix.judge.setup_failures import TIMED_OUT
 from bisectrix.judge.signatures import Signature, missing_name
 from bisectrix.judge.text import SIGNAL_WORDS
+from bisectrix.model.reading import Passage
 from bisectrix.model.symptom import Failure
 
 Family = frozenset[Failure]  # the forms that one bug takes
@@ -60,15 +61,29 @@ def is_message_in(text: str, error: Signature) -> bool:
     return _is_within(error.message, text, error.name in text)
 
 
-def is_look_alike_in(text: str, error: Signature) -> bool:
-    """The text has its message with one word exchanged, as "matmul" for "norm". Digits may vary."""
-    message, spelt = (re.sub(r"\d", "", _spelt(one).lower()) for one in (error.message, text))
-    words = message.split()
-    absent = {word for word in words if f" {word} " not in spelt}
-    if len(absent) != 1 or absent <= _FILLER or len(words) <= _LEAST_WORDS:
-        return False
-    template = " +".join(r"\w+" if word in absent else word for word in words)
-    return bool(re.search(f" {template} ", spelt))
+def is_look_alike_in(passage: Passage, error: Signature) -> bool:
+    """The passage quotes its message with a word or two exchanged, as "matmul" for "norm".
+
+    A sentence may be giving the message in its own words, so there only another name counts.
+    """
+    theirs = _letters(passage.text)
+    for message in {error.message, error.message.partition(". ")[0]}:
+        words = _letters(message).split()
+        absent = {word for word in words if f" {word} " not in theirs}
+        if absent <= _FILLER or len(absent) > 2 or len(words) - len(absent) < _LEAST_WORDS:
+            continue
+        names = {_letters("".join(groups)).strip() for groups in _NAME.findall(passage.text)}
+        other = r"\w+(?: \w+)?" if passage.kind == "error" else "|".join(names)
+        start, *rest = re.split(r"@(?: @)?", " ".join("@" if w in absent else w for w in words))
+        if len(rest) == 1 and re.search(f" {start}(?:{other}){rest[0]} ", theirs):
+            return True
+    return False
+
+
+@lru_cache(1024)
+def _letters(text: str) -> str:
+    """Its words without their digits, since buf0 and buf3 are one name with a running number."""
+    return _spelt(re.sub(r"\d", "", _spelt(text))).lower()
 
 
 def _is_within(message: str, text: str, has_same_class: bool = False) -> bool:
@@ -161,6 +176,8 @@ def is_form_of_quoted(bug: Failure, other: Failure) -> bool:
         return bug.name == other.name and wording(bug) == wording(other)
     if bug.statements != other.statements or (other.is_finding and not bug.is_finding and bug.step):
         return False
+    if not bug.message:  # only its place tells it from other errors of its class
+        return _is_same_bug(bug, other)
     if bug.name == other.name and is_similar(bug.message, other.message):
         return True
     return _is_within(bug.message, other.message) or _is_within(other.message, bug.message)

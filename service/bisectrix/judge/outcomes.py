@@ -17,6 +17,8 @@ _IN_THE_BACKGROUND = re.compile(
     r"(?m)^(?:Exception in thread .*|Process [\w:-]+):\n"
     r"(?:Traceback .*\n(?: .*\n)++.*\n(?:\n(?:During|The above) .*\n\n)?)++"
 )
+# All that a script skips by `if is_right: sys.exit(0)`.
+_ONLY_REPORTS = re.compile(r"(?:print|(?:sys\.|os\._)?exit)\([^()]*\)$|raise\b|assert False")
 _MOST_TEXT = 50_000  # of a step's output, from each end, is compared with a report
 
 
@@ -113,7 +115,15 @@ def outcome_of(run: Run, step: str) -> Outcome:
 def reached(run: Run, step: str, tolerated: Collection[str]) -> Outcome | None:
     """A step's outcome. None if it was not reached, or only by going on after another error."""
     found = outcomes_of(run).get(step) if step else whole_run(run)
-    return found if found and all(one in tolerated for one in found.failed_before) else None
+    if not found or step in skipped_in(run):
+        return None
+    return found if all(one in tolerated for one in found.failed_before) else None
+
+
+@per_run
+def skipped_in(run: Run) -> list[str]:
+    """The tests that were skipped, and the statements that an early exit left out."""
+    return [name for step in run.steps for name in step.skipped if not _ONLY_REPORTS.match(name)]
 
 
 @per_run

@@ -187,7 +187,10 @@ def _quote_of(
 
     best = max(filter(like, report.passages), key=rank, default=None)
     found = like(best) if best else Likeness.NONE
-    if found < Likeness.SAME and any(is_look_alike_in(one.text, error) for one in report.passages):
+    functions = {frame.function.rpartition(".")[2] for frame in error.frames}
+    if best and best.raised_in and functions and best.raised_in not in functions:
+        return Likeness.LOOK_ALIKE, None
+    if found < Likeness.SAME and any(is_look_alike_in(one, error) for one in report.passages):
         return Likeness.LOOK_ALIKE, None
     return found, best
 

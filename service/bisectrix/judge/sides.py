@@ -21,9 +21,16 @@ _WRONG = re.compile(
     r"(?:\bnot|n't) (?:\w+ ){0,2}(?:expect\w*|correct|right|valid)\b|\bshould(?: not|n't| never)\b"
 )
 _RIGHT = re.compile(r"(?i)\bas (?:\w+ ){0,2}(?:expect|intend|should|document)|\b(?:is|are) right\b")
+_RESULT = r"(?:return|give|print|yield|output|produce)"
+# These words introduce what should happen, even if it is shown as a session.
+PROMISED = (
+    rf"no longer {_RESULT}s? (?:this|these|the following)|"
+    r"doc(?:s|string|umentation) (?:say|show|state)s?(?=\W*$)"
+)
+_NOT_GOTTEN = re.compile(rf"(?:no longer|\bnot|n't) {_RESULT}s? [`'\"\d\[(-]")  # a value follows
 _WISHED = re.compile(
     r"(?i)\b(?:expect\w*|should|ought|desired|supposed to|would (?:like|want|prefer|be)|wanted|"
-    r"(?:I|we) want|false.negative|makes? more sense|"
+    rf"(?:I|we) want|false.negative|makes? more sense|{PROMISED}|"
     r"used to|previously|(?:correct|right|true) (?:\w+ )?(?:result|output|answer|value|one))\b"
 )
 _HAPPENS = re.compile(
@@ -85,7 +92,7 @@ def clauses_of(line: str, section: Side | None) -> Iterator[tuple[str, Side | No
         turns = [turn for turn in _TURN.finditer(sentence) if turn.lastgroup]
         starts = [0, *(turn.start() for turn in turns)]
         clauses = [sentence[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True)]
-        sides = [side_of(clause) or section or _of_a_result(clause) for clause in clauses]
+        sides = [side_of(clause) or _of_a_result(clause, section) for clause in clauses]
         for number, turn in enumerate(turns):
             if turn["swap"]:
                 sides[number] = sides[number] or Side.ACTUAL
@@ -93,6 +100,7 @@ def clauses_of(line: str, section: Side | None) -> Iterator[tuple[str, Side | No
         yield from zip(clauses, sides, strict=True)
 
 
-def _of_a_result(clause: str) -> Side | None:
-    is_result = re.search(r"\b(?:returns|gives|prints|yields|outputs|produces)\b", clause)
-    return Side.ACTUAL if is_result else None
+def _of_a_result(clause: str, section: Side | None) -> Side | None:
+    if _NOT_GOTTEN.search(clause):
+        return Side.EXPECTED
+    return section or (Side.ACTUAL if re.search(rf"\b{_RESULT}s\b", clause) else None)

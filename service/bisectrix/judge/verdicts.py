@@ -39,6 +39,7 @@ from bisectrix.judge.outcomes import (
     outcomes_of,
     reached,
     signature_of,
+    skipped_in,
     whole_run,
 )
 from bisectrix.judge.quotes import has_same_words, holds, numbers_in
@@ -176,7 +177,7 @@ class Judge:
         """A run that lacks the bug's error passes, unless another error may hide it."""
         others = [one for one in errors_of(run) if one.step not in bug.tolerated]
         # A crash may strike anywhere, and a shrunk script has other steps.
-        if bug.step not in outcomes_of(run):
+        if bug.step not in outcomes_of(run) and bug.step not in skipped_in(run):
             is_fixed = len(others) == 1 and _is_answer_to(bug, whole_run(run))
             return PASS if not others or is_fixed else OTHER
         step = reached(run, bug.step, bug.tolerated)

@@ -36,6 +36,7 @@ class Passage(BaseModel):
     text: str = Field(max_length=MAX_PASSAGE, description="As the report has it.")
     side: Side | None = Field(None, description="What the words around it say of it.")
     statement: str = Field("", max_length=220, description="The code that it stands beside.")
+    raised_in: str = Field("", max_length=200, description="The function, of a bare exception.")
 
 
 class QuoteKind(StrEnum):

@@ -9,7 +9,7 @@ from typing import Literal
 
 from bisectrix.inputs.script.shell import SHELL_PROMPT
 from bisectrix.inputs.script.statements import statements_of
-from bisectrix.judge.sides import sentences_in, side_of, side_of_heading
+from bisectrix.judge.sides import PROMISED, sentences_in, side_of, side_of_heading
 from bisectrix.judge.tracebacks import FRAME
 from bisectrix.model.extraction import Extraction
 from bisectrix.model.reading import ANY_STATEMENT, MAX_PASSAGE, MAX_PASSAGES, Passage, Side
@@ -25,7 +25,9 @@ _ABOUT_THE_MACHINE = re.compile(r"(?i)versions?\b|environment|system|pip (?:list
 _POINTS_BACK = re.compile(
     r"(?i)\W*(?:which|this|that|these|it|the (?:\w+ )?(?:output|result|answer|value)s?|clearly)\b"
 )
-_WISH_FOLLOWS = re.compile(r"(?i)\b(?:expect\w*|should|desired|used to)\b(?:\W+\w+){0,5}\W*$")
+_WISH_FOLLOWS = re.compile(
+    rf"(?i)\b(?:expect\w*|should|desired|used to|{PROMISED})\b(?:\W+\w+){{0,5}}\W*$"
+)
 _TRAILING_REMARK = re.compile(r"(?m)(?:[ \t]#|<-+|<=+) (?=.{0,20}[a-zA-Z]{2})(.*)$")
 _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
 
@@ -61,7 +63,8 @@ class _Reader:
             elif side and side.is_good:
                 side = None
             own = (entry.key for entry in entries if entry.error and entry.error in error.line)
-            yield Passage(kind="error", text=error.text, side=side, statement=next(own, ""))
+            places = {"statement": next(own, ""), "raised_in": _function_behind(error)}
+            yield Passage(kind="error", text=error.text, side=side, **places)
 
     def of_blocks(self, errors: list[QuotedError]) -> Iterator[Passage]:
         with_errors = {error.position for error in errors if error.raised}
@@ -163,6 +166,13 @@ class _Reader:
             verdict = side_of(next(sentences_in(block.after), ""))
             return Side.WRONG if verdict in (Side.WRONG, Side.EXPECTED) else side or verdict
         return side
+
+
+def _function_behind(error: QuotedError) -> str:
+    """Only that tells an exception with no message from others of its class."""
+    frames = error.raised.frames if error.raised and " " not in error.text else ()
+    name = frames[-1].function.rpartition(".")[2][:200] if frames and frames[-1].module else ""
+    return name if name.isidentifier() else ""
 
 
 def _passage(kind: _Kind, text: str, side: Side | None, statement: str = "") -> Passage:
