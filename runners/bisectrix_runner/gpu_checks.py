@@ -127,6 +127,10 @@ class GpuCanary:
         lock = replace(task.lock, wheels=wheels)
         return *self.place, repr(task.base), lock.key, self.gpus.kind.name, frameworks
 
+    @property
+    def own_key(self) -> tuple[object, ...]:
+        return *self.control_key, self.cell.task.lock.key
+
     def start(self, launch: Launch) -> Run:
         return self.cell.start(replace(launch, gpus=self.gpus.access))
 
@@ -202,7 +206,7 @@ class GpuRuns:
         ):
             cell.lease.report(Progress(Stage.RUNNING, task.lock.key))
             canary = GpuCanary(cell, gpus)
-            is_known, known = self._known_control(canary)
+            is_known, known = self._known_control(canary.own_key, canary.control_key)
             if known and known.is_final:
                 raise UnrunnableError(known.reason)
             # Beside the run, since importing torch twice in a row would double a short one's time.
@@ -230,8 +234,9 @@ class GpuRuns:
                 return None
             if driver_fault:
                 raise self._blame(canary, driver_fault)
-            if not beside:
-                fault = self._control(canary)
+            # If the run never reached the GPU, one of this lock's own wheels may be the reason.
+            if not beside or not (fault or run.used_gpu):
+                fault = self._control(canary, trusts_other_locks=bool(run.used_gpu))
         return self._judged(canary, run, fault)
 
     def _judged(self, canary: GpuCanary, run: Run, fault: ControlFault | None) -> Run:
@@ -248,16 +253,16 @@ class GpuRuns:
         # The script may not need what is broken. Whether it passed is for the service to say.
         return replace(run, facts={**facts, GPU_CONTROL: fault.reason})
 
-    def _known_control(self, canary: GpuCanary) -> tuple[bool, ControlFault | None]:
-        """A pass holds for all that share the key, and a failure only for this lock."""
-        key = canary.control_key
+    def _known_control(self, own: object, passed: object) -> tuple[bool, ControlFault | None]:
         with self._lock:
-            fault = self._failed_controls.get((key, canary.cell.task.lock.key))
-            return bool(fault) or key in self._passed_controls, fault
+            fault = self._failed_controls.get(own)
+            return bool(fault) or passed in self._passed_controls, fault
 
-    def _control(self, canary: GpuCanary) -> ControlFault | None:
-        with self._turn(key := canary.control_key):
-            is_known, fault = self._known_control(canary)
+    def _control(self, canary: GpuCanary, trusts_other_locks: bool = True) -> ControlFault | None:
+        """A pass may hold for all that share the key, and a failure only for this lock."""
+        own, shared = canary.own_key, canary.control_key
+        with self._turn(key := shared if trusts_other_locks else own):
+            is_known, fault = self._known_control(own, key)
             if is_known:
                 return fault
             fault = canary.control()
@@ -265,9 +270,9 @@ class GpuRuns:
                 raise LostError(CACHE_DELETED)
             with self._lock:
                 if not fault:
-                    self._passed_controls[key] = None
+                    self._passed_controls.update({shared: None, own: None})
                 elif fault.is_final or not canary.gpus.has_room_to_share:
-                    self._failed_controls[key, canary.cell.task.lock.key] = fault
+                    self._failed_controls[own] = fault
             return fault
 
     def _driver_fault(self, canary: GpuCanary) -> str | None:

@@ -95,10 +95,13 @@ def test_one_control_serves_locks_that_differ_only_in_pure_python(one_gpu, tmp_p
     tags = ("py3-none-any", f"py3-none-linux_{platform.machine()}")
     pure, compiled = (build_wheel(tmp_path, "extra", "1.0", tag=tag) for tag in tags)
     first, second, third = (
-        one_gpu.run("1/0", lock=lock, imports=("cupy",), gpus=1, group="job")
+        one_gpu.run(USES + "1/0", lock=lock, imports=("cupy",), gpus=1, group="job")
         for lock in (lock_of(cupy), lock_of(cupy, pure), lock_of(cupy, compiled))
     )
     assert (first.exit_code, second.exit_code, third.obstacle) == (1, 1, Obstacle.UNRUNNABLE)
+    # A run that stayed off the GPU may have been kept from it by its own pure Python wheel.
+    on_cpu = one_gpu.run("", lock=lock_of(cupy, pure), imports=("cupy",), gpus=1, group="job")
+    assert on_cpu.obstacle is Obstacle.UNRUNNABLE
 
 
 def test_a_control_imports_beside_a_run_that_has_the_gpu_alone_and_still_decides(
