@@ -21,7 +21,7 @@ REPORT = 7 << 20  # a report of 1 MB, with every character escaped
 REPRODUCER = 20 << 20  # a script, its files and its binary files, each at its own limit
 # Each value takes some 100 bytes once it is parsed, however few it took in the body.
 _MOST_VALUES = 100_000
-_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
+_VALUE = re.compile(r'"(?>[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 DOCUMENTED_BYTES = {"requestBody": {"required": True, "content": _BYTES}}  # an `openapi_extra`
 

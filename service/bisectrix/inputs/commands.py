@@ -13,7 +13,7 @@ from bisectrix.inputs.script.typography import PLAIN
 _MAX_COMMANDS = 300
 _MAX_WORDS_LENGTH = 20_000
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)=(.*)", re.DOTALL)
-_QUOTED = re.compile(r"""\\.|(?<!\S)#.*|"(?:[^"\\]|\\[\s\S])*+"|'[^']*+'|(["'])""")
+_QUOTED = re.compile(r"""\\.|(?<!\S)#.*|"(?>[^"\\]|\\[\s\S])*+"|'[^']*+'|(["'])""")
 _PYTHON = re.compile(r"(?:\S*/)?(?:i?python[\d.]*(?:\.exe)?|py)")
 _INSTALL = re.compile(
     r"(?:[\w./-]{0,100}python[\w.]*+ -m ?|uv )?(?:pip[\d.]*|uv|conda|mamba|poetry) (?:install|add) "
@@ -27,7 +27,7 @@ _SET_UP = re.compile(
 )
 _MAKES_AN_ENVIRONMENT = re.compile(
     rf"(?m)((?:^|&&|;)[ \t]*+)((?:{_INSTALL.pattern}|python[\d.]* -m venv |"
-    r"(?:source|\.) \S{0,200}activate)(?:[^;&|\n\\]|\\\n)*+)"
+    r"(?:source|\.) \S{0,200}activate)(?>[^;&|\n\\]|\\\n)*+)"
 )
 _BUILDS = re.compile(r"git clone|\S*python\S* setup\.py|.*install .*(?:git\+|-e | \.(?: |$))")
 _OPTIONS_WITH_VALUE = ("-r", "-c", "-f", "-i", "-e", "-n", "--index-url", "--extra-index-url")

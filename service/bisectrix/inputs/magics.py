@@ -25,9 +25,9 @@ from bisectrix_runner.contract import Language
 _INSTALLERS = ("pip", "conda", "mamba", "micromamba", "uv")
 _NOT_CODE = ("html", "markdown", "latex", "svg", "javascript", "js")
 _MAGIC = re.compile(r"(?m)^([ \t]*+)(?:([\w., ]+?) *+= *+)?(get_ipython\(\)\.\w++\(.*\))$")
-_MAGIC_OPTIONS = re.compile(r"\s*+(?:-(?:[nrp] ?\d++|[tcoq])\s++)*+")
+_MAGIC_OPTIONS = re.compile(r"\s*+(?>-(?:[nrp] ?\d++|[tcoq])\s++)*+")
 _DOWNLOADS = re.compile(r"(?:wget|curl|gdown|git|kaggle|free|df|ls|cat|head|tree)\b")
-_STARTS_CODE = re.compile(r"(?:^|[;&|] *+)(?:\w++=\S*+ ++)*+(?:python|pytest|torchrun|nvcc|\./)")
+_STARTS_CODE = re.compile(r"(?:^|[;&|] *+)(?>\w++=\S*+ ++)*+(?:python|pytest|torchrun|nvcc|\./)")
 _FUTURE = re.compile(r"(?m)^from __future__ import .*\n")
 # These move files to and from Colab's machine. A run has the attached ones.
 _COLAB = re.compile(
@@ -35,7 +35,7 @@ _COLAB = re.compile(
     r"(?:\w++ *+= *+)?(?:drive\.mount|files\.upload|files\.download)\(.*\) *+$)"
 )
 # Front ends read these before the kernel gets the cell.
-_COMMENTS_BEFORE_CELL_MAGIC = re.compile(r"\A(?:[ \t]*+(?:#.*)?\n)++(?=%%)")
+_COMMENTS_BEFORE_CELL_MAGIC = re.compile(r"\A(?>[ \t]*+(?:#.*)?\n)++(?=%%)")
 _OWN_SCOPE = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 
 

@@ -15,7 +15,7 @@ _WARNING = re.compile(r"(?m)\b([A-Z]\w{0,40}Warning): (.*)")
 # What a thread or a process of multiprocessing prints as it ends, with the errors that led to it.
 _IN_THE_BACKGROUND = re.compile(
     r"(?m)^(?:Exception in thread .*|Process [\w:-]+):\n"
-    r"(?:Traceback .*\n(?: .*\n)++.*\n(?:\n(?:During|The above) .*\n\n)?)++"
+    r"(?>Traceback .*\n(?> .*\n)++.*\n(?:\n(?:During|The above) .*\n\n)?)++"
 )
 # All that a script skips by `if is_right: sys.exit(0)`.
 _ONLY_REPORTS = re.compile(r"(?:print|(?:sys\.|os\._)?exit)\([^()]*\)$|raise\b|assert False")

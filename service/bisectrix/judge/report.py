@@ -33,7 +33,7 @@ _AFTER_A_VERB = re.compile(
     r"(?i)(?:\b(?:returns?|gives?|prints?|yields?|shows?|outputs?|results?|expected|actual|"
     r"got|gets?|be|is|of|than)\b:?|[=-]>) *+(?!(?:is|be|of)\b)(.+?)[ ,.;]*+$"
 )
-_NAME_OF_A_MESSAGE = re.compile(r"\b[A-Z]{1,4}\d{3,4}\b|(?<![\w-])[a-z]++(?:-[a-z]++)++")
+_NAME_OF_A_MESSAGE = re.compile(r"\b[A-Z]{1,4}\d{3,4}\b|(?<![\w-])[a-z]++(?>-[a-z]++)++")
 
 _REFUSES = r"(?:rais|throw|fail|error|reject|complain|refus|(?:give|get|see) an? \w*(?:rror|ption))"
 _SHOULD_RAISE = re.compile(

@@ -26,7 +26,7 @@ _COMPILER_ERROR = re.compile(
 _NOTHING_COLLECTED = 5  # an exit code of pytest and of unittest
 # The last lines of pytest, and those of unittest.
 _NO_TEST_RAN = re.compile(
-    r"(?:^|\n)=*+ ?(?:no tests ran|(?:\d++ (?:skipped|deselected|xfailed|warnings?)(?:, )?)++) in "
+    r"(?:^|\n)=*+ ?(?:no tests ran|(?>\d++ (?:skipped|deselected|xfailed|warnings?)(?:, )?)++) in "
     r"[\d.]++ ?s.*$|\bRan (?:0 tests.*\s++[A-Z ]++|(\d++) test.*\s++[A-Z ]++\(skipped=\1\))$"
 )
 _MISSING_FIXTURE = re.compile(r"(?m)^E ++(fixture '(\w{1,80})' not found)")

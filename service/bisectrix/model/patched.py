@@ -8,7 +8,7 @@ from bisectrix.model.reading import QuoteKind, Reading
 from bisectrix.model.request import JobRequest
 
 # What must stay at the top of a script: its header in comments, and `__future__`.
-_TOP = re.compile(r"(?:#.*\n)*+(?:(?s:.*)^from __future__ import .*\n)?", re.MULTILINE)
+_TOP = re.compile(r"(?>#.*\n)*+(?:(?s:.*)^from __future__ import .*\n)?", re.MULTILINE)
 
 
 def with_lines_on_top(script: str, lines: Sequence[str]) -> str:

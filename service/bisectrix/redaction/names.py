@@ -22,7 +22,7 @@ _NO_SECRET = re.compile(
     r"""(?x)
       (?:\w+\ )?<.*> | \[.*\] | .*\{\w*[^{}]*\}.* | \$[A-Za-z_]+  # filled in later
     | \$\(.* | %\w+% | %\(.*  # the same, by a shell or a format
-    | (?:[a-z]{2,6}[-_])*(?:[xX*.#\u2026]+[-_]?)++  # masked already
+    | (?:[a-z]{2,6}[-_])*(?>[xX*.#\u2026]+[-_]?)++  # masked already
     | (?i:(?:\w+[-_\ ])?(?:your|dummy|fake|example|placeholder|redacted)(?:[-_\ ][a-z_\ -]*)?)
     | (?i:true|false|none|null|empty|default|auto|required|include|omit|test|testing|changeme
       |pass|passwd|password|secret|token|admin|root|user|postgres|guest|tiger|bearer|basic)\ ?

@@ -38,7 +38,7 @@ _MAX_CONFIG_BYTES = 1 << 20
 # Build tools from before this date do not all support PEP 517.
 _EARLIEST_BUILD_CUTOFF = datetime(2021, 6, 1, tzinfo=UTC).timestamp()
 _MAX_BUILD_DEPTH = 3
-_SETUP_REQUIRES = re.compile(r"""setup_requires\s*=\s*\[((?:"[^"]*"|'[^']*'|[\s,])*+)\]""")
+_SETUP_REQUIRES = re.compile(r"""setup_requires\s*=\s*\[((?>"[^"]*"|'[^']*'|[\s,])*+)\]""")
 _CONFIG_FILE = re.compile(r"(?:\./)?[^/]+/(pyproject\.toml|setup\.cfg|setup\.py)")
 
 

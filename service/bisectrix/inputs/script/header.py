@@ -18,7 +18,7 @@ _COMMENT = re.compile(r"(?:#|//(?!/))[ \u00a0]?(.*)")
 # xarray's issue form fills in `xarray[complete]@git+https://…`. It is taken from the index.
 _FROM_GIT = re.compile(r" ?@ *git\+\S+")
 # tomllib takes memory by the square of a key's depth.
-_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){30}""")
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?>[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){30}""")
 
 
 def merge_header(request: JobRequest) -> JobRequest:

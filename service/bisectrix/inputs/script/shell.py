@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 _PYTHON = r"(?<![\w.-])(?:i?python[\d.]*+|pypy3?)"
 _INLINE = re.compile(
-    _PYTHON + r"""(?: +-[a-bd-zA-Z]\w*+){0,5} +-[a-zA-Z]{0,3}c(?:\s|\\\n)*+"""
-    r"""(?:"((?:[^"\\]|\\[\s\S])*+)|'([^']*+))"""
+    _PYTHON + r"""(?: +-[a-bd-zA-Z]\w*+){0,5} +-[a-zA-Z]{0,3}c(?>\s|\\\n)*+"""
+    r"""(?:"((?>[^"\\]|\\[\s\S])*+)|'([^']*+))"""
 )
 SHELL_PROMPT = re.compile(
     r"\s*+(?:\([\w.-]++\) )?(?:(?:[\w.-]++@[\w.-]++[: ][^$#%\n]{0,100}|\[[^\]\n]{1,100}\])[$#%] ?|"

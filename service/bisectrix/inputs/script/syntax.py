@@ -27,15 +27,15 @@ _MAX_IMPORTS = 1000
 _IMPORT = re.compile(r"(?m)^([ \t]*+)(?:from +([\w.]++) +import\b|import +([\w., ]++)$)")
 _TOKEN = re.compile(rf"#[^\n]*|(?:\b(?i:r?[ft]|[ft]r))?(?P<string>{STRING})")
 # From Python 3.12, a field of an f-string may hold any string. Its braces may nest three deep here.
-_BRACES = r"\{(?:" + STRING + r"|[^{}]|INNER){0,300}+\}"
+_BRACES = r"\{(?>" + STRING + r"|[^{}]|INNER){0,300}+\}"
 _FIELD = _BRACES.replace("INNER", _BRACES.replace("INNER", _BRACES.replace("|INNER", "")))
 _F_STRING = (
     r"""\b(?P<prefix>(?i:r?[ft]|[ft]r))(?P<quote>(?P<triple>"{3}|'{3})|["'])"""
-    rf"(?:\\[^{{}}]|\{{\{{|{_FIELD}|"  # an escape, a doubled brace or a field
+    rf"(?>\\[^{{}}]|\{{\{{|{_FIELD}|"  # an escape, a doubled brace or a field
     r"(?!(?P=quote))(?(triple)[^{]|[^{\n]))*+"  # or any other character
     r"(?P<end>(?P=quote))?"  # one that is never closed matches too, so it is scanned only once
 )
-_PARAMETERS = r"\[(?:[^\[\]]|\[(?:[^\[\]]|\[[^\[\]]*+\])*+\])*+\]"
+_PARAMETERS = r"\[(?>[^\[\]]|\[(?>[^\[\]]|\[[^\[\]]*+\])*+\])*+\]"
 # The minor version that brought a form, the form, and an older one with the same names in it.
 _NEWER_FORMS = (
     (12, rf"(?m)^([ \t]*+(?:async +)?(?:def|class) +\w+){_PARAMETERS}(?= *[(:])", r"\1"),

@@ -21,16 +21,16 @@ _KINDS = {
 
 # Each form may end with its line or with the text, so no scan is ever made twice.
 STRING = (
-    r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*+(?:""")?|'
-    r"'''(?:[^'\\]|\\[\s\S]|'(?!''))*+(?:''')?|"
-    r'"(?:[^"\\\n]|\\[\s\S])*+"?|'
-    r"'(?:[^'\\\n]|\\[\s\S])*+'?"
+    r'"""(?>[^"\\]|\\[\s\S]|"(?!""))*+(?:""")?|'
+    r"'''(?>[^'\\]|\\[\s\S]|'(?!''))*+(?:''')?|"
+    r'"(?>[^"\\\n]|\\[\s\S])*+"?|'
+    r"'(?>[^'\\\n]|\\[\s\S])*+'?"
 )
 _SMART = (
     rf'[{_DOUBLE}]{{3}}[\s\S]*?(?:["{_DOUBLE}]{{3}}|\Z)|'
     rf'[{_DOUBLE}][^"{_DOUBLE}\n]*+["{_DOUBLE}]?|'
     # A quote between two letters is an apostrophe.
-    rf"[{_SINGLE}](?:[^'{_SINGLE}\n]|(?<=\w)\u2019(?=\w))*+['{_SINGLE}]?"
+    rf"[{_SINGLE}](?>[^'{_SINGLE}\n]|(?<=\w)\u2019(?=\w))*+['{_SINGLE}]?"
 )
 _COMMENTS = {
     Language.PYTHON: r"#[^\n]*",

@@ -101,7 +101,7 @@ def _align(code: Snippet) -> None:
         code.source.expandtabs(4),
         code.source.expandtabs(8),
         f"{first.strip()}\n{textwrap.dedent(rest)}",
-        re.sub(r"(?m)^ ((?:    )*+)(?=\S)", r"\1", code.source),
+        re.sub(r"(?m)^ ((?>    )*+)(?=\S)", r"\1", code.source),
     )
     code.repair(next(filter(tree_of, tries), code.source), "Evened out the spaces around lines.")
 

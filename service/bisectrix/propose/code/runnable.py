@@ -19,7 +19,7 @@ TOO_LONG = (
     "The report's code is too long to be read as a report. Ask for it to be cut down to what shows "
     "the bug, or submit it as a script."
 )
-_VARIABLE = re.compile(r"[a-z]++(?:_[a-z]{2,}+)++|self|df|data|model")
+_VARIABLE = re.compile(r"[a-z]++(?>_[a-z]{2,}+)++|self|df|data|model")
 _READS = re.compile(
     r"(?:.*\.)?(?:load(?!s$)\w*|read\w*|open\w*|im(?:age)?read|genfromtxt|from_?file|scan_\w+|File|"
     r"InferenceSession|ImageFolder|ParquetFile)|"

@@ -13,7 +13,7 @@ VERSION = (
     r"rc)\d{1,3}(?![a-z\d]))?(?:\.?post\d{1,3})?(?:\.?dev\d{0,14})?(?:\+[\w.]{0,40}\w)?"
 )
 _MENTION = re.compile(
-    rf"(?<![\d.,/#$])(?P<v>\bv\.?)?(?P<version>{VERSION})(?:\.[x*])?+(?!\.?\d|[\w%/]|-\d+-|e-)"
+    rf"(?<![\d.,/#$])(?P<v>\bv\.?)?(?P<version>{VERSION})(?>\.[x*])?+(?!\.?\d|[\w%/]|-\d+-|e-)"
     r"(?! ?(?:[KMGT]i?B|[mun]?s|sec|seconds|min|minutes|hours|times|x|it/s|GHz|%)(?!\w))",
     re.IGNORECASE,
 )

@@ -22,14 +22,14 @@ from bisectrix_runner.contract import Language
 
 _Tool = dict[str, Any]  # a row of knowledge/tools.toml
 _MOST_COMMANDS, _MOST_BLOCKS, _MOST_FILES = 6, 2000, 20
-_AS_MODULE = r"(?:\S*python[\d.]*+(?: -[WX] ?\S++| -(?!m)\w++){0,9}+ -m ?)?"
-_START = re.compile(rf"(?:\w++=\S*+ ++){{0,9}}+(?:(?:uv|poetry) run )?{_AS_MODULE}")
+_AS_MODULE = r"(?:\S*python[\d.]*+(?> -[WX] ?\S++| -(?!m)\w++){0,9}+ -m ?)?"
+_START = re.compile(rf"(?>\w++=\S*+ ++){{0,9}}+(?:(?:uv|poetry) run )?{_AS_MODULE}")
 _LAUNCH = re.compile(r"python[\d.]*+ [\w./-]++(?<=\.py) ++[^\s|>#]")
 _ASKS_NOTHING = re.compile(r" (?:--version|-V|--help|v?\d+\.\d|version\b|: |=)")
 _FILE = re.compile(r"(?<![\w=./\\:~-])([\w./\\:~-]+?\.(?:pyi?|rst|toml|cfg|ini|json|ya?ml))\b")
 _FLAGS = re.compile(
     r"(?i)(?:\b(?:flags|options|arguments)\b[^:\n]{0,30}+[:*`\s]++|`(?=--))"
-    r"(--?[a-z][\w=,.-]*+(?: [\w=,.-]++){0,20}+)"
+    r"(--?[a-z][\w=,.-]*+(?> [\w=,.-]++){0,20}+)"
 )
 _TREE_ENTRY = re.compile(r"[|\u2502\s]*?(?:[|`]--|[\u251c\u2514]\u2500+) (\w[\w.-]*)/?\s*$")
 _PYTHON_LABEL = re.compile(r"py(?:thon)?3?\b")
@@ -177,7 +177,7 @@ class _Inputs:
         for name, text in own.items() if tool.get("runs_tests") else ():
             if name.endswith(".py"):
                 own[name] = with_lines_on_top(text, missing_imports(text, {}, text))
-        if usual and is_stated and re.fullmatch(rf"{_AS_MODULE}[\w.]++(?: -\S++)++", script):
+        if usual and is_stated and re.fullmatch(rf"{_AS_MODULE}[\w.]++(?> -\S++)++", script):
             script, is_stated = f"{script} FILES", False
         script = script if is_stated else script.replace("FILES", shlex.join(inputs))
         repairs += [] if is_stated else [f"Ran `{script.partition(' |')[0]}`."]

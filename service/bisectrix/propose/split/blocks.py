@@ -19,7 +19,7 @@ STORED_OUTPUT = "stored output"  # as a label
 _MAX_PROSE = 50_000
 _NOT_TEXT = re.compile(r"\x1b\[[\d;]{0,30}[a-zA-Z]|[\0-\x08\x0b-\x1f\ufeff\ud800-\udfff]")
 _FENCE_OR_HTML = re.compile(
-    r"(?P<fence>(?<!`)```++(?:[^`]|`(?!``))*+`*+)|<!--(?s:.)*?(?P<closed>-->|\Z)|"
+    r"(?P<fence>(?<!`)```++(?>[^`]|`(?!``))*+`*+)|<!--(?s:.)*?(?P<closed>-->|\Z)|"
     r"<pre\b[^<>]{0,200}>(?P<pre>(?s:.)*?)(?:</pre>|\Z)"
 )
 # Fences as people mistype them, and the Markdown that they meant.

@@ -27,13 +27,13 @@ C_LINE = re.compile(r"\s*+(?:#[a-z]|//|/?\*|template\b|__\w+__ )|.*[;{}\\](?:\s*
 
 _KEYWORDS = "|".join([*keyword.kwlist, "match", "case", "type"])
 _TWO_WORDS = re.compile(rf"\b(?!(?:{_KEYWORDS})\b)\w++ ++(?!(?:{_KEYWORDS})\b)\w|[`?$]")
-_TARGET = r"\(?[*A-Za-z_][\w.]*+(?:\[[^=\]]*+\]++[\w.]*+)*+"
+_TARGET = r"\(?[*A-Za-z_][\w.]*+(?>\[[^=\]]*+\]++[\w.]*+)*+"
 _STARTS_PYTHON = re.compile(
-    r"import [\w.]++(?: as \w++)?(?:, *[\w.]++(?: as \w++)?)*+\s*+(?:;|$)|"
+    r"import [\w.]++(?: as \w++)?(?>, *[\w.]++(?: as \w++)?)*+\s*+(?:;|$)|"
     r"from [\w.]++ import [\w(*]|(?:async )?def \w++ ?\(|class \w++ ?[(:]|@\w++[.(]|"
     r"assert \S.*[(=<>]|try:$|if __name__|[A-Za-z_][\w.]*+\(|"
     r"(?=.*+(?<=:))(?:for .* in |with [\w.]++\(|(?:while|if) .*[(=<>])|"
-    rf"{_TARGET}(?:, *+{_TARGET})*+\)?(?:: *+[\w.\[\], |]{{1,80}}?)? *+"
+    rf"{_TARGET}(?>, *+{_TARGET})*+\)?(?:: *+[\w.\[\], |]{{1,80}}?)? *+"
     r"(?:[-+*/|&@%]|//|\*\*)?=(?!=) *+\S"
 )
 _CONTINUES_PYTHON = re.compile(
@@ -44,7 +44,7 @@ _CONTINUES_PYTHON = re.compile(
 )
 _SENTENCE = re.compile(r"(?:\b[A-Za-z][a-z'\u2019]*+,? ){4}[a-z]")
 _COMMAND = re.compile(
-    r"(?:[A-Z_][A-Z\d_]*+=(?:\"[^\"]*+\"|\S*+) ++)*+(?:export \w++=|(?<= )\\$|cat .{0,200}<<|"
+    r"(?>[A-Z_][A-Z\d_]*+=(?:\"[^\"]*+\"|\S*+) ++)*+(?:export \w++=|(?<= )\\$|cat .{0,200}<<|"
     r"(?:pip3?|uv pip|conda|mamba) (?:un)?install |git clone |wget http|"
     r"i?python[\d.]*+ (?:-[cmuXW-]|- ?<<|<<|\S+\.py\b)|"
     r"(?:torchrun|pytest|nvcc) (?:-|\S+\.(?:py|cu)\b)|\./\w\S*+\s*+$|#!/\S*(?: |/)(?:ba)?sh)"
