@@ -29,7 +29,7 @@ def only_fields_of(old, new):
     return new
 
 
-@pytest.mark.parametrize("schema", ["0003", "0010", "0014"])
+@pytest.mark.parametrize("schema", ["0003", "0010", "0014", "0015"])
 def test_a_released_database_opens_whole(schema, tmp_path, shared_cache):
     expected = json.loads((HERE / f"schema-{schema}.json").read_text())
     path = tmp_path / "home/bisectrix.db"
