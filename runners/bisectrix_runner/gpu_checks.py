@@ -14,6 +14,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from cachetools import LRUCache, TTLCache
@@ -114,7 +115,7 @@ class GpuCanary:
     def place(self) -> tuple[object, ...]:
         return self.cell.task.needs.sandbox, self.cell.root.identity
 
-    @property
+    @cached_property
     def control_key(self) -> tuple[object, ...]:
         """What decides whether a kernel runs. The releases of a pure Python package share one."""
         task, frameworks = self.cell.task, frameworks_of(self.cell.task)

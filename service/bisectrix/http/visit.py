@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Annotated, TypeVar, cast
 
 from anyio import to_thread
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Request, Response
 
 from bisectrix.http.service import Service
 from bisectrix.model.errors import NotFound
@@ -62,6 +62,11 @@ class Visit:
     def url(self, path: str = "") -> str:
         """The public address of a path of this service."""
         return (self.service.settings.public_url or str(self.request.base_url)).rstrip("/") + path
+
+    def set_cookie(self, response: Response, name: str, value: str, seconds: int | None) -> None:
+        """With no `seconds`, it lasts until the browser is closed."""
+        is_https = self.url().startswith("https:")
+        response.set_cookie(name, value, seconds, httponly=True, samesite="lax", secure=is_https)
 
     def page_links(self, offset: int, size: int, left: int, **more: str) -> tuple[str | None, ...]:
         """The paths of the previous and the next page. `left` counts the items from `offset` on."""

@@ -62,8 +62,7 @@ class PostedForm(Visit):
         """Keeps the draft, and redirects to the page that shows it."""
         browser = self.request.cookies.get(BROWSER_COOKIE, "")[:32] or secrets.token_hex(16)
         response = redirect(f"{path}?draft={self.service.drafts.keep(browser, self.name, draft)}")
-        is_https = self.url().startswith("https:")
-        response.set_cookie(BROWSER_COOKIE, browser, httponly=True, samesite="lax", secure=is_https)
+        self.set_cookie(response, BROWSER_COOKIE, browser, seconds=None)
         return response
 
 

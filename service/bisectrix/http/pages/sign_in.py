@@ -55,6 +55,5 @@ def _start_session(visit: Visit, key: str | None, back: str, refusal: str) -> Re
     if not key:
         return page(visit, "sign_in.html", 401, next=back, error=refusal)
     response = redirect(back if _OUR_PATH.fullmatch(back) else "/")
-    life, is_https = int(SESSION_LIFE.total_seconds()), visit.url().startswith("https:")
-    response.set_cookie(COOKIE, key, life, httponly=True, samesite="lax", secure=is_https)
+    visit.set_cookie(response, COOKIE, key, int(SESSION_LIFE.total_seconds()))
     return response

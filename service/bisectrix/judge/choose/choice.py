@@ -27,6 +27,11 @@ class Choice:
     needs_today: bool = False  # a failure that shows only with today's dependencies
 
     @property
+    def is_unquoted_failure(self) -> bool:
+        """It is taken for the bug only because it fails, so it may be another one."""
+        return isinstance(self.symptom, Failure) and not self.symptom.is_quoted
+
+    @property
     def runs_to_compare(self) -> int:
         """How often both sides of a boundary must run, in turn, for a symptom that is a comparison.
 

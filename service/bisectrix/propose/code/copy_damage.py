@@ -8,6 +8,7 @@ from itertools import takewhile
 from bisectrix.inputs.script.names import names_of
 from bisectrix.inputs.script.syntax import tree_of
 from bisectrix.inputs.script.typography import changes, straightened
+from bisectrix.model.wording import counted
 from bisectrix.propose.code.indentation import reindented
 from bisectrix.propose.code.snippet import Snippet
 from bisectrix.propose.split import lines as looks
@@ -42,7 +43,7 @@ def undo_copy_damage(code: Snippet, lines_left: int) -> int:
         if readings := reindented(lines):
             pairs = zip(lines, readings[0].split("\n"), strict=False)
             count = sum(before.rstrip() != after for before, after in pairs)
-            code.repairs.append(f"Restored the indentation of {count} line{'s' * (count != 1)}.")
+            code.repairs.append(f"Restored the indentation of {counted(count, 'line')}.")
             code.source, *code.alternatives = readings
     code.repair(_without_values(code.source), _LEFT_OUT)
     return searched

@@ -109,10 +109,8 @@ class SearchState:
         """With the same symptom. The releases are judged without these cells, whose odd failures
         could otherwise change what counts as the bug."""
         later = {cell: seen for cell, seen in self.whole[1].items() if cell.is_follow_up}
-        space, evidence = (
-            replace(self.space, reproduction=self.reproduction),
-            {**self.evidence, **later},
-        )
+        space = replace(self.space, reproduction=self.reproduction)
+        evidence = {**self.evidence, **later}
         return SearchState(space, evidence, self.adjustments, self._runs_left, self.whole)
 
     def with_options(self, space: Space) -> "SearchState":
@@ -136,6 +134,10 @@ class SearchState:
 
     def runs(self, cell: Cell, detection: Detection) -> list[Run]:
         return [run for run in self.observed(cell).runs if self.judge.check(cell, run) is detection]
+
+    @property
+    def has_a_pass(self) -> bool:
+        return any(tally.passes for tally in self._tallies.values())
 
     @property
     def is_symptom_confirmed(self) -> bool:

@@ -12,7 +12,7 @@ from bisectrix.judge.verdicts import BUG, OTHER, PASS
 from bisectrix.model.cell import GPU, OS, PYTHON, Dependencies
 from bisectrix.model.finding import Finding, Kind, OtherBug
 from bisectrix.model.lines import TODAY, Line
-from bisectrix.model.symptom import ChangedOutput, Failure
+from bisectrix.model.symptom import ChangedOutput
 from bisectrix.model.wording import sentence, setting, settings, span
 from bisectrix.search.bisect.state import SearchState
 from bisectrix.search.stages.claims import Claims
@@ -48,9 +48,8 @@ def repairs_of(state: SearchState) -> list[str]:
 
 def is_unquoted(state: SearchState) -> bool:
     """The job is of a report, and no text of that report says that this is its bug."""
-    symptom = state.choice.symptom
-    is_guess = isinstance(symptom, Failure) and not symptom.is_quoted
-    return bool(state.reading) and (is_guess or isinstance(symptom, ChangedOutput))
+    is_guess = state.choice.is_unquoted_failure or isinstance(state.choice.symptom, ChangedOutput)
+    return bool(state.reading) and is_guess
 
 
 def notes_for(state: SearchState, claims: Claims | None, finding: Finding) -> list[str]:

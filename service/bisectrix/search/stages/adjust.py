@@ -161,7 +161,7 @@ def _on_either(cpu: SearchState, gpu: SearchState) -> Reproduced:
     cpu.ensure([probe], 1, "Trying the CPU")
     on_cpu = _search(cpu) if cpu.tally(probe).failures else Reproduced(cpu)
     is_quoted = symptom.is_quoted if isinstance(symptom, Failure) else cpu.report
-    if on_cpu.variation and (is_quoted or cpu.space.criteria.is_given or _has_passes(cpu)):
+    if on_cpu.variation and (is_quoted or cpu.space.criteria.is_given or cpu.has_a_pass):
         return on_cpu
     gpu.ensure([twin], 1, "Trying a GPU")
     if on_cpu.variation:
@@ -174,16 +174,12 @@ def _on_either(cpu: SearchState, gpu: SearchState) -> Reproduced:
         return on_gpu
     if on_cpu.variation or (on_cpu := _search(cpu)).variation:
         return on_cpu
-    return Reproduced(gpu if _has_passes(gpu) and not ignores_gpu else cpu)
+    return Reproduced(gpu if gpu.has_a_pass and not ignores_gpu else cpu)
 
 
 def _failures(state: SearchState, cell: Cell) -> set[Failure]:
     signatures = map(state.judge.error_in, state.runs(cell, BUG))
     return {signature.failure for signature in signatures if signature}
-
-
-def _has_passes(state: SearchState) -> bool:
-    return any(state.tally(cell).passes for cell in state.evidence)
 
 
 def _with_reporters_axes(state: SearchState) -> Reproduced | None:

@@ -9,7 +9,6 @@ from bisectrix.judge.doubts import Seen, doubts_about
 from bisectrix.judge.verdicts import BUG, OTHER, PASS
 from bisectrix.model.cell import Cell, Dependencies
 from bisectrix.model.finding import Culprit, Doubt, Kind
-from bisectrix.model.symptom import Failure
 from bisectrix.search.bisect.confirm import confirm_boundary
 from bisectrix.search.bisect.spread import spread
 from bisectrix.search.bisect.state import SearchState
@@ -146,10 +145,8 @@ def _less_what_is_doubted(
         for cells in (line[:low][::-1], line[low:high], line[high:] if end else ())
     )
     before, after = ([*takewhile(lambda one: one.found is not BUG, s)] for s in (before, after))
-    has_pass = any(state.tally(cell).passes for cell in state.evidence)
-    doubts = doubts_about(state.judge, before, inside, after, has_pass)
-    is_guess = isinstance(symptom := state.choice.symptom, Failure) and not symptom.is_quoted
-    if state.space.left_out and is_guess and not has_pass:
+    doubts = doubts_about(state.judge, before, inside, after, state.has_a_pass)
+    if state.space.left_out and state.choice.is_unquoted_failure and not state.has_a_pass:
         not_as_sent = "No release passes, but the script was not run as it was sent."
         doubts.append(Doubt(claim="bug", why=f"{not_as_sent} {state.space.left_out}"))
     doubted = {one.claim for one in doubts}

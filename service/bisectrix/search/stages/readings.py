@@ -13,7 +13,7 @@ from bisectrix.judge.setup_failures import NO_GPU
 from bisectrix.knowledge.names import distribution_of
 from bisectrix.model.evidence import Evidence
 from bisectrix.model.space import Space
-from bisectrix.model.symptom import Adjustments, Failure
+from bisectrix.model.symptom import Adjustments
 from bisectrix.search.bisect.spread import first_round, spread_order
 from bisectrix.search.bisect.state import SearchState, adjusted_state
 
@@ -95,8 +95,7 @@ def _repaired(state: SearchState, position: int) -> SearchState:
 
 def _repair_for(state: SearchState, position: int) -> dict[str, tuple[str, ...]]:
     """The adjustments to change for the error of that release's run, if any."""
-    cell, symptom = state.space.line[position], state.choice.symptom
-    is_guess = isinstance(symptom, Failure) and not symptom.is_quoted
+    cell, is_guess = state.space.line[position], state.choice.is_unquoted_failure
     if state.tally(cell).failures and state.choice.certainty is Certainty.SURE and not is_guess:
         return {}
     errors = [error for run in state.observed(cell).runs[:1] for error in errors_of(run)]

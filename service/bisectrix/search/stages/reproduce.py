@@ -151,8 +151,7 @@ def _repeat_for_a_flaky_bug(state: SearchState) -> None:
 def _repeat_reported_release(state: SearchState) -> None:
     """A failure elsewhere may be another bug, if the reporter's own is flaky."""
     claim = state.lines.bad
-    is_guess = isinstance(symptom := state.choice.symptom, Failure) and not symptom.is_quoted
-    if claim is not None and is_guess and _line_with_bug(state) != TODAY:
+    if claim is not None and state.choice.is_unquoted_failure and _line_with_bug(state) != TODAY:
         cell = state.space.line[claim]
         if not state.tally(cell).failures:
             runs = min(int(_QUICK_SECONDS / state.run_seconds(0)), _CLAIM_RUNS)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from bisectrix.judge.errors import is_similar
-from bisectrix.judge.masks import masked_lines, printed
+from bisectrix.judge.masks import as_version, masked_lines, printed
 from bisectrix.judge.outcomes import signature_of, whole_run
 from bisectrix.judge.verdicts import BUG, PASS, Judge
 from bisectrix.model.cell import Cell, Overlay, OverlayKind
@@ -218,7 +218,7 @@ class _Shrinking:
     def _lines(self, side: Cell, run: Run) -> list[tuple[str, ...]]:
         versions = {one.partition("+")[0] for one in self._state.observed(side).versions.values()}
         return [
-            tuple("" if token.strip("'").partition("+")[0] in versions else token for token in line)
+            tuple("" if as_version(token) in versions else token for token in line)
             for line in masked_lines(printed(run))
         ]
 
