@@ -14,6 +14,8 @@ from tests.support.netns import Network
 
 pytestmark = [pytest.mark.ray, pytest.mark.bubblewrap]
 JOINED = "Joined the service"
+# So small a budget has no spare runs. The search may stop one of those, and then none is lost.
+ONLY_NEEDED_RUNS = {"max_runs": 19, "stop_at": "release"}
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def test_a_runner_killed_mid_run(fleet):
 
 def test_a_runner_cut_off_and_back(fleet):
     bug = Bug(3)
-    job_id = fleet.submit(bug.script(0.5))
+    job_id = fleet.submit(bug.script(0.5), **ONLY_NEEDED_RUNS)
     runner = busy_runner(fleet)
     joins = runner.log.count(JOINED)
     runner.machine.unplug()
